@@ -1,0 +1,49 @@
+"""Monte Carlo reinforcement learning: how good is this policy, and what is the best one?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from playout.core.errors import InputError
+
+if TYPE_CHECKING:
+    from playout.api.evaluate import evaluate
+    from playout.api.learn import learn
+    from playout.api.result import Result, load
+    from playout.api.solve import solve
+    from playout.core.policy import Policy
+    from playout.results.values import Estimate, Values
+
+__version__ = "0.1.0"
+__all__ = [
+    "Estimate",
+    "InputError",
+    "Policy",
+    "Result",
+    "Values",
+    "evaluate",
+    "learn",
+    "load",
+    "solve",
+]
+
+# Names are imported on first use, so that `playout --help` does not wait for NumPy and Numba.
+_HOMES = {
+    "evaluate": "api.evaluate",
+    "learn": "api.learn",
+    "solve": "api.solve",
+    "load": "api.result",
+    "Result": "api.result",
+    "Policy": "core.policy",
+    "Estimate": "results.values",
+    "Values": "results.values",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'playout' has no attribute {name!r}")
+    return getattr(import_module(f"playout.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+"""`python -m playout`."""
+
+from playout.cli.commands import app
+
+app(prog_name="playout")

@@ -1,0 +1,294 @@
+"""`learn`: what is the best policy?"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from playout.api import options
+from playout.api.evaluate import averaging_of
+from playout.api.policy_option import GivenPolicy, given_policy
+from playout.api.result import Result
+from playout.api.scoring import Score, Scorer, endless, labelled, no_score, truncated
+from playout.api.task import Task
+from playout.core.actor import Rule
+from playout.core.arrays import Floats, Ints
+from playout.core.errors import InputError
+from playout.core.policy import Policy
+from playout.core.spaces import Label, spell
+from playout.methods.control import (
+    EPSILON_GREEDY,
+    EXPLORING_STARTS,
+    METHODS,
+    OFF_POLICY,
+    Learner,
+    Lesson,
+)
+from playout.methods.final_policy import Choice, actor_for, choose
+from playout.methods.prediction import Plan, predict
+from playout.run.runner import Runner, stream
+from playout.show.progress import ProgressBar
+from playout.sources.base import Source
+from playout.sources.opening import Problem
+from playout.sources.table_source import TableSource
+from playout.stats.intervals import means_only
+from playout.stats.tallies import VISITS, Averaging
+
+_EPSILON = 0.1
+_AUTO_EPSILONS = (0.5, 0.02)
+_FEWEST_SCORING_EPISODES, _MOST_SCORING_EPISODES = 1_000, 1_000_000
+
+
+def learn(
+    source: Any,
+    method: str = "auto",
+    *,
+    episodes: options.Count | None = None,
+    seed: int | None = None,
+    discount: float = 1.0,
+    horizon: options.Count | None = "default",
+    set: Mapping[str, Any] | None = None,
+    engine: str = "auto",
+    epsilon: float | None = None,
+    final_epsilon: float | None = None,
+    round: options.Count | None = None,
+    behavior: Any = None,
+    visits: str | None = None,
+    step_size: float | None = None,
+    start: Any = None,
+    score_episodes: options.Count | None = None,
+    confidence: float = 0.95,
+    return_range: tuple[float, float] | None = None,
+    workers: int | None = None,
+    out: options.Folder | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Result:
+    """Learn a policy by Monte Carlo control, and score it on fresh episodes.
+
+    `source` is as for `evaluate`. `method` is "exploring-starts", "epsilon-greedy",
+    "off-policy" or "auto". The keywords are the command line's options. The result's `policy`
+    is deterministic; `value` and `states` come from the scoring, `action_values` from learning.
+    """
+    task = Task.of(discount, horizon, start, set, engine, out, overwrite)
+    scorer, seed = Scorer.of(confidence, return_range), options.seed(seed)
+    method, threads = options.one_of("method", method, ("auto", *METHODS)), options.workers(workers)
+    scoring = None if score_episodes is None else options.count("score-episodes", score_episodes)
+
+    with task.open(source) as problem, ProgressBar(progress) as bar:
+        player = problem.source
+        given = None
+        if behavior is not None:
+            given = given_policy(behavior, player.state_space, player.action_space)
+        method, epsilon, final_epsilon = _exploration(
+            problem, method, epsilon, final_epsilon, given
+        )
+        budget = player.engine.learning_episodes if episodes is None else episodes
+        lesson = Lesson(
+            method,
+            options.count("episodes", budget),
+            task.discount,
+            task.limit(problem),
+            _averaging(method, visits, step_size),
+            stream(seed, 0),
+            epsilon,
+            final_epsilon,
+            None if round is None else options.count("round", round),
+            None if given is None else given.rule if epsilon else _soft(given.rule),
+        )
+        with Runner(player, threads, bar.advance) as runner:
+            bar.stage("Learning", lesson.episodes)
+            learner = Learner(runner, lesson)
+            learner.learn()
+            if given:
+                seen = learner.table.returns.cells(len(player.labels))[..., VISITS].sum(axis=1)
+                given.audit(player, learner.actor, seen)
+            policy, score = _conclude(runner, learner, scorer, scoring, bar)
+
+    return task.finish(
+        problem,
+        {
+            "epsilon": None if method == EXPLORING_STARTS else epsilon,
+            "final_epsilon": final_epsilon,
+            "round": lesson.round,
+            "behavior": given.name if given else None,
+            "visits": "every" if lesson.averaging.every_visit else "first",
+            "step_size": lesson.averaging.step_size,
+            "score_episodes": scoring,
+            "return_range": scorer.return_range,
+        },
+        verb="learn",
+        method=method,
+        episodes=learner.counts.episodes,
+        steps=learner.counts.steps,
+        truncated=truncated(learner.counts, lesson.limit),
+        seed=seed,
+        confidence=scorer.confidence,
+        policy=policy,
+        **vars(score),
+    )
+
+
+def _exploration(
+    problem: Problem,
+    method: str,
+    epsilon: float | None,
+    final: float | None,
+    behavior: GivenPolicy | None,
+) -> tuple[str, float, float | None]:
+    """Settle the method, its first ε and its last."""
+    settable = isinstance(problem.source, TableSource)
+    has_epsilon = epsilon is not None or final is not None
+    if method == "auto":
+        if behavior:
+            method = OFF_POLICY
+        elif has_epsilon:
+            method = EPSILON_GREEDY
+        elif settable:
+            method = EXPLORING_STARTS
+        else:
+            return EPSILON_GREEDY, *_AUTO_EPSILONS
+    if behavior and method != OFF_POLICY:
+        raise InputError(f"--behavior needs --method off-policy; {method} plays its own policy.")
+    if method == EXPLORING_STARTS:
+        if not settable:
+            raise InputError(
+                f"Exploring starts must set the state, which cannot be done while {problem.name} "
+                "is stepped for real. Use --method epsilon-greedy."
+            )
+        if has_epsilon:
+            raise InputError("Exploring starts use no --epsilon. Use --method epsilon-greedy.")
+        return method, 0.0, None
+
+    if epsilon is None:
+        epsilon = 0.0 if behavior and final is None else _EPSILON
+    soft = final is not None or (method == OFF_POLICY and not behavior)
+    epsilon = options.fraction("epsilon", epsilon, "(0, 1]" if soft else "[0, 1]")
+    if final is not None:
+        final = options.fraction("final-epsilon", final, "(0, 1]")
+        if final > epsilon:
+            raise InputError(
+                f"--final-epsilon {final:g} is above --epsilon {epsilon:g}. Raise that."
+            )
+    return method, epsilon, final
+
+
+def _averaging(method: str, visits: str | None, step_size: float | None) -> Averaging:
+    averaging = averaging_of(visits or ("every" if method == OFF_POLICY else "first"), step_size)
+    if method == OFF_POLICY and averaging != Averaging(every_visit=True):
+        raise InputError(
+            "Off-policy control takes a weighted average over every visit. Leave out --visits "
+            "and --step-size, or use --method epsilon-greedy."
+        )
+    return averaging
+
+
+def _soft(rule: Rule) -> Rule:
+    def checked(state: Label) -> Floats:
+        probabilities = rule(state)
+        if not probabilities.all():
+            raise InputError(
+                f"the behavior policy never takes some action in state {spell(state)}, so its "
+                "value cannot be learned. Give every action a chance, or add --epsilon 0.1."
+            )
+        return probabilities
+
+    return checked
+
+
+def _conclude(
+    runner: Runner, learner: Learner, scorer: Scorer, episodes: int | None, bar: ProgressBar
+) -> tuple[Policy, Score]:
+    """Fix the policy, and score it on episodes that had no part in choosing it."""
+    source, lesson = runner.source, learner.lesson
+    if not learner.finished:
+        policy = _policy(source, np.zeros(0, np.int64), np.zeros(0, np.int64))
+        played = f"Each of the first {learner.counts.episodes} episodes"
+        return policy, no_score(source, endless(lesson.limit, played))
+
+    most_steps = source.engine.evaluation_steps
+    trial = Plan(
+        lesson.discount,
+        lesson.limit,
+        Averaging(),
+        stream(lesson.seed, 1),
+        source.engine.evaluation_episodes // 50,
+        most_steps // 20,
+    )
+    bar.stage("Checking for loops", trial.episodes)
+    choice = choose(runner, learner.table, trial)
+    cells = learner.table.returns.cells(len(choice.actions))
+    visits = cells[..., VISITS].sum(axis=1).astype(np.int64)
+
+    usual = min(max(lesson.episodes // 10, _FEWEST_SCORING_EPISODES), _MOST_SCORING_EPISODES)
+    plan = replace(
+        trial,
+        seed=stream(lesson.seed, 2),
+        episodes=episodes or usual,
+        most_steps=None if episodes else most_steps,
+    )
+    bar.stage("Scoring", plan.episodes)
+    found = predict(runner, actor_for(runner, choice.actions), plan)
+    score = scorer.score(source, found)
+
+    reached = found.states.cells(len(source.labels))[:, 0, VISITS] > 0
+    guessed = int(reached.sum() - np.count_nonzero(visits[reached[: len(visits)]]))
+    reasons, diagnostics = _account(learner, choice, int(visits.sum()), guessed)
+    diagnostics["scoring"] = {
+        "episodes": found.counts.episodes,
+        "steps": found.counts.steps,
+        "truncated": truncated(found.counts, plan.limit),
+    }
+    scored = (
+        f"The value is from {found.counts.episodes:,} fresh episodes. It says how good this policy "
+        "is, not that none is better. Action values average over the policies tried on the way, "
+        "and so have no intervals."
+    )
+    return _policy(source, choice.actions, visits), replace(
+        score,
+        action_values=labelled(source, means_only(cells), cells, by_action=True),
+        verdict="weak" if score.verdict == "ok" and not visits.any() else score.verdict,
+        reasons=[*([] if found.endless else [scored]), *score.reasons, *reasons],
+        diagnostics=score.diagnostics | diagnostics,
+    )
+
+
+def _policy(source: Source, actions: Ints, visits: Ints) -> Policy:
+    table = np.zeros((len(actions), source.action_space.size))
+    table[np.arange(len(actions)), actions] = 1
+    labels = source.labels[: len(actions)]
+    # A table has listed all its states. A real environment may yet show new ones.
+    elsewhere = not isinstance(source, TableSource)
+    return Policy(source.state_space, source.action_space, labels, table, visits, elsewhere)
+
+
+def _account(
+    learner: Learner, choice: Choice, used: int, guessed: int
+) -> tuple[list[str], dict[str, Any]]:
+    """Say what happened during learning that bears on the policy."""
+    reasons = []
+    diagnostics: dict[str, Any] = {
+        "abandoned_episodes": learner.abandoned,
+        "trial_episodes": choice.trial_episodes,
+        "tie_width": choice.slack,
+    }
+    if learner.lesson.method == OFF_POLICY:
+        share = diagnostics["usable_share"] = used / learner.counts.steps
+        reasons.append(
+            f"Learning could use {100 * share:.3g}% of the steps: those from each episode's last "
+            "non-greedy action on."
+        )
+    if learner.abandoned:
+        reasons.append(f"Learning gave up on {learner.abandoned:,} episodes that did not end.")
+    if choice.slack:
+        reasons.append(
+            "The greedy policy went round in circles. Among actions too close to tell apart, this "
+            "one takes those that end the episode soonest."
+        )
+    if guessed:
+        reasons.append(
+            f"Scoring reached {guessed:,} states about which nothing was learned, where the action "
+            "is a guess. Raise --episodes."
+        )
+    return reasons, diagnostics

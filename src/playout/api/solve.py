@@ -1,0 +1,120 @@
+"""`solve`: the exact answer, where the transition table is known."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from playout.api import options
+from playout.api.policy_option import given_policy, policy_table
+from playout.api.result import Result
+from playout.api.task import Task, values_of
+from playout.core.arrays import Bools, Floats
+from playout.core.episodes import LONGEST_EPISODE
+from playout.core.errors import InputError, at_step
+from playout.core.spaces import spell
+from playout.methods.exact import exact_values
+from playout.methods.optimal import best_policy
+from playout.results.values import Estimate, Values
+from playout.sources.base import LARGEST_REWARD, bad_reward
+from playout.sources.table_source import TableSource
+
+_AUDIT_VISITS = 100
+
+
+def solve(
+    source: Any,
+    policy: Any = None,
+    *,
+    discount: float = 1.0,
+    horizon: options.Count | None = "default",
+    set: Mapping[str, Any] | None = None,
+    engine: str = "auto",
+    start: Any = None,
+    out: options.Folder | None = None,
+    overwrite: bool = False,
+) -> Result:
+    """Give a policy's exact values by dynamic programming; with no policy, the best one's.
+
+    The best policy is the best stationary one with no time limit (at discount 1, of those that
+    end their episodes), and is then scored under the horizon. The arguments are as for `evaluate`.
+    """
+    task = Task.of(discount, horizon, start, set, engine, out, overwrite, exact=True)
+    with task.open(source) as problem:
+        player = problem.source
+    assert isinstance(player, TableSource)
+    table = player.table
+    steps = problem.horizon if (problem.horizon or 0) <= LONGEST_EPISODE else None
+
+    if policy is None:
+        given = None
+        probabilities, reason = _best(player, task.discount)
+    else:
+        given = given_policy(policy, player.state_space, player.action_space)
+        actor = given.actor(player)
+        given.audit(player, actor, np.bincount(table.shown, table.reachable()) * _AUDIT_VISITS)
+        probabilities = actor.probabilities
+        reason = (
+            "The policy may never end its episode, so the return may not exist. Set a time limit "
+            "with --horizon, or a --discount below 1."
+        )
+    exact = exact_values(table, probabilities, task.discount, steps)
+    if given and exact.fault:
+        state, step = exact.fault
+        taken = probabilities[table.shown[state]] > 0
+        if not taken.any():
+            raise at_step(actor.complaint(table.shown[state]), step)
+        here = (table.pairs // table.actions == state) & taken[table.pairs % table.actions]
+        raise at_step(_reward_fault(player, here) or "", step)
+
+    known = not np.isnan(exact.start)
+    reasons = [] if known else [reason]
+    if known and not given and problem.horizon is not None:
+        reasons.append(
+            "This is the best stationary policy with no time limit, scored under the horizon. "
+            "A policy that watches the clock may do better."
+        )
+    return task.finish(
+        problem,
+        {"policy": given.name if given else None},
+        verb="solve",
+        method="dynamic-programming",
+        value=Estimate(exact.start, 0.0, exact.start, exact.start) if known else Estimate(),
+        verdict="ok" if known else "unanswerable",
+        reasons=reasons,
+        states=_exactly(player, exact.states[:, None], by_action=False),
+        action_values=_exactly(player, exact.pairs, by_action=True),
+        policy=given.tabulated(player, actor) if given else policy_table(player, probabilities),
+    )
+
+
+def _best(source: TableSource, discount: float) -> tuple[Floats, str]:
+    """Give the best policy, and the reason in case it has no value."""
+    table = source.table
+    fault = _reward_fault(source, table.reachable()[table.pairs // table.actions])
+    if fault:
+        raise InputError(fault)
+    best = best_policy(table, discount)
+    cause = (
+        "No policy is sure to end its episode"
+        if best.cannot_end
+        else "A loop pays on average, and one more lap always gains"
+    )
+    return best.probabilities, (
+        f"{cause}, so with no time limit none is best. Give a --discount below 1; the policy is "
+        "then still scored under --horizon."
+    )
+
+
+def _reward_fault(source: TableSource, among: Bools) -> str | None:
+    """Describe the first unusable reward among the marked outcomes."""
+    table = source.table
+    for outcome in np.flatnonzero(among & ~(np.abs(table.rewards) <= LARGEST_REWARD))[:1]:
+        state, action = divmod(table.pairs[outcome], table.actions)
+        labels = source.labels[table.shown[state]], source.action_space.members[action]
+        return bad_reward(float(table.rewards[outcome]), *map(spell, labels))
+    return None
+
+
+def _exactly(source: TableSource, values: Floats, by_action: bool) -> Values:
+    return values_of(source, [values, np.zeros_like(values), values, values], None, by_action)

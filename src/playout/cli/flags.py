@@ -1,0 +1,136 @@
+"""Each argument and option, declared once for all the commands that take it."""
+
+import ast
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from playout.core.errors import InputError
+
+_TASK, _SAMPLING, _LEARNING, _OUTPUT = "The task", "Sampling", "Learning", "Output"
+_POLICY_FORMS = (
+    "A policy table, a result folder, file.py:function, random, or stick:N for Blackjack."
+)
+
+
+def _option(name: str, metavar: str | None, panel: str, text: str) -> Any:
+    return Option(name, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+Source = Annotated[
+    str,
+    Argument(
+        metavar="SOURCE",
+        help="A Gymnasium id, or file.py:name or module:name for an environment or its maker.",
+        show_default=False,
+    ),
+]
+Policy = Annotated[str | None, _option("--policy", "POLICY", _TASK, _POLICY_FORMS)]
+Discount = Annotated[float, _option("--discount", "G", _TASK, "From 0 to 1. Default: 1.")]
+Horizon = Annotated[
+    str,
+    _option("--horizon", "N|none", _TASK, "Steps per episode. Default: the environment's limit."),
+]
+Set = Annotated[
+    list[str] | None,
+    _option("--set", "KEY=VALUE", _TASK, "A keyword for the environment. Repeatable."),
+]
+Start = Annotated[
+    str | None, _option("--start", "STATE", _TASK, "Begin every episode here, as in 13,2,1.")
+]
+Episodes = Annotated[
+    str | None,
+    _option("--episodes", "N", _SAMPLING, "Such as 500k or 1e6. Default: suits the engine."),
+]
+Seed = Annotated[int | None, _option("--seed", "N", _SAMPLING, "Default: drawn, and printed.")]
+Engine = Annotated[
+    str,
+    _option(
+        "--engine",
+        "ENGINE",
+        _SAMPLING,
+        "auto (default); gymnasium steps the real environment; table trusts its P.",
+    ),
+]
+TableEngine = Annotated[
+    str,
+    _option("--engine", "ENGINE", _TASK, "auto (default); table trusts P despite any wrapper."),
+]
+Visits = Annotated[
+    str | None, _option("--visits", "first|every", _SAMPLING, "Which visits count. Default: first.")
+]
+StepSize = Annotated[
+    float | None,
+    _option("--step-size", "A", _SAMPLING, "A constant step size, in place of plain averages."),
+]
+Confidence = Annotated[
+    float, _option("--confidence", "C", _SAMPLING, "Of the intervals. Default: 0.95.")
+]
+ReturnRange = Annotated[
+    tuple[float, float] | None,
+    _option("--return-range", "LOW HIGH", _SAMPLING, "The least and most an episode can return."),
+]
+Workers = Annotated[
+    int | None,
+    _option("--workers", "N", _SAMPLING, "Threads for the table engine. Default: usable cores."),
+]
+Method = Annotated[
+    str,
+    _option(
+        "--method",
+        "METHOD",
+        _LEARNING,
+        "auto (default), exploring-starts, epsilon-greedy or off-policy.",
+    ),
+]
+Epsilon = Annotated[
+    float | None,
+    _option("--epsilon", "E", _LEARNING, "The chance of a random action. Default: 0.1."),
+]
+FinalEpsilon = Annotated[
+    float | None,
+    _option("--final-epsilon", "E", _LEARNING, "Let epsilon decay to this by the last episode."),
+]
+Round = Annotated[
+    str | None,
+    _option(
+        "--round",
+        "N",
+        _LEARNING,
+        "Episodes between improvements; 1 is the textbook. Default: 2% of those so far.",
+    ),
+]
+Behavior = Annotated[
+    str | None,
+    _option("--behavior", "POLICY", _LEARNING, "Who plays, off-policy. Default: epsilon-greedy."),
+]
+ScoreEpisodes = Annotated[
+    str | None,
+    _option(
+        "--score-episodes",
+        "N",
+        _LEARNING,
+        "Fresh episodes to score the policy on. Default: a tenth of the budget.",
+    ),
+]
+Out = Annotated[str | None, _option("--out", "DIR", _OUTPUT, "Save the result and its pictures.")]
+Overwrite = Annotated[
+    bool, _option("--overwrite", None, _OUTPUT, "Let --out replace an earlier result.")
+]
+Json = Annotated[bool, _option("--json", None, _OUTPUT, "Print result.json, not the summary.")]
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def keywords(settings: list[str] | None) -> dict[str, Any]:
+    """Read `--set` options. A value is true, false, none, a Python literal, or else text."""
+    found: dict[str, Any] = {}
+    for setting in settings or ():
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not key or not equals:
+            raise InputError(f"--set takes KEY=VALUE, as in is_slippery=false, not {setting!r}.")
+        try:
+            found[key] = _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
+        except (ValueError, SyntaxError, TypeError):
+            found[key] = text
+    return found

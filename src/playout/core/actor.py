@@ -1,0 +1,75 @@
+"""A policy on state codes, in the form that samplers draw from."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from playout.core.alias import alias_slots
+from playout.core.arrays import Floats, Ints, with_room
+from playout.core.errors import InputError
+from playout.core.spaces import Label
+
+Rule = Callable[[Label], Floats]
+"""Gives a state's action probabilities, or raises InputError if it has none."""
+
+
+def uniform(actions: int) -> Rule:
+    probabilities = np.full(actions, 1 / actions)
+    return lambda _: probabilities
+
+
+class Actor:
+    """Action probabilities by state code, asked of a rule once for each state.
+
+    `labels` is the source's own list, which grows as it finds states. A state for which the
+    rule has no answer keeps a row of zeros, and is an error only when an episode reaches it.
+    """
+
+    def __init__(self, rule: Rule, labels: Sequence[Label], actions: int) -> None:
+        self._rule = rule
+        self._labels = labels
+        self._asked = 0
+        self._probabilities = np.zeros((0, actions))
+        self._slots = np.zeros((0, actions, 3), np.int64)
+        self._catch_up()
+
+    @property
+    def probabilities(self) -> Floats:
+        self._catch_up()
+        return self._probabilities[: self._asked]
+
+    @property
+    def slots(self) -> Ints:
+        """For each state and action, an alias slot: its threshold, own action and alias."""
+        self._catch_up()
+        return self._slots[: self._asked]
+
+    def assign(self, codes: Ints | slice, probabilities: Floats) -> None:
+        self._catch_up()
+        self._probabilities[codes] = probabilities
+        offsets = np.arange(0, probabilities.size + 1, probabilities.shape[1])
+        thresholds, aliases = alias_slots(offsets, probabilities.ravel())
+        self._slots[codes, :, 0] = thresholds.reshape(probabilities.shape)
+        self._slots[codes, :, 2] = aliases.reshape(probabilities.shape)
+
+    def complaint(self, code: int) -> InputError:
+        """Say why a state has no probabilities."""
+        try:
+            self._rule(self._labels[code])
+        except InputError as error:
+            return error
+        raise AssertionError("A rule must give the same answer every time.")
+
+    def _catch_up(self) -> None:
+        new = slice(self._asked, len(self._labels))
+        if new.start == new.stop:
+            return
+        self._probabilities = with_room(self._probabilities, new.stop)
+        self._slots = with_room(self._slots, new.stop)
+        for code in range(new.start, new.stop):
+            with contextlib.suppress(InputError):
+                self._probabilities[code] = self._rule(self._labels[code])
+        self._asked = new.stop
+        self._slots[new, :, 1] = np.arange(self._slots.shape[1])
+        self.assign(new, self._probabilities[new])

@@ -1,0 +1,24 @@
+"""Array types, and room for states that are found as a run goes."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+
+_Scalar = TypeVar("_Scalar", bound=np.generic)
+
+
+def with_room(array: NDArray[_Scalar], rows: int) -> NDArray[_Scalar]:
+    """Return `array`, or a zero-padded copy with at least `rows` rows.
+
+    Growth is geometric, so adding rows one by one takes linear time.
+    """
+    if rows <= len(array):
+        return array
+    larger = np.zeros((max(rows, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

@@ -1,0 +1,100 @@
+"""A batch of episodes as flat columns, and the limits on how long they run."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from playout.core.arrays import Floats, Ints
+
+# How an episode came to an end.
+ENDED = 0
+"""It reached a terminal state within the limit."""
+CUT = 1
+"""It reached the limit, and ran on as far as the limit asks."""
+STOPPED = 2
+"""It was cut and could not run on, so its returns cover only the time that was left."""
+
+LONGEST_EPISODE = 5_000_000
+"""No episode is followed further than this, whatever its horizon."""
+_FEWEST_COUNTED_STEPS = 1_000
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Where an episode that has not ended is cut, and why.
+
+    Visits count in the first `steps` steps, and a visit's return covers at most `steps` steps.
+    A cut episode takes up to `run_on` more, to complete the returns of its late visits.
+    """
+
+    kind: Literal["horizon", "discount", "safety"]
+    steps: int
+    run_on: int = 0
+
+    @classmethod
+    def of(cls, horizon: int | None, discount: float, safety_cap: int) -> "Limit":
+        """Choose the horizon, else where the discount fades to nothing, else the safety cap."""
+        if horizon is not None:
+            if horizon <= LONGEST_EPISODE:
+                return cls("horizon", horizon, horizon - 1)
+            safety_cap = LONGEST_EPISODE
+        if discount < 1:
+            faded = math.ceil(math.log(1e-16) / math.log(discount)) if discount else 1
+            if faded <= safety_cap:
+                # A steep discount must not hide the states that come late in an episode.
+                return cls("discount", max(faded, _FEWEST_COUNTED_STEPS), faded - 1)
+        return cls("safety", safety_cap)
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Whole episodes, one row per step, with states and actions as codes.
+
+    Episode `i` is rows `bounds[i]` to `bounds[i + 1]`. Its rows beyond the first `window` are
+    run-on: they lend their rewards to earlier visits and are not visits themselves.
+    """
+
+    states: Ints
+    actions: Ints
+    rewards: Floats
+    bounds: Ints
+    endings: Ints
+    window: int
+
+    def __len__(self) -> int:
+        return len(self.endings)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """How much was played. `cut` includes `stopped`; `steps` leaves out `run_on`."""
+
+    episodes: int = 0
+    steps: int = 0
+    run_on: int = 0
+    cut: int = 0
+    stopped: int = 0
+
+    @classmethod
+    def of(cls, batch: Episodes) -> "Counts":
+        rows, cut = len(batch.states), int(np.count_nonzero(batch.endings))
+        if not cut:
+            return cls(len(batch), rows)
+        steps = int(np.minimum(np.diff(batch.bounds), batch.window).sum())
+        stopped = int(np.count_nonzero(batch.endings == STOPPED))
+        return cls(len(batch), steps, rows - steps, cut, stopped)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Counts(*(mine + theirs for mine, theirs in pairs))
+
+    @property
+    def capped(self) -> int:
+        """Episodes that Playout's limit cut, not the environment."""
+        return self.cut - self.stopped
+
+    @property
+    def work(self) -> int:
+        return self.steps + self.run_on

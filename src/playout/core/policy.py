@@ -1,0 +1,85 @@
+"""A policy as a table of states: what `learn` and `solve` return, and what files hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.core.arrays import Floats, Ints
+from playout.core.errors import InputError
+from playout.core.frames import label_frame
+from playout.core.spaces import Label, Space, flatten, spell
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """Action probabilities for each listed state. Call it on an observation to get an action."""
+
+    state_space: Space
+    action_space: Space
+    labels: Sequence[Label]
+    table: Floats
+    """A row for each of `labels` and a column for each action."""
+    visits: Ints | None = None
+    """How many returns each state's choice was learned from. With none, it is a guess."""
+    random_elsewhere: bool = False
+    """Whether unlisted states get a random action, in place of an error."""
+    _rng: np.random.Generator = field(default_factory=np.random.default_rng, init=False)
+
+    @cached_property
+    def _rows(self) -> dict[Label, int]:
+        return {label: row for row, label in enumerate(self.labels)}
+
+    @property
+    def deterministic(self) -> bool:
+        return bool((np.count_nonzero(self.table, axis=1) == 1).all())
+
+    def probabilities(self, state: Any) -> Floats:
+        """Give each action's probability in `state`, in the order of the action space."""
+        try:
+            label = flatten(state)
+        except ValueError as error:
+            raise InputError(f"{state!r} is not a state: {error}.") from None
+        if label in self._rows:
+            return np.array(self.table[self._rows[label]])
+        if self.random_elsewhere:
+            return np.full(self.action_space.size, 1 / self.action_space.size)
+        raise InputError(
+            f"the policy has no entry for state {spell(label)}. Give it an action there."
+        )
+
+    def __call__(self, state: Any, rng: np.random.Generator | None = None) -> Any:
+        """Choose an action that `env.step` accepts. `rng` makes a stochastic choice repeatable."""
+        probabilities = self.probabilities(state)
+        code = int(probabilities.argmax())
+        if probabilities[code] < 1:
+            code = int((rng or self._rng).choice(len(probabilities), p=probabilities))
+        return self.action_space.rebuild(self.action_space.members[code])
+
+    def __contains__(self, state: Any) -> bool:
+        return flatten(state) in self._rows
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        kind = "deterministic" if self.deterministic else "stochastic"
+        return f"<Policy: {kind}, {len(self)} states>"
+
+    def to_frame(self) -> "pl.DataFrame":
+        """Give the policy table as a Polars data frame, sorted by state."""
+        order = np.array(sorted(range(len(self)), key=self.labels.__getitem__), dtype=np.int64)
+        positions, actions = np.nonzero(self.table[order])
+        rows = order[positions]
+        extra: dict[str, Any] = {}
+        if not self.deterministic:
+            extra["probability"] = self.table[rows, actions]
+        if self.visits is not None:
+            extra["visits"] = self.visits[rows]
+        states = np.array(self.labels, dtype=np.int64).reshape(-1, len(self.state_space.columns))
+        return label_frame(self.state_space, states[rows], self.action_space, actions, extra)

@@ -1,0 +1,116 @@
+"""States and actions as labels: flat tuples of whole numbers, however they were nested."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+Label = tuple[int, ...]
+
+
+def flatten(value: Any) -> Label:
+    """List the whole numbers in an observation or action; a mapping's go in key order.
+
+    Raises ValueError if it holds anything else.
+    """
+    if isinstance(value, int | np.integer | np.bool_):
+        return (int(value),)
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return (int(value),)
+    if isinstance(value, tuple | list):
+        return tuple(itertools.chain.from_iterable(map(flatten, value)))
+    if isinstance(value, Mapping):
+        return flatten([value[key] for key in sorted(value, key=str)])
+    if hasattr(value, "tolist") and not isinstance(value, np.generic):  # arrays and tensors
+        return flatten(value.tolist())
+    raise ValueError(f"{value!r} is not a whole number")
+
+
+def spell(label: Label) -> str:
+    """Write a label as `3` or `(13, 2, 1)`."""
+    return str(label[0]) if len(label) == 1 else str(label)
+
+
+def read_label(text: str) -> Label:
+    """Read `3`, `3.0`, `13,2,1`, `(13, 2, True)` and the like. Raises ValueError."""
+    parts = text.translate(str.maketrans("()[],;", "      ")).lower().split()
+    if not parts:
+        raise ValueError("it is empty")
+    return tuple(map(_read_part, parts))
+
+
+def _read_part(text: str) -> int:
+    if text in ("false", "true"):
+        return int(text == "true")
+    return int(text) if text.lstrip("+-").isdecimal() else flatten(float(text))[0]
+
+
+@dataclass(frozen=True)
+class Space:
+    """The labels that states, or actions, may have.
+
+    `form` says how the source nests a label's parts, in terms that JSON can hold:
+    `["int"]`, `["array", shape, dtype]`, `["tuple", forms]` or `["dict", [[key, form], ...]]`.
+    """
+
+    columns: tuple[str, ...]
+    low: Label
+    high: Label
+    form: Sequence[Any] = ("int",)
+    names: tuple[str, ...] = ()
+    """A word for each member, where the members have words."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(high - low + 1 for low, high in zip(self.low, self.high, strict=True))
+
+    @cached_property
+    def members(self) -> list[Label]:
+        """Every label in order; a label's position is its code. For small spaces only."""
+        ranges = (range(low, high + 1) for low, high in zip(self.low, self.high, strict=True))
+        return list(itertools.product(*ranges))
+
+    @cached_property
+    def _codes(self) -> dict[Label, int]:
+        return {label: code for code, label in enumerate(self.members)}
+
+    def label(self, value: Any) -> Label:
+        """Label a member given in any spelling. Raises ValueError for anything else."""
+        if isinstance(value, str):
+            word = value.strip().lower()
+            label = self.members[self.names.index(word)] if word in self.names else read_label(word)
+        else:
+            label = flatten(value)
+        if len(label) != len(self.low) or any(
+            not low <= part <= high
+            for low, part, high in zip(self.low, label, self.high, strict=True)
+        ):
+            raise ValueError(f"{spell(label)} is outside {self}")
+        return label
+
+    def code(self, value: Any) -> int:
+        """Give a member's position in `members`. Raises ValueError for anything else."""
+        return self._codes[self.label(value)]
+
+    def rebuild(self, label: Label) -> Any:
+        """Give a label back the nesting and types that the source uses."""
+        return _rebuild(self.form, iter(label))
+
+    def __str__(self) -> str:
+        return f"{spell(self.low)} to {spell(self.high)}"
+
+
+def _rebuild(form: Sequence[Any], parts: Iterator[int]) -> Any:
+    match form:
+        case ["array", shape, dtype]:
+            return np.array(list(itertools.islice(parts, math.prod(shape))), dtype).reshape(shape)
+        case ["tuple", forms]:
+            return tuple(_rebuild(inner, parts) for inner in forms)
+        case ["dict", items]:
+            return {key: _rebuild(inner, parts) for key, inner in items}
+        case _:
+            return next(parts)

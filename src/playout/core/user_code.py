@@ -1,0 +1,68 @@
+"""Finding the object that `file.py:name` or `module:name` names."""
+
+import contextlib
+import hashlib
+import importlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from playout.core.errors import InputError, describe
+
+
+def load_module(where: str) -> ModuleType:
+    """Run a Python file afresh, or import a module, which may be in the current folder."""
+    is_file = where.lower().endswith(".py")
+    path = Path(where).expanduser().resolve() if is_file else Path.cwd() / where
+    if is_file and not path.is_file():
+        raise InputError(f"There is no file {where}. Check the path.")
+    try:
+        with _importable(path.parent):
+            return _run_file(path) if is_file else importlib.import_module(where)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Loading {where} failed with {describe(error)}.") from error
+
+
+def attribute(module: ModuleType, where: str, name: str) -> Any:
+    """Give `module.name`, where `name` may have dots."""
+    found: Any = module
+    try:
+        for part in name.split("."):
+            found = getattr(found, part)
+    except AttributeError:
+        own = [
+            key
+            for key, value in vars(module).items()
+            if not key.startswith("_") and getattr(value, "__module__", None) == module.__name__
+        ]
+        hint = f" It defines {', '.join(own[:10])}." if own else ""
+        raise InputError(f"{where} has nothing called {name!r}.{hint}") from None
+    return found
+
+
+def name_of(thing: object) -> str:
+    """Name a function or object in words that are the same on every run."""
+    return str(getattr(thing, "__qualname__", type(thing).__name__))
+
+
+def _run_file(path: Path) -> ModuleType:
+    # The name is its own, so that a user's `random.py` hides nothing. Dataclasses look it up.
+    module = ModuleType(f"_playout_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+@contextlib.contextmanager
+def _importable(folder: Path) -> Iterator[None]:
+    """Let the code import its neighbours: first while it loads, and last from then on."""
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))

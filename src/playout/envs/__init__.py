@@ -1,0 +1,1 @@
+"""Problems whose transition tables Playout derives itself."""

@@ -1,0 +1,1 @@
+"""The ways a user can give a policy, each turned into action probabilities."""

@@ -1,0 +1,55 @@
+"""Reading one state's entry in a policy: an action, or the actions' probabilities."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from playout.core.arrays import Floats
+from playout.core.errors import InputError
+from playout.core.spaces import Label, Space, spell
+
+ROUNDING = 0.002
+"""How far probabilities may miss 1, so that 0.333 three times passes."""
+
+
+def read_answer(answer: Any, state: Label, actions: Space) -> Floats:
+    """Give the action probabilities that a function's answer, or a table's entry, stands for."""
+    if hasattr(answer, "tolist"):
+        answer = answer.tolist()
+    probabilities = np.zeros(actions.size)
+    listed = isinstance(answer, list | tuple) and len(answer) == actions.size
+    if not listed or actions.size == 1:
+        with contextlib.suppress(ValueError):
+            if not isinstance(answer, Mapping) or actions.form[0] == "dict":
+                probabilities[actions.code(answer)] = 1
+                return probabilities
+    try:
+        if listed:
+            probabilities[:] = [float(chance) for chance in answer]
+        else:
+            for action, chance in answer.items():
+                probabilities[actions.code(action)] += float(chance)
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(
+            f"in state {spell(state)} the policy gave {answer!r:.80}. Give an action from "
+            f"{actions}, or the probabilities of all {actions.size} actions."
+        ) from None
+    return normalized(probabilities, state)
+
+
+def normalized(probabilities: Floats, state: Label) -> Floats:
+    """Check that they are probabilities, and remove any rounding from their sum."""
+    total = probabilities.sum()
+    if not probabilities.min() >= 0:
+        raise InputError(
+            f"in state {spell(state)} the policy gives the probability {probabilities.min():g}. "
+            "Probabilities must be at least 0 and sum to 1."
+        )
+    if not abs(total - 1) <= ROUNDING * (1 + 1e-9):
+        raise InputError(
+            f"in state {spell(state)} the policy's probabilities sum to {total:.6g}. "
+            "Make them sum to 1."
+        )
+    return probabilities if abs(total - 1) < 1e-12 else np.asarray(probabilities / total)

@@ -1,0 +1,185 @@
+"""Reading a policy table from a file or a data frame."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from playout.core.arrays import Floats
+from playout.core.errors import InputError
+from playout.core.frames import BOOKKEEPING
+from playout.core.policy import Policy
+from playout.core.spaces import Label, Space, read_label, spell
+from playout.policies.answers import normalized
+
+_Row = tuple[int, Sequence[str]]
+_Cell = TypeVar("_Cell")
+
+_SEPARATORS = ",;\t|"
+_TITLE_LINES = 100
+
+
+def read_policy_file(path: Path, states: Space, actions: Space) -> Policy:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return _Reader(str(path), states, actions).read(_rows(text, path, states))
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InputError(f"{path} is not CSV text in UTF-8. Save it as CSV UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_policy_frame(frame: Any, states: Space, actions: Space) -> Policy:
+    """Read a Polars or pandas data frame."""
+    columns = [[str(name), *map(str, frame[name])] for name in frame.columns]
+    return _Reader("The policy's data frame", states, actions).read(
+        enumerate(zip(*columns, strict=True))
+    )
+
+
+def _rows(text: str, path: Path, states: Space) -> Iterator[_Row]:
+    """Give the header and all rows below it. The header is the first line that names `action`."""
+    lines = io.StringIO(text)
+    for above, line in enumerate(itertools.islice(lines, _TITLE_LINES)):
+        for separator in _SEPARATORS:
+            header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if len(header) > 1 and "action" in map(_plain, header):
+                reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+                yield above + 1, header
+                yield from ((above + 1 + reader.line_num, row) for row in reader)
+                return
+    raise InputError(
+        f"{path} has no header with an `action` column. A policy table is a CSV file in UTF-8 "
+        f"with the columns {','.join(states.columns)},action and, if stochastic, probability."
+    )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+class _Reader:
+    def __init__(self, name: str, states: Space, actions: Space) -> None:
+        self._name, self._states, self._actions = name, states, actions
+        self._header: list[str] = []
+
+    def read(self, rows: Iterable[_Row]) -> Policy:
+        rows = iter(rows)
+        self._header = [_plain(name) for name in next(rows, (0, []))[1]]
+        state_columns, action_column = self._state_columns(), self._column("action")
+        stochastic = "probability" in self._header
+        table: dict[Label, Floats] = {}
+        first_rows: dict[tuple[Label, int], int] = {}
+        visits: dict[Label, str] = {}
+        for row in rows:
+            if not any(cell.strip() for cell in row[1]):
+                continue
+            if any(cell.strip() for cell in row[1][len(self._header) :]):
+                raise InputError(
+                    f"{self._name}, row {row[0]} has more cells than the header. Put quotes "
+                    "around a cell that holds the separator."
+                )
+            state = self._state(row, state_columns)
+            action = self._cell(row, action_column, self._action)
+            earlier = first_rows.setdefault((state, action if stochastic else 0), row[0])
+            if earlier != row[0]:
+                raise InputError(
+                    f"{self._name}, row {row[0]} repeats state {spell(state)} of row {earlier}. "
+                    "Give each state one row, or a row for each action with a `probability` column."
+                )
+            chance = self._cell(row, self._column("probability"), _chance) if stochastic else 1.0
+            table.setdefault(state, np.zeros(self._actions.size))[action] = chance
+            visits[state] = dict(zip(self._header, row[1], strict=False)).get("visits", "").strip()
+        if not table:
+            raise InputError(f"{self._name} has no rows. Give an action for each state.")
+        for (state, _), number in first_rows.items() if stochastic else ():
+            try:
+                table[state] = normalized(table[state], state)
+            except InputError as error:
+                raise InputError(f"{self._name}, row {number}: {error.args[0]}") from None
+        counted = all(re.fullmatch("[0-9]{1,18}", count) for count in visits.values())
+        return Policy(
+            self._states,
+            self._actions,
+            list(table),
+            np.array(list(table.values())),
+            np.array(list(map(int, visits.values()))) if counted else None,
+        )
+
+    def _column(self, name: str) -> int:
+        if self._header.count(name) != 1:
+            count = self._header.count(name)
+            raise InputError(f"{self._name} has {count} columns called {name}. It needs one.")
+        return self._header.index(name)
+
+    def _state_columns(self) -> list[int]:
+        own = [_plain(name) for name in self._states.columns]
+        others = [n for n in self._header if n not in BOOKKEEPING | {"action", "probability", ""}]
+        numbered = [f"state_{part}" for part in range(len(own))]
+        for names in (own, numbered, ["state"], others if len(own) == len(others) == 1 else own):
+            if set(names) <= set(others):
+                return [self._column(name) for name in names]
+        raise InputError(
+            f"{self._name} has the columns {', '.join(filter(None, self._header))}, but this "
+            f"source's states need {', '.join(self._states.columns)}. Rename or add them."
+        )
+
+    def _state(self, row: _Row, columns: list[int]) -> Label:
+        space = self._states
+        if len(columns) < len(space.columns):
+            return self._cell(row, columns[0], space.label)
+        parts = zip(columns, space.low, space.high, strict=True)
+        return tuple(self._cell(row, column, _whole, low, high) for column, low, high in parts)
+
+    def _action(self, text: str) -> int:
+        space = self._actions
+        if len(space.low) > 1 or text.lower() in space.names:
+            return space.code(text)
+        return _whole(text, space.low[0], space.high[0]) - space.low[0]
+
+    def _cell(self, row: _Row, column: int, read: Callable[..., _Cell], *bounds: int) -> _Cell:
+        text = row[1][column].strip() if column < len(row[1]) else ""
+        try:
+            if not text:
+                raise ValueError("the cell is empty. Fill it in, or remove the row")
+            return read(text, *bounds)
+        except ValueError as error:
+            place = f"{self._name}, row {row[0]}, column {self._header[column]}"
+            raise InputError(f"{place}: {error}.") from None
+
+
+def _whole(text: str, low: int, high: int) -> int:
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", text):
+        grouped = int(re.sub("[.,]", "", text))
+        if low <= grouped <= high:
+            if grouped % 1000 == 0:
+                raise ValueError(
+                    f"{text} could be {grouped // 1000} or {grouped}. Write it plainly"
+                )
+            return grouped
+    try:
+        (number,) = read_label(text.replace(",", "."))
+    except ValueError:
+        number = None
+    if number is None or not low <= number <= high:
+        raise ValueError(f"{text!r:.40} is not a whole number from {low} to {high}")
+    return number
+
+
+def _chance(text: str) -> float:
+    """Read 0.25, 0,25, 25% or 1/4."""
+    number = text.removesuffix("%").strip().replace(",", ".")
+    try:
+        chance = float(Fraction(number) if "/" in number else number)
+    except (ValueError, ArithmeticError):
+        chance = np.nan
+    chance /= 100 if text.endswith("%") else 1
+    if not 0 <= chance <= 1:
+        raise ValueError(f"{text!r:.40} is not a probability from 0 to 1")
+    return chance

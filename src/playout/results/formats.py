@@ -1,0 +1,101 @@
+"""The files of a result folder, written and read back."""
+
+import json
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from playout.core.errors import InputError, describe
+from playout.core.policy import Policy
+from playout.core.spaces import Space
+from playout.policies.tables import read_policy_file
+from playout.results.findings import Findings
+from playout.results.values import FIGURES, Estimate, Values
+
+FORMAT = 1
+RECORD = "result.json"
+POLICY = "policy.csv"
+
+_VALUES = {"states": "values.csv", "action_values": "action_values.csv"}
+_KEYS = [field.name for field in fields(Findings) if field.name not in (*_VALUES, "policy")]
+
+
+def to_json(findings: Findings) -> str:
+    record = {"format": FORMAT} | {key: getattr(findings, key) for key in _KEYS}
+    record["value"] = {figure: getattr(findings.value, figure) for figure in FIGURES}
+    policy = findings.policy
+    record["policy"] = {"states": len(policy), "random_elsewhere": policy.random_elsewhere}
+    record["rows"] = {name: len(getattr(findings, key)) for key, name in _VALUES.items()}
+    record["state_space"] = asdict(policy.state_space)
+    record["action_space"] = asdict(policy.action_space)
+    return json.dumps(record, indent=2, allow_nan=False) + "\n"
+
+
+def to_files(findings: Findings) -> dict[str, bytes]:
+    tables = {name: getattr(findings, key).to_frame() for key, name in _VALUES.items()}
+    tables[POLICY] = findings.policy.to_frame()
+    files = {name: frame.write_csv().encode() for name, frame in tables.items()}
+    return files | {RECORD: to_json(findings).encode()}
+
+
+def read_folder(folder: Path) -> dict[str, Any]:
+    """Give the fields of the findings that were saved in a folder."""
+    import polars as pl
+
+    if not (folder / RECORD).is_file():
+        raise InputError(f"{folder} is not a result folder: it has no {RECORD}. Check the path.")
+    try:
+        record = json.loads((folder / RECORD).read_text(encoding="utf-8-sig"))
+        if record["format"] > FORMAT:
+            raise InputError(
+                f"{folder} is in format {record['format']}, and this version of Playout reads "
+                f"format {FORMAT}. Upgrade Playout."
+            )
+        found = {key: record[key] for key in _KEYS}
+        found["value"] = Estimate(**record["value"])
+        states, actions = _space(record["state_space"]), _space(record["action_space"])
+        for key, name in _VALUES.items():
+            found[key] = _read_values(folder / name, states, actions, key == "action_values")
+            if len(found[key]) != record["rows"][name]:
+                raise ValueError(f"{name} has {len(found[key])} of {record['rows'][name]} rows")
+        found["policy"] = _read_policy(folder / POLICY, states, actions, record["policy"])
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
+        cause = (str(error) if type(error) is ValueError else describe(error)).splitlines()[0]
+        raise InputError(
+            f"The result in {folder} has been changed or damaged ({cause}). Restore its files, or "
+            f"repeat the run. For the policy alone, give {folder / POLICY}."
+        ) from error
+    return found
+
+
+def _space(record: dict[str, Any]) -> Space:
+    flat: dict[str, Any] = {key: tuple(record[key]) for key in ("columns", "low", "high", "names")}
+    return Space(form=record["form"], **flat)
+
+
+def _read_values(path: Path, states: Space, actions: Space, by_action: bool) -> Values:
+    import polars as pl
+
+    frame = pl.read_csv(path.read_bytes(), infer_schema=False)
+    labels = np.column_stack([frame[name].cast(pl.Int64).to_list() for name in states.columns])
+    figures = np.column_stack([frame[name].cast(pl.Float64).to_numpy() for name in FIGURES])
+    visits = frame["visits"].cast(pl.Int64)
+    codes = None
+    if by_action:
+        known = {text: actions.code(text) for text in frame["action"].unique()}
+        codes = np.array([known[text] for text in frame["action"]], np.int64)
+    counts = None if visits.null_count() else visits.to_numpy()
+    return Values(states, actions, labels.astype(np.int64), codes, figures, counts)
+
+
+def _read_policy(path: Path, states: Space, actions: Space, record: dict[str, Any]) -> Policy:
+    policy = Policy(states, actions, [], np.zeros((0, actions.size)))
+    if record["states"]:
+        policy = read_policy_file(path, states, actions)
+    if len(policy) != record["states"]:
+        raise ValueError(f"{path.name} has {len(policy)} of {record['states']} states")
+    return replace(policy, random_elsewhere=record["random_elsewhere"])

@@ -1,0 +1,121 @@
+"""Playing a range of episodes as chunks, whose results come back in order.
+
+A chunk is a pure function of the source, the policy, the seed and its episodes' numbers. Its
+size follows from the lengths of earlier episodes, never from the clock or the number of workers.
+So results merge in one order, and give the same bits, however many workers there are.
+"""
+
+import itertools
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Generic, Self, TypeVar
+
+import numpy as np
+
+from playout.core.actor import Actor
+from playout.core.episodes import Counts, Episodes
+from playout.sources.base import Play, Source
+
+Part = TypeVar("Part")
+
+_FIRST_CHUNK = 8
+
+
+def stream(seed: int, purpose: int) -> int:
+    """Derive 64 bits from the user's seed, independent for each purpose."""
+    return int(np.random.SeedSequence(seed, spawn_key=(purpose,)).generate_state(1, np.uint64)[0])
+
+
+@dataclass(frozen=True)
+class Job(Generic[Part]):
+    """Whose episodes to play, how, and what to keep of each batch."""
+
+    actor: Actor
+    how: Play
+    digest: Callable[[Episodes], Part]
+    halts: bool = False
+    """Whether to stop after the first batch in which the limit cut an episode."""
+
+
+class Runner:
+    """Runs jobs on one source. `advance` is told of each batch's number of episodes."""
+
+    def __init__(
+        self, source: Source, workers: int, advance: Callable[[int], None] = lambda _: None
+    ) -> None:
+        self.source = source
+        self._advance = advance
+        self._pace = Counts()
+        self._closed = threading.Event()
+        self._ahead = 4 * workers
+        self._executor: Executor | None = None
+        if workers > 1 and source.engine.threaded:
+            self._executor = ThreadPoolExecutor(workers)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        if self._executor:
+            self._executor.shutdown(cancel_futures=True)
+
+    def run(self, job: Job[Part], episodes: range) -> Iterator[tuple[Counts, Part]]:
+        """Give the counts and the digest of each batch, in the order of the episodes."""
+        total = Counts()
+        for counts, part in self._batches(job, episodes):
+            total += counts
+            self._advance(counts.episodes)
+            yield counts, part
+            if job.halts and counts.capped:
+                return
+        if total.work >= self.source.engine.chunk_steps:
+            self._pace = total  # A learner's episodes change in length as it learns.
+
+    def _batches(self, job: Job[Part], episodes: range) -> Iterator[tuple[Counts, Part]]:
+        target = self.source.engine.chunk_steps
+        while episodes and self._pace.work < target:  # Small chunks first, to learn the pace.
+            size = max(_FIRST_CHUNK, 3 * self._pace.episodes)
+            size = min(size, self._chunk_size()) if self._pace.episodes else size
+            for counts, part in self._chunk(job, episodes[:size]):
+                self._pace += counts
+                yield counts, part
+            episodes = episodes[size:]
+        if not episodes:
+            return
+        pieces = -(-len(episodes) // self._chunk_size())
+        edges = (piece * len(episodes) // pieces for piece in range(pieces + 1))
+        chunks = (self._chunk(job, episodes[a:b]) for a, b in itertools.pairwise(edges))
+        if self._executor and pieces > 1:
+            yield from itertools.chain.from_iterable(self._in_parallel(self._executor, chunks))
+        else:
+            yield from itertools.chain.from_iterable(chunks)
+
+    def _chunk_size(self) -> int:
+        return max(1, self.source.engine.chunk_steps * self._pace.episodes // self._pace.work)
+
+    def _chunk(self, job: Job[Part], episodes: range) -> Iterator[tuple[Counts, Part]]:
+        for batch in self.source.play(job.actor, job.how, episodes.start, len(episodes)):
+            counts = Counts.of(batch)
+            yield counts, job.digest(batch)
+            if self._closed.is_set() or (job.halts and counts.capped):
+                return
+
+    def _in_parallel(
+        self, executor: Executor, chunks: Iterable[Iterator[Part]]
+    ) -> Generator[list[Part]]:
+        """Keep a few chunks ahead of the reader, so that memory does not grow with the run."""
+        pending: deque[Future[list[Part]]] = deque()
+        try:
+            for chunk in chunks:
+                pending.append(executor.submit(list, chunk))
+                if len(pending) >= self._ahead:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()

@@ -1,0 +1,1 @@
+"""Results as people see them: terminal text, pictures and progress."""

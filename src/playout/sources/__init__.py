@@ -1,0 +1,1 @@
+"""Whatever plays episodes: compiled tables and real Gymnasium environments."""

@@ -1,0 +1,60 @@
+"""What the methods ask of anything that plays episodes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+from playout.core.actor import Actor
+from playout.core.episodes import Episodes, Limit
+from playout.core.spaces import Label, Space
+
+LARGEST_REWARD = 1e100
+"""Beyond this, squares of returns could overflow."""
+
+
+@dataclass(frozen=True)
+class Play:
+    """How to play a run's episodes."""
+
+    seed: int
+    """64 bits. With an episode's number, it fixes all that episode's randomness."""
+    limit: Limit
+    epsilon: float = 0.0
+    """The chance of a uniformly random action in place of the actor's."""
+    exploring_starts: bool = False
+    every_visit: bool = False
+    """If false, only first visits need their returns completed."""
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A way of sampling, with the sizes that suit its speed."""
+
+    name: str
+    threaded: bool
+    chunk_steps: int
+    safety_cap: int
+    """With no horizon and no discount, an episode this long is taken never to end."""
+    evaluation_episodes: int
+    evaluation_steps: int
+    learning_episodes: int
+
+
+class Source(Protocol):
+    engine: ClassVar[Engine]
+    state_space: Space
+    action_space: Space
+
+    @property
+    def labels(self) -> Sequence[Label]:
+        """The label of each state code. It may grow as episodes are played."""
+
+    def play(self, actor: Actor, how: Play, first: int, count: int) -> Iterator[Episodes]:
+        """Play episodes `first` to `first + count`, in batches of bounded size."""
+
+
+def bad_reward(reward: object, state: str, action: str) -> str:
+    return (
+        f"action {action} in state {state} gave the reward {reward!r}. Make every reward a "
+        f"finite number, at most {LARGEST_REWARD:g} in size."
+    )

@@ -1,0 +1,155 @@
+"""Transition tables that may stand in for a real environment."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.envs.toy_text import BlackjackEnv, CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+from gymnasium.envs.toy_text import blackjack as gym_blackjack
+
+from playout.core.errors import InputError, describe
+from playout.core.spaces import Label, Space, spell
+from playout.core.table import END, Outcome, Table
+from playout.envs import blackjack
+from playout.sources.wrappers import Env, is_patched, peeled
+
+_KNOWN_OPTIONS: dict[type, set[str]] = {
+    BlackjackEnv: {"natural", "sab"},
+    FrozenLakeEnv: {"desc", "map_name", "is_slippery", "success_rate", "reward_schedule"},
+    CliffWalkingEnv: {"is_slippery"},
+    TaxiEnv: {"is_rainy", "rainy_probability", "fickle_passenger", "fickle_probability"},
+}
+_TRIAL_RESETS = 1000
+
+
+def is_built_in(env: Env) -> bool:
+    """Say whether the environment is one of the classes whose code has been read against ours."""
+    return type(env.unwrapped) in _KNOWN_OPTIONS and env.render_mode != "human"
+
+
+def has_table(env: Env) -> bool:
+    return isinstance(env.unwrapped, BlackjackEnv) or hasattr(env.unwrapped, "P")
+
+
+def doubt(env: Env) -> str | None:
+    """Say why the environment's table may not be the process that stepping it gives."""
+    core = env.unwrapped
+    if peeled(env) is not core:
+        return f"it is wrapped in {type(peeled(env)).__name__}"
+    if is_patched(core):
+        return "one of its methods has been replaced"
+    parent = next((kind for kind in _KNOWN_OPTIONS if isinstance(core, kind)), None)
+    if parent is None:
+        return None
+    for name, method in inspect.getmembers(type(core), inspect.isfunction):
+        replaced = not method.__module__.startswith("gymnasium.") or hasattr(method, "__wrapped__")
+        if replaced and name in ("step", "reset", "_get_obs"):
+            return f"it has a {name} method of its own"
+    if set(inspect.signature(parent).parameters) - _KNOWN_OPTIONS[parent] - {"render_mode"}:
+        return "this version of Gymnasium gives it options that Playout does not know"
+    if getattr(core, "fickle_passenger", False):
+        return "its table leaves out the fickle passenger"
+    if parent is BlackjackEnv and tuple(gym_blackjack.deck) != blackjack.DECK:
+        return "its deck has been changed"
+    return None
+
+
+def read_table(env: Env, states: Space, actions: Space, start: Label | None) -> Table:
+    """Build the environment's table. With `start`, every episode begins in that state."""
+    core = env.unwrapped
+    if isinstance(core, BlackjackEnv):
+        table = blackjack.table(sab=bool(core.sab), natural=bool(core.natural))
+    else:
+        try:
+            table = _from_p(env, states, actions, start)
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"The environment's table could not be read: {describe(error)}. P[state][action] "
+                "must list (probability, next state, reward, terminated) for every action."
+            ) from error
+    if start is None:
+        return table
+    if start not in table.labels:
+        raise InputError(
+            f"No episode can begin in state {spell(start)}, as there is never a decision to make "
+            "there. Give --start another state."
+        )
+    return table.starting_in(start)
+
+
+def _from_p(env: Env, states: Space, actions: Space, start: Label | None) -> Table:
+    labels: dict[Any, Label] = {}  # A state is named many times over, and labelled once.
+
+    def label(state: Any) -> Label:
+        if state not in labels:
+            labels[state] = states.label(state)
+        return labels[state]
+
+    choices = [member[0] if len(member) == 1 else member for member in actions.members]
+    table: Any = env.unwrapped.P  # type: ignore[attr-defined]
+    listed = {
+        label(state): [
+            [(float(p), label(after), float(r), bool(done)) for p, after, r, done in row[action]]
+            for action in (choices if len(row) else ())
+        ]
+        for state, row in _items(table, states)
+    }
+    starts = {start: 1.0} if start else _start_distribution(env, states)
+    entered: dict[bool, set[Label]] = {True: set(), False: set()}
+    for rows in listed.values():
+        for row in rows:
+            for chance, after, _, done in row:
+                if chance > 0:
+                    entered[done].add(after)
+    final = entered[True] - entered[False] - (set() if start else set(starts))
+    shown = sorted(state for state, rows in listed.items() if any(rows) and state not in final)
+    codes = {state: code for code, state in enumerate(shown)}
+    for state in sorted((entered[False] | (set() if start else set(starts))) - set(codes))[:1]:
+        raise InputError(f"The environment's P has no outcomes for state {spell(state)}. Add them.")
+
+    def outcomes(state: int, action: int) -> Iterable[Outcome]:
+        row = listed[shown[state]][action]
+        where = f"action {spell(actions.members[action])} in state {spell(shown[state])}"
+        total = _total([outcome[0] for outcome in row], f"P's probabilities for {where}")
+        return ((p / total, END if done else codes[after], r) for p, after, r, done in row if p)
+
+    weights = np.array([starts.get(state, 0.0) for state in shown])
+    return Table.build(shown, weights, actions.size, outcomes)
+
+
+def _items(by_state: Any, states: Space) -> Iterable[tuple[Any, Any]]:
+    """Read a mapping from states, or a sequence in the order of the states."""
+    if isinstance(by_state, Mapping):
+        return by_state.items()
+    if len(by_state) != states.size:
+        raise ValueError(f"it has {len(by_state)} entries for {states.size} states")
+    return zip(states.members, by_state, strict=True)
+
+
+def _start_distribution(env: Env, states: Space) -> dict[Label, float]:
+    given = getattr(env.unwrapped, "initial_state_distrib", None)
+    if given is not None:
+        chances = {states.label(state): float(p) for state, p in _items(given, states)}
+        total = _total(list(chances.values()), "The probabilities in initial_state_distrib")
+        return {state: chance / total for state, chance in chances.items() if chance}
+    try:
+        seeds = [0, *[None] * _TRIAL_RESETS]
+        firsts = {states.label(env.unwrapped.reset(seed=seed)[0]) for seed in seeds}
+    except Exception as error:
+        raise InputError(f"The environment's reset failed with {describe(error)}.") from error
+    if len(firsts) > 1:
+        raise InputError(
+            "The environment starts in differing states, and P does not say how often. Give it "
+            "an `initial_state_distrib` with each state's probability, or pass --start."
+        )
+    return {firsts.pop(): 1.0}
+
+
+def _total(chances: list[float], what: str) -> float:
+    total = sum(chances)
+    if not abs(total - 1) <= 1e-6 or min(chances) < 0:
+        raise InputError(f"{what} must be at least 0 and sum to 1, but they sum to {total:.6g}.")
+    return total

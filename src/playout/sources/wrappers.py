@@ -1,0 +1,75 @@
+"""What an environment's wrappers do to its process and to its time limit."""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+Env = gym.Env[Any, Any]
+
+_TRANSPARENT = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+_STEP_FOR_STEP = {
+    kind.step
+    for kind in (
+        *_TRANSPARENT,
+        gym.Wrapper,
+        gym.RewardWrapper,
+        gym.ObservationWrapper,
+        gym.ActionWrapper,
+    )
+}
+
+
+def layers(env: Env) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
+    """List the wrappers, from the outside in."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+
+
+def is_patched(env: Env) -> bool:
+    """Say whether a method has been replaced on this one object."""
+    return any(callable(getattr(type(env), name, None)) for name in vars(env))
+
+
+def peeled(env: Env) -> Env:
+    """Take off the outer wrappers that change nothing but the time limit."""
+    while isinstance(env, gym.Wrapper) and type(env) in _TRANSPARENT and not is_patched(env):
+        env = env.env
+    return env
+
+
+def time_limits(env: Env) -> tuple[list[TimeLimit[Any, Any]], list[TimeLimit[Any, Any]]]:
+    """Sort the time limits into those that Playout can apply itself, and the rest.
+
+    A wrapper with a `step` of its own may repeat actions, or react to a cut. A limit inside it
+    cannot be lifted without changing the task.
+    """
+    liftable: list[TimeLimit[Any, Any]] = []
+    embedded: list[TimeLimit[Any, Any]] = []
+    plain = True
+    for layer in layers(env):
+        if type(layer) is TimeLimit:
+            (liftable if plain else embedded).append(layer)
+        plain = plain and type(layer).step in _STEP_FOR_STEP and not is_patched(layer)
+    return liftable, embedded
+
+
+def tightest(limits: Sequence[TimeLimit[Any, Any]]) -> int | None:
+    return min((limit._max_episode_steps for limit in limits), default=None)
+
+
+@contextlib.contextmanager
+def lifted(limits: Sequence[TimeLimit[Any, Any]]) -> Iterator[None]:
+    """Switch time limits off, and leave them as they were found."""
+    before = [limit._max_episode_steps for limit in limits]
+    try:
+        for limit in limits:
+            limit._max_episode_steps = sys.maxsize
+        yield
+    finally:
+        for limit, steps in zip(limits, before, strict=True):
+            limit._max_episode_steps = steps

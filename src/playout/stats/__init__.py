@@ -1,0 +1,1 @@
+"""From episodes to returns, from returns to tallies, and from tallies to intervals."""

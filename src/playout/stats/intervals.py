@@ -1,0 +1,111 @@
+"""Intervals for a mean that hold for few, skewed or rare returns.
+
+The normal interval fails when the sample has missed a rare outcome. So each end is found by
+adding one imagined return at that end of the range, and taking a quantile of the mean under
+uniform Dirichlet weights. The quantile is that of a beta distribution with the same two
+moments, so a tally is all it needs. For returns of two values in a known range this is the
+Clopper-Pearson interval, and with many returns it becomes the normal one.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaincinv, ndtri
+
+from playout.core.arrays import Bools, Floats
+from playout.stats.tallies import MEAN, SQUARES, VISITS, WEIGHT, WEIGHT2
+
+FEWEST_RETURNS = 10
+"""With only the observed range to go on, fewer returns than this give no interval."""
+
+_HEADROOM = 15.0
+"""An observed range of n returns is stretched about the mean by a factor 1 + this / n."""
+
+_ROUNDING = 1e-13
+_NORMAL_FROM = 1e7
+
+
+@dataclass(frozen=True)
+class ReturnRange:
+    """The least and greatest return, as the user gave them or as they were observed."""
+
+    low: float
+    high: float
+    given: bool = False
+
+    def joined(self, other: "ReturnRange") -> "ReturnRange":
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return ReturnRange(low, high, self.given or other.given)
+
+
+@dataclass(frozen=True)
+class Figures:
+    """A figure for each cell. One that is not known is NaN."""
+
+    mean: Floats
+    stderr: Floats
+    low: Floats
+    high: Floats
+    too_few: Bools
+    all_equal: Bools
+
+
+def standard_errors(cells: Floats) -> tuple[Floats, Floats]:
+    """Give each cell's standard error (NaN for one episode) and effective number of episodes."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        count = cells[..., WEIGHT] ** 2 / cells[..., WEIGHT2]
+        variance = np.maximum(cells[..., SQUARES], 0) / cells[..., WEIGHT] ** 2
+        return np.where(count > 1, np.sqrt(variance * count / (count - 1)), np.nan), count
+
+
+def means_only(cells: Floats) -> Figures:
+    """Give the means of cells whose returns were not drawn from one distribution."""
+    unknown, none = np.full(cells.shape[:-1], np.nan), np.zeros(cells.shape[:-1], bool)
+    mean = np.where(cells[..., VISITS] > 0, cells[..., MEAN], np.nan)
+    return Figures(mean, unknown, unknown, unknown, none, none)
+
+
+def estimate(cells: Floats, span: ReturnRange, confidence: float) -> Figures:
+    """Give each cell's mean, with a standard error and an interval wherever they hold."""
+    mean = means_only(cells).mean
+    stderr, count = standard_errors(cells)
+    all_equal = stderr * np.sqrt(count) <= _ROUNDING * np.abs(mean)
+    too_few = (count <= 1) if span.given else (count < FEWEST_RETURNS)
+    shown = ~np.isnan(mean) & ~too_few & (span.given | ~all_equal)
+
+    centre, count = np.clip(mean[shown], span.low, span.high), count[shown]
+    variance = stderr[shown] ** 2 * (count - 1)
+    stretch = 1.0 if span.given else 1 + _HEADROOM / count
+    below, above = (centre - span.low) * stretch, (span.high - centre) * stretch
+    level = (1 + confidence) / 2
+    low, high = np.full_like(mean, np.nan), np.full_like(mean, np.nan)
+    low[shown] = np.maximum(centre - _reach(variance, count, above, below, level), span.low)
+    high[shown] = np.minimum(centre + _reach(variance, count, below, above, level), span.high)
+    stderr = np.where(all_equal, np.nan, stderr)
+    return Figures(mean, stderr, low, high, too_few, all_equal & ~too_few & ~shown)
+
+
+def _reach(variance: Floats, count: Floats, behind: Floats, ahead: Floats, level: float) -> Floats:
+    """Give how far the interval reaches from the mean towards an end that lies `ahead` of it."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # Unequal weights can imply more variance than the range allows. Fewer returns of the
+        # greatest possible variance have the same standard error.
+        allowed = np.minimum(variance, behind * ahead)
+        count = np.where(allowed < variance, count * allowed / variance, count)
+        shift = ahead / (count + 1)
+        spread = count * (allowed + ahead * shift) / ((count + 1) * (count + 2))
+        behind_now, ahead_now = behind + shift, ahead - shift
+        size = behind_now * ahead_now / spread - 1
+        width = behind + ahead
+        alpha, beta = size * behind_now / width, size * ahead_now / width
+        normal = np.minimum(alpha, beta) > _NORMAL_FROM
+        # Measure from the nearer end of the range, where the quantile has all its digits.
+        from_behind = alpha <= beta
+        quantile = betaincinv(
+            np.minimum(np.minimum(alpha, beta), _NORMAL_FROM),
+            np.maximum(alpha, beta),
+            np.where(from_behind, level, 1 - level),
+        )
+        reach = np.where(from_behind, width * quantile - behind, ahead - width * quantile)
+        reach = np.where(normal, shift + ndtri(level) * np.sqrt(spread), reach)
+    return np.where(np.isfinite(reach), np.maximum(reach, 0), ahead)

@@ -1,0 +1,79 @@
+"""The return that follows each visit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from playout.core.arrays import Floats, Ints
+from playout.core.episodes import Episodes
+
+RUN_ON = -1
+"""The owner of a step that is not a visit."""
+
+_SMALL_TALLY = 4096
+
+
+@dataclass(frozen=True)
+class Visits:
+    """A batch's steps with their returns.
+
+    `states` index `rows`, which holds the source's codes. A batch that touches few of a large
+    problem's states lists only those, so that its cost follows its own size.
+    """
+
+    rows: Ints
+    states: Ints
+    actions: Ints
+    width: int
+    """The number of actions."""
+    returns: Floats
+    owners: Ints
+    """Each step's episode within the batch, or RUN_ON."""
+    lowest: float
+    highest: float
+
+    @classmethod
+    def of(cls, batch: Episodes, discount: float, states: int, actions: int) -> "Visits":
+        if states * actions <= max(_SMALL_TALLY, len(batch.states)):
+            rows, local = np.arange(states), batch.states
+        else:
+            rows, local = np.unique(batch.states, return_inverse=True)
+            rows, local = rows.astype(np.int64), local.astype(np.int32)
+        figures = discounted_returns(batch.rewards, batch.bounds, batch.window, discount)
+        return cls(rows, local, batch.actions, actions, *figures)
+
+
+@njit(cache=True, nogil=True)
+def discounted_returns(
+    rewards: Floats, bounds: Ints, window: int, discount: float
+) -> tuple[Floats, Ints, float, float]:
+    """Work G = R + discount * G backwards through each episode, over at most `window` steps.
+
+    Gives each step's return and owner, and the least and greatest return.
+    """
+    returns = np.empty(len(rewards))
+    owners = np.empty(len(rewards), np.int32)
+    lowest, highest = np.inf, -np.inf
+    for episode in range(len(bounds) - 1):
+        first, end = bounds[episode], bounds[episode + 1]
+        cut = min(end, first + window)
+        # Run-on rewards are summed forwards from the cut, so that a window is a sum of two
+        # parts. Subtracting a tail from a longer return would lose digits.
+        ahead, weight = 0.0, 1.0
+        for step in range(cut, end):
+            ahead += weight * rewards[step]
+            weight *= discount
+            returns[step] = ahead
+            owners[step] = RUN_ON
+        behind, weight = 0.0, 1.0
+        for step in range(cut - 1, first - 1, -1):
+            behind = rewards[step] + discount * behind
+            total = behind
+            if end > cut and step > first:
+                weight *= discount
+                total += weight * returns[min(end, step + window) - 1]
+            returns[step] = total
+            owners[step] = episode
+            lowest, highest = min(lowest, total), max(highest, total)
+    return returns, owners, lowest, highest

@@ -1,0 +1,243 @@
+"""Weighted means and their spread, in a fixed size that merges exactly.
+
+Episodes are independent and visits within one are not, so the unit of a tally is an episode:
+it adds one observation `x` of weight `w` to a cell. For first visits that is the return, with
+weight 1; for every visit, the mean of its returns, weighted by their number; off-policy, the
+return with its importance ratio. The variance of the weighted mean is then about
+sum(w² (x - mean)²) / sum(w)².
+
+Every kernel that touches a cell lives here, because Numba's cache misses edits in other files.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from playout.core.arrays import Floats, Ints, with_room
+from playout.stats.returns import RUN_ON, Visits
+
+# A cell's fields.
+VISITS = 0
+WEIGHT = 1  # sum(w)
+WEIGHT2 = 2  # sum(w²)
+MEAN = 3
+CROSS = 4  # sum(w² (x - mean)), which lets SQUARES move to a new mean
+SQUARES = 5  # sum(w² (x - mean)²)
+FIELDS = 6
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """Which visits count, and how fast old returns fade.
+
+    With a step size a, a return that is k visits old has weight (1 - a)^k. That is the update
+    V += a (G - V) without its pull towards an initial value (Sutton and Barto, exercise 2.7).
+    """
+
+    every_visit: bool = False
+    step_size: float | None = None
+
+    @property
+    def keep(self) -> float:
+        return 1.0 - (self.step_size or 0.0)
+
+    def by_state(self, visits: Visits) -> Floats:
+        """Tally returns into cells of shape (rows, 1, FIELDS)."""
+        return self._gather(visits, visits.returns, 1)
+
+    def by_pair(self, visits: Visits, values: Floats | None = None) -> Floats:
+        """Tally returns, or other values of the steps, into cells (rows, actions, FIELDS)."""
+        return self._gather(visits, visits.returns if values is None else values, visits.width)
+
+    def overall(self, values: Floats) -> Floats:
+        """Tally one value for each episode into cells of shape (1, 1, FIELDS)."""
+        cells = np.zeros((1, 1, FIELDS))
+        _gather_all(cells[0, 0], values, self.keep)
+        return cells
+
+    def _gather(self, visits: Visits, values: Floats, width: int) -> Floats:
+        cells = np.zeros((len(visits.rows), width, FIELDS))
+        steps = (visits.states, visits.actions, width, values, visits.owners)
+        if self.step_size is not None:
+            _gather_recent(cells.reshape(-1, FIELDS), *steps, self.every_visit, self.keep)
+        elif self.every_visit:
+            _gather_every(cells.reshape(-1, FIELDS), *steps, np.ones(len(values)))
+        else:
+            _gather_first(cells.reshape(-1, FIELDS), *steps)
+        return cells
+
+
+def weighted_by_pair(visits: Visits, weights: Floats) -> Floats:
+    """Tally every visit that has a weight into cells of shape (rows, actions, FIELDS)."""
+    cells = np.zeros((len(visits.rows), visits.width, FIELDS))
+    steps = (visits.states, visits.actions, visits.width, visits.returns, visits.owners)
+    _gather_every(cells.reshape(-1, FIELDS), *steps, weights)
+    return cells
+
+
+class Tally:
+    """Cells for a growing set of states, `width` of them for each."""
+
+    def __init__(self, width: int, keep: float = 1.0) -> None:
+        self._cells = np.zeros((0, width, FIELDS))
+        self._keep = keep
+
+    def cells(self, states: int) -> Floats:
+        """View the cells of the first `states` states."""
+        self._cells = with_room(self._cells, states)
+        return self._cells[:states]
+
+    def merge(self, rows: Ints, cells: Floats) -> None:
+        """Take in the cells of later episodes. `rows` are their states, in rising order."""
+        _merge(self.cells(int(rows[-1]) + 1), rows, cells, self._keep)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _absorb(
+    cell: Floats,
+    visits: float,
+    weight: float,
+    weight2: float,
+    mean: float,
+    cross: float,
+    squares: float,
+) -> None:
+    """Merge another cell, given field by field, into `cell`."""
+    total = cell[WEIGHT] + weight
+    gap = mean - cell[MEAN]
+    merged = cell[MEAN] + gap * (weight / total) if cell[WEIGHT] else mean
+    mine, theirs = cell[MEAN] - merged, mean - merged
+    cell[SQUARES] += (
+        squares
+        + mine * (2 * cell[CROSS] + mine * cell[WEIGHT2])
+        + theirs * (2 * cross + theirs * weight2)
+    )
+    cell[CROSS] += cross + mine * cell[WEIGHT2] + theirs * weight2
+    cell[VISITS] += visits
+    cell[WEIGHT] = total
+    cell[WEIGHT2] += weight2
+    cell[MEAN] = merged
+
+
+@njit(cache=True, nogil=True)
+def _add(cell: Floats, value: float, weight: float, visits: float) -> None:
+    _absorb(cell, visits, weight, weight * weight, value, 0.0, 0.0)
+
+
+@njit(cache=True, nogil=True)
+def _fade(cell: Floats, factor: float) -> None:
+    cell[WEIGHT] *= factor
+    for squared in (WEIGHT2, CROSS, SQUARES):
+        cell[squared] *= factor * factor
+
+
+@njit(cache=True, nogil=True)
+def _merge(cells: Floats, rows: Ints, parts: Floats, keep: float) -> None:
+    for row in range(len(rows)):
+        for column in range(cells.shape[1]):
+            part = parts[row, column]
+            if part[VISITS]:
+                cell = cells[rows[row], column]
+                if keep < 1:
+                    _fade(cell, keep ** part[VISITS])
+                _absorb(cell, part[0], part[1], part[2], part[3], part[4], part[5])
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _key(states: Ints, actions: Ints, width: int, step: int) -> np.uint64:
+    # Unsigned, so that indexing skips the test for negative positions.
+    return np.uint64(states[step] * width + (actions[step] if width > 1 else 0))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _gather_first(
+    cells: Floats, states: Ints, actions: Ints, width: int, values: Floats, owners: Ints
+) -> None:
+    """The hot path: first visits with unit weights, by Welford's update."""
+    # Whether a visit is the first is a coin toss to the processor. Listing the first visits
+    # without a branch, and then tallying them, is quicker than deciding step by step.
+    last_seen = np.full(len(cells), RUN_ON, np.int32)
+    firsts = np.empty(len(states), np.uint32)
+    found = 0
+    for step in range(len(states)):
+        key, owner = _key(states, actions, width, step), owners[step]
+        firsts[np.uint64(found)] = step
+        found += owner > last_seen[key]
+        last_seen[key] = owner
+    for step in firsts[:found]:
+        key, value = _key(states, actions, width, step), values[step]
+        count = cells[key, VISITS] + 1
+        gap = value - cells[key, MEAN]
+        mean = cells[key, MEAN] + gap / count
+        cells[key, VISITS] = count
+        cells[key, MEAN] = mean
+        cells[key, SQUARES] += gap * (value - mean)
+    for cell in cells:
+        cell[WEIGHT] = cell[WEIGHT2] = cell[VISITS]
+
+
+@njit(cache=True, nogil=True)
+def _gather_every(
+    cells: Floats,
+    states: Ints,
+    actions: Ints,
+    width: int,
+    values: Floats,
+    owners: Ints,
+    weights: Floats,
+) -> None:
+    last_seen = np.full(len(cells), RUN_ON, np.int32)
+    pending = np.zeros((len(cells), 3))  # the mean, weight and visits of the episode last seen
+    for step in range(len(states)):
+        if owners[step] == RUN_ON or not weights[step]:
+            continue
+        key = _key(states, actions, width, step)
+        if last_seen[key] != owners[step]:
+            if pending[key, 2]:
+                _add(cells[key], pending[key, 0], pending[key, 1], pending[key, 2])
+            last_seen[key] = owners[step]
+            pending[key, 0], pending[key, 1], pending[key, 2] = values[step], weights[step], 1
+        else:
+            pending[key, 1] += weights[step]
+            pending[key, 0] += (values[step] - pending[key, 0]) * (weights[step] / pending[key, 1])
+            pending[key, 2] += 1
+    for cell in range(len(cells)):
+        if pending[cell, 2]:
+            _add(cells[cell], pending[cell, 0], pending[cell, 1], pending[cell, 2])
+
+
+@njit(cache=True, nogil=True)
+def _gather_recent(
+    cells: Floats,
+    states: Ints,
+    actions: Ints,
+    width: int,
+    values: Floats,
+    owners: Ints,
+    every_visit: bool,
+    keep: float,
+) -> None:
+    last_seen = np.full(len(cells), RUN_ON, np.int32)
+    for step in range(len(states)):
+        key = _key(states, actions, width, step)
+        if owners[step] != RUN_ON and (every_visit or last_seen[key] != owners[step]):
+            last_seen[key] = owners[step]
+            _fade(cells[key], keep)
+            _add(cells[key], values[step], 1.0, 1.0)
+
+
+@njit(cache=True, nogil=True)
+def _gather_all(cell: Floats, values: Floats, keep: float) -> None:
+    if keep < 1:
+        for value in values:
+            _fade(cell, keep)
+            _add(cell, value, 1.0, 1.0)
+        return
+    # Sums about the first value keep their digits when all returns share a large offset.
+    count, shift = float(len(values)), values[0]
+    total = squares = 0.0
+    for value in values:
+        total += value - shift
+        squares += (value - shift) ** 2
+    _absorb(cell, count, count, count, shift + total / count, 0.0, squares - total**2 / count)
