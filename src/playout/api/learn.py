@@ -12,7 +12,7 @@ from playout.api.policy_option import GivenPolicy, given_policy
 from playout.api.result import Result
 from playout.api.scoring import Score, Scorer, endless, labelled, no_score, truncated
 from playout.api.task import Task
-from playout.core.actor import Rule
+from playout.core.actor import Actor, Rule
 from playout.core.arrays import Floats, Ints
 from playout.core.errors import InputError
 from playout.core.policy import Policy
@@ -25,10 +25,11 @@ from playout.methods.control import (
     Learner,
     Lesson,
 )
-from playout.methods.final_policy import Choice, actor_for, choose
+from playout.methods.final_policy import Choice, choose
 from playout.methods.prediction import Plan, predict
 from playout.run.runner import Runner, stream
 from playout.show.progress import ProgressBar
+from playout.show.wording import counted
 from playout.sources.base import Source
 from playout.sources.opening import Problem
 from playout.sources.table_source import TableSource
@@ -202,34 +203,26 @@ def _conclude(
 ) -> tuple[Policy, Score]:
     """Fix the policy, and score it on episodes that had no part in choosing it."""
     source, lesson = runner.source, learner.lesson
-    if not learner.finished:
+    if learner.stranded:
         policy = _policy(source, np.zeros(0, np.int64), np.zeros(0, np.int64))
-        played = f"Each of the first {learner.counts.episodes} episodes"
+        played = "Every episode that was tried"
         return policy, no_score(source, endless(lesson.limit, played))
 
-    most_steps = source.engine.evaluation_steps
-    trial = Plan(
-        lesson.discount,
-        lesson.limit,
-        Averaging(),
-        stream(lesson.seed, 1),
-        source.engine.evaluation_episodes // 50,
-        most_steps // 20,
-    )
+    usual = min(max(lesson.episodes // 10, _FEWEST_SCORING_EPISODES), _MOST_SCORING_EPISODES)
+    seed, most_steps = stream(lesson.seed, 1), source.engine.evaluation_steps
+    trial = Plan(lesson.discount, lesson.limit, Averaging(), seed, usual, most_steps)
     bar.stage("Checking for loops", trial.episodes)
-    choice = choose(runner, learner.table, trial)
+    choice = choose(runner, learner, trial)
     cells = learner.table.returns.cells(len(choice.actions))
     visits = cells[..., VISITS].sum(axis=1).astype(np.int64)
 
-    usual = min(max(lesson.episodes // 10, _FEWEST_SCORING_EPISODES), _MOST_SCORING_EPISODES)
-    plan = replace(
-        trial,
-        seed=stream(lesson.seed, 2),
-        episodes=episodes or usual,
-        most_steps=None if episodes else most_steps,
-    )
+    plan = replace(trial, seed=stream(lesson.seed, 2))
+    if episodes:
+        plan = replace(plan, episodes=episodes, most_steps=None)
     bar.stage("Scoring", plan.episodes)
-    found = predict(runner, actor_for(runner, choice.actions), plan)
+    found = predict(
+        runner, Actor.playing(choice.actions, source.labels, source.action_space.size), plan
+    )
     score = scorer.score(source, found)
 
     reached = found.states.cells(len(source.labels))[:, 0, VISITS] > 0
@@ -241,9 +234,9 @@ def _conclude(
         "truncated": truncated(found.counts, plan.limit),
     }
     scored = (
-        f"The value is from {found.counts.episodes:,} fresh episodes. It says how good this policy "
-        "is, not that none is better. Action values average over the policies tried on the way, "
-        "and so have no intervals."
+        f"The value is from {counted(found.counts.episodes, 'fresh episode')}. It says how good "
+        "this policy is, not that none is better. Action values average over the policies "
+        "tried on the way, and so have no intervals."
     )
     return _policy(source, choice.actions, visits), replace(
         score,
@@ -269,9 +262,10 @@ def _account(
     """Say what happened during learning that bears on the policy."""
     reasons = []
     diagnostics: dict[str, Any] = {
-        "abandoned_episodes": learner.abandoned,
-        "trial_episodes": choice.trial_episodes,
-        "tie_width": choice.slack,
+        "abandoned_episodes": learner.patience.abandoned,
+        "trial_episodes": learner.trial_episodes + choice.trial_episodes,
+        "halvings": learner.halvings,
+        "non_greedy_states": choice.departures,
     }
     if learner.lesson.method == OFF_POLICY:
         share = diagnostics["usable_share"] = used / learner.counts.steps
@@ -279,16 +273,24 @@ def _account(
             f"Learning could use {100 * share:.3g}% of the steps: those from each episode's last "
             "non-greedy action on."
         )
-    if learner.abandoned:
-        reasons.append(f"Learning gave up on {learner.abandoned:,} episodes that did not end.")
-    if choice.slack:
+    if learner.patience.abandoned:
         reasons.append(
-            "The greedy policy went round in circles. Among actions too close to tell apart, this "
-            "one takes those that end the episode soonest."
+            f"Learning gave up on {counted(learner.patience.abandoned, 'episode')} that did "
+            "not end."
+        )
+    if learner.halvings:
+        reasons.append(
+            f"At {counted(learner.halvings, 'point')} in learning the policy did not end all its "
+            "episodes, and the returns up to then lost half their weight."
+        )
+    if choice.departures:
+        reasons.append(
+            "The greedy policy went round in circles. This one did better in a trial, and differs "
+            f"from it in {counted(choice.departures, 'state')}."
         )
     if guessed:
         reasons.append(
-            f"Scoring reached {guessed:,} states about which nothing was learned, where the action "
-            "is a guess. Raise --episodes."
+            f"Scoring reached {counted(guessed, 'state')} about which nothing was learned, where "
+            "the action is a guess. Raise --episodes."
         )
     return reasons, diagnostics

@@ -140,7 +140,7 @@ def _gaps(figures: Figures) -> list[str]:
     if not causes:
         return []
     visited = np.count_nonzero(~np.isnan(figures.mean))
-    return [f"Of {visited:,} visited states, some have no interval: {' and '.join(causes)}."]
+    return [f"States without an interval, of {visited:,} visited: {' and '.join(causes)}."]
 
 
 def _assumption(span: ReturnRange) -> str:

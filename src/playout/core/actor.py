@@ -34,6 +34,14 @@ class Actor:
         self._slots = np.zeros((0, actions, 3), np.int64)
         self._catch_up()
 
+    @classmethod
+    def playing(cls, choices: Ints, labels: Sequence[Label], actions: int) -> "Actor":
+        """Take the given action in each of the first states, and a random one in any other."""
+        actor, chosen = cls(uniform(actions), labels, actions), np.zeros((len(choices), actions))
+        chosen[np.arange(len(choices)), choices] = 1
+        actor.assign(slice(len(choices)), chosen)
+        return actor
+
     @property
     def probabilities(self) -> Floats:
         self._catch_up()

@@ -33,6 +33,7 @@ def is_blackjack(states: Space) -> bool:
     return states.columns == STATES.columns
 
 
+@cache
 def table(*, sab: bool, natural: bool) -> Table:
     """Tabulate the game. The options mean what they do in `gymnasium.make("Blackjack-v1")`."""
     hands = [_Hand(total, soft=False) for total in range(4, 22)]

@@ -1,23 +1,26 @@
 """Turning action values into a policy that does not go round in circles.
 
-At discount 1, an action that leads nowhere can be worth as much as one that leads on, and noise
-then decides between them. Exploration hid the loop; the greedy policy would stay in it. So where
-greedy play is cut short, policies that treat close calls as ties get a trial.
+An action that leads nowhere can be worth about as much as one that leads on, and noise then
+decides between them. Exploration hid the loop; the greedy policy would stay in it. So where
+greedy play is cut short, two challengers get a trial: the same policy with its loops broken, and
+the last greedy policy that was seen to end.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from playout.core.actor import Actor, uniform
+from playout.core.actor import Actor
 from playout.core.arrays import Ints
-from playout.methods.action_values import ActionValues
+from playout.core.episodes import ENDED, Counts, Episodes
+from playout.methods.control import Learner
 from playout.methods.prediction import Plan, predict
-from playout.run.runner import Runner
+from playout.run.runner import Job, Runner
+from playout.sources.base import Play
 from playout.stats.intervals import standard_errors
 from playout.stats.tallies import MEAN
 
-_SLACKS = (1.0, 2.0, 4.0, 8.0, 32.0)
+_MOST_REPAIRS = 1000
 _CLEARLY = 3.0
 """Standard errors by which a challenger must win, to displace the greedy policy."""
 
@@ -25,20 +28,19 @@ _CLEARLY = 3.0
 @dataclass(frozen=True)
 class Choice:
     actions: Ints
-    slack: float
-    """Actions within this many standard errors of the best were taken as tied."""
+    departures: int
+    """States in which the action is not the greedy one."""
     trial_episodes: int
 
 
 @dataclass(frozen=True)
-class _Trial:
-    episodes: int
+class _Record:
     endless: bool
     cut: int
     mean: float
     error: float
 
-    def beats(self, other: "_Trial") -> bool:
+    def beats(self, other: "_Record") -> bool:
         if self.endless or other.endless:
             return not self.endless
         gain = self.mean - other.mean
@@ -46,36 +48,82 @@ class _Trial:
         return self.cut < other.cut and (gain == 0 or bool(clear))
 
 
-def actor_for(runner: Runner, actions: Ints) -> Actor:
-    """Play the given action in each coded state, and at random in states found later."""
-    width = runner.source.action_space.size
-    actor = Actor(uniform(width), runner.source.labels, width)
-    chosen = np.zeros((len(actions), width))
-    chosen[np.arange(len(actions)), actions] = 1
-    actor.assign(slice(len(actions)), chosen)
-    return actor
+def choose(runner: Runner, learner: Learner, plan: Plan) -> Choice:
+    """Give the greedy policy, unless it loops and another does clearly better."""
+    greedy = best = learner.table.choose(len(runner.source.labels))
+    if learner.counts.cut == learner.counts.episodes:  # Episodes here seem not to end at all.
+        return Choice(greedy, 0, 0)
+    trials = _Trials(runner, learner, plan)
+    repaired = trials.repair(greedy)
+    if (repaired != greedy).any():
+        challengers, record = [repaired], trials.record(greedy)
+        if learner.last_ending is not None:
+            challengers.append(np.append(learner.last_ending, greedy[len(learner.last_ending) :]))
+        for actions in challengers:
+            if record.cut and (challenger := trials.record(actions)).beats(record):
+                best, record = actions, challenger
+    return Choice(best, int(np.count_nonzero(best != greedy)), trials.played.episodes)
 
 
-def choose(runner: Runner, table: ActionValues, trial: Plan) -> Choice:
-    """Give the greedy policy, unless it loops and a policy with wider ties does clearly better."""
-    states = len(runner.source.labels)
-    best = Choice(table.choose(states, 0.0), 0.0, 0)
-    record = _try(runner, best.actions, trial)
-    played, last = record.episodes, best.actions
-    for slack in _SLACKS:
-        if not record.cut:
-            break
-        actions = table.choose(states, slack)
-        if (actions != last).any():
-            last, challenger = actions, _try(runner, actions, trial)
-            played += challenger.episodes
-            if challenger.beats(record):
-                best, record = Choice(actions, slack, 0), challenger
-    return replace(best, trial_episodes=played)
+class _Trials:
+    """Plays candidate policies, all on the same random numbers."""
+
+    def __init__(self, runner: Runner, learner: Learner, plan: Plan) -> None:
+        self._runner, self._learner = runner, learner
+        self._plan = replace(plan, limit=learner.patience.trial_limit())
+        self.played = Counts()
+
+    def record(self, actions: Ints) -> _Record:
+        found = predict(self._runner, self._actor(actions), self._plan)
+        self.played += found.counts
+        cell = found.start.cells(1)[0, 0]
+        error = float(np.nan_to_num(standard_errors(cell)[0]))
+        return _Record(found.endless, found.counts.cut, cell[MEAN], error)
+
+    def repair(self, actions: Ints) -> Ints:
+        """Break each loop where the next best action costs least, until none is left."""
+        table, actions = self._learner.table, actions.copy()
+        tried, values = table.weights[: len(actions)] > 0, table.values[: len(actions)]
+        values = np.where(tried, values, values[tried].min(initial=0))
+        losses = values.max(axis=1, keepdims=True) - values
+        # An action that was part of a loop goes to the back of the queue. It is not ruled out,
+        # because the fault may have been a neighbour's.
+        setback = 2 * losses.max() or 1.0
+        losses[~tried] += setback / 4
+        spare = max(self._learner.counts.work // 2, self._runner.source.engine.safety_cap)
+        for _ in range(_MOST_REPAIRS):
+            loops, changed = self._loops(actions), set[int]()
+            for loop in loops:
+                states = np.array([state for state in loop if state < len(actions)], np.int64)
+                if len(states) and changed.isdisjoint(loop):
+                    others = losses[states]
+                    others[np.arange(len(states)), actions[states]] = np.inf
+                    row, action = divmod(int(others.argmin()), others.shape[1])
+                    losses[states[row], actions[states[row]]] += setback
+                    actions[states[row]] = action
+                    changed.add(states[row])
+            if not changed or self.played.work > spare:
+                break
+        return actions
+
+    def _loops(self, actions: Ints) -> list[tuple[int, ...]]:
+        """Play until some episodes are cut, and give the states that each went round in."""
+        job = Job(self._actor(actions), Play(self._plan.seed, self._plan.limit), _loops_in)
+        for counts, loops in self._runner.probe(job, range(self._plan.episodes)):
+            self.played += counts
+            if loops:
+                return loops
+        return []
+
+    def _actor(self, actions: Ints) -> Actor:
+        source = self._runner.source
+        return Actor.playing(actions, source.labels, source.action_space.size)
 
 
-def _try(runner: Runner, actions: Ints, trial: Plan) -> _Trial:
-    found = predict(runner, actor_for(runner, actions), trial)
-    cell = found.start.cells(1)[0, 0]
-    error = float(np.nan_to_num(standard_errors(cell)[0]))
-    return _Trial(found.counts.episodes, found.endless, found.counts.cut, cell[MEAN], error)
+def _loops_in(batch: Episodes) -> list[tuple[int, ...]]:
+    loops = set()
+    for episode in np.flatnonzero(batch.endings != ENDED):
+        first, end = batch.bounds[episode : episode + 2]
+        states, visits = np.unique(batch.states[(first + end) // 2 : end], return_counts=True)
+        loops.add(tuple(states[visits > 1].tolist()))
+    return sorted(loops - {()})

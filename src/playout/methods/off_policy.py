@@ -5,15 +5,19 @@ from numba import njit
 
 from playout.core.arrays import Floats, Ints
 
+_NEGLIGIBLE = 1e-100
+"""A weight whose square, once faded, could underflow."""
+
 
 @njit(cache=True, nogil=True, inline="always")
-def _target_action(values: Floats, preferences: Floats, state: int) -> int:
-    best = 0
-    for action in range(1, values.shape[1]):
-        gap = values[state, action] - values[state, best]
-        if gap > 0 or (gap == 0 and preferences[state, action] > preferences[state, best]):
-            best = action
-    return best
+def _target_probability(values: Floats, state: int, action: int) -> float:
+    """The target is greedy, and breaks a tie at random each time."""
+    tied = 0
+    for other in range(values.shape[1]):
+        if values[state, other] > values[state, action]:
+            return 0.0
+        tied += values[state, other] == values[state, action]
+    return 1 / tied
 
 
 @njit(cache=True, nogil=True)
@@ -23,7 +27,6 @@ def importance_weights(
     window: int,
     values: Floats,
     totals: Floats,
-    preferences: Floats,
 ) -> Floats:
     """Run the book's algorithm over a batch, and give the weight that it put on each step.
 
@@ -41,9 +44,7 @@ def importance_weights(
         # A return that reaches into the run-on takes the ratios of those steps too.
         ratio = 1.0
         for step in range(cut, end):
-            if actions[step] != _target_action(values, preferences, states[step]):
-                break
-            ratio /= chances[step]
+            ratio *= _target_probability(values, states[step], actions[step]) / chances[step]
             weights[step] = ratio
 
         ratio = 1.0
@@ -51,13 +52,13 @@ def importance_weights(
             state, action, weight = states[step], actions[step], ratio
             if end > cut and step > first:
                 weight *= weights[min(end, step + window) - 1]
-            if weight > 0:
+            if weight > _NEGLIGIBLE:
                 weights[step] = weight
+                old = values[state, action] if totals[state, action] else 0.0
                 totals[state, action] += weight
-                error = returns[step] - values[state, action]
-                values[state, action] += weight / totals[state, action] * error
-            if action != _target_action(values, preferences, state):
+                values[state, action] = old + weight / totals[state, action] * (returns[step] - old)
+            ratio *= _target_probability(values, state, action) / chances[step]
+            if ratio == 0:
                 break
-            ratio /= chances[step]
         weights[cut:end] = 0
     return weights

@@ -72,21 +72,33 @@ class Runner:
             yield counts, part
             if job.halts and counts.capped:
                 return
-        if total.work >= self.source.engine.chunk_steps:
+        if total.episodes:
             self._pace = total  # A learner's episodes change in length as it learns.
+
+    def probe(self, job: Job[Part], episodes: range) -> Iterator[tuple[Counts, Part]]:
+        """Like `run`, for a reader that may stop at any batch, and outside the progress.
+
+        Chunks start at one episode and grow, so that little is played for nothing.
+        """
+        played = Counts()
+        while rest := episodes[played.episodes :]:
+            size = min(1 + 3 * played.episodes, self._chunk_size(played))
+            for counts, part in self._chunk(job, rest[:size]):
+                played += counts
+                yield counts, part
 
     def _batches(self, job: Job[Part], episodes: range) -> Iterator[tuple[Counts, Part]]:
         target = self.source.engine.chunk_steps
         while episodes and self._pace.work < target:  # Small chunks first, to learn the pace.
             size = max(_FIRST_CHUNK, 3 * self._pace.episodes)
-            size = min(size, self._chunk_size()) if self._pace.episodes else size
+            size = min(size, self._chunk_size(self._pace)) if self._pace.episodes else size
             for counts, part in self._chunk(job, episodes[:size]):
                 self._pace += counts
                 yield counts, part
             episodes = episodes[size:]
         if not episodes:
             return
-        pieces = -(-len(episodes) // self._chunk_size())
+        pieces = -(-len(episodes) // self._chunk_size(self._pace))
         edges = (piece * len(episodes) // pieces for piece in range(pieces + 1))
         chunks = (self._chunk(job, episodes[a:b]) for a, b in itertools.pairwise(edges))
         if self._executor and pieces > 1:
@@ -94,8 +106,8 @@ class Runner:
         else:
             yield from itertools.chain.from_iterable(chunks)
 
-    def _chunk_size(self) -> int:
-        return max(1, self.source.engine.chunk_steps * self._pace.episodes // self._pace.work)
+    def _chunk_size(self, pace: Counts) -> int:
+        return max(1, self.source.engine.chunk_steps * pace.episodes // max(1, pace.work))
 
     def _chunk(self, job: Job[Part], episodes: range) -> Iterator[tuple[Counts, Part]]:
         for batch in self.source.play(job.actor, job.how, episodes.start, len(episodes)):

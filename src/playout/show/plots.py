@@ -76,7 +76,7 @@ def _surfaces(findings: Findings) -> Figure:
 
 
 def _strategy_chart(findings: Findings) -> Figure:
-    figure, grids = _figure(findings, 9, 7), blackjack.hit_grids(findings.policy)
+    figure, grids = _figure(findings, 8, 7.8), blackjack.hit_grids(findings.policy)
     colours = ListedColormap([_SKY, _ORANGE]).with_extremes(bad=_UNVISITED)
     for axes, grid in zip(figure.subplots(1, 2), grids, strict=True):
         edges = np.arange(0.5, 11), np.arange(grid.totals.start - 0.5, grid.totals.stop)
@@ -87,13 +87,14 @@ def _strategy_chart(findings: Findings) -> Figure:
         axes.set(title=grid.title, xlabel="Dealer showing", ylabel="Player sum")
         axes.set_xticks(blackjack.DEALER, blackjack.DEALER_NAMES)
         axes.set_yticks(grid.totals)
-        axes.set_aspect("equal", anchor="N")
+        axes.set_box_aspect(len(grid.totals) / len(blackjack.DEALER))
+        axes.set_anchor("N")
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
     keys = [Patch(color=_ORANGE, label="H  hit"), Patch(color=_SKY, label="S  stick")]
     if any(np.isnan(grid.cells).any() for grid in grids):
         keys.append(Patch(color=_UNVISITED, label="not visited"))
-    figure.legend(handles=keys, loc="center", bbox_to_anchor=(0.27, 0.2), frameon=False)
+    figure.legend(handles=keys, loc="center", bbox_to_anchor=(0.28, 0.25), frameon=False)
     return figure
 
 

@@ -44,7 +44,10 @@ def summary(findings: Findings) -> RenderableType:
 def _run(findings: Findings) -> str:
     facts = [f"discount {findings.discount:.10g}", f"horizon {findings.horizon or 'none'}"]
     if findings.verb != "solve":
-        counts = [f"{findings.episodes:,} episodes", f"{findings.steps:,} steps"]
+        counts = [
+            wording.counted(findings.episodes, "episode"),
+            wording.counted(findings.steps, "step"),
+        ]
         facts += [f"{findings.engine} engine", f"seed {findings.seed}"]
         return f"{', '.join(counts)}\n{', '.join(facts).capitalize()}"
     return ", ".join(facts).capitalize()

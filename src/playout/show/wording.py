@@ -18,6 +18,10 @@ def number(value: float | None, precision: float | None = None) -> str:
     return f"{value:z.{max(places, 0)}f}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def precision_of(estimate: Estimate) -> float | None:
     if estimate.low is None or estimate.high is None:
         return estimate.stderr

@@ -30,6 +30,9 @@ class TableSource:
         self.table = table
         self.state_space = state_space
         self.action_space = action_space
+        # Freeing one large block raises glibc's thresholds for handing memory back (mallopt(3)).
+        # Otherwise every batch faults its pages in afresh, which halves the speed.
+        np.empty(30 << 20, np.uint8)
         self._sound_rewards = bool((np.abs(table.rewards) <= LARGEST_REWARD).all())
 
     @property

@@ -92,6 +92,11 @@ class Tally:
         """Take in the cells of later episodes. `rows` are their states, in rising order."""
         _merge(self.cells(int(rows[-1]) + 1), rows, cells, self._keep)
 
+    def fade(self, factor: float) -> None:
+        """Multiply the weight of everything so far."""
+        self._cells[..., WEIGHT] *= factor
+        self._cells[..., [WEIGHT2, CROSS, SQUARES]] *= factor**2
+
 
 @njit(cache=True, nogil=True, inline="always")
 def _absorb(
