@@ -1,0 +1,127 @@
+import csv
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import playout
+from playout.results.formats import to_files
+
+RUNS = {
+    "evaluate": lambda: playout.evaluate("Blackjack-v1", "random", episodes=500, seed=0),
+    "learn": lambda: playout.learn("FrozenLake-v1", "off-policy", episodes=300, seed=0),
+    "solve": lambda: playout.solve("Taxi-v4", set={"is_rainy": True}),
+    "unanswerable": lambda: playout.evaluate("CliffWalking-v1", lambda _: 0, seed=0),
+}
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture(scope="module")
+def result():
+    return RUNS["learn"]()
+
+
+@pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
+def test_a_saved_result_comes_back_whole(run, tmp_path):
+    found = run()
+    found.save(tmp_path / "deep" / "[run]*")
+    loaded = playout.load(tmp_path / "deep" / "[run]*")
+    assert to_files(loaded) == to_files(found)
+    assert (loaded.value, dict(loaded.states)) == (found.value, dict(found.states))
+    assert str(loaded) == str(found)
+
+
+@pytest.mark.parametrize(
+    "folder", sorted((Path(__file__).parent / "format-1").iterdir()), ids=lambda folder: folder.name
+)
+def test_format_1_opens(folder):
+    loaded = playout.load(folder)
+    written, stored = to_files(loaded), contents(folder)
+    record = json.loads(stored.pop("result.json"))
+    assert {name: written[name] for name in stored} == stored
+    assert record.items() <= json.loads(written["result.json"]).items()
+
+
+def test_the_files(tmp_path):
+    RUNS["evaluate"]().save(tmp_path)
+    names = {"result.json", "values.csv", "action_values.csv", "policy.csv", "values.png"}
+    assert set(contents(tmp_path)) == names
+    record = json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
+    expected = {"format": 1, "episodes": 500, "seed": 0, "horizon": None, "engine": "table"}
+    assert expected.items() <= record.items()
+    assert list(record["value"]) == ["mean", "stderr", "low", "high"]
+    assert "gymnasium" in record["versions"]
+    rows = list(csv.DictReader((tmp_path / "values.csv").read_text().splitlines()))
+    assert ",".join(rows[0]) == "player,dealer,ace,mean,stderr,low,high,visits"
+    assert {(row["stderr"], row["low"]) for row in rows if row["visits"] == "1"} == {("", "")}
+
+
+def test_the_record_repeats_the_run(result):
+    record = json.loads(result.to_json())
+    keywords = {key: record[key] for key in ("episodes", "seed", "discount", "horizon", "engine")}
+    again = playout.learn(
+        record["source"], record["method"], set=record["options"], **keywords, **record["settings"]
+    )
+    assert to_files(again) == to_files(result)
+
+
+@pytest.mark.parametrize(("name", "what"), [("result.json", "earlier result"), (".notes", "other")])
+def test_a_folder_with_files_is_left_alone(result, tmp_path, name, what):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(playout.InputError, match=f"{what}.*--overwrite"):
+        result.save(tmp_path)
+    with pytest.raises(playout.InputError, match="--overwrite"):
+        playout.evaluate(pytest.fail, "random", out=tmp_path)  # Refused before the run.
+    with pytest.raises(playout.InputError, match="is a file"):
+        result.save(tmp_path / name / "run", overwrite=True)
+    assert contents(tmp_path) == {name: b"mine"}
+
+
+def test_overwriting_replaces_the_result_and_keeps_the_rest(result, tmp_path):
+    playout.solve("Blackjack-v1", out=tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    result.save(tmp_path, overwrite=True)
+    assert playout.load(tmp_path).value == result.value
+    assert contents(tmp_path)["notes.txt"] == b"mine"
+    assert "policy.png" not in contents(tmp_path)
+
+
+def test_a_full_disk_leaves_the_earlier_result(result, tmp_path, monkeypatch):
+    playout.solve("FrozenLake-v1", out=tmp_path)
+    before, room = contents(tmp_path), iter([True, True, False])
+
+    def fsync(_):
+        if not next(room):
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(playout.InputError, match="No space left"):
+        result.save(tmp_path, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("result.json", None, "not a result folder"),
+        ("values.csv", None, "damaged"),
+        ("result.json", lambda text: text[:50], "damaged"),
+        ("result.json", lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade"),
+        ("action_values.csv", lambda text: text[: text.index("\n") + 1], "has 0 of"),
+        ("values.csv", lambda text: text.replace(",", ";"), "damaged"),
+        ("policy.csv", lambda text: text[: text.rindex("\n14,") + 1], "10 of 11 states"),
+    ],
+)
+def test_damage_is_noticed(tmp_path, name, change, message):
+    shutil.copytree(Path(__file__).parent / "format-1" / "learned", tmp_path, dirs_exist_ok=True)
+    if change:
+        (tmp_path / name).write_text(change((tmp_path / name).read_text()))
+    else:
+        (tmp_path / name).unlink()
+    with pytest.raises(playout.InputError, match=message):
+        playout.load(tmp_path)

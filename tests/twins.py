@@ -1,0 +1,108 @@
+"""Slow, obvious versions of the algorithms. An episode is a list of (state, action, reward)."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from playout.core.episodes import Episodes
+
+
+def batch_of(episodes, window=10**6):
+    states, actions, rewards = zip(*(step for episode in episodes for step in episode), strict=True)
+    lengths = np.array([len(episode) for episode in episodes])
+    return Episodes(
+        np.array(states, np.int32),
+        np.array(actions, np.int32),
+        np.array(rewards, float),
+        np.append(0, lengths.cumsum()),
+        (lengths > window).astype(np.int8),
+        window,
+    )
+
+
+def episodes_of(batches):
+    return [
+        [
+            (int(batch.states[row]), int(batch.actions[row]), float(batch.rewards[row]))
+            for row in range(first, end)
+        ]
+        for batch in batches
+        for first, end in zip(batch.bounds, batch.bounds[1:], strict=False)
+    ]
+
+
+def return_from(episode, step, discount, window):
+    return sum(discount**k * reward for k, (_, _, reward) in enumerate(episode[step:][:window]))
+
+
+def returns_by_key(episodes, key, discount=1.0, every_visit=False, window=10**6):
+    """Give, for each key, a list of returns for each episode that visited it."""
+    found = defaultdict(list)
+    for episode in episodes:
+        mine = defaultdict(list)
+        for step, (state, action, _) in enumerate(episode[:window]):
+            if every_visit or key(state, action) not in mine:
+                mine[key(state, action)].append(return_from(episode, step, discount, window))
+        for name, returns in mine.items():
+            found[name].append(returns)
+    return found
+
+
+class OnPolicyBook:
+    """The boxes of Sutton and Barto's sections 5.3 and 5.4, which update in the same way."""
+
+    def __init__(self, actions, discount):
+        self.discount = discount
+        self.Q = defaultdict(lambda: np.zeros(actions))
+        self.returns = defaultdict(list)
+
+    def learn(self, episode):
+        G = 0.0
+        for t in reversed(range(len(episode))):
+            state, action, reward = episode[t]
+            G = self.discount * G + reward
+            if (state, action) not in [step[:2] for step in episode[:t]]:
+                self.returns[state, action].append(G)
+                self.Q[state][action] = np.mean(self.returns[state, action])
+
+
+class OffPolicyBook:
+    """The box of section 5.7. `behavior(state)` gives the probabilities that were played by."""
+
+    def __init__(self, actions, discount):
+        self.discount, self.used = discount, 0
+        self.Q = defaultdict(lambda: np.zeros(actions))
+        self.C = defaultdict(float)
+
+    def learn(self, episode, behavior):
+        chances = [behavior(state)[action] for state, action, _ in episode]
+        G, W = 0.0, 1.0
+        for t in reversed(range(len(episode))):
+            state, action, reward = episode[t]
+            G = self.discount * G + reward
+            self.C[state, action] += W
+            self.Q[state][action] += W / self.C[state, action] * (G - self.Q[state][action])
+            self.used += 1
+            if action != self.Q[state].argmax():
+                break
+            W /= chances[t]
+
+
+def epsilon_greedy(values, epsilon):
+    best = values == values.max()
+    return (1 - epsilon) * best / best.sum() + epsilon / len(values)
+
+
+def swept_values(P, policy, discount, sweeps):
+    """Evaluate a policy by sweeps; `sweeps` of them give the value of that many steps."""
+    V = [0.0] * len(P)
+    for _ in range(sweeps):
+        V = [
+            sum(
+                chance * p * (r + (0 if done else discount * V[after]))
+                for action, chance in enumerate(policy[state])
+                for p, after, r, done in P[state][action]
+            )
+            for state in range(len(P))
+        ]
+    return V
