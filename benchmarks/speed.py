@@ -1,4 +1,4 @@
-"""Speed and memory, as ratios to the baseline from one run. It takes about three minutes.
+"""Speed and memory, as ratios to the baseline from one run. It takes about four minutes.
 
 Run it alone, on Linux or macOS: python bootstrap.py benchmark speed
 """
@@ -24,8 +24,8 @@ MAIN_JOB = [*PLAYOUT, "evaluate", "Blackjack-v1", "--policy", "stick:19", "--epi
 
 # Name, Playout's policy, the baseline's, the unit, and episodes for a real and a table run.
 PROBLEMS = [
-    ("Blackjack-v1", "stick:19", baseline.stick_on_19, "episodes", 12_000, 40_000_000),
-    ("FrozenLake8x8-v1", "random", lambda _: int(random.random() * 4), "steps", 4_000, 3_000_000),
+    ("Blackjack-v1", "stick:19", baseline.stick_on_19, "episodes", 30_000, 40_000_000),
+    ("FrozenLake8x8-v1", "random", lambda _: int(random.random() * 4), "steps", 8_000, 3_000_000),
     ("Taxi-v4", "random", lambda _: int(random.random() * 6), "steps", 500, 300_000),
 ]
 

@@ -126,7 +126,7 @@ def test_an_episode_runs_on_only_as_far_as_its_last_counted_visit_needs():
             "step 1 .* not in its observation space",
         ),
         (Script([0.5], [0], space=spaces.Discrete(2)), "0.5 is not a whole number"),
-        (Script([], [], space=spaces.Discrete(2)), "reset raised IndexError"),
+        (Script([], [], space=spaces.Discrete(2)), "reset failed with IndexError"),
         (Script([0], [0], space=spaces.Text(3)), "Use Discrete"),
         (Script([0], [0], space=spaces.Box(0, 255, (99, 99), np.uint8)), "limit"),
         (Script([0], [0], actions=spaces.MultiBinary(64)), "limit"),

@@ -11,12 +11,11 @@ from playout.api.result import Result
 from playout.api.task import Task, values_of
 from playout.core.arrays import Bools, Floats
 from playout.core.episodes import LONGEST_EPISODE
-from playout.core.errors import InputError, at_step
-from playout.core.spaces import spell
+from playout.core.errors import at_step
 from playout.methods.exact import exact_values
 from playout.methods.optimal import best_policy
 from playout.results.values import Estimate, Values
-from playout.sources.base import LARGEST_REWARD, bad_reward
+from playout.sources.faults import bad_reward, spell_pair, unusable
 from playout.sources.table_source import TableSource
 
 _AUDIT_VISITS = 100
@@ -65,7 +64,7 @@ def solve(
         if not taken.any():
             raise at_step(actor.complaint(table.shown[state]), step)
         here = (table.pairs // table.actions == state) & taken[table.pairs % table.actions]
-        raise at_step(_reward_fault(player, here) or "", step)
+        _check_rewards(player, here, step)
 
     known = not np.isnan(exact.start)
     reasons = [] if known else [reason]
@@ -91,9 +90,7 @@ def solve(
 def _best(source: TableSource, discount: float) -> tuple[Floats, str]:
     """Give the best policy, and the reason in case it has no value."""
     table = source.table
-    fault = _reward_fault(source, table.reachable()[table.pairs // table.actions])
-    if fault:
-        raise InputError(fault)
+    _check_rewards(source, table.reachable()[table.pairs // table.actions])
     best = best_policy(table, discount)
     cause = (
         "No policy is sure to end its episode"
@@ -106,14 +103,14 @@ def _best(source: TableSource, discount: float) -> tuple[Floats, str]:
     )
 
 
-def _reward_fault(source: TableSource, among: Bools) -> str | None:
-    """Describe the first unusable reward among the marked outcomes."""
+def _check_rewards(source: TableSource, among: Bools, step: int | None = None) -> None:
+    """Raise at the first unusable reward among the marked outcomes."""
     table = source.table
-    for outcome in np.flatnonzero(among & ~(np.abs(table.rewards) <= LARGEST_REWARD))[:1]:
+    for outcome in np.flatnonzero(among & unusable(table.rewards))[:1]:
         state, action = divmod(table.pairs[outcome], table.actions)
-        labels = source.labels[table.shown[state]], source.action_space.members[action]
-        return bad_reward(float(table.rewards[outcome]), *map(spell, labels))
-    return None
+        where = spell_pair(source, table.shown[state], action)
+        fault = bad_reward(where, float(table.rewards[outcome]))
+        raise fault if step is None else at_step(fault, step)
 
 
 def _exactly(source: TableSource, values: Floats, by_action: bool) -> Values:

@@ -30,8 +30,10 @@ class Actor:
         self._rule = rule
         self._labels = labels
         self._asked = 0
+        self.version = 0
+        """Goes up whenever a state's probabilities are changed."""
         self._probabilities = np.zeros((0, actions))
-        self._slots = np.zeros((0, actions, 3), np.int64)
+        self._slots: Ints | None = None
         self._catch_up()
 
     @classmethod
@@ -49,17 +51,21 @@ class Actor:
 
     @property
     def slots(self) -> Ints:
-        """For each state and action, an alias slot: its threshold, own action and alias."""
-        self._catch_up()
-        return self._slots[: self._asked]
+        """For each state and action, an alias slot: its threshold, own action and alias.
+
+        Only for a source whose states are all known.
+        """
+        if self._slots is None:
+            slots = np.empty((*self.probabilities.shape, 3), np.int64)
+            self._slots = _lay_out(slots, slice(None), self.probabilities)
+        return self._slots
 
     def assign(self, codes: Ints | slice, probabilities: Floats) -> None:
         self._catch_up()
+        self.version += 1
         self._probabilities[codes] = probabilities
-        offsets = np.arange(0, probabilities.size + 1, probabilities.shape[1])
-        thresholds, aliases = alias_slots(offsets, probabilities.ravel())
-        self._slots[codes, :, 0] = thresholds.reshape(probabilities.shape)
-        self._slots[codes, :, 2] = aliases.reshape(probabilities.shape)
+        if self._slots is not None:
+            _lay_out(self._slots, codes, probabilities)
 
     def complaint(self, code: int) -> InputError:
         """Say why a state has no probabilities."""
@@ -74,10 +80,17 @@ class Actor:
         if new.start == new.stop:
             return
         self._probabilities = with_room(self._probabilities, new.stop)
-        self._slots = with_room(self._slots, new.stop)
         for code in range(new.start, new.stop):
             with contextlib.suppress(InputError):
                 self._probabilities[code] = self._rule(self._labels[code])
         self._asked = new.stop
-        self._slots[new, :, 1] = np.arange(self._slots.shape[1])
-        self.assign(new, self._probabilities[new])
+
+
+def _lay_out(slots: Ints, codes: Ints | slice, probabilities: Floats) -> Ints:
+    actions = probabilities.shape[1]
+    offsets = np.arange(0, probabilities.size + 1, actions)
+    thresholds, aliases = alias_slots(offsets, probabilities.ravel())
+    slots[codes, :, 0] = thresholds.reshape(-1, actions)
+    slots[codes, :, 1] = np.arange(actions)
+    slots[codes, :, 2] = aliases.reshape(-1, actions)
+    return slots

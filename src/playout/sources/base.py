@@ -8,9 +8,6 @@ from playout.core.actor import Actor
 from playout.core.episodes import Episodes, Limit
 from playout.core.spaces import Label, Space
 
-LARGEST_REWARD = 1e100
-"""Beyond this, squares of returns could overflow."""
-
 
 @dataclass(frozen=True)
 class Play:
@@ -51,10 +48,3 @@ class Source(Protocol):
 
     def play(self, actor: Actor, how: Play, first: int, count: int) -> Iterator[Episodes]:
         """Play episodes `first` to `first + count`, in batches of bounded size."""
-
-
-def bad_reward(reward: object, state: str, action: str) -> str:
-    return (
-        f"action {action} in state {state} gave the reward {reward!r}. Make every reward a "
-        f"finite number, at most {LARGEST_REWARD:g} in size."
-    )

@@ -1,7 +1,6 @@
 """The `gymnasium` engine: episodes played on the real environment."""
 
 import itertools
-import operator
 import random
 from bisect import bisect
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -12,12 +11,15 @@ import numpy as np
 from playout.core.actor import Actor
 from playout.core.episodes import CUT, ENDED, STOPPED, Episodes
 from playout.core.errors import InputError, at_step, describe
-from playout.core.spaces import Label, Space, flatten, spell
-from playout.sources.base import LARGEST_REWARD, Engine, Play, bad_reward
+from playout.core.spaces import Label, Space, flatten
+from playout.sources.base import Engine, Play
+from playout.sources.faults import bad_reward, check_rewards, spell_pair
 from playout.sources.wrappers import Env
 
 _Choice = tuple[int, int, list[float]]
-"""A state's code, and either its only action or its actions' cumulative probabilities."""
+"""A state's code times the number of actions; and its only action, or cumulative probabilities."""
+
+_NO_RESULT = object()
 
 
 class GymSource:
@@ -32,17 +34,121 @@ class GymSource:
     )
 
     def __init__(self, env: Env, state_space: Space, action_space: Space) -> None:
-        self.env = env
+        self._env = env
         self.state_space = state_space
         self.action_space = action_space
+        self._width = action_space.size
+        self._actions = _concrete_actions(action_space)
         self._labels: list[Label] = []
         self._codes: dict[Label, int] = {}
+        self._key: Callable[[Any], Hashable] | None = None
+        """Makes observations hashable. None for as long as they are plain numbers or tuples."""
+        self._choices: dict[Hashable, _Choice] = {}
+        self._chosen_by: object = None
 
     @property
     def labels(self) -> Sequence[Label]:
         return self._labels
 
-    def code(self, observation: Any) -> int:
+    def play(self, actor: Actor, how: Play, first: int, count: int) -> Iterator[Episodes]:
+        if self._chosen_by != (actor, actor.version, how.epsilon):
+            self._chosen_by = (actor, actor.version, how.epsilon)
+            self._choices.clear()
+        stream = random.Random(first << 64 | how.seed)
+        seed: int | None = stream.getrandbits(32)  # Seeding is slow: once for each chunk.
+        episodes = range(first, first + count)
+        while episodes:
+            batch = self._batch(actor, how, episodes, seed, stream.random)
+            check_rewards(self, batch, episodes.start)
+            yield batch
+            episodes, seed = episodes[len(batch) :], None
+
+    def _batch(
+        self, actor: Actor, how: Play, episodes: range, seed: int | None, draw: Callable[[], float]
+    ) -> Episodes:
+        """Play episodes until they fill a batch.
+
+        This loop must be no slower than the one a user would write. So it calls nothing that it
+        need not, and works out what went wrong only when something has.
+        """
+        reset, step, concrete = self._env.reset, self._env.step, self._actions
+        choices, key = self._choices, self._key
+        window, room = how.limit.steps, 2 * self.engine.chunk_steps
+        pairs: list[int] = []
+        rewards: list[float] = []
+        bounds, endings = [0], []
+        for episode in episodes:
+            try:
+                result: Any = reset(seed=seed)
+                if seed is not None:
+                    seed = None
+                    _check_reset(result)
+                observation, _ = result
+            except Exception as error:
+                raise at_step(
+                    f"the environment's reset failed with {describe(error)}.", 0, episode
+                ) from error
+            left, ending = window, ENDED
+            try:
+                while left:
+                    try:
+                        base, action, sums = choices[key(observation) if key else observation]
+                    except (KeyError, TypeError, ValueError):
+                        base, action, sums = self._choose(observation, actor, how.epsilon)
+                        key = self._key
+                    if sums:
+                        action = bisect(sums, draw())
+                    try:
+                        result = _NO_RESULT
+                        result = step(concrete[action])
+                        observation, reward, terminated, truncated, _ = result
+                        rewards.append(float(reward))
+                    except Exception as error:
+                        raise self._failed_step(error, result, base + action) from error
+                    pairs.append(base + action)
+                    if terminated:
+                        break
+                    left -= 1
+                    if truncated:
+                        left, ending = 0, STOPPED
+                    elif not left and ending == ENDED:
+                        left, ending = _steps_owed(pairs[bounds[-1] :], how), CUT
+            except InputError as error:
+                # Past the limit, neither the environment nor the policy has promised to work.
+                if ending == ENDED:
+                    raise at_step(error, window - left, episode) from error.__cause__
+                ending = STOPPED
+            bounds.append(len(pairs))
+            endings.append(ending)
+            if bounds[-1] >= room:
+                break
+        states, actions = np.divmod(np.array(pairs, np.int64), self._width)
+        return Episodes(
+            states.astype(np.int32),
+            actions.astype(np.int32),
+            np.array(rewards),
+            np.array(bounds, np.int64),
+            np.array(endings, np.int8),
+            window,
+        )
+
+    def _choose(self, observation: Any, actor: Actor, epsilon: float) -> _Choice:
+        state = self._code(observation)
+        chances = actor.probabilities[state].tolist()
+        if not any(chances):
+            raise actor.complaint(state)
+        if epsilon == 0 and 1.0 in chances:
+            choice: _Choice = (state * self._width, chances.index(1.0), [])
+        else:
+            floor = epsilon / self._width
+            sums = list(itertools.accumulate(floor + (1 - epsilon) * p for p in chances))
+            choice = (state * self._width, 0, [total / sums[-1] for total in sums])
+        if self._key is None and not _is_plain(observation):
+            self._key = _key_of
+        self._choices[self._key(observation) if self._key else observation] = choice
+        return choice
+
+    def _code(self, observation: Any) -> int:
         """Give an observation's code. States are numbered as they are first seen."""
         try:
             label = self.state_space.label(observation)
@@ -56,158 +162,54 @@ class GymSource:
             self._labels.append(label)
         return self._codes[label]
 
-    def play(self, actor: Actor, how: Play, first: int, count: int) -> Iterator[Episodes]:
-        player = _Player(self, actor, how, first)
-        for episode in range(first, first + count):
-            player.play(episode)
-            if len(player.states) >= 2 * self.engine.chunk_steps or episode == first + count - 1:
-                yield player.take()
-
-
-class _Player:
-    """Plays one chunk's episodes into lists."""
-
-    def __init__(self, source: GymSource, actor: Actor, how: Play, first: int) -> None:
-        self._source, self._actor, self._how = source, actor, how
-        stream = random.Random(first << 64 | how.seed)
-        self._seed: int | None = stream.getrandbits(32)  # Seeding is slow: once for each chunk.
-        self._draw = stream.random
-        self._key = _key_function(source.state_space)
-        self._action = _action_function(source.action_space)
-        self._choices: dict[Hashable, _Choice] = {}
-        self._clear()
-
-    def _clear(self) -> None:
-        self.states: list[int] = []
-        self._actions: list[int] = []
-        self._rewards: list[float] = []
-        self._bounds = [0]
-        self._endings: list[int] = []
-
-    def take(self) -> Episodes:
-        batch = Episodes(
-            np.array(self.states, np.int32),
-            np.array(self._actions, np.int32),
-            np.array(self._rewards, np.float64),
-            np.array(self._bounds, np.int64),
-            np.array(self._endings, np.int8),
-            self._how.limit.steps,
-        )
-        self._clear()
-        return batch
-
-    def play(self, episode: int) -> None:
-        begin = len(self.states)
-        try:
-            observation, ending = self._advance(self._reset(), self._how.limit.steps)
-        except InputError as error:
-            raise at_step(error, len(self.states) - begin, episode) from error.__cause__
-        if ending == CUT and self._how.limit.run_on:
-            try:
-                if self._advance(observation, self._steps_owed(begin))[1] == STOPPED:
-                    ending = STOPPED
-            except InputError:
-                # Past the limit, neither the environment nor the policy has promised to work.
-                ending = STOPPED
-        self._bounds.append(len(self.states))
-        self._endings.append(ending)
-
-    def _reset(self) -> Any:
-        try:
-            result = self._source.env.reset(seed=self._seed)
-        except Exception as error:
-            raise InputError(f"the environment's reset raised {describe(error)}.") from error
-        self._seed = None
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-            raise InputError("the environment's reset must return (observation, info).")
-        return result[0]
-
-    def _advance(self, observation: Any, steps: int) -> tuple[Any, int]:
-        """Take up to `steps` steps. Give the last observation, and what brought them to an end."""
-        step, key, concrete, draw = self._source.env.step, self._key, self._action, self._draw
-        choices, states, actions, rewards = self._choices, self.states, self._actions, self._rewards
-        for _ in range(steps):
-            try:
-                state, action, cumulative = choices[key(observation)]
-            except (KeyError, TypeError, ValueError):
-                state, action, cumulative = self._choose(observation)
-            if cumulative:
-                action = bisect(cumulative, draw())
-            try:
-                result = step(concrete(action))
-            except Exception as error:
-                raise InputError(
-                    "action {1} in state {0} made the environment raise {2}.".format(
-                        *self._spell(state, action), describe(error)
-                    )
-                ) from error
-            try:
-                observation, paid, terminated, truncated, _ = result
-                reward = float(paid)
-                sound = -LARGEST_REWARD <= reward <= LARGEST_REWARD
-            except (TypeError, ValueError, OverflowError):
-                sound = False
-            if not sound:
-                raise self._bad_step(result, state, action)
-            states.append(state)
-            actions.append(action)
-            rewards.append(reward)
-            if terminated or truncated:
-                return observation, ENDED if terminated else STOPPED
-        return observation, CUT
-
-    def _choose(self, observation: Any) -> _Choice:
-        state, epsilon = self._source.code(observation), self._how.epsilon
-        chances = self._actor.probabilities[state].tolist()
-        if not any(chances):
-            raise self._actor.complaint(state)
-        if epsilon == 0 and 1.0 in chances:
-            choice: _Choice = (state, chances.index(1.0), [])
-        else:
-            floor = epsilon / len(chances)
-            sums = list(itertools.accumulate(floor + (1 - epsilon) * p for p in chances))
-            choice = (state, 0, [total / sums[-1] for total in sums])
-        try:
-            self._choices[self._key(observation)] = choice
-        except TypeError:  # The observation is in the space, but not in its usual type.
-            self._key = flatten
-        return choice
-
-    def _steps_owed(self, begin: int) -> int:
-        """Count the steps that complete the return of the last visit that counts."""
-        limit = self._how.limit
-        if self._how.every_visit:
-            return limit.run_on
-        pairs = list(zip(self.states[begin:], self._actions[begin:], strict=True))
-        latest_first_visit = pairs.index(next(reversed(dict.fromkeys(pairs))))
-        return max(0, latest_first_visit + 1 + limit.run_on - limit.steps)
-
-    def _spell(self, state: int, action: int) -> tuple[str, str]:
-        return spell(self._source.labels[state]), spell(self._source.action_space.members[action])
-
-    def _bad_step(self, result: Any, state: int, action: int) -> InputError:
+    def _failed_step(self, error: Exception, result: Any, pair: int) -> InputError:
+        where = spell_pair(self, *divmod(pair, self._width))
+        if result is _NO_RESULT:
+            return InputError(f"{where} made the environment raise {describe(error)}.")
         if isinstance(result, tuple | list) and len(result) == 5:
-            return InputError(bad_reward(result[1], *self._spell(state, action)))
+            return bad_reward(where, result[1])
         return InputError(
             "the environment's step must return (observation, reward, terminated, truncated, info)."
         )
 
 
-def _key_function(space: Space) -> Callable[[Any], Hashable]:
-    """Choose the quickest way to make the space's observations hashable."""
-    match space.form:
-        case ["int"]:
-            return operator.index
-        case ["tuple", forms] if all(form[0] == "int" for form in forms):
-            return tuple
-        case ["array", [_], _]:
-            return lambda array: tuple(np.ndarray.tolist(array))
-        case _:
-            return flatten
+def _check_reset(result: Any) -> None:
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise TypeError("it must return (observation, info)")
 
 
-def _action_function(space: Space) -> Callable[[int], Any]:
-    """Turn codes into actions. Arrays are made afresh, as the environment may keep or edit them."""
-    if space.form[0] == "int":
-        return space.low[0].__add__
-    return lambda code: space.rebuild(space.members[code])
+def _steps_owed(pairs: list[int], how: Play) -> int:
+    """Count the steps of run-on that complete the return of the last visit that counts."""
+    if how.every_visit:
+        return how.limit.run_on
+    latest_first_visit = pairs.index(next(reversed(dict.fromkeys(pairs))))
+    return max(0, latest_first_visit + 1 + how.limit.run_on - how.limit.steps)
+
+
+def _is_plain(observation: Any) -> bool:
+    parts = observation if isinstance(observation, tuple) else (observation,)
+    return all(isinstance(part, int | np.integer | np.bool_) for part in parts)
+
+
+def _key_of(observation: Any) -> Hashable:
+    if isinstance(observation, np.ndarray):
+        return tuple(observation.ravel().tolist())
+    if isinstance(observation, dict):
+        return tuple((name, _key_of(part)) for name, part in observation.items())
+    return observation if type(observation) is int else flatten(observation)
+
+
+class _FreshActions:
+    """Makes an action anew for each step, as the environment may keep or edit an array."""
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+
+    def __getitem__(self, code: int) -> Any:
+        return self._space.rebuild(self._space.members[code])
+
+
+def _concrete_actions(space: Space) -> list[int] | _FreshActions:
+    return (
+        [action for (action,) in space.members] if space.form[0] == "int" else _FreshActions(space)
+    )

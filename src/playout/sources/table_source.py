@@ -9,9 +9,10 @@ import numpy as np
 from playout.core.actor import Actor
 from playout.core.episodes import LONGEST_EPISODE, Episodes
 from playout.core.errors import at_step
-from playout.core.spaces import Label, Space, spell
+from playout.core.spaces import Label, Space
 from playout.core.table import Table
-from playout.sources.base import LARGEST_REWARD, Engine, Play, bad_reward
+from playout.sources.base import Engine, Play
+from playout.sources.faults import check_rewards, unusable
 from playout.sources.table_kernel import Notes, Transitions, unfold, walk
 
 
@@ -33,7 +34,7 @@ class TableSource:
         # Freeing one large block raises glibc's thresholds for handing memory back (mallopt(3)).
         # Otherwise every batch faults its pages in afresh, which halves the speed.
         np.empty(30 << 20, np.uint8)
-        self._sound_rewards = bool((np.abs(table.rewards) <= LARGEST_REWARD).all())
+        self._sound_rewards = not unusable(table.rewards).any()
 
     @property
     def labels(self) -> Sequence[Label]:
@@ -69,18 +70,10 @@ class TableSource:
                 columns = unfold(transitions.steps, notes, played, noted, how.limit.steps)
                 batch = Episodes(*columns, notes.endings[:played], how.limit.steps)
                 if not self._sound_rewards:
-                    self._check_rewards(batch, first)
+                    check_rewards(self, batch, first)
                 yield batch
                 first, most = first + played, room
             elif len(notes.lengths) > 1:
                 most = 1  # The first episode is too long to share the room.
             else:
                 room = min(8 * room, sum(limit))
-
-    def _check_rewards(self, batch: Episodes, first: int) -> None:
-        for row in np.flatnonzero(~(np.abs(batch.rewards) <= LARGEST_REWARD))[:1]:
-            episode = int(np.searchsorted(batch.bounds, row, side="right")) - 1
-            state = spell(self.labels[batch.states[row]])
-            action = spell(self.action_space.members[batch.actions[row]])
-            message = bad_reward(float(batch.rewards[row]), state, action)
-            raise at_step(message, row - batch.bounds[episode], first + episode)

@@ -1,0 +1,37 @@
+"""Finding and naming rewards that cannot be averaged."""
+
+import numpy as np
+
+from playout.core.arrays import Bools, Floats
+from playout.core.episodes import Episodes
+from playout.core.errors import InputError, at_step
+from playout.core.spaces import spell
+from playout.sources.base import Source
+
+LARGEST_REWARD = 1e100
+"""Beyond this, squares of returns could overflow."""
+
+
+def unusable(rewards: Floats) -> Bools:
+    return np.logical_not(np.abs(rewards) <= LARGEST_REWARD)
+
+
+def spell_pair(source: Source, state: int, action: int) -> str:
+    labels = source.action_space.members[action], source.labels[state]
+    return "action {} in state {}".format(*map(spell, labels))
+
+
+def bad_reward(where: str, reward: object) -> InputError:
+    return InputError(
+        f"{where} gave the reward {reward!r}. Make every reward a finite number, at most "
+        f"{LARGEST_REWARD:g} in size."
+    )
+
+
+def check_rewards(source: Source, batch: Episodes, first: int) -> None:
+    """Raise at the first unusable reward of a batch whose episodes are numbered from `first`."""
+    for row in np.flatnonzero(unusable(batch.rewards))[:1]:
+        episode = int(np.searchsorted(batch.bounds, row, side="right")) - 1
+        where = spell_pair(source, batch.states[row], batch.actions[row])
+        fault = bad_reward(where, float(batch.rewards[row]))
+        raise at_step(fault, row - batch.bounds[episode], first + episode)
