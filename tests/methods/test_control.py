@@ -211,6 +211,7 @@ def test_a_learned_policy_acts_in_states_that_learning_never_saw(tmp_path):
     unseen = next(state for state in range(500) if state not in found.policy)
     assert env.action_space.contains(found.policy(unseen))
     assert "is a guess" in " ".join(found.reasons)
+    assert found.verdict == "weak"
     assert playout.solve(env, tmp_path).value.mean < 0
     with pytest.raises(playout.InputError, match="no entry for state"):
         playout.solve(env, tmp_path / "policy.csv")

@@ -39,6 +39,8 @@ from playout.stats.tallies import VISITS, Averaging
 _EPSILON = 0.1
 _AUTO_EPSILONS = (0.5, 0.02)
 _FEWEST_SCORING_EPISODES, _MOST_SCORING_EPISODES = 1_000, 1_000_000
+_GUESSES_PER_EPISODE = 0.01
+"""A policy that has to guess more often than this gets the verdict `weak`."""
 
 
 def learn(
@@ -225,9 +227,10 @@ def _conclude(
     )
     score = scorer.score(source, found)
 
-    reached = found.states.cells(len(source.labels))[:, 0, VISITS] > 0
-    guessed = int(reached.sum() - np.count_nonzero(visits[reached[: len(visits)]]))
-    reasons, diagnostics = _account(learner, choice, int(visits.sum()), guessed)
+    guesses = found.states.cells(len(source.labels))[:, 0, VISITS].copy()
+    guesses[np.flatnonzero(visits)] = 0
+    guesswork = guesses.sum() > _GUESSES_PER_EPISODE * found.counts.episodes
+    reasons, diagnostics = _account(learner, choice, int(visits.sum()), int((guesses > 0).sum()))
     diagnostics["scoring"] = {
         "episodes": found.counts.episodes,
         "steps": found.counts.steps,
@@ -241,7 +244,7 @@ def _conclude(
     return _policy(source, choice.actions, visits), replace(
         score,
         action_values=labelled(source, means_only(cells), cells, by_action=True),
-        verdict="weak" if score.verdict == "ok" and not visits.any() else score.verdict,
+        verdict="weak" if score.verdict == "ok" and guesswork else score.verdict,
         reasons=[*([] if found.endless else [scored]), *score.reasons, *reasons],
         diagnostics=score.diagnostics | diagnostics,
     )

@@ -76,14 +76,11 @@ class Actor:
         raise AssertionError("A rule must give the same answer every time.")
 
     def _catch_up(self) -> None:
-        new = slice(self._asked, len(self._labels))
-        if new.start == new.stop:
-            return
-        self._probabilities = with_room(self._probabilities, new.stop)
-        for code in range(new.start, new.stop):
+        while self._asked < len(self._labels):
+            self._probabilities = with_room(self._probabilities, len(self._labels))
             with contextlib.suppress(InputError):
-                self._probabilities[code] = self._rule(self._labels[code])
-        self._asked = new.stop
+                self._probabilities[self._asked] = self._rule(self._labels[self._asked])
+            self._asked += 1
 
 
 def _lay_out(slots: Ints, codes: Ints | slice, probabilities: Floats) -> Ints:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,9 +20,13 @@ def flatten(value: Any) -> Label:
     """
     if isinstance(value, int | np.integer | np.bool_):
         return (int(value),)
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iu":
+        return tuple(value.ravel().tolist())
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return (int(value),)
     if isinstance(value, tuple | list):
+        if all(type(part) is int for part in value):
+            return tuple(value)
         return tuple(itertools.chain.from_iterable(map(flatten, value)))
     if isinstance(value, Mapping):
         return flatten([value[key] for key in sorted(value, key=str)])
@@ -85,9 +90,10 @@ class Space:
             label = self.members[self.names.index(word)] if word in self.names else read_label(word)
         else:
             label = flatten(value)
-        if len(label) != len(self.low) or any(
-            not low <= part <= high
-            for low, part, high in zip(self.low, label, self.high, strict=True)
+        if not (
+            len(label) == len(self.low)
+            and all(map(operator.le, self.low, label))
+            and all(map(operator.le, label, self.high))
         ):
             raise ValueError(f"{spell(label)} is outside {self}")
         return label

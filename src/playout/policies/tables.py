@@ -155,6 +155,8 @@ class _Reader:
 
 
 def _whole(text: str, low: int, high: int) -> int:
+    if text.isdecimal() and low <= int(text) <= high:
+        return int(text)
     if re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", text):
         grouped = int(re.sub("[.,]", "", text))
         if low <= grouped <= high:

@@ -5,6 +5,8 @@ adding one imagined return at that end of the range, and taking a quantile of th
 uniform Dirichlet weights. The quantile is that of a beta distribution with the same two
 moments, so a tally is all it needs. For returns of two values in a known range this is the
 Clopper-Pearson interval, and with many returns it becomes the normal one.
+
+The bound is Learned-Miller and Thomas's (arXiv:1905.06208).
 """
 
 from dataclasses import dataclass
