@@ -12,7 +12,7 @@ from playout.core.errors import InputError, describe
 from playout.core.spaces import Label, Space, spell
 from playout.core.table import END, Outcome, Table
 from playout.envs import blackjack
-from playout.sources.wrappers import Env, is_patched, peeled
+from playout.sources.wrappers import SHAPING_METHODS, Env, is_patched, peeled
 
 _KNOWN_OPTIONS: dict[type, set[str]] = {
     BlackjackEnv: {"natural", "sab"},
@@ -44,7 +44,7 @@ def doubt(env: Env) -> str | None:
         return None
     for name, method in inspect.getmembers(type(core), inspect.isfunction):
         replaced = not method.__module__.startswith("gymnasium.") or hasattr(method, "__wrapped__")
-        if replaced and name in ("step", "reset", "_get_obs"):
+        if replaced and name in SHAPING_METHODS:
             return f"it has a {name} method of its own"
     if set(inspect.signature(parent).parameters) - _KNOWN_OPTIONS[parent] - {"render_mode"}:
         return "this version of Gymnasium gives it options that Playout does not know"

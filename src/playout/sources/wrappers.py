@@ -10,6 +10,8 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 Env = gym.Env[Any, Any]
 
+SHAPING_METHODS = ("step", "reset", "_get_obs")
+
 _TRANSPARENT = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
 _STEP_FOR_STEP = {
     kind.step
@@ -31,8 +33,13 @@ def layers(env: Env) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
 
 
 def is_patched(env: Env) -> bool:
-    """Say whether a method has been replaced on this one object."""
-    return any(callable(getattr(type(env), name, None)) for name in vars(env))
+    """Say whether a method that shapes episodes has been replaced on this one object."""
+    # Not by `vars(env)`, which makes CPython's attribute access on the object slower for good.
+    return any(
+        getattr(getattr(env, name), "__func__", None) is not getattr(type(env), name)
+        for name in SHAPING_METHODS
+        if hasattr(type(env), name)
+    )
 
 
 def peeled(env: Env) -> Env:
