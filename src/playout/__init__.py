@@ -8,21 +8,28 @@ from playout.core.errors import InputError
 if TYPE_CHECKING:
     from playout.api.evaluate import evaluate
     from playout.api.learn import learn
+    from playout.api.log_option import read_log
+    from playout.api.record import record
     from playout.api.result import Result, load
     from playout.api.solve import solve
     from playout.core.policy import Policy
+    from playout.logs.log import Episode, Log
     from playout.results.values import Estimate, Values
 
 __version__ = "0.1.0"
 __all__ = [
+    "Episode",
     "Estimate",
     "InputError",
+    "Log",
     "Policy",
     "Result",
     "Values",
     "evaluate",
     "learn",
     "load",
+    "read_log",
+    "record",
     "solve",
 ]
 
@@ -31,6 +38,10 @@ _HOMES = {
     "evaluate": "api.evaluate",
     "learn": "api.learn",
     "solve": "api.solve",
+    "record": "api.record",
+    "read_log": "api.log_option",
+    "Log": "logs.log",
+    "Episode": "logs.log",
     "load": "api.result",
     "Result": "api.result",
     "Policy": "core.policy",

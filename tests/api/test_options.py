@@ -36,7 +36,7 @@ def test_spellings_of_a_count(given):
         ({"start": "13,2"}, "player,dealer,ace"),
         ({"start": "25,2,0"}, r"No episode can begin in state \(25, 2, 0\)"),
         ({"start": "13,2,1", "engine": "gymnasium"}, "--method epsilon-greedy"),
-        ({"out": ""}, "name of a folder"),
+        ({"out": ""}, "needs a name"),
     ],
 )
 def test_options_of_both_verbs(keywords, message):

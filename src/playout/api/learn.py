@@ -8,15 +8,16 @@ import numpy as np
 
 from playout.api import options
 from playout.api.evaluate import averaging_of
+from playout.api.log_option import LogOptions, is_log
 from playout.api.policy_option import GivenPolicy, given_policy
 from playout.api.result import Result
-from playout.api.scoring import Score, Scorer, endless, labelled, no_score, truncated
-from playout.api.task import Task
+from playout.api.scoring import Score, Scorer, endless, labelled, truncated
+from playout.api.task import Origin, Task
 from playout.core.actor import Actor, Rule
 from playout.core.arrays import Floats, Ints
+from playout.core.cells import Label, spell
 from playout.core.errors import InputError
 from playout.core.policy import Policy
-from playout.core.spaces import Label, spell
 from playout.methods.control import (
     EPSILON_GREEDY,
     EXPLORING_STARTS,
@@ -37,6 +38,7 @@ from playout.stats.intervals import means_only
 from playout.stats.tallies import VISITS, Averaging
 
 _EPSILON = 0.1
+_HOLDOUT = 0.2
 _AUTO_EPSILONS = (0.5, 0.02)
 _FEWEST_SCORING_EPISODES, _MOST_SCORING_EPISODES = 1_000, 1_000_000
 _GUESSES_PER_EPISODE = 0.01
@@ -61,6 +63,9 @@ def learn(
     step_size: float | None = None,
     start: Any = None,
     score_episodes: options.Count | None = None,
+    columns: Mapping[str, Any] | None = None,
+    one_step: bool = False,
+    holdout: float | None = None,
     confidence: float = 0.95,
     return_range: tuple[float, float] | None = None,
     workers: int | None = None,
@@ -71,12 +76,31 @@ def learn(
     """Learn a policy by Monte Carlo control, and score it on fresh episodes.
 
     `source` is as for `evaluate`. `method` is "exploring-starts", "epsilon-greedy",
-    "off-policy" or "auto". The keywords are the command line's options. The result's `policy`
-    is deterministic; `value` and `states` come from the scoring, `action_values` from learning.
+    "off-policy" or "auto". The keywords are the command line's options. The result's `value`
+    and `states` come from the scoring, and its `action_values` from learning. On a log the fresh
+    episodes are a `holdout` share of it, and `gain` compares the policy with whoever played.
     """
     task = Task.of(discount, horizon, start, set, engine, out, overwrite)
     scorer, seed = Scorer.of(confidence, return_range), options.seed(seed)
     method, threads = options.one_of("method", method, ("auto", *METHODS)), options.workers(workers)
+    if is_log(source):
+        from playout.api.log_verbs import learn_log
+
+        task.refuse_for_log(
+            episodes=episodes,
+            epsilon=epsilon,
+            final_epsilon=final_epsilon,
+            round=round,
+            visits=visits,
+            step_size=step_size,
+            score_episodes=score_episodes,
+        )
+        share = options.fraction("holdout", _HOLDOUT if holdout is None else holdout, "[0, 1)")
+        reading = LogOptions(columns, one_step, behavior)
+        return learn_log(
+            source, method, task, scorer, reading, holdout=share, seed=seed, workers=threads
+        )
+    options.refuse("a simulator", columns=columns, one_step=one_step, holdout=holdout)
     scoring = None if score_episodes is None else options.count("score-episodes", score_episodes)
 
     with task.open(source) as problem, ProgressBar(progress) as bar:
@@ -110,7 +134,7 @@ def learn(
             policy, score = _conclude(runner, learner, scorer, scoring, bar)
 
     return task.finish(
-        problem,
+        Origin.of(problem),
         {
             "epsilon": None if method == EXPLORING_STARTS else epsilon,
             "final_epsilon": final_epsilon,
@@ -208,7 +232,7 @@ def _conclude(
     if learner.stranded:
         policy = _policy(source, np.zeros(0, np.int64), np.zeros(0, np.int64))
         played = "Every episode that was tried"
-        return policy, no_score(source, endless(lesson.limit, played))
+        return policy, Score.empty(source, endless(lesson.limit, played))
 
     usual = min(max(lesson.episodes // 10, _FEWEST_SCORING_EPISODES), _MOST_SCORING_EPISODES)
     seed, most_steps = stream(lesson.seed, 1), source.engine.evaluation_steps

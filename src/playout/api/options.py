@@ -98,6 +98,14 @@ def return_range(given: Any) -> tuple[float, float] | None:
     return ends[0], ends[1]
 
 
+def refuse(kind: str, **given: Any) -> None:
+    """Raise if any of these options was given, since `kind` of source has no use for it."""
+    for name, value in given.items():
+        if value is not None and value is not False and not (isinstance(value, dict) and not value):
+            flag = name.replace("columns", "column").replace("_", "-")
+            raise InputError(f"--{flag} does not apply to {kind}. Leave it out.")
+
+
 def keywords(given: Any) -> dict[str, Any]:
     if given is not None and not isinstance(given, Mapping):
         raise InputError(f'`set` takes a mapping such as {{"is_slippery": False}}, not {given!r}.')
@@ -106,7 +114,7 @@ def keywords(given: Any) -> dict[str, Any]:
 
 def folder(given: Folder) -> Path:
     if not isinstance(given, str | os.PathLike) or not str(given):
-        raise InputError(f"A result needs the name of a folder, not {given!r}.")
+        raise InputError(f"--out needs a name, not {given!r}.")
     return Path(given).expanduser()
 
 

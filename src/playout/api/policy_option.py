@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,18 @@ import numpy as np
 
 from playout.core.actor import Actor, Rule, uniform
 from playout.core.arrays import Floats, Ints
+from playout.core.cells import Label, plain_name, spell
 from playout.core.errors import InputError
 from playout.core.policy import Policy
-from playout.core.spaces import Label, Space, spell
+from playout.core.spaces import Space
 from playout.core.user_code import attribute, load_module, name_of
 from playout.envs import blackjack
 from playout.policies.answers import read_answer
 from playout.policies.functions import FunctionRule
-from playout.policies.tables import read_policy_file, read_policy_frame
+from playout.policies.tables import read_policy_file, read_policy_frame, read_policy_header
 from playout.results.findings import Findings
-from playout.results.formats import RECORD, read_folder
-from playout.sources.base import Source
+from playout.results.formats import POLICY, RECORD, read_folder
+from playout.sources.base import Labelled
 
 _FORMS = "a policy table, a result folder, file.py:function, random, or for Blackjack stick:N"
 
@@ -32,19 +33,19 @@ class GivenPolicy:
     rule: Rule
     table: Policy | None = None
 
-    def actor(self, source: Source) -> Actor:
+    def actor(self, source: Labelled) -> Actor:
         return Actor(self.rule, source.labels, source.action_space.size)
 
-    def audit(self, source: Source, actor: Actor, visits: Floats | Ints) -> None:
+    def audit(self, source: Labelled, actor: Actor, visits: Floats | Ints) -> None:
         """Refuse a function whose answers change, given the visits to each state."""
         if isinstance(self.rule, FunctionRule):
             self.rule.audit(source.labels, actor.probabilities, visits)
 
-    def tabulated(self, source: Source, actor: Actor) -> Policy:
+    def tabulated(self, source: Labelled, actor: Actor) -> Policy:
         return self.table or policy_table(source, actor.probabilities)
 
 
-def policy_table(source: Source, probabilities: Floats) -> Policy:
+def policy_table(source: Labelled, probabilities: Floats) -> Policy:
     """List the coded states that have action probabilities."""
     codes = np.flatnonzero(probabilities.any(axis=1))
     labels = [source.labels[code] for code in codes.tolist()]
@@ -52,33 +53,70 @@ def policy_table(source: Source, probabilities: Floats) -> Policy:
 
 
 def given_policy(given: Any, states: Space, actions: Space) -> GivenPolicy:
-    name = name_of(given)
-    if isinstance(given, str | os.PathLike):
-        name = str(given)
-        rule = _built_in(given.strip().lower(), states, actions) if isinstance(given, str) else None
-        if rule:
-            return GivenPolicy(name, rule)
-        given = _find(name, states, actions)
-    if isinstance(given, Findings):
-        given = given.policy
+    name = str(given) if isinstance(given, str | os.PathLike) else name_of(given)
+    given = located(given, states, actions)
+    if isinstance(given, str):
+        return GivenPolicy(name, _built_in(given, states, actions))
     if callable(given) and not isinstance(given, Policy):
         return GivenPolicy(name, FunctionRule(given, states, actions))
     table = _as_table(given, states, actions)
     return GivenPolicy(name, table.probabilities, table)
 
 
-def _built_in(word: str, states: Space, actions: Space) -> Rule | None:
+def located(given: Any, states: Space, actions: Space) -> Any:
+    """Load what a policy names. Text is given back only if it is a built-in policy's word."""
+    if isinstance(given, str) and _is_word(given):
+        return given.strip().lower()
+    if isinstance(given, str | os.PathLike):
+        text = str(given)
+        given = _find(text, states, actions)
+        if isinstance(given, str):
+            raise InputError(f"{text} is text, not a policy. Give {_FORMS}.")
+    if isinstance(given, Findings):
+        return given.policy
+    return read_policy_frame(given, states, actions) if hasattr(given, "columns") else given
+
+
+def policy_columns(given: Any) -> Sequence[str]:
+    """Give a policy table's columns, and none for a policy of another kind."""
+    if isinstance(given, str | os.PathLike) and not _is_word(str(given)):
+        path = Path(os.path.expanduser(given))
+        if os.path.isdir(path) or path.name == RECORD:
+            path = (path.parent if path.name == RECORD else path) / POLICY
+        return read_policy_header(path) if os.path.isfile(path) and path.suffix != ".py" else ()
+    given = given.policy if isinstance(given, Findings) else given
+    columns = (
+        given.state_space.columns if isinstance(given, Policy) else getattr(given, "columns", ())
+    )
+    return list(map(str, columns))
+
+
+def _is_word(text: str) -> bool:
+    return text.strip().lower() == "random" or text.strip().lower().startswith("stick:")
+
+
+def _built_in(word: str, states: Space, actions: Space) -> Rule:
     if word == "random":
         return uniform(actions.size)
-    if not word.startswith("stick:"):
-        return None
-    if not blackjack.is_blackjack(states):
+    # A log's three columns may have any names, so long as the player's total comes first.
+    if not (blackjack.is_blackjack(states) or (not states.low and len(states.columns) == 3)):
         raise InputError(f"The policy {word} is for Blackjack only. Give {_FORMS}.")
     found = re.fullmatch(r"stick: *([0-9]{1,2})", word)
     if not found or int(found[1]) > 22:
         raise InputError(f"stick:N takes a total from 0 to 22, as in stick:19, not {word!r}.")
-    total, moves = int(found[1]), np.eye(2)
-    return lambda state: moves[blackjack.HIT if state[0] < total else blackjack.STICK]
+    try:
+        stick, hit = np.eye(2)[np.argsort([blackjack.ACTIONS.code(a) for (a,) in actions.members])]
+    except ValueError:
+        raise InputError(
+            f"{word} needs the actions 0 and 1, or stick and hit, not {actions}."
+        ) from None
+
+    def rule(state: Label) -> Floats:
+        if isinstance(state[0], str):
+            raise InputError(f"the state {spell(state)} must begin with the player's total.")
+        return np.asarray(hit if state[0] < int(found[1]) else stick)
+
+    return rule
 
 
 def _find(text: str, states: Space, actions: Space) -> Any:
@@ -100,11 +138,9 @@ def _find(text: str, states: Space, actions: Space) -> Any:
 def _as_table(given: Any, states: Space, actions: Space) -> Policy:
     if isinstance(given, Policy):
         return _fitted(given, states, actions)
-    if hasattr(given, "columns"):
-        return read_policy_frame(given, states, actions)
     if isinstance(given, Mapping):
         entries = {_label(state, states): entry for state, entry in given.items()}
-    elif isinstance(given, list | tuple | np.ndarray):
+    elif isinstance(given, list | tuple | np.ndarray) and states.low:
         entries = _by_position(given, states)
     else:
         raise InputError(f"{given!r:.60} is not a policy. Give a function, a mapping or {_FORMS}.")
@@ -127,16 +163,24 @@ def _by_position(given: Any, states: Space) -> dict[Label, Any]:
 
 
 def _fitted(policy: Policy, states: Space, actions: Space) -> Policy:
-    if policy.action_space.members != actions.members:
+    """Restate a policy in a source's spaces. A log may have shown only some of the actions."""
+    own = policy.action_space
+    table = np.zeros((len(policy), actions.size))
+    try:
+        if own.low and actions.low and own.members != actions.members:
+            raise ValueError(own)
+        table[:, [actions.code(a[0] if len(a) == 1 else a) for a in own.members]] = policy.table
+    except ValueError:
         raise InputError(
-            f"The policy has the actions {policy.action_space}, and this source has {actions}. "
-            "Give a policy that was made for it."
-        )
-    for label in policy.labels:
-        _label(label, states)
-    return Policy(
-        states, actions, policy.labels, policy.table, policy.visits, policy.random_elsewhere
-    )
+            f"The policy has the actions {own}, and this source has {actions}. Give a policy "
+            "that was made for it."
+        ) from None
+    theirs, ours = ([plain_name(n) for n in s.columns] for s in (policy.state_space, states))
+    labels = policy.labels
+    if theirs != ours and sorted(theirs) == sorted(ours):
+        labels = [tuple(label[theirs.index(name)] for name in ours) for label in labels]
+    labels = [_label(label, states) for label in labels]
+    return Policy(states, actions, labels, table, policy.visits, policy.random_elsewhere)
 
 
 def _label(state: Any, states: Space) -> Label:
@@ -145,6 +189,6 @@ def _label(state: Any, states: Space) -> Label:
     except ValueError:
         shown = spell(state) if isinstance(state, tuple) else repr(state)
         raise InputError(
-            f"The policy lists the state {shown}, and this source's states run from {states}. "
+            f"The policy lists the state {shown}, and this source's states are {states}. "
             "Give a policy that was made for it."
         ) from None

@@ -1,6 +1,6 @@
 """From a prediction's tallies to estimates, a verdict and its reasons."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from playout.core.errors import InputError
 from playout.methods.prediction import Prediction
 from playout.results.findings import Verdict
 from playout.results.values import Estimate, Values
-from playout.sources.base import Source
+from playout.sources.base import Labelled
 from playout.stats.intervals import FEWEST_RETURNS, Figures, ReturnRange, estimate, means_only
 from playout.stats.tallies import VISITS
 
-_NAME_RANGE = "If you know the least and the most that an episode can return, pass --return-range."
+NAME_RANGE = "If you know the least and the most that an episode can return, pass --return-range."
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,13 @@ class Score:
     reasons: list[str]
     assumptions: list[str]
     diagnostics: dict[str, Any]
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+
+    @classmethod
+    def empty(cls, source: Labelled, reason: str) -> "Score":
+        nothing = [np.zeros((0, 1))] * 4
+        states, pairs = (values_of(source, nothing, nothing[0], flag) for flag in (False, True))
+        return cls(Estimate(), states, pairs, "unanswerable", [reason], [], {})
 
 
 @dataclass(frozen=True)
@@ -41,16 +48,16 @@ class Scorer:
         level = options.fraction("confidence", confidence, "(0, 1)")
         return cls(level, options.return_range(return_range))
 
-    def score(self, source: Source, found: Prediction) -> Score:
+    def score(self, source: Labelled, found: Prediction) -> Score:
         if found.endless:
-            return no_score(source, endless(found.plan.limit, "An episode"))
+            return Score.empty(source, endless(found.plan.limit, "An episode"))
         count = len(source.labels)
         start, states, pairs = (
             found.start.cells(1),
             found.states.cells(count),
             found.pairs.cells(count),
         )
-        whole = self._episode_range(found.episode_range)
+        whole = self.episode_range(found.episode_range)
         visited = found.visit_range.joined(whole)
         reasons, assumptions = [], []
         if found.plan.averaging.step_size is None:
@@ -58,7 +65,7 @@ class Scorer:
             by_state, by_pair = (estimate(c, visited, self.confidence) for c in (states, pairs))
             reasons += _no_interval(overall, found.counts, whole) + _gaps(by_state)
             if np.isfinite(overall.low).any() or np.isfinite(by_state.low).any():
-                assumptions.append(_assumption(whole))
+                assumptions.append(range_assumption(whole))
         else:
             overall, by_state, by_pair = (means_only(cells) for cells in (start, states, pairs))
             reasons.append(
@@ -66,22 +73,17 @@ class Scorer:
                 "never settles. Leave out --step-size to get them."
             )
         value = Estimate.of(np.ravel(_four(overall)))
-        ranges = {
-            "source": "given" if whole.given else "observed",
-            "episodes": [whole.low, whole.high],
-            "states": [visited.low, visited.high],
-        }
         return Score(
             value,
             labelled(source, by_state, states, by_action=False),
             labelled(source, by_pair, pairs, by_action=True),
             "weak" if value.low is None else "ok",
-            reasons + _cuts(found.counts, found.plan.limit),
+            reasons + cut_reasons(found.counts, found.plan.limit),
             assumptions,
-            {"return_range": ranges, "run_on_steps": found.counts.run_on},
+            {"return_range": range_record(whole, visited), "run_on_steps": found.counts.run_on},
         )
 
-    def _episode_range(self, observed: ReturnRange) -> ReturnRange:
+    def episode_range(self, observed: ReturnRange) -> ReturnRange:
         if self.return_range is None:
             return observed
         given = ReturnRange(*self.return_range, given=True)
@@ -94,14 +96,16 @@ class Scorer:
         return given.joined(observed)
 
 
-def labelled(source: Source, figures: Figures, cells: Floats, by_action: bool) -> Values:
+def range_record(episodes: ReturnRange, states: ReturnRange) -> dict[str, Any]:
+    return {
+        "source": "given" if episodes.given else "observed",
+        "episodes": [episodes.low, episodes.high],
+        "states": [states.low, states.high],
+    }
+
+
+def labelled(source: Labelled, figures: Figures, cells: Floats, by_action: bool) -> Values:
     return values_of(source, _four(figures), cells[..., VISITS], by_action)
-
-
-def no_score(source: Source, reason: str) -> Score:
-    nothing = [np.zeros((0, 1))] * 4
-    states, pairs = (values_of(source, nothing, nothing[0], flag) for flag in (False, True))
-    return Score(Estimate(), states, pairs, "unanswerable", [reason], [], {})
 
 
 def endless(limit: Limit, which: str) -> str:
@@ -128,7 +132,7 @@ def _no_interval(overall: Figures, counts: Counts, span: ReturnRange) -> list[st
         return [
             f"The value has no interval, because all {counts.episodes:,} episodes returned "
             f"{span.low + 0.0:.6g}, which says nothing of how far off a rare one may be. "
-            + _NAME_RANGE
+            + NAME_RANGE
         ]
     return []
 
@@ -143,7 +147,7 @@ def _gaps(figures: Figures) -> list[str]:
     return [f"States without an interval, of {visited:,} visited: {' and '.join(causes)}."]
 
 
-def _assumption(span: ReturnRange) -> str:
+def range_assumption(span: ReturnRange) -> str:
     ends = f"{span.low + 0.0:.6g} to {span.high + 0.0:.6g}"
     if span.given:
         return f"Intervals assume that episodes return from {ends}, as --return-range says."
@@ -153,7 +157,7 @@ def _assumption(span: ReturnRange) -> str:
     )
 
 
-def _cuts(counts: Counts, limit: Limit) -> list[str]:
+def cut_reasons(counts: Counts, limit: Limit) -> list[str]:
     reasons, share = [], f"of {counts.episodes:,} episodes"
     if limit.kind == "horizon" and counts.cut:
         reasons.append(f"The horizon of {limit.steps:,} steps cut {counts.cut:,} {share}.")

@@ -8,7 +8,7 @@ import numpy as np
 from playout.api import options
 from playout.api.policy_option import given_policy, policy_table
 from playout.api.result import Result
-from playout.api.task import Task, values_of
+from playout.api.task import Origin, Task, values_of
 from playout.core.arrays import Bools, Floats
 from playout.core.episodes import LONGEST_EPISODE
 from playout.core.errors import at_step
@@ -74,7 +74,7 @@ def solve(
             "A policy that watches the clock may do better."
         )
     return task.finish(
-        problem,
+        Origin.of(problem),
         {"policy": given.name if given else None},
         verb="solve",
         method="dynamic-programming",

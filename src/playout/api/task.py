@@ -7,19 +7,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from playout.api import options
+from playout.api.log_option import is_log
 from playout.api.result import Result
 from playout.core.arrays import Floats
+from playout.core.cells import Label, label_array, label_order, spell
 from playout.core.episodes import Limit
-from playout.core.spaces import spell
+from playout.core.errors import InputError
 from playout.core.user_code import name_of
 from playout.results.folder import check_folder
 from playout.results.values import Values
-from playout.sources.base import Source
+from playout.sources.base import Labelled
 from playout.sources.opening import Problem, Request, open_problem
 
 ENGINES = ("auto", "gymnasium", "table")
@@ -27,6 +29,21 @@ ENGINES = ("auto", "gymnasium", "table")
 _VERSIONS = {"python": platform.python_version()} | {
     name: version(name) for name in ("playout", "gymnasium", "numpy", "numba", "scipy")
 }
+
+
+class Origin(NamedTuple):
+    """Where a result's episodes came from."""
+
+    name: str
+    engine: str
+    horizon: int | None
+    start: Label | None
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Origin":
+        engine = problem.source.engine.name
+        return cls(problem.name, engine, problem.horizon, problem.start, problem.notes)
 
 
 @dataclass(frozen=True)
@@ -62,26 +79,35 @@ class Task:
 
     @contextlib.contextmanager
     def open(self, source: Any) -> Iterator[Problem]:
+        if is_log(source):
+            raise InputError(
+                "This needs an environment, not a log. `evaluate` and `learn` take logs."
+            )
         with open_problem(source, self.request) as problem:
             yield problem
+
+    def refuse_for_log(self, **others: Any) -> None:
+        request = self.request
+        engine = None if request.engine == "auto" else request.engine
+        options.refuse("a log", set=request.options, start=request.start, engine=engine, **others)
 
     def limit(self, problem: Problem) -> Limit:
         return Limit.of(problem.own_horizon, self.discount, problem.source.engine.safety_cap)
 
     def finish(
-        self, problem: Problem, settings: Mapping[str, Any], reasons: list[str], **found: Any
+        self, origin: Origin, settings: Mapping[str, Any], reasons: list[str], **found: Any
     ) -> Result:
         """Add what is needed to repeat the run, and save the result if asked."""
-        start = None if problem.start is None else spell(problem.start)
+        start = None if origin.start is None else spell(origin.start)
         result = Result(
-            source=problem.name,
+            source=origin.name,
             discount=self.discount,
-            horizon=problem.horizon,
-            engine=problem.source.engine.name,
+            horizon=origin.horizon,
+            engine=origin.engine,
             options=_jsonable(self.request.options),
             settings=_jsonable({**settings, "start": start}),
             versions=dict(_VERSIONS),
-            reasons=[*reasons, *problem.notes],
+            reasons=[*reasons, *origin.notes],
             **found,
         )
         if self.out is not None:
@@ -90,13 +116,13 @@ class Task:
 
 
 def values_of(
-    source: Source, figures: Sequence[Floats], visits: Floats | None, by_action: bool
+    source: Labelled, figures: Sequence[Floats], visits: Floats | None, by_action: bool
 ) -> Values:
     """Label the four figures, each an array by state code and action, and drop the unvisited."""
     stacked = np.stack(figures, axis=-1)
-    labels = np.array(source.labels[: len(stacked)], np.int64)
-    labels = labels.reshape(len(stacked), len(source.state_space.columns))
-    order = np.lexsort(labels.T[::-1])
+    listed = source.labels[: len(stacked)]
+    labels = label_array(listed, len(source.state_space.columns))
+    order = np.array(label_order(listed), np.int64)
     positions, actions = np.nonzero(~np.isnan(figures[0][order]))
     rows = order[positions]
     return Values(

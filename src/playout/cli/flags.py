@@ -8,6 +8,7 @@ from typer import Argument, Option
 from playout.core.errors import InputError
 
 _TASK, _SAMPLING, _LEARNING, _OUTPUT = "The task", "Sampling", "Learning", "Output"
+_OFF_POLICY = "Logs and importance sampling"
 _POLICY_FORMS = (
     "A policy table, a result folder, file.py:function, random, or stick:N for Blackjack."
 )
@@ -21,8 +22,14 @@ Source = Annotated[
     str,
     Argument(
         metavar="SOURCE",
-        help="A Gymnasium id, or file.py:name or module:name for an environment or its maker.",
+        help="A Gymnasium id; file.py:name or module:name; or a log: a file, glob or Minari folder.",
         show_default=False,
+    ),
+]
+Environment = Annotated[
+    str,
+    Argument(
+        metavar="ENV", help="A Gymnasium id, file.py:name or module:name.", show_default=False
     ),
 ]
 Policy = Annotated[str | None, _option("--policy", "POLICY", _TASK, _POLICY_FORMS)]
@@ -102,7 +109,7 @@ Round = Annotated[
 ]
 Behavior = Annotated[
     str | None,
-    _option("--behavior", "POLICY", _LEARNING, "Who plays, off-policy. Default: epsilon-greedy."),
+    _option("--behavior", "POLICY", _OFF_POLICY, "Who plays a simulator, or who played a log."),
 ]
 ScoreEpisodes = Annotated[
     str | None,
@@ -113,13 +120,49 @@ ScoreEpisodes = Annotated[
         "Fresh episodes to score the policy on. Default: a tenth of the budget.",
     ),
 ]
+Columns = Annotated[
+    list[str] | None,
+    _option("--column", "ROLE=NAME", _OFF_POLICY, "A log's column, or NAME,NAME,... Repeatable."),
+]
+OneStep = Annotated[
+    bool, _option("--one-step", None, _OFF_POLICY, "Each row of the log is an episode.")
+]
+Estimator = Annotated[
+    str,
+    _option(
+        "--estimator", "NAME", _OFF_POLICY, "For state values: weighted (default) or ordinary."
+    ),
+]
+Holdout = Annotated[
+    float | None,
+    _option("--holdout", "SHARE", _OFF_POLICY, "Of a log, to score the policy on. Default: 0.2."),
+]
+Noise = Annotated[
+    float, _option("--epsilon", "E", _SAMPLING, "The chance of a random action. Default: 0.")
+]
+Count = Annotated[str | None, _option("--episodes", "N", _SAMPLING, "Such as 5, 500k or 1e6.")]
+File = Annotated[
+    str | None,
+    _option("--out", "FILE", _OUTPUT, "A .csv, .jsonl or .parquet file. Default: print them."),
+]
 Out = Annotated[str | None, _option("--out", "DIR", _OUTPUT, "Save the result and its pictures.")]
 Overwrite = Annotated[
-    bool, _option("--overwrite", None, _OUTPUT, "Let --out replace an earlier result.")
+    bool, _option("--overwrite", None, _OUTPUT, "Let --out replace what is there.")
 ]
 Json = Annotated[bool, _option("--json", None, _OUTPUT, "Print result.json, not the summary.")]
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def columns(settings: list[str] | None) -> dict[str, str] | None:
+    """Read `--column` options."""
+    found: dict[str, str] = {}
+    for setting in settings or ():
+        role, _, names = (part.strip() for part in setting.partition("="))
+        if not role or not names:
+            raise InputError(f"--column takes ROLE=NAME, as in reward=clicks, not {setting!r}.")
+        found[role] = f"{found[role]},{names}" if role in found else names
+    return found or None
 
 
 def keywords(settings: list[str] | None) -> dict[str, Any]:

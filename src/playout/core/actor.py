@@ -7,8 +7,9 @@ import numpy as np
 
 from playout.core.alias import alias_slots
 from playout.core.arrays import Floats, Ints, with_room
+from playout.core.cells import Label
+from playout.core.episodes import Episodes
 from playout.core.errors import InputError
-from playout.core.spaces import Label
 
 Rule = Callable[[Label], Floats]
 """Gives a state's action probabilities, or raises InputError if it has none."""
@@ -28,7 +29,7 @@ class Actor:
 
     def __init__(self, rule: Rule, labels: Sequence[Label], actions: int) -> None:
         self._rule = rule
-        self._labels = labels
+        self.labels = labels
         self._asked = 0
         self.version = 0
         """Goes up whenever a state's probabilities are changed."""
@@ -60,6 +61,12 @@ class Actor:
             self._slots = _lay_out(slots, slice(None), self.probabilities)
         return self._slots
 
+    def chances(self, batch: Episodes, epsilon: float = 0.0) -> Floats:
+        """Give the probability of each step's action, with a chance `epsilon` of a random one."""
+        table = self.probabilities
+        own = table[batch.states, batch.actions]
+        return np.asarray((1 - epsilon) * own + epsilon / table.shape[1])
+
     def assign(self, codes: Ints | slice, probabilities: Floats) -> None:
         self._catch_up()
         self.version += 1
@@ -70,16 +77,16 @@ class Actor:
     def complaint(self, code: int) -> InputError:
         """Say why a state has no probabilities."""
         try:
-            self._rule(self._labels[code])
+            self._rule(self.labels[code])
         except InputError as error:
             return error
         raise AssertionError("A rule must give the same answer every time.")
 
     def _catch_up(self) -> None:
-        while self._asked < len(self._labels):
-            self._probabilities = with_room(self._probabilities, len(self._labels))
+        while self._asked < len(self.labels):
+            self._probabilities = with_room(self._probabilities, len(self.labels))
             with contextlib.suppress(InputError):
-                self._probabilities[self._asked] = self._rule(self._labels[self._asked])
+                self._probabilities[self._asked] = self._rule(self.labels[self._asked])
             self._asked += 1
 
 

@@ -18,6 +18,8 @@ STOPPED = 2
 
 LONGEST_EPISODE = 5_000_000
 """No episode is followed further than this, whatever its horizon."""
+LARGEST_REWARD = 1e100
+"""Beyond this, squares of returns could overflow."""
 _FEWEST_COUNTED_STEPS = 1_000
 
 
@@ -46,6 +48,10 @@ class Limit:
                 # A steep discount must not hide the states that come late in an episode.
                 return cls("discount", max(faded, _FEWEST_COUNTED_STEPS), faded - 1)
         return cls("safety", safety_cap)
+
+    def exceeded(self, counts: "Counts") -> bool:
+        """Say whether an episode hit the safety cap, so that its return is not known."""
+        return self.kind == "safety" and counts.capped > 0
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.core.arrays import Floats, Ints
+from playout.core.cells import Label, as_label, label_array, label_order, spell
 from playout.core.errors import InputError
 from playout.core.frames import label_frame
-from playout.core.spaces import Label, Space, flatten, spell
+from playout.core.spaces import Space
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,7 +43,7 @@ class Policy:
     def probabilities(self, state: Any) -> Floats:
         """Give each action's probability in `state`, in the order of the action space."""
         try:
-            label = flatten(state)
+            label = as_label(state)
         except ValueError as error:
             raise InputError(f"{state!r} is not a state: {error}.") from None
         if label in self._rows:
@@ -62,7 +63,7 @@ class Policy:
         return self.action_space.rebuild(self.action_space.members[code])
 
     def __contains__(self, state: Any) -> bool:
-        return flatten(state) in self._rows
+        return as_label(state) in self._rows
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -73,7 +74,7 @@ class Policy:
 
     def to_frame(self) -> "pl.DataFrame":
         """Give the policy table as a Polars data frame, sorted by state."""
-        order = np.array(sorted(range(len(self)), key=self.labels.__getitem__), dtype=np.int64)
+        order = np.array(label_order(self.labels), dtype=np.int64)
         positions, actions = np.nonzero(self.table[order])
         rows = order[positions]
         extra: dict[str, Any] = {}
@@ -81,5 +82,5 @@ class Policy:
             extra["probability"] = self.table[rows, actions]
         if self.visits is not None:
             extra["visits"] = self.visits[rows]
-        states = np.array(self.labels, dtype=np.int64).reshape(-1, len(self.state_space.columns))
+        states = label_array(self.labels, len(self.state_space.columns))
         return label_frame(self.state_space, states[rows], self.action_space, actions, extra)

@@ -1,16 +1,18 @@
-"""States and actions as labels: flat tuples of whole numbers, however they were nested."""
+"""States and actions as labels: flat tuples, however they were nested."""
 
 import itertools
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-Label = tuple[int, ...]
+from playout.core.cells import Label, as_label, spell
+
+MOST_ACTIONS = 10_000
 
 
 def flatten(value: Any) -> Label:
@@ -35,11 +37,6 @@ def flatten(value: Any) -> Label:
     raise ValueError(f"{value!r} is not a whole number")
 
 
-def spell(label: Label) -> str:
-    """Write a label as `3` or `(13, 2, 1)`."""
-    return str(label[0]) if len(label) == 1 else str(label)
-
-
 def read_label(text: str) -> Label:
     """Read `3`, `3.0`, `13,2,1`, `(13, 2, True)` and the like. Raises ValueError."""
     parts = text.translate(str.maketrans("()[],;", "      ")).lower().split()
@@ -60,6 +57,8 @@ class Space:
 
     `form` says how the source nests a label's parts, in terms that JSON can hold:
     `["int"]`, `["array", shape, dtype]`, `["tuple", forms]` or `["dict", [[key, form], ...]]`.
+
+    A log's spaces have no `low` and `high`. Its states may be anything, and its actions are `listed`.
     """
 
     columns: tuple[str, ...]
@@ -68,14 +67,29 @@ class Space:
     form: Sequence[Any] = ("int",)
     names: tuple[str, ...] = ()
     """A word for each member, where the members have words."""
+    listed: tuple[Label, ...] = ()
+
+    @classmethod
+    def open(cls, columns: Sequence[str]) -> "Space":
+        form = ["int"] if len(columns) == 1 else ["tuple", [["int"]] * len(columns)]
+        return cls(tuple(columns), (), (), form)
+
+    @classmethod
+    def listing(cls, members: Sequence[Label]) -> "Space":
+        columns = [f"action_{part}" for part in range(len(members[0]))]
+        return replace(cls.open(columns), listed=tuple(members))
 
     @property
     def size(self) -> int:
+        if not self.low:
+            return len(self.listed)
         return math.prod(high - low + 1 for low, high in zip(self.low, self.high, strict=True))
 
     @cached_property
     def members(self) -> list[Label]:
         """Every label in order; a label's position is its code. For small spaces only."""
+        if not self.low:
+            return list(self.listed)
         ranges = (range(low, high + 1) for low, high in zip(self.low, self.high, strict=True))
         return list(itertools.product(*ranges))
 
@@ -85,6 +99,11 @@ class Space:
 
     def label(self, value: Any) -> Label:
         """Label a member given in any spelling. Raises ValueError for anything else."""
+        if not self.low:
+            label = as_label(value)
+            if len(label) != len(self.columns) or (self.listed and label not in self._codes):
+                raise ValueError(f"{spell(label)} is not among {self}")
+            return label
         if isinstance(value, str):
             word = value.strip().lower()
             label = self.members[self.names.index(word)] if word in self.names else read_label(word)
@@ -107,10 +126,14 @@ class Space:
         return _rebuild(self.form, iter(label))
 
     def __str__(self) -> str:
+        if self.listed:
+            return ", ".join(map(spell, self.listed[:10])) + ", ..." * (self.size > 10)
+        if not self.low:
+            return f"the labels of {', '.join(self.columns)}"
         return f"{spell(self.low)} to {spell(self.high)}"
 
 
-def _rebuild(form: Sequence[Any], parts: Iterator[int]) -> Any:
+def _rebuild(form: Sequence[Any], parts: Iterator[Any]) -> Any:
     match form:
         case ["array", shape, dtype]:
             return np.array(list(itertools.islice(parts, math.prod(shape))), dtype).reshape(shape)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints
-from playout.core.spaces import Label
+from playout.core.cells import Label
 
 END = -1
 """The next state of a transition that ends the episode."""

@@ -17,7 +17,7 @@ from playout.methods.patience import Patience
 from playout.run.runner import Job, Runner, stream
 from playout.sources.base import Play
 from playout.stats.returns import RUN_ON, Visits
-from playout.stats.tallies import Averaging, weighted_by_pair
+from playout.stats.tallies import Averaging, weighted
 
 EXPLORING_STARTS, EPSILON_GREEDY, OFF_POLICY = METHODS = (
     "exploring-starts",
@@ -172,16 +172,19 @@ class Learner:
             abandoned = batch.endings[visits.owners] == CUT
             visits = replace(visits, owners=np.where(abandoned, RUN_ON, visits.owners))
         self.table.cover(len(self._labels))
-        chances = self.actor.probabilities[batch.states, batch.actions]
-        chances = (1 - how.epsilon) * chances + how.epsilon / self._actions
-        weights = importance_weights(
-            (visits.states, visits.actions, visits.returns, chances, visits.owners),
+        log_chances = np.log(self.actor.chances(batch, how.epsilon))
+        with np.errstate(divide="ignore"):
+            log_totals = np.log(self.table.weights[visits.rows])
+        log_weights = importance_weights(
+            (visits.states, visits.actions, visits.returns, log_chances, visits.owners),
             batch.bounds,
             batch.window,
             self.table.values[visits.rows],
-            self.table.weights[visits.rows],
+            log_totals,
         )
-        return Experience(visits.rows, weighted_by_pair(visits, weights), lengths)
+        # Here a weight w comes up with a chance of at most 1/w, so none overflows.
+        returns = weighted(visits, np.exp(log_weights), self._actions)
+        return Experience(visits.rows, returns, lengths)
 
 
 def _ended_lengths(batch: Episodes) -> Ints:

@@ -1,18 +1,22 @@
 """Monte Carlo prediction (Sutton and Barto, sections 5.1 and 5.2)."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from playout.core.actor import Actor
 from playout.core.arrays import Floats, Ints
 from playout.core.episodes import Counts, Episodes, Limit
+from playout.methods.importance import Part, Steps, Weighing, check_reach
 from playout.run.runner import Job, Runner
 from playout.sources.base import Play
 from playout.stats.intervals import ReturnRange
 from playout.stats.returns import Visits
 from playout.stats.tallies import Averaging, Tally
+
+Digest = TypeVar("Digest")
 
 _PILOT = 100
 _ONLY_ROW = np.zeros(1, np.int64)
@@ -29,6 +33,7 @@ class Plan:
     episodes: int
     most_steps: int | None = None
     """If given, play fewer episodes where the first ones show that they would take longer."""
+    epsilon: float = 0.0
 
 
 class _Part(NamedTuple):
@@ -54,7 +59,7 @@ class Prediction:
     @property
     def endless(self) -> bool:
         """Whether an episode hit the safety cap, so that its return is not known."""
-        return self.plan.limit.kind == "safety" and self.counts.capped > 0
+        return self.plan.limit.exceeded(self.counts)
 
     def absorb(self, counts: Counts, part: _Part) -> None:
         self.counts += counts
@@ -82,18 +87,47 @@ def predict(runner: Runner, actor: Actor, plan: Plan) -> Prediction:
             ReturnRange(visits.lowest, visits.highest),
         )
 
-    how = Play(plan.seed, plan.limit, every_visit=averaging.every_visit)
-    job = Job(actor, how, digest, halts=plan.limit.kind == "safety")
     prediction = Prediction(actions, plan)
-    for counts, part in runner.run(job, range(min(_PILOT, plan.episodes))):
-        prediction.absorb(counts, part)
-    if prediction.endless:
-        return prediction
-
-    episodes = plan.episodes
-    if plan.most_steps is not None:
-        affordable = plan.most_steps * prediction.counts.episodes // prediction.counts.work
-        episodes = min(episodes, max(_PILOT, affordable // _PILOT * _PILOT))
-    for counts, part in runner.run(job, range(_PILOT, episodes)):
+    for counts, part in played(runner, actor, plan, digest):
         prediction.absorb(counts, part)
     return prediction
+
+
+def predict_off_policy(
+    runner: Runner, behavior: Actor, target: Actor, plan: Plan
+) -> tuple[Weighing, Counts]:
+    """Play the behaviour's episodes, and weigh them for the target."""
+    source = runner.source
+    weighing = Weighing(source.action_space.size, plan.discount, plan.averaging.every_visit)
+
+    def digest(batch: Episodes) -> Part:
+        with np.errstate(divide="ignore"):
+            log_ratios = np.log(target.chances(batch) / behavior.chances(batch))
+        check_reach(target, batch, log_ratios)
+        steps = Steps(log_ratios, np.zeros(len(batch), bool))
+        return weighing.digest(batch, steps, len(source.labels))
+
+    total = Counts()
+    for counts, part in played(runner, behavior, plan, digest):
+        total += counts
+        weighing.absorb(part)
+    return weighing, total
+
+
+def played(
+    runner: Runner, actor: Actor, plan: Plan, digest: Callable[[Episodes], Digest]
+) -> Iterator[tuple[Counts, Digest]]:
+    """Play the plan's episodes, up to the first that hits the safety cap."""
+    how = Play(plan.seed, plan.limit, plan.epsilon, every_visit=plan.averaging.every_visit)
+    job = Job(actor, how, digest, halts=plan.limit.kind == "safety")
+    pilot = Counts()
+    for counts, part in runner.run(job, range(min(_PILOT, plan.episodes))):
+        pilot += counts
+        yield counts, part
+    if plan.limit.exceeded(pilot):
+        return
+    episodes = plan.episodes
+    if plan.most_steps is not None:
+        affordable = plan.most_steps * pilot.episodes // pilot.work
+        episodes = min(episodes, max(_PILOT, affordable // _PILOT * _PILOT))
+    yield from runner.run(job, range(_PILOT, episodes))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from playout.core.arrays import Floats
+from playout.core.cells import Label, spell
 from playout.core.errors import InputError
-from playout.core.spaces import Label, Space, spell
+from playout.core.spaces import Space
 
 ROUNDING = 0.002
 """How far probabilities may miss 1, so that 0.333 three times passes."""

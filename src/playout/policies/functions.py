@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from playout.core.arrays import Floats, Ints
+from playout.core.cells import Label, spell
 from playout.core.errors import InputError, describe
-from playout.core.spaces import Label, Space, spell
+from playout.core.spaces import Space
 from playout.policies.answers import read_answer
 
 _AUDIT_CALLS = 20_000

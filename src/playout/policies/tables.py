@@ -1,7 +1,7 @@
 """Reading a policy table from a file or a data frame."""
 
+import contextlib
 import csv
-import io
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,57 +11,70 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from playout.core.arrays import Floats
+from playout.core.cells import (
+    FORMULA,
+    Label,
+    as_label,
+    label_order,
+    plain_name,
+    read_part,
+    spell,
+    unescape,
+)
 from playout.core.errors import InputError
 from playout.core.frames import BOOKKEEPING
+from playout.core.headers import find_header
 from playout.core.policy import Policy
-from playout.core.spaces import Label, Space, read_label, spell
+from playout.core.spaces import Space, read_label
 from playout.policies.answers import normalized
 
 _Row = tuple[int, Sequence[str]]
 _Cell = TypeVar("_Cell")
 
-_SEPARATORS = ",;\t|"
-_TITLE_LINES = 100
-
 
 def read_policy_file(path: Path, states: Space, actions: Space) -> Policy:
+    """Read a CSV file. If `actions` is open and lists none, the file's actions are listed."""
+    with _csv_rows(path) as rows:
+        return _Reader(str(path), states, actions).read(rows)
+
+
+def read_policy_frame(frame: Any, states: Space, actions: Space) -> Policy:
+    """Read a Polars or pandas data frame."""
+    columns = [[str(name), *map(_as_cell, frame[name])] for name in frame.columns]
+    rows = enumerate(zip(*columns, strict=True))
+    return _Reader("The policy's data frame", states, actions).read(rows)
+
+
+def read_policy_header(path: Path) -> Sequence[str]:
+    with _csv_rows(path) as rows:
+        return next(rows)[1]
+
+
+def _as_cell(value: Any) -> str:
+    return "" if value is None or value != value else re.sub(f"({FORMULA})", r"'\1", str(value))
+
+
+@contextlib.contextmanager
+def _csv_rows(path: Path) -> Iterator[Iterator[_Row]]:
+    """Give the header, which is the first line that names `action`, and all rows below it."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        return _Reader(str(path), states, actions).read(_rows(text, path, states))
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            above, separator, header = find_header(file, _is_header)
+            if not _is_header(header):
+                raise InputError(
+                    f"{path} has no header with an `action` column. A policy table is a CSV file "
+                    "in UTF-8 with the state columns, action and, if stochastic, probability."
+                )
+            body = csv.reader(file, delimiter=separator, skipinitialspace=True)
+            yield enumerate(itertools.chain([header], body), above + 1)
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path} is not CSV text in UTF-8. Save it as CSV UTF-8.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def read_policy_frame(frame: Any, states: Space, actions: Space) -> Policy:
-    """Read a Polars or pandas data frame."""
-    columns = [[str(name), *map(str, frame[name])] for name in frame.columns]
-    return _Reader("The policy's data frame", states, actions).read(
-        enumerate(zip(*columns, strict=True))
-    )
-
-
-def _rows(text: str, path: Path, states: Space) -> Iterator[_Row]:
-    """Give the header and all rows below it. The header is the first line that names `action`."""
-    lines = io.StringIO(text)
-    for above, line in enumerate(itertools.islice(lines, _TITLE_LINES)):
-        for separator in _SEPARATORS:
-            header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if len(header) > 1 and "action" in map(_plain, header):
-                reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-                yield above + 1, header
-                yield from ((above + 1 + reader.line_num, row) for row in reader)
-                return
-    raise InputError(
-        f"{path} has no header with an `action` column. A policy table is a CSV file in UTF-8 "
-        f"with the columns {','.join(states.columns)},action and, if stochastic, probability."
-    )
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+def _is_header(cells: Sequence[str]) -> bool:
+    return "action" in map(plain_name, cells)
 
 
 class _Reader:
@@ -71,11 +84,11 @@ class _Reader:
 
     def read(self, rows: Iterable[_Row]) -> Policy:
         rows = iter(rows)
-        self._header = [_plain(name) for name in next(rows, (0, []))[1]]
+        self._header = [plain_name(name) for name in next(rows, (0, []))[1]]
         state_columns, action_column = self._state_columns(), self._column("action")
         stochastic = "probability" in self._header
-        table: dict[Label, Floats] = {}
-        first_rows: dict[tuple[Label, int], int] = {}
+        table: dict[Label, dict[Label, float]] = {}
+        first_rows: dict[tuple[Label, Label], int] = {}
         visits: dict[Label, str] = {}
         for row in rows:
             if not any(cell.strip() for cell in row[1]):
@@ -87,28 +100,37 @@ class _Reader:
                 )
             state = self._state(row, state_columns)
             action = self._cell(row, action_column, self._action)
-            earlier = first_rows.setdefault((state, action if stochastic else 0), row[0])
+            earlier = first_rows.setdefault((state, action if stochastic else ()), row[0])
             if earlier != row[0]:
                 raise InputError(
                     f"{self._name}, row {row[0]} repeats state {spell(state)} of row {earlier}. "
                     "Give each state one row, or a row for each action with a `probability` column."
                 )
             chance = self._cell(row, self._column("probability"), _chance) if stochastic else 1.0
-            table.setdefault(state, np.zeros(self._actions.size))[action] = chance
+            table.setdefault(state, {})[action] = chance
             visits[state] = dict(zip(self._header, row[1], strict=False)).get("visits", "").strip()
         if not table:
             raise InputError(f"{self._name} has no rows. Give an action for each state.")
-        for (state, _), number in first_rows.items() if stochastic else ():
+        actions = self._actions
+        if not actions.size:
+            named = list({action for chances in table.values() for action in chances})
+            actions = Space.listing([named[position] for position in label_order(named)])
+        probabilities = np.zeros((len(table), actions.size))
+        for position, (state, chances) in enumerate(table.items()):
+            for action, chance in chances.items():
+                probabilities[position, actions.code(action)] = chance
             try:
-                table[state] = normalized(table[state], state)
+                if stochastic:
+                    number = first_rows[state, next(iter(chances))]
+                    probabilities[position] = normalized(probabilities[position], state)
             except InputError as error:
                 raise InputError(f"{self._name}, row {number}: {error.args[0]}") from None
         counted = all(re.fullmatch("[0-9]{1,18}", count) for count in visits.values())
         return Policy(
             self._states,
-            self._actions,
+            actions,
             list(table),
-            np.array(list(table.values())),
+            probabilities,
             np.array(list(map(int, visits.values()))) if counted else None,
         )
 
@@ -119,10 +141,17 @@ class _Reader:
         return self._header.index(name)
 
     def _state_columns(self) -> list[int]:
-        own = [_plain(name) for name in self._states.columns]
+        own = [plain_name(name) for name in self._states.columns]
         others = [n for n in self._header if n not in BOOKKEEPING | {"action", "probability", ""}]
         numbered = [f"state_{part}" for part in range(len(own))]
-        for names in (own, numbered, ["state"], others if len(own) == len(others) == 1 else own):
+        bare = [name.removeprefix("state_") for name in own]
+        for names in (
+            own,
+            bare,
+            numbered,
+            ["state"],
+            others if len(own) == len(others) == 1 else own,
+        ):
             if set(names) <= set(others):
                 return [self._column(name) for name in names]
         raise InputError(
@@ -134,21 +163,27 @@ class _Reader:
         space = self._states
         if len(columns) < len(space.columns):
             return self._cell(row, columns[0], space.label)
+        if not space.low:
+            if len(columns) == 1:
+                return self._cell(row, columns[0], space.label)
+            return tuple(self._cell(row, column, read_part) for column in columns)
         parts = zip(columns, space.low, space.high, strict=True)
         return tuple(self._cell(row, column, _whole, low, high) for column, low, high in parts)
 
-    def _action(self, text: str) -> int:
+    def _action(self, text: str) -> Label:
         space = self._actions
-        if len(space.low) > 1 or text.lower() in space.names:
-            return space.code(text)
-        return _whole(text, space.low[0], space.high[0]) - space.low[0]
+        if not space.size:
+            return as_label(text)
+        if len(space.low) != 1 or text.lower() in space.names:
+            return space.label(text)
+        return (_whole(text, space.low[0], space.high[0]),)
 
     def _cell(self, row: _Row, column: int, read: Callable[..., _Cell], *bounds: int) -> _Cell:
         text = row[1][column].strip() if column < len(row[1]) else ""
         try:
             if not text:
                 raise ValueError("the cell is empty. Fill it in, or remove the row")
-            return read(text, *bounds)
+            return read(unescape(text), *bounds)
         except ValueError as error:
             place = f"{self._name}, row {row[0]}, column {self._header[column]}"
             raise InputError(f"{place}: {error}.") from None

@@ -17,6 +17,10 @@ class Findings:
     source: str
     value: Estimate
     """The expected return of an episode; after `learn`, from episodes it was not learned on."""
+    gain: Estimate | None = None
+    """After `learn` on a log: the policy's value less the logged player's."""
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    """Off-policy: each estimator's figures."""
     verdict: Verdict
     reasons: list[str]
     """What limits the answer, in plain sentences."""
@@ -47,4 +51,4 @@ class Findings:
     @property
     def found_policy(self) -> bool:
         """Whether the policy is the run's answer, not its question."""
-        return self.settings.get("policy") is None
+        return self.verb != "evaluate" and self.settings.get("policy") is None

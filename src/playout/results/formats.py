@@ -1,13 +1,16 @@
 """The files of a result folder, written and read back."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from playout.core.cells import label_array, read_part, unescape
 from playout.core.errors import InputError, describe
+from playout.core.frames import to_csv
 from playout.core.policy import Policy
 from playout.core.spaces import Space
 from playout.policies.tables import read_policy_file
@@ -24,7 +27,9 @@ _KEYS = [field.name for field in fields(Findings) if field.name not in (*_VALUES
 
 def to_json(findings: Findings) -> str:
     record = {"format": FORMAT} | {key: getattr(findings, key) for key in _KEYS}
-    record["value"] = {figure: getattr(findings.value, figure) for figure in FIGURES}
+    record["value"] = _figures(findings.value)
+    record["gain"] = findings.gain and _figures(findings.gain)
+    record["estimates"] = {name: _figures(found) for name, found in findings.estimates.items()}
     policy = findings.policy
     record["policy"] = {"states": len(policy), "random_elsewhere": policy.random_elsewhere}
     record["rows"] = {name: len(getattr(findings, key)) for key, name in _VALUES.items()}
@@ -33,10 +38,14 @@ def to_json(findings: Findings) -> str:
     return json.dumps(record, indent=2, allow_nan=False) + "\n"
 
 
+def _figures(estimate: Estimate) -> dict[str, float | None]:
+    return {figure: getattr(estimate, figure) for figure in FIGURES}
+
+
 def to_files(findings: Findings) -> dict[str, bytes]:
     tables = {name: getattr(findings, key).to_frame() for key, name in _VALUES.items()}
     tables[POLICY] = findings.policy.to_frame()
-    files = {name: frame.write_csv().encode() for name, frame in tables.items()}
+    files = {name: to_csv(frame) for name, frame in tables.items()}
     return files | {RECORD: to_json(findings).encode()}
 
 
@@ -55,6 +64,8 @@ def read_folder(folder: Path) -> dict[str, Any]:
             )
         found = {key: record[key] for key in _KEYS}
         found["value"] = Estimate(**record["value"])
+        found["gain"] = record["gain"] and Estimate(**record["gain"])
+        found["estimates"] = {name: Estimate(**e) for name, e in record["estimates"].items()}
         states, actions = _space(record["state_space"]), _space(record["action_space"])
         for key, name in _VALUES.items():
             found[key] = _read_values(folder / name, states, actions, key == "action_values")
@@ -74,22 +85,26 @@ def read_folder(folder: Path) -> dict[str, Any]:
 
 def _space(record: dict[str, Any]) -> Space:
     flat: dict[str, Any] = {key: tuple(record[key]) for key in ("columns", "low", "high", "names")}
-    return Space(form=record["form"], **flat)
+    return Space(form=record["form"], listed=tuple(map(tuple, record["listed"])), **flat)
 
 
 def _read_values(path: Path, states: Space, actions: Space, by_action: bool) -> Values:
     import polars as pl
 
     frame = pl.read_csv(path.read_bytes(), infer_schema=False)
-    labels = np.column_stack([frame[name].cast(pl.Int64).to_list() for name in states.columns])
+    frame = frame.rename(unescape)
+    parts = [_read_cells(frame[name], read_part) for name in states.columns]
+    labels = label_array(list(zip(*parts, strict=True)), len(parts))
     figures = np.column_stack([frame[name].cast(pl.Float64).to_numpy() for name in FIGURES])
     visits = frame["visits"].cast(pl.Int64)
-    codes = None
-    if by_action:
-        known = {text: actions.code(text) for text in frame["action"].unique()}
-        codes = np.array([known[text] for text in frame["action"]], np.int64)
+    codes = np.array(_read_cells(frame["action"], actions.code), np.int64) if by_action else None
     counts = None if visits.null_count() else visits.to_numpy()
-    return Values(states, actions, labels.astype(np.int64), codes, figures, counts)
+    return Values(states, actions, labels, codes, figures, counts)
+
+
+def _read_cells(column: Any, read: Callable[[str], Any]) -> list[Any]:
+    known = {text: read(unescape(text)) for text in column.drop_nulls().unique()}
+    return [known[text] for text in column]
 
 
 def _read_policy(path: Path, states: Space, actions: Space, record: dict[str, Any]) -> Policy:

@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from playout.core.arrays import Floats, Ints
+from playout.core.cells import Label, as_label, spell
 from playout.core.frames import label_frame
-from playout.core.spaces import Label, Space, flatten, spell
+from playout.core.spaces import Space
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,7 +46,7 @@ class Values(Mapping[Any, Estimate]):
 
     state_space: Space
     action_space: Space
-    states: Ints
+    states: NDArray[Any]
     """A label in each row, sorted."""
     actions: Ints | None
     figures: Floats
@@ -63,7 +65,7 @@ class Values(Mapping[Any, Estimate]):
 
     def __getitem__(self, key: Any) -> Estimate:
         try:
-            label = flatten(key)
+            label = as_label(key)
         except ValueError:
             raise KeyError(key) from None
         if label not in self._rows:

@@ -8,7 +8,7 @@ So results merge in one order, and give the same bits, however many workers ther
 import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Generic, Self, TypeVar
@@ -19,6 +19,7 @@ from playout.core.actor import Actor
 from playout.core.episodes import Counts, Episodes
 from playout.sources.base import Play, Source
 
+Item = TypeVar("Item")
 Part = TypeVar("Part")
 
 _FIRST_CHUNK = 8
@@ -102,7 +103,8 @@ class Runner:
         edges = (piece * len(episodes) // pieces for piece in range(pieces + 1))
         chunks = (self._chunk(job, episodes[a:b]) for a, b in itertools.pairwise(edges))
         if self._executor and pieces > 1:
-            yield from itertools.chain.from_iterable(self._in_parallel(self._executor, chunks))
+            for parts in in_order(self._executor, list, chunks, self._ahead):
+                yield from parts
         else:
             yield from itertools.chain.from_iterable(chunks)
 
@@ -116,18 +118,19 @@ class Runner:
             if self._closed.is_set() or (job.halts and counts.capped):
                 return
 
-    def _in_parallel(
-        self, executor: Executor, chunks: Iterable[Iterator[Part]]
-    ) -> Generator[list[Part]]:
-        """Keep a few chunks ahead of the reader, so that memory does not grow with the run."""
-        pending: deque[Future[list[Part]]] = deque()
-        try:
-            for chunk in chunks:
-                pending.append(executor.submit(list, chunk))
-                if len(pending) >= self._ahead:
-                    yield pending.popleft().result()
-            while pending:
+
+def in_order(
+    executor: Executor, work: Callable[[Item], Part], items: Iterable[Item], ahead: int
+) -> Iterator[Part]:
+    """Map in parallel, only a few items ahead of the reader, so that memory does not grow."""
+    pending: deque[Future[Part]] = deque()
+    try:
+        for item in items:
+            pending.append(executor.submit(work, item))
+            if len(pending) >= ahead:
                 yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

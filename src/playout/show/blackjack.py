@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from playout.core.arrays import Floats
+from playout.core.cells import Label
 from playout.core.policy import Policy
-from playout.core.spaces import Label
-from playout.envs.blackjack import HIT
+from playout.envs.blackjack import ACTIONS, HIT, STATES, is_blackjack
+from playout.results.findings import Findings
 from playout.results.values import Values
 
 DEALER = range(1, 11)
@@ -22,14 +23,39 @@ class Grid(NamedTuple):
     """A row for each total and a column for each dealer's card; NaN where nothing is known."""
 
 
+def fits(findings: Findings) -> bool:
+    """Say whether a result is Blackjack's. A log may use the names for something else."""
+    policy = findings.policy
+    if not is_blackjack(policy.state_space):
+        return False
+    try:
+        _hit_column(policy)
+        for label in policy.labels:
+            STATES.label(label)
+    except ValueError:
+        return False
+    return True
+
+
+def letter(hit: float) -> str:
+    """Write a chance of hitting as H or S, in small letters if the choice is mixed."""
+    name = "H" if hit > 0.5 else "S"
+    return name if hit in (0, 1) else name.lower()
+
+
+def _hit_column(policy: Policy) -> int:
+    return [ACTIONS.code(action) for (action,) in policy.action_space.members].index(HIT)
+
+
 def value_grids(values: Values) -> list[Grid]:
     return _grids(lambda state: values[state].mean if state in values else None)
 
 
 def hit_grids(policy: Policy) -> list[Grid]:
     """Give the chance of hitting, in the states where the choice rests on something."""
+    column = _hit_column(policy)
     chances = {
-        state: float(policy.table[row, HIT])
+        state: float(policy.table[row, column])
         for row, state in enumerate(policy.labels)
         if policy.visits is None or policy.visits[row]
     }

@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,8 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from playout.core.spaces import spell
-from playout.envs.blackjack import is_blackjack
+from playout.core.cells import spell
 from playout.results.findings import Findings
 from playout.show import blackjack, wording
 
@@ -25,7 +25,7 @@ _LOWEST_SURFACE_TOTAL = 12
 
 def pictures(findings: Findings) -> dict[str, Callable[[Findings], Figure]]:
     """Name the pictures that fit a result, the most telling first."""
-    if not is_blackjack(findings.states.state_space):
+    if not blackjack.fits(findings):
         return {"values": _intervals} if len(findings.states) else {}
     chart = {"policy": _strategy_chart} if findings.found_policy else {}
     return chart | {"values": _surfaces}
@@ -33,7 +33,9 @@ def pictures(findings: Findings) -> dict[str, Callable[[Findings], Figure]]:
 
 def to_png(figure: Figure) -> bytes:
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=120)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A label's script may have no font.
+        figure.savefig(image, format="png", dpi=120)
     return image.getvalue()
 
 
@@ -82,7 +84,7 @@ def _strategy_chart(findings: Findings) -> Figure:
         edges = np.arange(0.5, 11), np.arange(grid.totals.start - 0.5, grid.totals.stop)
         axes.pcolormesh(*edges, grid.cells, cmap=colours, vmin=0, vmax=1, edgecolor="white")
         for row, column in np.argwhere(np.isfinite(grid.cells)):
-            letter = "H" if grid.cells[row, column] > 0.5 else "S"
+            letter = blackjack.letter(grid.cells[row, column])
             axes.text(column + 1, grid.totals[row], letter, ha="center", va="center")
         axes.set(title=grid.title, xlabel="Dealer showing", ylabel="Player sum")
         axes.set_xticks(blackjack.DEALER, blackjack.DEALER_NAMES)
@@ -92,6 +94,8 @@ def _strategy_chart(findings: Findings) -> Figure:
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
     keys = [Patch(color=_ORANGE, label="H  hit"), Patch(color=_SKY, label="S  stick")]
+    if not findings.policy.deterministic:
+        keys.append(Patch(color="none", label="h, s  mostly"))
     if any(np.isnan(grid.cells).any() for grid in grids):
         keys.append(Patch(color=_UNVISITED, label="not visited"))
     figure.legend(handles=keys, loc="center", bbox_to_anchor=(0.28, 0.25), frameon=False)
@@ -112,8 +116,8 @@ def _intervals(findings: Findings) -> Figure:
     if bare.any():
         axes.plot(mean[bare], places[bare], "o", color=_BLUE, mfc="white", label="no interval")
         axes.legend(loc="lower right")
-    names = [textwrap.shorten(spell(tuple(label)), 40) for label in values.states[rows].tolist()]
-    axes.set_yticks(places, names, fontsize=8)
+    names = [spell(tuple(label))[:40] for label in values.states[rows].tolist()]
+    axes.set_yticks(places, names, fontsize=8, parse_math=False)
     axes.set_ylim(-1, len(rows))
     axes.grid(alpha=0.25)
     exact = findings.verb == "solve"

@@ -42,7 +42,10 @@ def level(findings: Findings) -> str:
 def subject(findings: Findings) -> str:
     """Say whose values these are."""
     if not findings.found_policy:
-        whose = f"policy {findings.settings['policy']}"
+        name = findings.settings["policy"]
+        whose = "whoever played" if name is None else f"policy {name}"
+    elif findings.engine == "log":
+        whose = "the policy learned from it"
     elif findings.verb == "solve":
         whose = "the best policy"
     else:
@@ -54,9 +57,13 @@ def subject(findings: Findings) -> str:
 def headline(findings: Findings) -> str:
     value = findings.value
     name = "Value" if findings.horizon is None else f"{findings.horizon:,}-step value"
-    if value.mean is None:
-        return f"{name}: cannot tell"
-    if findings.verb == "solve":
+    if findings.verb == "solve" and value.mean is not None:
         return f"{name}: {number(value.mean, abs(value.mean) * 1e-5)} (exact)"
+    return f"{name}: {with_interval(value, findings)}"
+
+
+def with_interval(value: Estimate, findings: Findings) -> str:
+    if value.mean is None:
+        return "cannot tell"
     spread = "no interval" if value.low is None else f"{level(findings)} {interval(value)}"
-    return f"{name}: {number(value.mean, precision_of(value))} ({spread})"
+    return f"{number(value.mean, precision_of(value))} ({spread})"

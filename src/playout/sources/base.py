@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 from playout.core.actor import Actor
+from playout.core.cells import Label
 from playout.core.episodes import Episodes, Limit
-from playout.core.spaces import Label, Space
+from playout.core.spaces import Space
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,22 @@ class Engine:
     learning_episodes: int
 
 
-class Source(Protocol):
-    engine: ClassVar[Engine]
-    state_space: Space
-    action_space: Space
+class Labelled(Protocol):
+    """Whatever gives codes their meaning: a source, or a log."""
+
+    @property
+    def state_space(self) -> Space: ...
+
+    @property
+    def action_space(self) -> Space: ...
 
     @property
     def labels(self) -> Sequence[Label]:
         """The label of each state code. It may grow as episodes are played."""
+
+
+class Source(Labelled, Protocol):
+    engine: ClassVar[Engine]
 
     def play(self, actor: Actor, how: Play, first: int, count: int) -> Iterator[Episodes]:
         """Play episodes `first` to `first + count`, in batches of bounded size."""

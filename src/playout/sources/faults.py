@@ -3,13 +3,10 @@
 import numpy as np
 
 from playout.core.arrays import Bools, Floats
-from playout.core.episodes import Episodes
+from playout.core.cells import spell
+from playout.core.episodes import LARGEST_REWARD, Episodes
 from playout.core.errors import InputError, at_step
-from playout.core.spaces import spell
 from playout.sources.base import Source
-
-LARGEST_REWARD = 1e100
-"""Beyond this, squares of returns could overflow."""
 
 
 def unusable(rewards: Floats) -> Bools:

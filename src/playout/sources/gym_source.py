@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from playout.core.actor import Actor
+from playout.core.cells import Label
 from playout.core.episodes import CUT, ENDED, STOPPED, Episodes
 from playout.core.errors import InputError, at_step, describe
-from playout.core.spaces import Label, Space, flatten
+from playout.core.spaces import Space, flatten
 from playout.sources.base import Engine, Play
 from playout.sources.faults import bad_reward, check_rewards, spell_pair
 from playout.sources.wrappers import Env

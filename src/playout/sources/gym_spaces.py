@@ -9,15 +9,13 @@ from gymnasium import spaces
 from gymnasium.envs.toy_text.blackjack import BlackjackEnv
 
 from playout.core.errors import InputError
-from playout.core.frames import BOOKKEEPING
-from playout.core.spaces import Space
+from playout.core.frames import state_column
+from playout.core.spaces import MOST_ACTIONS, Space
 from playout.envs import blackjack
 
 MOST_PARTS = 4096
-MOST_ACTIONS = 10_000
 
 _ARRAYS = (spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)
-_RESERVED = BOOKKEEPING | {"action", "probability"}
 
 
 def spaces_of(env: gym.Env[Any, Any]) -> tuple[Space, Space]:
@@ -65,8 +63,7 @@ def _columns(space: Any, names: list[str]) -> tuple[str, ...]:
     if isinstance(space, spaces.Dict):
         # A key such as `action` would clash with a table's own column; `=total` would be a formula.
         plain = tuple(
-            name if name.isidentifier() and name.lower() not in _RESERVED else f"state_{name}"
-            for name in names
+            state_column(name) if name.isidentifier() else f"state_{name}" for name in names
         )
         if len({name.lower() for name in plain}) == len(plain):
             return plain

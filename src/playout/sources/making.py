@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 import os
-import re
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,7 +13,7 @@ from playout.core.errors import InputError, describe
 from playout.core.user_code import attribute, load_module, name_of
 from playout.sources.wrappers import Env
 
-_FORMS = "Give a Gymnasium id, file.py:name or module:name"
+_FORMS = "Give a Gymnasium id, file.py:name, module:name or a log's path"
 
 
 @contextlib.contextmanager
@@ -51,8 +50,6 @@ def _find(text: str) -> Any:
     if not where or os.path.exists(text):
         if text.lower().endswith(".py"):
             raise InputError(f"Name the environment in that file, as in {text}:make_env.")
-        if os.path.isfile(text) or re.search(r"\.[a-zA-Z]+$", text):
-            raise InputError(f"{text} is not a simulator. {_FORMS}.")
         return text
     module = load_module(where)
     is_name = all(part.isidentifier() for part in name.split("."))

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from playout.core.cells import Label
 from playout.core.errors import InputError
-from playout.core.spaces import Label, Space
+from playout.core.spaces import Space
 from playout.sources import stand_ins, wrappers
 from playout.sources.base import Source
 from playout.sources.gym_source import GymSource

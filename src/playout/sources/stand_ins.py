@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium.envs.toy_text import BlackjackEnv, CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 from gymnasium.envs.toy_text import blackjack as gym_blackjack
 
+from playout.core.cells import Label, spell
 from playout.core.errors import InputError, describe
-from playout.core.spaces import Label, Space, spell
+from playout.core.spaces import Space
 from playout.core.table import END, Outcome, Table
 from playout.envs import blackjack
 from playout.sources.wrappers import SHAPING_METHODS, Env, is_patched, peeled

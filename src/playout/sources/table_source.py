@@ -7,9 +7,10 @@ from typing import ClassVar
 import numpy as np
 
 from playout.core.actor import Actor
+from playout.core.cells import Label
 from playout.core.episodes import LONGEST_EPISODE, Episodes
 from playout.core.errors import at_step
-from playout.core.spaces import Label, Space
+from playout.core.spaces import Space
 from playout.core.table import Table
 from playout.sources.base import Engine, Play
 from playout.sources.faults import check_rewards, unusable

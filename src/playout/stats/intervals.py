@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import betaincinv, ndtri
 
 from playout.core.arrays import Bools, Floats
-from playout.stats.tallies import MEAN, SQUARES, VISITS, WEIGHT, WEIGHT2
+from playout.stats.tallies import FIELDS, MEAN, SQUARES, VISITS, WEIGHT, WEIGHT2
 
 FEWEST_RETURNS = 10
 """With only the observed range to go on, fewer returns than this give no interval."""
@@ -38,6 +38,11 @@ class ReturnRange:
     def joined(self, other: "ReturnRange") -> "ReturnRange":
         low, high = min(self.low, other.low), max(self.high, other.high)
         return ReturnRange(low, high, self.given or other.given)
+
+    def stretched(self, centre: Floats | float, count: Floats | int) -> tuple[Floats, Floats]:
+        """Give the ends to allow for, when `count` returns have the mean `centre`."""
+        stretch = np.asarray(1.0 if self.given else 1 + _HEADROOM / count)
+        return centre - (centre - self.low) * stretch, centre + (self.high - centre) * stretch
 
 
 @dataclass(frozen=True)
@@ -77,14 +82,24 @@ def estimate(cells: Floats, span: ReturnRange, confidence: float) -> Figures:
 
     centre, count = np.clip(mean[shown], span.low, span.high), count[shown]
     variance = stderr[shown] ** 2 * (count - 1)
-    stretch = 1.0 if span.given else 1 + _HEADROOM / count
-    below, above = (centre - span.low) * stretch, (span.high - centre) * stretch
+    below, above = np.abs(np.array(span.stretched(centre, count)) - centre)
     level = (1 + confidence) / 2
     low, high = np.full_like(mean, np.nan), np.full_like(mean, np.nan)
     low[shown] = np.maximum(centre - _reach(variance, count, above, below, level), span.low)
     high[shown] = np.minimum(centre + _reach(variance, count, below, above, level), span.high)
     stderr = np.where(all_equal, np.nan, stderr)
     return Figures(mean, stderr, low, high, too_few, all_equal & ~too_few & ~shown)
+
+
+def from_standard_error(
+    mean: float, stderr: float, count: float, span: ReturnRange, confidence: float
+) -> tuple[float, float] | None:
+    """Give the interval of an estimate that is as good as the mean of `count` returns."""
+    cell = np.zeros((1, FIELDS))
+    cell[0, [VISITS, WEIGHT, WEIGHT2, MEAN]] = count, count, count, mean
+    cell[0, SQUARES] = stderr**2 * count * (count - 1)
+    found = estimate(cell, span, confidence)
+    return None if np.isnan(found.low[0]) else (float(found.low[0]), float(found.high[0]))
 
 
 def _reach(variance: Floats, count: Floats, behind: Floats, ahead: Floats, level: float) -> Floats:

@@ -68,11 +68,20 @@ class Averaging:
         return cells
 
 
-def weighted_by_pair(visits: Visits, weights: Floats) -> Floats:
-    """Tally every visit that has a weight into cells of shape (rows, actions, FIELDS)."""
-    cells = np.zeros((len(visits.rows), visits.width, FIELDS))
-    steps = (visits.states, visits.actions, visits.width, visits.returns, visits.owners)
+def weighted(visits: Visits, weights: Floats, width: int) -> Floats:
+    """Tally every visit that has a weight: by state if `width` is 1, else by state and action."""
+    cells = np.zeros((len(visits.rows), width, FIELDS))
+    steps = (visits.states, visits.actions, width, visits.returns, visits.owners)
     _gather_every(cells.reshape(-1, FIELDS), *steps, weights)
+    return cells
+
+
+def faded(cells: Floats, factors: Floats | float) -> Floats:
+    """Give the cells with all their weights multiplied."""
+    cells = cells.copy()
+    cells[..., WEIGHT] *= factors
+    for squared in (WEIGHT2, CROSS, SQUARES):
+        cells[..., squared] *= np.square(factors)
     return cells
 
 
@@ -94,8 +103,7 @@ class Tally:
 
     def fade(self, factor: float) -> None:
         """Multiply the weight of everything so far."""
-        self._cells[..., WEIGHT] *= factor
-        self._cells[..., [WEIGHT2, CROSS, SQUARES]] *= factor**2
+        self._cells = faded(self._cells, factor)
 
 
 @njit(cache=True, nogil=True, inline="always")

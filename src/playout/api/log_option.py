@@ -1,0 +1,128 @@
+"""From whatever was given as a log, and the policies that go with it, to coded ones."""
+
+import contextlib
+import glob
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from playout.api.policy_option import GivenPolicy, given_policy, located, policy_columns
+from playout.core.cells import Label, as_label, label_order
+from playout.core.errors import InputError
+from playout.core.policy import Policy
+from playout.core.spaces import Space
+from playout.core.user_code import name_of
+from playout.logs.log import Log
+
+_SUFFIXES = r"\.(csv|tsv|txt|gz|parquet|pq|jsonl|ndjson|json|xls[xm]?|ods)$"
+
+
+def read_log(
+    source: Any, *, columns: Mapping[str, str | Sequence[str]] | None = None, one_step: bool = False
+) -> Log:
+    """Read a log from a file, a glob, a list of them, a Minari folder or a data frame.
+
+    `columns` maps a role to the column, or columns, that play it. With `one_step`, each row is an
+    episode.
+    """
+    return LogOptions(columns, one_step, None).read(source, ())
+
+
+def is_log(source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        tabular = any(hasattr(source, name) for name in ("iloc", "collect_schema", "column_names"))
+        return isinstance(source, Log | list) or tabular
+    text = os.path.expanduser(source)
+    if os.path.isdir(text):  # A folder may be named after the environment whose result it holds.
+        minari = any(os.path.exists(os.path.join(text, n, "metadata.json")) for n in ("", "data"))
+        return minari or not re.fullmatch(r"[\w/]+-v[0-9]+", text)
+    if text.lower().endswith(".py"):
+        return False
+    named = re.search(_SUFFIXES, text, re.I) or (glob.has_magic(text) and ".py:" not in text)
+    return bool(named) or os.path.isfile(text)
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    columns: Any
+    one_step: bool
+    behavior: Any
+
+    def read(self, source: Any, state_columns: Sequence[str]) -> Log:
+        if isinstance(source, Log):
+            if self.columns or self.one_step:
+                raise InputError(
+                    "This log is already read. Give `columns` and `one_step` to read_log."
+                )
+            return source
+        from playout.logs.reading import read
+        from playout.logs.roles import Roles
+
+        return read(source, Roles.of(self.columns, state_columns, self.one_step))
+
+    def open(self, source: Any, policy: Any) -> tuple[Log, GivenPolicy | None, GivenPolicy | None]:
+        """Give the log, the policy and the behaviour, all on the actions that any of them takes."""
+        from playout.logs.reading import check_size
+
+        named = [given for given in (policy, self.behavior) if given is not None]
+        log = self.read(source, next(filter(None, map(policy_columns, named)), ()))
+        found = [located(given, log.state_space, Space.open(["action"])) for given in named]
+        members = set(log.action_space.members).union(*(_actions(one, log) for one in found))
+        if len(set(map(len, members))) > 1:
+            raise InputError(f"The policy's actions are not like the log's: {log.action_space}.")
+        check_size(log.name, len(log.labels), len(members))
+        listed = list(members)
+        log = log.with_actions(Space.listing([listed[n] for n in label_order(listed)]))
+        ready = [
+            replace(given_policy(one, log.state_space, log.action_space), name=_name(given))
+            for given, one in zip(named, found, strict=True)
+        ]
+        return (
+            log,
+            None if policy is None else ready[0],
+            None if self.behavior is None else ready[-1],
+        )
+
+    def record(self, behavior: GivenPolicy | None) -> dict[str, Any]:
+        name = behavior.name if behavior else None
+        return {"behavior": name, "columns": self.columns, "one_step": self.one_step}
+
+
+def _name(given: Any) -> str:
+    return str(given) if isinstance(given, str | os.PathLike) else name_of(given)
+
+
+def _actions(policy: Any, log: Log) -> set[Label]:
+    """List the actions that a policy names. The log need not have tried them."""
+    if isinstance(policy, Policy):
+        return set(policy.action_space.members)
+    numbered = all(type(label[0]) is int and len(label) == 1 for label in log.action_space.members)
+    if isinstance(policy, str):
+        return {(0,), (1,)} if numbered and policy != "random" else set()
+    actions: set[Label] = set()
+    for answer in _answers(policy, log):
+        answer = answer.tolist() if hasattr(answer, "tolist") else answer
+        if isinstance(answer, list | tuple) and len(answer) > len(log.action_space.columns):
+            answer = dict.fromkeys(
+                range(len(answer)) if numbered and not _fits(answer, log) else ()
+            )
+        with contextlib.suppress(ValueError):  # A bad answer is named when its state is reached.
+            actions.update(
+                map(as_label, answer) if isinstance(answer, Mapping) else [as_label(answer)]
+            )
+    return actions
+
+
+def _fits(probabilities: Sequence[float], log: Log) -> bool:
+    return len(probabilities) == log.action_space.size
+
+
+def _answers(policy: Any, log: Log) -> Iterable[Any]:
+    if isinstance(policy, Mapping):
+        yield from policy.values()
+    elif callable(policy):
+        for label in log.labels:
+            with contextlib.suppress(Exception):
+                yield policy(log.state_space.rebuild(label))

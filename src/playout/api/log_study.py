@@ -1,0 +1,208 @@
+"""What `evaluate` and `learn` share on a log: its task, its player, and scoring a policy on it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from playout.api.policy_option import GivenPolicy
+from playout.api.scoring import Score, Scorer
+from playout.api.task import Origin, Task
+from playout.api.weighed_scoring import MARKOV, Evidence, weighed_score
+from playout.core.arrays import Floats, Ints
+from playout.core.episodes import ENDED
+from playout.core.errors import InputError
+from playout.logs.log import Log
+from playout.methods import players
+from playout.methods.fitted import FEW_TRIES, Outcomes
+from playout.methods.importance import WEIGHTED
+from playout.methods.log_prediction import Question, common_horizon, unfinished, weigh
+from playout.methods.markov import hidden_effect
+from playout.results.values import Estimate
+from playout.show.wording import counted
+from playout.stats.intervals import ReturnRange, from_standard_error
+
+_MOST_THINNESS, _MOST_GUESSING = 0.1, 0.5
+_SOURCES = {
+    "logged": "The actions' probabilities are those in the log.",
+    "given": "The actions' probabilities are those of --behavior.",
+    "counted": "The actions' probabilities were counted from the log, which assumes one "
+    "unchanging player who saw only the logged state.",
+}
+
+
+@dataclass(frozen=True)
+class Study:
+    """A log, cut to its horizon, and who played it."""
+
+    log: Log
+    task: Task
+    horizon: int | None
+    behavior: GivenPolicy | None
+    workers: int
+
+    @classmethod
+    def of(cls, log: Log, task: Task, behavior: GivenPolicy | None, workers: int) -> "Study":
+        asked = task.request.horizon
+        horizon = common_horizon(log) if asked == "default" else asked
+        return cls(log.cut_at(horizon) if horizon else log, task, horizon, behavior, workers)
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.log.name, "log", self.horizon, None, self.log.notes)
+
+    @property
+    def probabilities(self) -> str:
+        if self.behavior:
+            return "given"
+        return "counted" if self.log.log_probabilities is None else "logged"
+
+    @cached_property
+    def counts(self) -> Ints:
+        return self.log.pair_counts()
+
+    @cached_property
+    def player(self) -> Floats:
+        """The player's action probabilities by state: as given, or else as counted."""
+        if self.behavior is None:
+            return players.frequencies(self.counts)
+        actor = self.behavior.actor(self.log)
+        self.behavior.audit(self.log, actor, self.counts.sum(axis=1))
+        for pair in np.flatnonzero((self.counts > 0) & (actor.probabilities == 0))[:1].tolist():
+            state = pair // self.log.action_space.size
+            if not actor.probabilities[state].any():
+                raise InputError(
+                    f"--behavior does not cover the log: {actor.complaint(state).args[0]}"
+                )
+            raise InputError(
+                f"The log has action {self.log.spell_pair(pair)}, which --behavior never takes. "
+                "Give the policy that played, with its exploration, or leave --behavior out."
+            )
+        return actor.probabilities
+
+    def log_chances(self, log: Log) -> Floats:
+        """Give the log probability of each action in some of the log's episodes."""
+        if self.behavior is None and log.log_probabilities is not None:
+            return log.log_probabilities
+        return logarithms(self.player).ravel()[log.pairs]
+
+    def score(
+        self,
+        log: Log,
+        target: Floats | None,
+        scorer: Scorer,
+        *,
+        every_visit: bool = False,
+        estimator: str = WEIGHTED,
+    ) -> Score:
+        """Score a target, or else the player, on some or all of the log's episodes."""
+        policy = self.player if target is None else target
+        question = Question(policy, self.task.discount, self.horizon, every_visit)
+        outcomes = Outcomes.of(log)
+        log_ratios = np.zeros(len(log.pairs)) if target is None else self.log_ratios(log, target)
+        weighing = weigh(outcomes, log_ratios, question, self.workers)
+        del log_ratios
+        span = weighing.visit_range.joined(scorer.episode_range(weighing.episode_range))
+        model, model_notes = _model_estimate(outcomes, question, span, scorer)
+        doubts, cautions = ([], []) if target is None else self._doubts(target)
+        evidence = Evidence(
+            self.probabilities,
+            policy,
+            target is None,
+            doubts,
+            cautions + _cut_short(log, self.horizon),
+            model,
+            model_notes,
+        )
+        score = weighed_score(log, weighing, evidence, scorer, estimator)
+        cut = np.count_nonzero(log.episodes.endings != ENDED)
+        facts = [] if target is None else [_SOURCES[self.probabilities]]
+        if cut:
+            facts.append(
+                f"{cut:,} of {len(log):,} episodes were cut, so state values cover only the time "
+                "left in them."
+            )
+        markov = [f"The estimate `model` assumes that {MARKOV}."] * (model.low is not None)
+        return replace(score, reasons=score.reasons + facts, assumptions=score.assumptions + markov)
+
+    def log_ratios(self, log: Log, target: Floats) -> Floats:
+        ratios = logarithms(target).ravel()[log.pairs]
+        ratios -= self.log_chances(log)
+        return ratios
+
+    def _doubts(self, target: Floats) -> tuple[list[str], list[str]]:
+        """Test the probabilities on the whole log. Give what discredits them, and what only jars."""
+        if self.probabilities == "counted":
+            found = players.habits(self.log, self.counts, target)
+            drift = (
+                "The player changed in the course of the log, so counted probabilities are wrong."
+            )
+            memory = (
+                "Actions depend on what came earlier in the episode, as when players are pooled or "
+                "see more than the logged state, so counted probabilities are wrong."
+            )
+            return [drift] * found.drifts + [memory] * found.remembers, []
+        clash = players.contradiction(self.log, self.log_chances(self.log), self.counts)
+        if clash is None:
+            return [], []
+        sentence = (
+            f"The log contradicts its {self.probabilities} probabilities: action "
+            f"{self.log.spell_pair(clash.pair)} has the probability {clash.stated:.3g}, and was "
+            f"taken in {100 * clash.frequency:.3g}% of the visits."
+        )
+        return ([sentence], []) if clash.inflates else ([], [sentence])
+
+
+def logarithms(probabilities: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities)
+
+
+def _cut_short(log: Log, horizon: int | None) -> list[str]:
+    lengths = log.lengths[unfinished(log, horizon)]
+    if not len(lengths):
+        return []
+    shortest, longest = lengths.min(), lengths.max()
+    after = (
+        f"{shortest:,}"
+        if shortest == longest
+        else f"differing lengths, {shortest:,} to {longest:,}"
+    )
+    return [
+        f"The log cut {counted(len(lengths), 'episode')} before the end of the task, at {after} "
+        "steps. The estimates take the rewards so far, and the value's interval allows any "
+        f"return. --horizon {shortest} asks for what the log shows in full."
+    ]
+
+
+def _model_estimate(
+    outcomes: Outcomes, question: Question, span: ReturnRange, scorer: Scorer
+) -> tuple[Estimate, list[str]]:
+    model = outcomes.model()
+    fit = model.evaluate(question.target, question.discount, question.horizon)
+    if fit is None:
+        cause = (
+            "the horizon is too long for it" if question.horizon else "the policy never ends in it"
+        )
+        return Estimate(), [f"The model has no estimate, because {cause}."]
+    if fit.guessing > _MOST_GUESSING:
+        return Estimate(), []
+    low, high = scorer.return_range or (-np.inf, np.inf)
+    mean = min(max(fit.value, low), high)
+
+    def bare(cause: str) -> tuple[Estimate, list[str]]:
+        return Estimate(mean), [f"The model's estimate has no interval, because {cause}."]
+
+    if model.thinness(fit) > _MOST_THINNESS:
+        return bare(f"it leans on actions that were tried under {FEW_TRIES} times in their states")
+    error, effective = model.standard_error(fit)
+    hidden = hidden_effect(model, fit, question.discount, question.horizon)
+    if hidden > 3 * error:
+        return bare("what follows an action depends on more than the logged state")
+    span = span.joined(ReturnRange(mean, mean))
+    ends = from_standard_error(mean, error, effective, span, scorer.confidence)
+    if ends is None:
+        return bare("the returns are too few or all equal")
+    margin = hidden + fit.guessing * (span.high - span.low)
+    ends = max(ends[0] - margin, span.low, low), min(ends[1] + margin, span.high, high)
+    return Estimate(mean, error or None, *ends), []

@@ -1,0 +1,218 @@
+"""`evaluate` and `learn` on a log."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from playout.api.log_option import LogOptions
+from playout.api.log_study import Study
+from playout.api.policy_option import policy_table
+from playout.api.result import Result
+from playout.api.scoring import Score, Scorer
+from playout.api.task import Task, values_of
+from playout.core.arrays import Floats
+from playout.core.cells import Label
+from playout.core.episodes import ENDED
+from playout.core.errors import InputError
+from playout.core.policy import Policy
+from playout.envs import blackjack
+from playout.logs.log import Log
+from playout.methods import players
+from playout.methods.control import OFF_POLICY
+from playout.methods.importance import MODEL, check_reach
+from playout.methods.log_control import Improvement, by_safe_planning, by_weighted_tails
+from playout.methods.log_prediction import unfinished
+from playout.results.values import Estimate
+from playout.run.runner import stream
+from playout.show.wording import counted, interval
+
+
+def evaluate_log(
+    source: Any,
+    policy: Any,
+    task: Task,
+    scorer: Scorer,
+    reading: LogOptions,
+    *,
+    every_visit: bool,
+    estimator: str,
+    workers: int,
+) -> Result:
+    log, given, behavior = reading.open(source, policy)
+    study = Study.of(log, task, behavior, workers)
+    log, target = study.log, None
+    if given:
+        actor = given.actor(log)
+        target = actor.probabilities
+        if not target.any(axis=1).all():
+            check_reach(actor, log.episodes, study.log_ratios(log, target))
+        given.audit(log, actor, study.counts.sum(axis=1))
+    score = study.score(log, target, scorer, every_visit=every_visit, estimator=estimator)
+    return task.finish(
+        study.origin,
+        {
+            "policy": given.name if given else None,
+            "visits": "every" if every_visit else "first",
+            "estimator": estimator,
+            "return_range": scorer.return_range,
+            **reading.record(behavior),
+        },
+        verb="evaluate",
+        method="every-visit" if every_visit else "first-visit",
+        confidence=scorer.confidence,
+        policy=given.tabulated(log, actor) if given else policy_table(log, study.player),
+        **_counts(log),
+        **vars(score),
+    )
+
+
+def learn_log(
+    source: Any,
+    method: str,
+    task: Task,
+    scorer: Scorer,
+    reading: LogOptions,
+    *,
+    holdout: float,
+    seed: int,
+    workers: int,
+) -> Result:
+    if method not in ("auto", OFF_POLICY):
+        raise InputError(f"{method} must play its own episodes. On a log, use auto or off-policy.")
+    log, _, behavior = reading.open(source, None)
+    study = Study.of(log, task, behavior, workers)
+    size = min(math.ceil(holdout * len(log) - 1e-9), len(log) - 1)
+    held = np.random.default_rng(stream(seed, 0)).permutation(len(log)) < size
+    training = study.log.select(~held)
+
+    baseline = _baseline(study, training)
+    if method == OFF_POLICY:
+        found = by_weighted_tails(training, study.log_chances(training), baseline, task.discount)
+    else:
+        found = by_safe_planning(training, baseline, task.discount, study.horizon)
+    policy = _policy(study, found)
+    # The policy is scored as it is returned: at random where it lists nothing.
+    listed = found.policy.any(axis=1, keepdims=True)
+    target = np.where(listed, found.policy, 1 / log.action_space.size)
+    score, gain = _held_out(study, study.log.select(held) if size else None, target, scorer)
+
+    used = float(found.visits.sum()) / len(training.pairs)
+    changed = int(np.count_nonzero(np.abs(found.policy - baseline).max(axis=1) > 1e-9))
+    account = [
+        f"The policy differs from the player's in {changed:,} of {counted(len(policy), 'state')}, "
+        "and acts at random in any that it does not list."
+    ]
+    if method == OFF_POLICY:
+        account.append(f"Learning could use {100 * used:.3g}% of the steps: the episodes' tails.")
+    unknown = np.full(found.values.shape, np.nan)
+    score = replace(
+        score,
+        action_values=values_of(log, [found.values, *[unknown] * 3], found.visits, by_action=True),
+        reasons=[score.reasons[0], *account, *score.reasons[1:]],
+        diagnostics=score.diagnostics
+        | {"usable_share": used, "changed_states": changed, "held_out_episodes": size},
+    )
+    return task.finish(
+        study.origin,
+        {"holdout": holdout, "return_range": scorer.return_range, **reading.record(behavior)},
+        verb="learn",
+        method=method,
+        seed=seed,
+        confidence=scorer.confidence,
+        policy=policy,
+        gain=gain,
+        **_counts(training),
+        **vars(score),
+    )
+
+
+def _counts(log: Log) -> dict[str, int]:
+    cut = int(np.count_nonzero(log.episodes.endings != ENDED))
+    return {"episodes": len(log), "steps": len(log.episodes.states), "truncated": cut}
+
+
+def _baseline(study: Study, training: Log) -> Floats:
+    """Give the player's policy, as far as it is known without the held-out episodes."""
+    if study.behavior:
+        return study.player
+    counts = training.pair_counts()
+    counted_policy = players.frequencies(counts)
+    if training.log_probabilities is None:
+        return counted_policy
+    # Logged probabilities that never vary are the policy itself. What they leave goes evenly to
+    # the actions that were not seen.
+    stated = players.stated_probabilities(training, training.log_probabilities, counts)
+    known, untried = np.where(counts > 0, stated, 0), counts == 0
+    rest = 1 - known.sum(axis=1, keepdims=True)
+    whole = known + untried * np.maximum(rest, 0) / np.maximum(
+        untried.sum(axis=1, keepdims=True), 1
+    )
+    total = whole.sum(axis=1, keepdims=True)
+    fits = (np.abs(total - 1) < 0.01) & counts.any(axis=1, keepdims=True)
+    whole = np.where(whole < 1e-9, 0, whole / np.maximum(total, 0.5))
+    return np.where(fits, whole, counted_policy)
+
+
+def _policy(study: Study, found: Improvement) -> Policy:
+    log, given = study.log, study.behavior
+    learned = policy_table(log, found.policy)
+    visits = found.visits.sum(axis=1)[found.policy.any(axis=1)].astype(np.int64)
+    rows: dict[Label, Floats] = {}
+    if given:  # The player's own policy also covers states that the log never showed.
+        others = given.table.labels if given.table else ()
+        if not others and blackjack.is_blackjack(log.state_space):
+            others = blackjack.table(sab=True, natural=False).labels
+        actor = given.actor(replace(log, labels=[s for s in others if s not in learned]))
+        rows = {
+            s: row for s, row in zip(actor.labels, actor.probabilities, strict=True) if row.any()
+        }
+    return replace(
+        learned,
+        labels=[*learned.labels, *rows],
+        table=np.vstack([learned.table, *rows.values()]),
+        visits=np.append(visits, np.zeros(len(rows), np.int64)),
+        random_elsewhere=True,
+    )
+
+
+def _held_out(
+    study: Study, held: Log | None, target: Floats, scorer: Scorer
+) -> tuple[Score, Estimate]:
+    """Give the policy's score, whose first reason says what it gains, and that gain."""
+    if held is None:
+        reason = "No gain can be shown, because no episode was held out to score the policy on."
+        return replace(Score.empty(study.log, reason), verdict="weak"), Estimate()
+    score = study.score(held, target, scorer)
+    value, reasons = score.value, score.reasons
+    if value.mean is None and score.estimates[MODEL].mean is not None:
+        value = Estimate(score.estimates[MODEL].mean)
+        reasons = [reasons[0], "The value is the fitted model's, with no interval.", *reasons[1:]]
+    gain = _difference(value, study.score(held, None, scorer).value)
+    episodes = counted(len(held), "held-out episode")
+    shown = gain.low is not None and gain.low > 0
+    if shown:
+        headline = f"On {episodes} the policy beats the logged player."
+    elif gain.high is not None and gain.high < 0:
+        headline = f"No gain can be shown: on {episodes} the policy does worse than the player."
+    else:
+        detail = f"put it from {interval(gain)}" if gain.low is not None else "give it no interval"
+        headline = f"No gain can be shown: the {episodes} {detail}."
+    certain = shown and not score.diagnostics["probabilities_doubted"]
+    certain = certain and not unfinished(held, study.horizon).any()
+    verdict: Any = "ok" if certain else "weak"
+    return replace(score, value=value, verdict=verdict, reasons=[headline, *reasons]), gain
+
+
+def _difference(first: Estimate, second: Estimate) -> Estimate:
+    """Subtract, adding the intervals' reaches in squares.
+
+    That treats the two as independent. They come from the same episodes and so move together,
+    which only makes the interval wider than it need be.
+    """
+    figures = np.array([(e.mean, e.stderr, e.low, e.high) for e in (first, second)], float)
+    mean, stderr, low, high = figures.T
+    below, above, gap = mean - low, high - mean, mean[0] - mean[1]
+    ends = gap - np.hypot(below[0], above[1]), gap + np.hypot(above[0], below[1])
+    return Estimate.of(np.array([gap, np.hypot(*stderr), *ends]))

@@ -1,0 +1,127 @@
+"""`record`: play a policy, and keep its episodes as a log."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.api import options
+from playout.api.log_option import read_log
+from playout.api.policy_option import given_policy
+from playout.api.task import Task
+from playout.core.episodes import Episodes, Limit
+from playout.core.errors import InputError
+from playout.logs.log import Log, steps_frame
+from playout.methods.prediction import Plan, played
+from playout.run.runner import Runner, stream
+from playout.show.progress import ProgressBar
+from playout.stats.tallies import Averaging
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def record(
+    source: Any,
+    policy: Any = None,
+    *,
+    episodes: options.Count | None = None,
+    epsilon: float = 0.0,
+    seed: int | None = None,
+    horizon: options.Count | None = "default",
+    set: Mapping[str, Any] | None = None,
+    engine: str = "auto",
+    start: Any = None,
+    workers: int | None = None,
+    out: options.Folder | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Log:
+    """Play episodes, with a chance `epsilon` of a random action, and give them as a log.
+
+    With `out`, they are also written to that CSV, JSON Lines or Parquet file. The other arguments
+    are as for `evaluate`.
+    """
+    import polars as pl
+
+    recording = Recording.of(
+        episodes, epsilon, seed, horizon, set, engine, start, workers, progress
+    )
+    if out is None:
+        table = pl.concat(recording.frames(source, policy))
+        return replace(read_log(table), name=f"episodes of seed {recording.seed}")
+    return read_log(recording.write(source, policy, out, overwrite))
+
+
+@dataclass(frozen=True)
+class Recording:
+    task: Task
+    episodes: int
+    epsilon: float
+    seed: int
+    workers: int
+    progress: bool
+
+    @classmethod
+    def of(
+        cls,
+        episodes: options.Count | None,
+        epsilon: float,
+        seed: int | None,
+        horizon: options.Count | None,
+        set: Mapping[str, Any] | None,
+        engine: str,
+        start: Any,
+        workers: int | None,
+        progress: bool = True,
+    ) -> "Recording":
+        if episodes is None:
+            raise InputError("Say how many episodes to record with --episodes.")
+        return cls(
+            Task.of(1.0, horizon, start, set, engine, None, False),
+            options.count("episodes", episodes),
+            options.fraction("epsilon", epsilon),
+            options.seed(seed),
+            options.workers(workers),
+            progress,
+        )
+
+    def write(self, source: Any, policy: Any, out: options.Folder, overwrite: bool) -> Path:
+        """Stream the episodes to a file, in constant memory."""
+        from playout.logs.writing import write_log
+
+        path = options.folder(out)
+        write_log(path, self.frames(source, policy), overwrite)
+        return path
+
+    def frames(self, source: Any, policy: Any) -> Iterator["pl.DataFrame"]:
+        with self.task.open(source) as problem, ProgressBar(self.progress) as bar:
+            if policy is None:
+                raise InputError("Say who plays with --policy, such as --policy random.")
+            player = problem.source
+            given = given_policy(policy, player.state_space, player.action_space)
+            actor, limit = given.actor(player), replace(self.task.limit(problem), run_on=0)
+            plan = Plan(
+                1.0, limit, Averaging(), stream(self.seed, 0), self.episodes, None, self.epsilon
+            )
+            bar.stage("Recording", self.episodes)
+            first, visits = 0, np.zeros(0)
+            with Runner(player, self.workers, bar.advance) as runner:
+                for counts, batch in played(runner, actor, plan, _itself):
+                    if limit.exceeded(counts):
+                        raise InputError(_endless(limit))
+                    yield steps_frame(player, batch, actor.chances(batch, self.epsilon), first)
+                    first += len(batch)
+                    visits = np.pad(visits, (0, len(player.labels) - len(visits)))
+                    np.add.at(visits, batch.states, 1)
+            given.audit(player, actor, visits)
+
+
+def _itself(batch: Episodes) -> Episodes:
+    return batch
+
+
+def _endless(limit: Limit) -> str:
+    return f"An episode had not ended after {limit.steps:,} steps. Set a time limit with --horizon."

@@ -1,0 +1,239 @@
+"""From importance weights, and a model if there is one, to estimates and one answer."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from playout.api.scoring import NAME_RANGE, Score, Scorer, range_assumption, range_record
+from playout.api.weighed_values import weighed_values
+from playout.core.arrays import Floats
+from playout.core.cells import spell
+from playout.methods.importance import (
+    DISCOUNTING_AWARE,
+    DOUBLY_ROBUST,
+    MODEL,
+    ORDINARY,
+    PER_DECISION,
+    WEIGHTED,
+    WEIGHTED_PER_DECISION,
+    Weighing,
+)
+from playout.results.findings import Verdict
+from playout.results.values import Estimate
+from playout.show.wording import counted, number
+from playout.sources.base import Labelled
+from playout.stats.intervals import FEWEST_RETURNS, ReturnRange
+from playout.stats.tallies import MEAN, WEIGHT, WEIGHT2
+from playout.stats.weights import unscaled
+
+MARKOV = "the logged state is all that matters for what happens next"
+
+_NAMES = (ORDINARY, WEIGHTED, PER_DECISION, WEIGHTED_PER_DECISION, DISCOUNTING_AWARE, DOUBLY_ROBUST)
+_LEAST_MEAN_WEIGHT = 0.1
+"""With less of the target's weight than this in sight, importance sampling cannot tell."""
+_MOST_UNSEEN = 0.5
+"""With more than this possibly unseen, the observed range cannot stand in for the true one."""
+_EXCESS = 7.0
+"""The log likelihood ratio at which the weights are taken to average more than 1."""
+_SOUND_ESS, _SOUND_WIDTH, _SOUND_PEAK = 100, 1.35, 0.05
+_NAMED_PAIRS, _LISTED_PAIRS = 3, 1000
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known about some episodes besides their weights."""
+
+    probabilities: str
+    """Where they came from: logged, given or counted."""
+    target: Floats
+    on_policy: bool = False
+    doubts: list[str] = field(default_factory=list)
+    """Why the probabilities cannot be believed."""
+    cautions: list[str] = field(default_factory=list)
+    """What else keeps the verdict from `ok`."""
+    model: Estimate = field(default_factory=Estimate)
+    model_notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Weights:
+    episodes: int
+    ess: float
+    mean: float
+    """NaN if too large for a float."""
+    largest_share: float
+
+    @classmethod
+    def of(cls, weighing: Weighing) -> "_Weights":
+        _, cells, scales, visits = weighing.start.whole(1)
+        total, squares, episodes = cells[0, 0, WEIGHT], cells[0, 0, WEIGHT2], int(visits.item())
+        if not total:
+            return cls(episodes, 0.0, 0.0, np.nan)
+        mean = float(unscaled(total / episodes, scales.item()))
+        return cls(episodes, float(total**2 / squares), mean, float(1 / total))
+
+
+def weighed_score(
+    source: Labelled, weighing: Weighing, evidence: Evidence, scorer: Scorer, estimator: str
+) -> Score:
+    weights, histogram = _Weights.of(weighing), weighing.histogram
+    observed = weighing.episode_range
+    span = scorer.episode_range(observed if observed.low <= observed.high else weighing.visit_range)
+    doubts = list(evidence.doubts)
+    if histogram.excess() > _EXCESS:
+        doubts.append(
+            f"The weights average {number(weights.mean) if weights.mean < 1e300 else 'far above 1'}"
+            ", and right probabilities cannot make that more than 1."
+        )
+    unseen = histogram.unseen(scorer.confidence)
+    holes, hole_note = _unsupported(source, weighing, evidence.target)
+    estimates = _point_estimates(weighing) | {MODEL: evidence.model}
+    verdict: Verdict = "weak"
+    sound = False
+
+    if doubts:
+        value = evidence.model
+        verdict = "unanswerable" if value.mean is None else "weak"
+        fallback = f"The value is the fitted model's, which assumes that {MARKOV}."
+        reasons = [*doubts, "So importance sampling gets no intervals."]
+        reasons += [fallback] if value.mean is not None else []
+    elif weights.mean < _LEAST_MEAN_WEIGHT:
+        value, verdict = Estimate(), "unanswerable"
+        reasons = [
+            f"These episodes cannot tell: they show {_percent(weights.mean)} of what the policy "
+            "would do. Get episodes from a player who is more like it."
+        ]
+        if evidence.model.low is not None:
+            reasons.append(f"If {MARKOV}, the estimate `model` answers.")
+    else:
+        value, reasons = _likeliest(weighing, span, unseen, scorer.confidence)
+        sound = _is_sound(value, estimates[WEIGHTED], weights, scorer.confidence)
+        value = replace(value, stderr=estimates[WEIGHTED].stderr if sound else None)
+        strain = _strain(weights, unseen, evidence.on_policy)
+        reasons += strain
+        if value.low is not None and not strain and not evidence.cautions:
+            verdict = "ok"
+        if value.low is not None and not sound:
+            reasons.append(
+                "The other importance-sampling estimates have no intervals: theirs need many "
+                "episodes of similar weight."
+            )
+
+    shown = {
+        name: _with_interval(found, sound and weighing.terms[name].peak_share < _SOUND_PEAK, scorer)
+        for name, found in estimates.items()
+        if name in weighing.terms
+    }
+    by_state, by_pair, notes = weighed_values(
+        source, weighing, span, scorer, estimator, sound or (evidence.on_policy and not doubts)
+    )
+    known = value.low is not None or evidence.model.low is not None
+    return Score(
+        value,
+        by_state,
+        by_pair,
+        verdict,
+        [*reasons, *hole_note, *evidence.cautions, *evidence.model_notes, *notes],
+        [range_assumption(span)] * known,
+        {
+            "ess": weights.ess,
+            "mean_weight": None if np.isnan(weights.mean) else weights.mean,
+            "max_weight_share": None if np.isnan(weights.largest_share) else weights.largest_share,
+            "unseen_weight": unseen,
+            "probabilities": evidence.probabilities,
+            "probabilities_doubted": bool(doubts),
+            **holes,
+            "return_range": range_record(span, weighing.visit_range.joined(span)),
+        },
+        estimates | shown,
+    )
+
+
+def _point_estimates(weighing: Weighing) -> dict[str, Estimate]:
+    """Give each estimator's mean and its usual standard error, which may not be trustworthy."""
+    found = dict.fromkeys(_NAMES, Estimate())
+    for name, terms in weighing.terms.items():
+        error = np.sqrt(max(terms.squares, 0) / max(terms.count * (terms.count - 1), 1))
+        mean, error = unscaled(np.array([terms.mean, error]), terms.scale)
+        if name in (WEIGHTED, WEIGHTED_PER_DECISION):
+            start = weighing.start.whole(1).cells[0, 0, MEAN]
+            mean = start if name == WEIGHTED else weighing.weighted_per_decision
+        # With no weight at all, a sum of nothing would read as the value 0.
+        if weighing.any_weight:
+            found[name] = Estimate.of(np.array([mean, error, np.nan, np.nan]))
+    return found
+
+
+def _likeliest(
+    weighing: Weighing, span: ReturnRange, unseen: float, confidence: float
+) -> tuple[Estimate, list[str]]:
+    histogram = weighing.histogram
+    mean, count = histogram.mean(), histogram.weighted_episodes
+    mean = min(max(mean, span.low), span.high) if count else mean
+    cause = None
+    if histogram.episodes < 2:
+        return Estimate(mean), ["The value has no interval, because one episode is too few."]
+    if not span.given:
+        if count < FEWEST_RETURNS:
+            cause = f"only {counted(count, 'whole episode')} could have been the policy's"
+        elif span.high - span.low <= 1e-13 * abs(span.high):
+            cause = f"every episode returned {number(span.low)}"
+        elif unseen > _MOST_UNSEEN:
+            cause = "what the episodes do not show may return far more, or less, than they did"
+    if cause:
+        return Estimate(mean), [f"The value has no interval, because {cause}. {NAME_RANGE}"]
+    low, high = histogram.interval(*map(float, span.stretched(mean, count)), confidence)
+    return Estimate(mean, None, max(min(low, mean), span.low), min(max(high, mean), span.high)), []
+
+
+def _is_sound(value: Estimate, weighted: Estimate, weights: _Weights, confidence: float) -> bool:
+    """Say whether normal theory holds: it must agree with the interval that assumes the worst."""
+    if value.low is None or value.high is None or not weighted.stderr:
+        return False
+    normal_width = 2 * ndtri((1 + confidence) / 2) * weighted.stderr
+    return weights.ess >= _SOUND_ESS and bool(value.high - value.low <= _SOUND_WIDTH * normal_width)
+
+
+def _with_interval(found: Estimate, holds: bool, scorer: Scorer) -> Estimate:
+    if not holds or found.mean is None or not found.stderr:
+        return Estimate(found.mean)
+    reach = float(ndtri((1 + scorer.confidence) / 2)) * found.stderr
+    return replace(found, low=found.mean - reach, high=found.mean + reach)
+
+
+def _strain(weights: _Weights, unseen: float, on_policy: bool) -> list[str]:
+    reasons = []
+    if on_policy:
+        return []
+    if weights.ess < 30 or weights.largest_share > 0.1:
+        reasons.append(
+            f"Few episodes carry the weight: {weights.episodes:,} count as {weights.ess:,.1f}, and "
+            f"the heaviest has {_percent(weights.largest_share)} of it."
+        )
+    if unseen > 0.15:
+        reasons.append(
+            f"Up to {_percent(unseen)} of what the policy would do may be missing from the episodes."
+        )
+    return reasons
+
+
+def _unsupported(
+    source: Labelled, weighing: Weighing, target: Floats
+) -> tuple[dict[str, Any], list[str]]:
+    """List the actions that the target takes and the episodes never tried, commonest state first."""
+    tries = weighing.pairs.whole(len(target)).visits
+    visits = tries.sum(axis=1)
+    states, actions = np.nonzero((target > 0) & (tries == 0) & (visits > 0)[:, None])
+    order = np.argsort(-visits[states] * target[states, actions], kind="stable")[:_LISTED_PAIRS]
+    pairs = [(source.labels[states[n]], source.action_space.members[actions[n]]) for n in order]
+    listed = [[part[0] if len(part) == 1 else list(part) for part in pair] for pair in pairs]
+    named = [f"{spell(action)} in state {spell(state)}" for state, action in pairs[:_NAMED_PAIRS]]
+    more = f"; and {len(states) - len(named):,} more" if len(states) > len(named) else ""
+    note = f"The policy takes actions that were never tried: {'; '.join(named)}{more}."
+    return {"unsupported": listed, "unsupported_count": len(states)}, [note] * bool(named)
+
+
+def _percent(share: float) -> str:
+    return "none" if not share else "under 0.1%" if share < 0.001 else f"{100 * share:.3g}%"

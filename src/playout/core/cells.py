@@ -1,0 +1,87 @@
+"""Labels that come from tables, where a part may be text or a fraction."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Label = tuple[Any, ...]
+"""A state's or an action's parts. A simulator's are whole numbers."""
+
+FORMULA = r"^'*[=+\-@\t\r]"
+"""Text that a spreadsheet would run. In a CSV file it gets one more apostrophe in front."""
+
+_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]{1,3})?", re.I)
+_BRACKETED = re.compile(r"[(\[]([^()\[\]]+)[)\]]")
+_TRUTHS = {"false": 0, "true": 1}
+
+
+def read_part(cell: Any) -> int | float | str:
+    """Give the one spelling of a cell: `12.0` and ` 12 ` are 12, true is 1, and `007` is text."""
+    if isinstance(cell, str):
+        text = cell.strip()
+        if not _NUMBER.fullmatch(text) or len(text) > 18 + 8 * ("." in text):
+            return _TRUTHS.get(text.lower(), text)
+        cell = int(text) if text.lstrip("+-").isdigit() else float(text)
+        if not math.isfinite(cell):
+            return text
+    if isinstance(cell, int | np.integer | np.bool_):
+        return int(cell) if -(2**63) <= int(cell) < 2**63 else str(cell)
+    if isinstance(cell, float | np.floating) and math.isfinite(cell):
+        return int(cell) if cell == int(cell) and abs(cell) < 1e18 else float(str(cell))
+    raise ValueError(f"{cell!r} is neither text nor a finite number")
+
+
+def as_label(value: Any) -> Label:
+    """Flatten a state or action, which may hold text. `(13, 2, 1)` as text is three parts."""
+    if type(value) is tuple and all(type(part) is int for part in value):
+        return value
+    if isinstance(value, str):
+        inside = _BRACKETED.fullmatch(value.strip())
+        parts = tuple(map(read_part, inside[1].replace(",", " ").split())) if inside else ()
+        return parts if parts and not has_text(parts) else (read_part(value),)
+    if isinstance(value, Mapping):
+        value = [value[key] for key in sorted(value, key=str)]
+    elif hasattr(value, "tolist") and not isinstance(value, np.generic):
+        return as_label(value.tolist())
+    if isinstance(value, tuple | list):
+        nested = ((read_part(item),) if isinstance(item, str) else as_label(item) for item in value)
+        return tuple(part for label in nested for part in label)
+    return (read_part(value),)
+
+
+def has_text(label: Label) -> bool:
+    return any(isinstance(part, str) for part in label)
+
+
+def spell(label: Label) -> str:
+    """Write a label as `3`, `cart` or `(13, 2, 1)`."""
+    return str(label[0]) if len(label) == 1 else f"({', '.join(map(str, label))})"
+
+
+def unescape(text: str) -> str:
+    """Undo what keeps a formula text in a CSV file."""
+    return text[1:] if text.startswith("'") and re.match(FORMULA, text) else text
+
+
+def plain_name(name: str) -> str:
+    """Give a column's name in the spelling that names are compared in."""
+    return re.sub(r"[\s_-]+", "_", unescape(name.strip()).lower())
+
+
+def label_order(labels: Sequence[Label]) -> list[int]:
+    """Give the positions that sort labels, numbers before text."""
+    try:
+        return sorted(range(len(labels)), key=labels.__getitem__)
+    except TypeError:
+        keys = [[(isinstance(part, str), part) for part in label] for label in labels]
+        return sorted(range(len(labels)), key=keys.__getitem__)
+
+
+def label_array(labels: Sequence[Label], parts: int) -> NDArray[Any]:
+    """Give labels as rows: of integers if they all are, and otherwise of objects."""
+    whole = all(type(part) is int for label in labels for part in label)
+    return np.array(labels, np.int64 if whole else object).reshape(len(labels), parts)

@@ -1,0 +1,1 @@
+"""Episodes that someone else played: read from tables, and written to them."""

@@ -1,0 +1,101 @@
+"""From a sheet's cells to integer codes that sort as their labels do."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from playout.core.arrays import Ints
+from playout.core.cells import Label, as_label, label_order, read_part, unescape
+from playout.logs.measures import refuse
+from playout.logs.sheet import Sheet, is_blank
+
+
+def dense(keys: Ints) -> tuple[Ints, Ints]:
+    """Number the distinct keys in rising order. Give each row's code, and a row for each code."""
+    low, high = int(keys.min()), int(keys.max())
+    if high - low < 4 * len(keys) + 4096:
+        keys = keys - keys.dtype.type(low) if low else keys
+        present = np.zeros(high - low + 1, bool)
+        present[keys] = True
+        codes = (np.cumsum(present, dtype=np.int32) - 1)[keys]
+    else:
+        codes = (pl.Series(keys).rank("dense") - 1).cast(pl.Int32).to_numpy()
+    rows = np.empty(int(codes.max()) + 1, np.int32)
+    rows[codes] = np.arange(len(codes), dtype=np.int32)
+    return codes, rows
+
+
+def combined(columns: Sequence[Ints]) -> Ints:
+    """Give one key that sorts as the columns of codes do, first to last."""
+    keys = columns[0].astype(np.int64)
+    for codes in columns[1:]:
+        size = int(codes.max()) + 1
+        keys = dense(keys)[0].astype(np.int64) if int(keys.max()) * size >= 2**62 else keys
+        keys *= size
+        keys += codes
+    return keys
+
+
+def coded(sheet: Sheet, names: Sequence[str]) -> tuple[Ints, list[Label]]:
+    """Give each row's code for the label in these columns, and each code's label."""
+    parts = [_coded_column(sheet, name, alone=len(names) == 1) for name in names]
+    if len(parts) == 1:
+        return parts[0]
+    codes, rows = dense(combined([codes for codes, _ in parts]))
+    picked = ([labels[code] for code in codes[rows].tolist()] for codes, labels in parts)
+    return codes, [sum(label, ()) for label in zip(*picked, strict=True)]
+
+
+def identities(sheet: Sheet, name: str) -> Ints:
+    """Code episodes' names, which are too many to label. Numbers in names sort by size."""
+    column = sheet.frame[name]
+    refuse(sheet, name, is_blank(column), "")
+    if not (column.dtype.is_integer() or column.dtype.is_temporal()):
+        text = column.cast(pl.String).str.strip_chars().str.replace(r"^(-?[0-9]+)[.,]0+$", "${1}")
+        column = text.cast(pl.Int64, strict=False)
+        if column.has_nulls() or text.str.contains("^0[0-9]").any():
+            lengths = text.str.len_bytes().to_numpy()
+            return dense(combined([lengths, text.rank("dense").to_numpy()]))[0]
+    return dense(column.to_physical().cast(pl.Int64, wrap_numerical=True).to_numpy())[0]
+
+
+def _coded_column(sheet: Sheet, name: str, alone: bool) -> tuple[Ints, list[Label]]:
+    column = sheet.frame[name]
+    refuse(sheet, name, column.is_null(), "")
+    if column.dtype.is_integer() or column.dtype == pl.Boolean:
+        codes, rows = dense(column.cast(pl.Int64, wrap_numerical=True).to_numpy())
+        return codes, [(read_part(cell),) for cell in column.gather(rows).to_list()]
+    if column.dtype.is_nested():
+        codes, rows = dense(column.rank("dense").to_numpy())
+    else:
+        column = column.cast(pl.String)
+        codes, rows = dense(column.cast(pl.Categorical).to_physical().to_numpy())
+    labels = []
+    for row, cell in zip(rows.tolist(), column.gather(rows).to_list(), strict=True):
+        try:
+            labels.append(_label(sheet, cell, alone))
+        except ValueError:
+            first = int(np.argmax(codes == codes[row]))
+            raise sheet.fault(
+                first, name, "{} is missing, or has a missing part. Fill it in"
+            ) from None
+    if len(set(map(len, labels))) > 1:
+        odd = np.array([len(label) != len(labels[codes[0]]) for label in labels])
+        refuse(sheet, name, odd[codes], "{} has another number of parts than the first row's")
+    distinct = list(set(labels))
+    distinct = [distinct[position] for position in label_order(distinct)]
+    places = {label: code for code, label in enumerate(distinct)}
+    return np.array([places[label] for label in labels], np.int32)[codes], distinct
+
+
+def _label(sheet: Sheet, cell: object, alone: bool) -> Label:
+    if not isinstance(cell, str):
+        return as_label(cell)
+    text = unescape(cell.strip()) if sheet.from_text else cell.strip()
+    if not text or text in ("NaN", "nan", "#N/A"):
+        raise ValueError(text)
+    if sheet.decimal_comma and re.fullmatch("-?[0-9]+,[0-9]+", text):
+        text = text.replace(",", ".")
+    return as_label(text) if alone else (read_part(text),)

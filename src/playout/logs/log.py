@@ -1,0 +1,171 @@
+"""A log of episodes, coded and in order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.core.arrays import Bools, Floats, Ints
+from playout.core.cells import Label, label_array, spell
+from playout.core.episodes import ENDED, STOPPED, Episodes
+from playout.core.frames import label_frame
+from playout.core.spaces import Space
+
+if TYPE_CHECKING:
+    import polars as pl
+
+NO_WINDOW = 2**62
+"""A log's episodes have no run-on."""
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One episode, with an entry for each step in each list."""
+
+    states: list[Any]
+    actions: list[Any]
+    rewards: list[float]
+    probabilities: list[float] | None
+    terminated: bool
+
+    @property
+    def truncated(self) -> bool:
+        return not self.terminated
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log:
+    """Episodes that were played before. `log[i]` is an `Episode`, and `len(log)` their number."""
+
+    name: str
+    state_space: Space
+    action_space: Space
+    labels: Sequence[Label]
+    episodes: Episodes
+    log_probabilities: Floats | None
+    """Of each step's action, under whoever played."""
+    notes: tuple[str, ...] = ()
+    """How the table was read, where that was not plain."""
+    arrival: Ints | None = None
+    """Each episode's place in the file, where that is a second order in which time may run."""
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.episodes.bounds)
+
+    @cached_property
+    def pairs(self) -> Ints:
+        """For each step, `state * actions + action`."""
+        return self.episodes.states * np.int32(self.action_space.size) + self.episodes.actions
+
+    def pair_counts(self) -> Ints:
+        """Count the uses of each action in each state."""
+        shape = len(self.labels), self.action_space.size
+        return np.bincount(self.pairs, minlength=shape[0] * shape[1]).reshape(shape)
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    def __getitem__(self, number: int) -> Episode:
+        number, batch = range(len(self))[number], self.episodes
+        rows = slice(*batch.bounds[number : number + 2])
+        states, actions, logs = self.state_space, self.action_space, self.log_probabilities
+        return Episode(
+            [states.rebuild(self.labels[code]) for code in batch.states[rows].tolist()],
+            [actions.rebuild(actions.members[code]) for code in batch.actions[rows].tolist()],
+            batch.rewards[rows].tolist(),
+            None if logs is None else [float(f"{p:.14g}") for p in np.exp(logs[rows])],
+            bool(batch.endings[number] == ENDED),
+        )
+
+    def __iter__(self) -> Iterator[Episode]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Log: {self.name}, {len(self):,} episodes, {len(self.episodes.states):,} steps>"
+
+    def to_frame(self) -> "pl.DataFrame":
+        """Give a Polars data frame with a row for each step, as `record` writes it."""
+        logs = self.log_probabilities
+        return steps_frame(self, self.episodes, None if logs is None else np.exp(logs), 0)
+
+    def part(self, episodes: slice) -> "Log":
+        """Give consecutive episodes, without copying them."""
+        first, end, _ = episodes.indices(len(self))
+        bounds = self.episodes.bounds[first : end + 1]
+        return self._with(slice(bounds[0], bounds[-1]), bounds - bounds[0], episodes)
+
+    def batches(self, steps: int) -> Iterator[slice]:
+        """Split the episodes into runs of about that many steps."""
+        bounds = self.episodes.bounds
+        edges = np.unique(
+            np.searchsorted(bounds, np.append(np.arange(0, bounds[-1], steps), bounds[-1]))
+        )
+        return map(slice, edges[:-1].tolist(), edges[1:].tolist())
+
+    def select(self, chosen: Bools) -> "Log":
+        bounds = np.append(0, self.lengths[chosen].cumsum())
+        return self._with(np.repeat(chosen, self.lengths), bounds, chosen)
+
+    def cut_at(self, horizon: int) -> "Log":
+        """Keep each episode's first steps."""
+        if self.lengths.max() <= horizon:
+            return self
+        kept = step_numbers(self.episodes) < horizon
+        bounds = np.append(0, np.minimum(self.lengths, horizon).cumsum())
+        shorter = self._with(kept, bounds, slice(None))
+        endings = np.where(self.lengths > horizon, np.int8(STOPPED), self.episodes.endings)
+        return replace(shorter, episodes=replace(shorter.episodes, endings=endings))
+
+    def with_actions(self, actions: Space) -> "Log":
+        """Code the actions by a space that holds them all."""
+        if actions.members == self.action_space.members:
+            return self
+        codes = np.array([actions.code(label) for label in self.action_space.members], np.int32)
+        episodes = replace(self.episodes, actions=codes[self.episodes.actions])
+        return replace(self, action_space=actions, episodes=episodes)
+
+    def spell_pair(self, pair: int) -> str:
+        state, action = divmod(pair, self.action_space.size)
+        return f"{spell(self.action_space.members[action])} in state {spell(self.labels[state])}"
+
+    def _with(self, rows: slice | Bools, bounds: Ints, episodes: slice | Bools) -> "Log":
+        old, logs = self.episodes, self.log_probabilities
+        columns = old.states[rows], old.actions[rows], old.rewards[rows]
+        return replace(
+            self,
+            episodes=Episodes(*columns, bounds, old.endings[episodes], NO_WINDOW),
+            log_probabilities=None if logs is None else logs[rows],
+            arrival=None if self.arrival is None else self.arrival[episodes],
+        )
+
+
+def step_numbers(batch: Episodes) -> Ints:
+    return np.arange(len(batch.states)) - np.repeat(batch.bounds[:-1], np.diff(batch.bounds))
+
+
+def steps_frame(
+    source: Any, batch: Episodes, probabilities: Floats | None, first: int
+) -> "pl.DataFrame":
+    """Lay out a batch of a source's or a log's episodes, numbered from `first`."""
+    import polars as pl
+
+    codes, rows = np.unique(batch.states, return_inverse=True)
+    labels = [source.labels[code] for code in codes.tolist()]
+    states = label_array(labels, len(source.state_space.columns))[rows]
+    flags = np.zeros((2, len(rows)), bool)
+    flags[(batch.endings != ENDED).astype(int), batch.bounds[1:] - 1] = True
+    others = {"reward": batch.rewards, "probability": probabilities}
+    others |= {"terminated": flags[0], "truncated": flags[1]}
+    known = {name: column for name, column in others.items() if column is not None}
+    place = {
+        "episode": np.repeat(np.arange(first, first + len(batch)), np.diff(batch.bounds)),
+        "step": step_numbers(batch),
+    }
+    body = label_frame(source.state_space, states, source.action_space, batch.actions, known)
+    return pl.DataFrame(place).hstack(body)

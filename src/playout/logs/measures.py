@@ -1,0 +1,127 @@
+"""Reading a sheet's numbers, truth values and times."""
+
+import numpy as np
+import polars as pl
+
+from playout.core.arrays import Bools, Floats
+from playout.logs.sheet import Sheet, is_blank
+
+_GROUPED = r"^[+-]?[1-9][0-9]{0,2}(MARK[0-9]{3})+$"
+_YES, _NO = (
+    ("1", "1.0", "1,0", "true", "t", "yes", "y"),
+    ("0", "0.0", "0,0", "false", "f", "no", "n", ""),
+)
+_CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
+_DATES = (
+    *(f"{first}{mark}{second}{mark}{year}" for mark in "/.-" for year in ("%y", "%Y")
+      for first, second in (("%d", "%m"), ("%m", "%d"))),
+    *("%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+)  # fmt: skip
+
+
+def refuse(sheet: Sheet, name: str, bad: Bools | pl.Series, problem: str) -> None:
+    """Raise at the first marked cell."""
+    if bad.any():
+        raise sheet.fault(int(np.argmax(np.asarray(bad))), name, problem)
+
+
+def numbers(sheet: Sheet, name: str) -> Floats:
+    values = _numbers_or_nan(sheet, name)
+    refuse(sheet, name, ~np.isfinite(values), "{} is not a finite number")
+    return values
+
+
+def truths(sheet: Sheet, name: str) -> Bools:
+    """Read true or false. An empty cell is false, since people mark only the ends."""
+    column = sheet.frame[name]
+    if column.dtype == pl.Boolean:
+        return column.fill_null(False).to_numpy()
+    if column.dtype.is_numeric():
+        values = np.nan_to_num(column.cast(pl.Float64).to_numpy())
+        yes, no = values == 1, values == 0
+    else:
+        text = _text(column).str.to_lowercase().fill_null("")
+        yes, no = text.is_in(_YES).to_numpy(), text.is_in(_NO).to_numpy()
+    refuse(sheet, name, ~(yes | no), "{} is neither true nor false")
+    return np.asarray(yes)
+
+
+def moments(sheet: Sheet, name: str) -> tuple[np.ndarray, bool]:
+    """Read steps as numbers that sort, and say whether they are times."""
+    column = sheet.frame[name]
+    refuse(sheet, name, is_blank(column), "")
+    if column.dtype.is_integer() or column.dtype.is_temporal():
+        return column.to_physical().to_numpy(), column.dtype.is_temporal()
+    text = _text(column.head(1))
+    if column.dtype.is_float() or not text.str.contains(r"[0-9][-/: ]|\..*\.|[a-zA-Z]{3}").item():
+        return numbers(sheet, name), False
+    readings = _times(_text(column))
+    unread = min((times.is_null() for times in readings), key=lambda gaps: gaps.sum())
+    refuse(sheet, name, unread, "{} is not a number, or a time written as the others are")
+    whole = [times.to_physical().to_numpy() for times in readings if not times.has_nulls()]
+    for other in whole[1:]:
+        differs = np.argsort(whole[0], kind="stable") != np.argsort(other, kind="stable")
+        if differs.any():
+            ambiguous = "{} could have the day or the month first. Write dates as 2024-12-31"
+            refuse(sheet, name, whole[0] != other, ambiguous)
+    return whole[0], True
+
+
+def _times(text: pl.Series) -> list[pl.Series]:
+    """Read the column in each way that fits its first cell."""
+    if text.head(1).str.contains("^[0-9]{4}-").item():
+        iso = text.str.replace("T", " ").str.replace("Z$| UTC$", "+00:00")
+        layouts = [f"%Y-%m-%d{clock}{zone}" for clock in _CLOCKS[:3] for zone in ("", "%#z")]
+        return [_first_reading(iso, layouts)]
+    if text.head(1).str.contains("^[0-9]+:").item():
+        return [_first_reading("2000-01-01 " + text, [f"%Y-%m-%d{clock}" for clock in _CLOCKS[1:]])]
+    families = [[date + clock for clock in _CLOCKS] for date in _DATES]
+    fitting = [f for f in families if not _first_reading(text.head(1), f).has_nulls()]
+    return [_first_reading(text, layouts) for layouts in fitting or families[:1]]
+
+
+def _first_reading(text: pl.Series, layouts: list[str]) -> pl.Series:
+    times = pl.Series([None], dtype=pl.Int64).new_from_index(0, len(text))
+    for layout in layouts:
+        if times.has_nulls():
+            parsed = text.str.to_datetime(layout, time_unit="us", strict=False)
+            times = times.zip_with(times.is_not_null(), parsed.to_physical())
+    return times
+
+
+def _text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested():
+        return pl.Series([str(cell) for cell in column.to_list()])
+    return column.cast(pl.String).str.strip_chars()
+
+
+def _numbers_or_nan(sheet: Sheet, name: str) -> Floats:
+    column = sheet.frame[name]
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        return column.cast(pl.Float64).to_numpy()
+    text = _text(column).str.replace("−", "-").str.to_lowercase()
+    text = text.str.replace_many(["true", "false"], ["1", "0"])
+    percent = text.str.ends_with("%").fill_null(False).to_numpy()
+    text = text.str.replace_all(r"%$|[\s']", "") if percent.any() else text
+    if text.str.contains(",", literal=True).any():
+        text = _without_commas(sheet, name, text)
+    return text.cast(pl.Float64, strict=False).to_numpy() / np.where(percent, 100, 1)
+
+
+def _without_commas(sheet: Sheet, name: str, text: pl.Series) -> pl.Series:
+    """Decide, for a whole column, whether its commas mark decimals or thousands."""
+
+    def grouped(mark: str, decimals: str) -> pl.Series:
+        pattern = _GROUPED.replace("MARK", f"[{mark}]").replace("$", f"([{decimals}][0-9]*)?$")
+        return (text.str.contains(pattern) | ~text.str.contains(mark, literal=True)).fill_null(True)
+
+    as_thousands, as_decimals = grouped(",", "."), grouped(".", ",")
+    as_decimals &= (text.str.count_matches(",") <= 1).fill_null(True)
+    if as_decimals.all() and (sheet.decimal_comma or not as_thousands.all()):
+        return text.str.replace_all(".", "", literal=True).str.replace(",", ".")
+    if as_decimals.all():
+        commas = text.str.contains(",", literal=True).fill_null(False)
+        refuse(sheet, name, commas, "the comma in {} may mark decimals or thousands. Remove it")
+    mixed = "{} has a decimal comma, and other cells a decimal point. Use one of them"
+    refuse(sheet, name, ~as_thousands, mixed)
+    return text.str.replace_all(",", "")

@@ -1,0 +1,187 @@
+"""A tabular model fitted to a log, and a policy's value in it.
+
+It uses every step, and so is far tighter than importance sampling on long episodes. In exchange
+it assumes that the logged state is Markov.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from playout.core.arrays import Bools, Floats, Ints
+from playout.core.episodes import ENDED
+from playout.core.table import END
+from playout.logs.coding import dense
+from playout.logs.log import Log
+from playout.methods.chains import Chain
+
+UNSEEN = -2
+"""The next state of a cut episode's last step: play went on, but the log does not say where."""
+
+FEW_TRIES = 10
+_MOST_SWEEPS, _MOST_SWEEP_WORK = 20_000, 300_000_000
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The distinct (state, action, next state) of a log, and which of them each step is."""
+
+    log: Log
+    codes: Ints
+    pairs: Ints
+    following: Ints
+
+    @classmethod
+    def of(cls, log: Log) -> "Outcomes":
+        batch = log.episodes
+        following = np.roll(batch.states, -1)
+        following[batch.bounds[1:] - 1] = np.where(batch.endings == ENDED, END, UNSEEN)
+        keys = log.pairs.astype(np.int64)
+        keys *= len(log.labels) + 2
+        keys += following
+        codes, rows = dense(keys)
+        return cls(log, codes, log.pairs[rows], following[rows])
+
+    def model(self, episodes: Bools | None = None) -> "Model":
+        """Fit a model to all the episodes, or to the marked ones."""
+        log, size = self.log, len(self.pairs)
+        steps = slice(None) if episodes is None else np.repeat(episodes, log.lengths)
+        codes, rewards = self.codes[steps].astype(np.intp), log.episodes.rewards[steps]
+        counts = np.bincount(codes, minlength=size).astype(float)
+        means = np.bincount(codes, rewards, size) / np.maximum(counts, 1)
+        squares = np.bincount(codes, (rewards - means[codes]) ** 2, size).astype(float)
+        firsts = log.episodes.states[log.episodes.bounds[:-1]]
+        starts = np.bincount(
+            firsts if episodes is None else firsts[episodes], minlength=len(log.labels)
+        )
+        return Model(self, counts, means, squares, starts)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A policy's values in a model."""
+
+    value: float
+    states: Floats
+    pairs: Floats
+    uses: Floats
+    """The discounted number of times that an episode uses each state and action."""
+    onward: Floats
+    """For each outcome, the sum over those uses of the discounted value of its next state."""
+    guessing: float
+    """How often an episode needs something that the log never showed."""
+
+
+@dataclass(frozen=True)
+class Model:
+    outcomes: Outcomes
+    counts: Floats
+    rewards: Floats
+    squares: Floats
+    starts: Ints
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.starts), self.outcomes.log.action_space.size
+
+    @cached_property
+    def tries(self) -> Floats:
+        return self._by_pair(self.counts)
+
+    @cached_property
+    def _stretch(self) -> Floats:
+        """What each outcome's count is multiplied by, to take in the steps of unseen outcome.
+
+        Dropping those steps would keep the endings at a cut and lose the rest, and so overstate
+        the chance of ending. They go the way of the pair's other steps that did not end.
+        """
+        pairs, following = self.outcomes.pairs, self.outcomes.following
+        onward, unseen = (
+            self._by_pair(self.counts * m)[pairs] for m in (following >= 0, following == UNSEEN)
+        )
+        stretch = np.where(following >= 0, 1 + unseen / np.maximum(onward, 1), 1.0)
+        return np.where((following == UNSEEN) & (onward > 0), 0.0, stretch)
+
+    @cached_property
+    def _chances(self) -> Floats:
+        return self.counts * self._stretch / np.maximum(self.tries, 1)[self.outcomes.pairs]
+
+    @cached_property
+    def chain(self) -> Chain:
+        pairs, following = self.outcomes.pairs, self.outcomes.following
+        on = (following >= 0) & (self.counts > 0)
+        shape = len(self.tries), len(self.starts)
+        return Chain(
+            sparse.csr_array((self._chances[on], (pairs[on], following[on])), shape=shape),
+            self._by_pair(self.counts * self.rewards) / np.maximum(self.tries, 1),
+            self._by_pair(self._chances * (following < 0)),
+        )
+
+    def within_support(self, policy: Floats) -> Floats:
+        """Keep a policy to the actions that were tried; where it has none, play as the log did."""
+        tries = self.tries.reshape(self.shape)
+        kept = policy * (tries > 0)
+        kept = np.where(kept.any(axis=1, keepdims=True), kept, tries)
+        return np.asarray(kept / np.maximum(kept.sum(axis=1, keepdims=True), 1e-300))
+
+    def evaluate(self, policy: Floats, discount: float, horizon: int | None) -> Fit | None:
+        """Give None if the policy may never end in the model, or the horizon is too long to work."""
+        playable = self.within_support(policy)
+        chain, start = self.chain.under(playable), self.starts / self.starts.sum()
+        states, following = self.outcomes.pairs // self.shape[1], self.outcomes.following
+        if horizon is None or discount**horizon < 1e-16:
+            known = ~chain.may_never_end() if discount == 1 else np.ones(len(start), bool)
+            if not known[start > 0].all():
+                return None
+            values = later = chain.values(discount, known)
+            visits = going_on = Chain(chain.moves.T.tocsr(), start, start).values(discount, known)
+            onward = discount * visits[states] * values[following]
+        elif horizon > min(_MOST_SWEEPS, _MOST_SWEEP_WORK / (len(following) + 6 * len(start))):
+            return None
+        else:
+            by_time_left = [np.zeros(len(start))]
+            for _ in range(horizon):
+                by_time_left.append(chain.rewards + discount * (chain.moves @ by_time_left[-1]))
+            values, later = by_time_left.pop(), by_time_left[-1]
+            present, backwards = start, chain.moves.T.tocsr()
+            visits, onward = np.zeros(len(start)), np.zeros(len(following))
+            for ahead in reversed(by_time_left):
+                going_on, visits = visits, visits + present
+                onward += discount * present[states] * ahead[following]
+                present = discount * (backwards @ present)
+
+        untried = 1 - (policy * (self.tries > 0).reshape(self.shape)).sum(axis=1)
+        unseen = self._by_pair(self._chances * (following == UNSEEN)).reshape(self.shape)
+        return Fit(
+            float(start @ values),
+            values,
+            self.chain.rewards + discount * (self.chain.moves @ later),
+            (visits[:, None] * playable).ravel(),
+            onward * playable.ravel()[self.outcomes.pairs] * (following >= 0),
+            max(0.0, float(visits @ untried + going_on @ (playable * unseen).sum(axis=1))),
+        )
+
+    def variances(self, uses: Floats, onward: Floats) -> Floats:
+        """Give the variance of each pair's mean of (uses * reward + onward)."""
+        pairs = self.outcomes.pairs
+        effects = uses[pairs] * self.rewards + onward
+        gaps = effects - self._by_pair(self._chances * effects)[pairs]
+        spread = self._stretch * (self.counts * gaps**2 + uses[pairs] ** 2 * self.squares)
+        return self._by_pair(spread) / np.maximum(self.tries * (self.tries - 1), 1)
+
+    def standard_error(self, fit: Fit) -> tuple[float, float]:
+        """Give the value's standard error by its influence function, and its effective episodes."""
+        episodes = int(self.starts.sum())
+        of_start = self.starts @ (fit.states - fit.value) ** 2 / max(episodes * (episodes - 1), 1)
+        variance = self.variances(fit.uses, fit.onward).sum() + of_start
+        effective = fit.uses.sum() / (fit.uses**2 / np.maximum(self.tries, 1)).sum()
+        return float(np.sqrt(variance)), min(float(effective), episodes)
+
+    def thinness(self, fit: Fit) -> float:
+        """Give how often an episode relies on a state and action with few tries, or none."""
+        return fit.guessing + float(fit.uses[self.tries < FEW_TRIES].sum())
+
+    def _by_pair(self, values: Floats) -> Floats:
+        return np.bincount(self.outcomes.pairs, values, self.shape[0] * self.shape[1]).astype(float)

@@ -1,0 +1,80 @@
+"""Weighing a log's episodes for a target policy."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from playout.core.arrays import Bools, Floats
+from playout.core.episodes import ENDED
+from playout.logs.log import Log
+from playout.methods.fitted import Model, Outcomes
+from playout.methods.history import BATCH_STEPS
+from playout.methods.importance import Part, Steps, Weighing
+from playout.run.runner import in_order
+
+
+@dataclass(frozen=True)
+class Question:
+    """Whose value is asked for, in what task."""
+
+    target: Floats
+    discount: float
+    horizon: int | None
+    every_visit: bool = False
+
+
+def common_horizon(log: Log) -> int | None:
+    """Give the length of the cut episodes, if they share one and no episode is longer."""
+    cut = log.lengths[log.episodes.endings != ENDED]
+    return int(cut[0]) if len(cut) and (cut == log.lengths.max()).all() else None
+
+
+def unfinished(log: Log, horizon: int | None) -> Bools:
+    """Mark the episodes that were cut before the task's own end."""
+    return np.asarray((log.episodes.endings != ENDED) & (log.lengths != horizon))
+
+
+def weigh(outcomes: Outcomes, log_ratios: Floats, question: Question, workers: int) -> Weighing:
+    """Run every importance-sampling estimator.
+
+    The doubly robust one is cross-fitted: odd episodes use a model of the even ones, and the
+    other way round, so that no episode corrects itself.
+    """
+    log = outcomes.log
+    odd = np.arange(len(log)) % 2 == 1
+    cut_short = unfinished(log, question.horizon)
+    weighing = Weighing(log.action_space.size, question.discount, question.every_visit)
+
+    def baseline(fold: Bools) -> Floats:
+        if not fold.any():
+            return np.zeros(question.target.shape)
+        return _action_values(outcomes.model(fold), question)
+
+    def digest(episodes: slice) -> Part:
+        part = log.part(episodes)
+        rows = slice(*log.episodes.bounds[[episodes.start, episodes.stop]])
+        fold = np.repeat(odd[episodes], part.lengths).astype(np.intp)
+        known = (
+            state_values[fold * len(log.labels) + part.episodes.states],
+            action_values[fold * question.target.size + part.pairs],
+        )
+        steps = Steps(log_ratios[rows], cut_short[episodes], known)
+        return weighing.digest(part.episodes, steps, len(log.labels))
+
+    with ThreadPoolExecutor(workers) as executor:
+        values = np.array(list(executor.map(baseline, (odd, ~odd))))
+        action_values, state_values = values.ravel(), (values * question.target).sum(axis=2).ravel()
+        for part in in_order(executor, digest, log.batches(BATCH_STEPS), 2 * workers):
+            weighing.absorb(part)
+    return weighing
+
+
+def _action_values(model: Model, question: Question) -> Floats:
+    """Give action values to use as a control variate. Any will do; good ones cut the variance."""
+    fit = model.evaluate(question.target, question.discount, question.horizon)
+    if fit is None:
+        return np.zeros(model.shape)
+    tried = (model.tries > 0).reshape(model.shape)
+    guess = np.where(tried.any(axis=1), fit.states, fit.value)[:, None]
+    return np.where(tried, fit.pairs.reshape(model.shape), guess)

@@ -1,0 +1,156 @@
+"""Empirical likelihood for importance weights (Karampatziakis, Langford and Mineiro, 2019).
+
+Weights average 1. Whatever part of that the episodes have not shown could carry any return in the
+range, so the interval widens by itself as the weights degrade. It needs no Markov assumption.
+
+The episodes are kept as a fixed-size histogram of their weights, with the mean and variance of the
+returns in each bin. A bin stands in as the two returns with those moments that are worst for the
+bound: one of them lies at the end of the range.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from playout.core.arrays import Bools, Floats
+from playout.stats.returns import Visits
+from playout.stats.tallies import FIELDS, MEAN, SQUARES, VISITS, WEIGHT, WEIGHT2, Tally, weighted
+
+_OCTAVES = (-30, 50)
+"""Powers of two. A smaller weight counts as zero, and a larger one as the largest."""
+_BINS_PER_OCTAVE = 16
+_BINS = (_OCTAVES[1] - _OCTAVES[0]) * _BINS_PER_OCTAVE + 1
+_ROWS = np.arange(2 * _BINS)
+
+
+class _Points(NamedTuple):
+    counts: Floats
+    weights: Floats
+    gains: Floats
+    """Returns, measured from the end of the range that is being bounded."""
+
+
+@dataclass
+class Histogram:
+    """Bins for episodes whose return is known, and then bins for those whose return is not."""
+
+    episodes: int = 0
+    cells: Floats = field(default_factory=lambda: np.zeros((2 * _BINS, 1, FIELDS)))
+
+    @classmethod
+    def of(cls, log_weights: Floats, returns: Floats, unknown: Bools) -> "Histogram":
+        octaves = np.minimum(log_weights / np.log(2), _OCTAVES[1])
+        weights = np.where(octaves < _OCTAVES[0], 0, np.exp2(octaves))
+        bins = (np.maximum(octaves - _OCTAVES[0], 0) * _BINS_PER_OCTAVE).astype(np.int32)
+        bins += np.int32(_BINS) * unknown
+        owners = np.arange(len(bins), dtype=np.int32)
+        visits = Visits(_ROWS, bins, bins, 1, returns, owners, np.nan, np.nan)
+        return cls(len(bins), weighted(visits, weights, 1))
+
+    def __add__(self, other: "Histogram") -> "Histogram":
+        tally = Tally(1)
+        for part in (self, other):
+            tally.merge(_ROWS, part.cells)
+        return Histogram(self.episodes + other.episodes, tally.cells(len(_ROWS)))
+
+    @property
+    def weighted_episodes(self) -> int:
+        """Episodes with a weight above zero and a known return."""
+        return int(self.cells[:_BINS, 0, VISITS].sum())
+
+    def excess(self) -> float:
+        """Give the log likelihood ratio against the claim that the weights average at most 1."""
+        counts, weights, _ = self._points(0.0, 0.0)
+        return float(counts @ np.log1p(_tilt(counts, weights, 0.0) * (weights - 1)))
+
+    def mean(self) -> float:
+        """Give the likeliest value, with unseen weight given the return of what was seen."""
+        counts, weights, _ = self._points(0.0, 0.0)
+        cells = self.cells[self.cells[:, 0, VISITS] > 0, 0]
+        tilt = _tilt(counts, weights, 0.0)
+        shares = cells[:, WEIGHT] / (1 + tilt * (cells[:, WEIGHT] / cells[:, VISITS] - 1))
+        if not len(cells):
+            return np.nan
+        return float(cells[0, MEAN] + shares @ (cells[:, MEAN] - cells[0, MEAN]) / shares.sum())
+
+    def unseen(self, confidence: float) -> float:
+        """Bound the share of the target's episodes whose like the log has not shown."""
+        return 1 - _lower_bound(self._points(0.0, 0.0), confidence)
+
+    def interval(self, low: float, high: float, confidence: float) -> tuple[float, float]:
+        """Give the interval for the value, if returns lie from `low` to `high`."""
+        width = high - low
+        if not width:
+            return low, high
+        above_low = _lower_bound(self._points(low, 1 / width), confidence)
+        below_high = _lower_bound(self._points(high, -1 / width), confidence)
+        return low + width * above_low, high - width * below_high
+
+    def _points(self, origin: float, factor: float) -> _Points:
+        """Give points whose gains are (return - origin) * factor, or 1 if `factor` is 0."""
+        filled = self.cells[:, 0, VISITS] > 0
+        cells, known = self.cells[filled, 0], (_ROWS < _BINS)[filled]
+        counts, weights = cells[:, VISITS], cells[:, WEIGHT] / cells[:, VISITS]
+        means = np.maximum((cells[:, MEAN] - origin) * factor + (not factor), 0) * known
+        variances = np.maximum(cells[:, SQUARES], 0) / cells[:, WEIGHT2] * factor**2
+        spread = means > 1e-100
+        upper = means + np.divide(variances, means, out=np.zeros_like(means), where=spread)
+        share = np.divide(means, upper, out=np.zeros_like(means), where=spread)
+        points = (
+            np.concatenate((counts * share, counts * (1 - share), [self.episodes - counts.sum()])),
+            np.concatenate((weights, weights, [0.0])),
+            np.concatenate((upper, np.zeros(len(upper) + 1))),
+        )
+        return _Points(*(column[points[0] > 0] for column in points))
+
+
+def _tilt(counts: Floats, weights: Floats, extra: Floats | float) -> float:
+    """Maximise the sum of log(1 + b (w - 1) + extra) over b in [0, 1], by guarded Newton steps."""
+    low, high, tilt = 0.0, 1 - 1e-14, 0.0
+    for _ in range(100):
+        terms = (weights - 1) / (1 + tilt * (weights - 1) + extra)
+        slope, curvature = float(counts @ terms), float(counts @ terms**2)
+        low, high = (tilt, high) if slope > 0 else (low, tilt)
+        if slope * slope <= 1e-18 * curvature or high - low < 1e-13:
+            break
+        newton = tilt + slope / curvature
+        # Far from the root a huge weight makes Newton's steps tiny, and halving is quicker.
+        tilt = newton if low < newton < high and slope * slope < curvature / 4 else (low + high) / 2
+    return tilt
+
+
+def _lower_bound(points: _Points, confidence: float) -> float:
+    """Bound the mean of weight times gain from below, by the dual problem.
+
+    Every dual point gives a valid bound, so an inexact search can only widen the interval. One
+    imagined episode of gain 0 is added: without it the chi-square threshold fails for rare rewards.
+    """
+    counts, weights, gains = points
+    if not (weights * gains).any():
+        return 0.0
+    typical = counts @ weights**2 / (counts @ weights)
+    counts, weights, gains = np.append(counts, 1), np.append(weights, typical), np.append(gains, 0)
+    likeliest = np.log1p(_tilt(counts, weights, 0.0) * (weights - 1))
+    slack = ndtri((1 + confidence) / 2) ** 2 / 2
+
+    def bound(log_size: float) -> float:
+        extra = weights * gains / np.exp(log_size)
+        logs = np.log1p(_tilt(counts, weights, extra) * (weights - 1) + extra) - likeliest
+        return float(np.exp(log_size) * np.expm1((counts @ logs - slack) / counts.sum()))
+
+    # Golden-section search. The bound is concave in the size, and so has one peak.
+    golden, low, high = (np.sqrt(5) - 1) / 2, -25.0, 20.0
+    left, right = high - golden * (high - low), low + golden * (high - low)
+    at_left, at_right = bound(left), bound(right)
+    while high - low > 1e-3:
+        if at_left > at_right:
+            high, right, at_right = right, left, at_left
+            left = high - golden * (high - low)
+            at_left = bound(left)
+        else:
+            low, left, at_left = left, right, at_right
+            right = low + golden * (high - low)
+            at_right = bound(right)
+    return max(at_left, at_right, 0.0)

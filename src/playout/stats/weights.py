@@ -1,0 +1,134 @@
+"""Tallies whose weights live in log space, so that no episode is too long for them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from playout.core.arrays import Floats, Ints, with_room
+from playout.stats.returns import RUN_ON, Visits
+from playout.stats.tallies import (
+    MEAN,
+    SQUARES,
+    VISITS,
+    WEIGHT,
+    Averaging,
+    Tally,
+    faded,
+    weighted,
+)
+
+
+class Weighed(NamedTuple):
+    """A batch's cells, each in units of its own largest weight, whose log is in `scales`."""
+
+    rows: Ints
+    cells: Floats
+    scales: Floats
+    visits: Floats
+    """Counted visits, with those of weight zero."""
+
+    @classmethod
+    def of(cls, visits: Visits, log_weights: Floats, width: int, every_visit: bool) -> "Weighed":
+        keys = visits.states * np.int32(width) + visits.actions if width > 1 else visits.states
+        shape = len(visits.rows), width
+        relative, scales, counts = _relative(
+            keys, visits.owners, log_weights, shape[0] * width, every_visit
+        )
+        cells = weighted(visits, np.exp(relative), width)
+        return cls(visits.rows, cells, scales.reshape(shape), counts.reshape(shape))
+
+
+class LogTally:
+    """Merges `Weighed` cells for a growing set of states."""
+
+    def __init__(self, width: int) -> None:
+        self._tally = Tally(width)
+        self._scales, self._visits = np.zeros((0, width)), np.zeros((0, width))
+
+    def whole(self, states: int) -> Weighed:
+        self._scales, self._visits = (with_room(a, states) for a in (self._scales, self._visits))
+        cells = self._tally.cells(states)
+        return Weighed(np.arange(states), cells, self._scales[:states], self._visits[:states])
+
+    def merge(self, part: Weighed) -> None:
+        _, cells, scales, visits = self.whole(int(part.rows[-1]) + 1)
+        old = np.where(cells[part.rows, :, WEIGHT] > 0, scales[part.rows], -np.inf)
+        new = np.nan_to_num(np.maximum(old, part.scales), neginf=0)
+        cells[part.rows] = faded(cells[part.rows], np.exp(old - new))
+        self._tally.merge(part.rows, faded(part.cells, np.exp(part.scales - new)))
+        scales[part.rows] = new
+        visits[part.rows] += part.visits
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The mean and spread of one number for each episode, in units of exp(`scale`)."""
+
+    count: float = 0.0
+    mean: float = 0.0
+    squares: float = 0.0
+    lowest: float = np.inf
+    highest: float = -np.inf
+    scale: float = 0.0
+
+    @classmethod
+    def of(cls, values: Floats, scale: float) -> "Terms":
+        count, mean, squares = Averaging().overall(values)[0, 0, [VISITS, MEAN, SQUARES]].tolist()
+        return cls(count, mean, squares, float(values.min()), float(values.max()), scale)
+
+    def __add__(self, other: "Terms") -> "Terms":
+        if not self.count:
+            return other
+        scale, count = max(self.scale, other.scale), self.count + other.count
+        mine, theirs = self._in_units(scale), other._in_units(scale)
+        gap, share = theirs.mean - mine.mean, other.count / count
+        return Terms(
+            count,
+            mine.mean + gap * share,
+            mine.squares + theirs.squares + gap * gap * self.count * share,
+            min(mine.lowest, theirs.lowest),
+            max(mine.highest, theirs.highest),
+            scale,
+        )
+
+    def _in_units(self, scale: float) -> "Terms":
+        unit = float(np.exp(self.scale - scale))
+        ends = self.lowest * unit, self.highest * unit
+        return Terms(self.count, self.mean * unit, self.squares * unit * unit, *ends, scale)
+
+    @property
+    def peak_share(self) -> float:
+        """The share of the variance that comes from the one most extreme episode."""
+        furthest = max(self.highest - self.mean, self.mean - self.lowest)
+        return furthest * furthest / self.squares if self.squares > 0 else 1.0
+
+
+def unscaled(values: Floats | float, scales: Floats | float) -> Floats:
+    """Give values times exp(scales); NaN where that is too large for a float."""
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        direct = values * np.exp(scales)
+        by_logs = np.sign(values) * np.exp(np.log(np.abs(values)) + scales)
+    found = np.where(np.isfinite(direct), direct, by_logs)
+    return np.where(np.isfinite(found), found, np.nan)
+
+
+@njit(cache=True, nogil=True)
+def _relative(
+    keys: Ints, owners: Ints, log_weights: Floats, cells: int, every_visit: bool
+) -> tuple[Floats, Floats, Floats]:
+    """Give each counted visit's log weight less its cell's largest; those; and the counts."""
+    relative, scales = np.full(len(keys), -np.inf), np.full(cells, -np.inf)
+    counts, last_seen = np.zeros(cells), np.full(cells, RUN_ON, np.int32)
+    for step in range(len(keys)):
+        key, owner = keys[step], owners[step]
+        if owner != RUN_ON and (every_visit or owner != last_seen[key]):
+            last_seen[key] = owner
+            counts[key] += 1
+            relative[step] = log_weights[step]
+            scales[key] = max(scales[key], log_weights[step])
+    for step in range(len(keys)):
+        if relative[step] > -np.inf:
+            relative[step] -= scales[keys[step]]
+    return relative, scales, counts
