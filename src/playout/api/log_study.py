@@ -131,7 +131,7 @@ class Study:
         return ratios
 
     def _doubts(self, target: Floats) -> tuple[list[str], list[str]]:
-        """Test the probabilities on the whole log. Give what discredits them, and what only jars."""
+        """Test the probabilities on the whole log. Give what discredits them, and what jars."""
         if self.probabilities == "counted":
             found = players.habits(self.log, self.counts, target)
             drift = (

@@ -128,7 +128,7 @@ def learn_log(
     )
 
 
-def _counts(log: Log) -> dict[str, int]:
+def _counts(log: Log) -> dict[str, Any]:
     cut = int(np.count_nonzero(log.episodes.endings != ENDED))
     return {"episodes": len(log), "steps": len(log.episodes.states), "truncated": cut}
 

@@ -37,7 +37,7 @@ _MOST_UNSEEN = 0.5
 """With more than this possibly unseen, the observed range cannot stand in for the true one."""
 _EXCESS = 7.0
 """The log likelihood ratio at which the weights are taken to average more than 1."""
-_SOUND_ESS, _SOUND_WIDTH, _SOUND_PEAK = 100, 1.35, 0.05
+_SOUND_ESS, _SOUND_WIDTH, _SOUND_PEAK = 100, 3.0, 0.05
 _NAMED_PAIRS, _LISTED_PAIRS = 3, 1000
 
 
@@ -184,16 +184,18 @@ def _likeliest(
             cause = "what the episodes do not show may return far more, or less, than they did"
     if cause:
         return Estimate(mean), [f"The value has no interval, because {cause}. {NAME_RANGE}"]
-    low, high = histogram.interval(*map(float, span.stretched(mean, count)), confidence)
+    least, most = span.stretched(mean, max(count, 1))
+    low, high = histogram.interval(float(least), float(most), confidence)
     return Estimate(mean, None, max(min(low, mean), span.low), min(max(high, mean), span.high)), []
 
 
 def _is_sound(value: Estimate, weighted: Estimate, weights: _Weights, confidence: float) -> bool:
-    """Say whether normal theory holds: it must agree with the interval that assumes the worst."""
+    """Say whether normal theory holds: many weights, none dominant, and little to fear unseen."""
     if value.low is None or value.high is None or not weighted.stderr:
         return False
     normal_width = 2 * ndtri((1 + confidence) / 2) * weighted.stderr
-    return weights.ess >= _SOUND_ESS and bool(value.high - value.low <= _SOUND_WIDTH * normal_width)
+    even = weights.ess >= _SOUND_ESS and weights.largest_share**2 * weights.ess < _SOUND_PEAK
+    return even and bool(value.high - value.low <= _SOUND_WIDTH * normal_width)
 
 
 def _with_interval(found: Estimate, holds: bool, scorer: Scorer) -> Estimate:
@@ -214,7 +216,8 @@ def _strain(weights: _Weights, unseen: float, on_policy: bool) -> list[str]:
         )
     if unseen > 0.15:
         reasons.append(
-            f"Up to {_percent(unseen)} of what the policy would do may be missing from the episodes."
+            f"Up to {_percent(unseen)} of what the policy would do may be missing from the "
+            "episodes."
         )
     return reasons
 
@@ -222,7 +225,7 @@ def _strain(weights: _Weights, unseen: float, on_policy: bool) -> list[str]:
 def _unsupported(
     source: Labelled, weighing: Weighing, target: Floats
 ) -> tuple[dict[str, Any], list[str]]:
-    """List the actions that the target takes and the episodes never tried, commonest state first."""
+    """List the target's actions that the episodes never tried, commonest state first."""
     tries = weighing.pairs.whole(len(target)).visits
     visits = tries.sum(axis=1)
     states, actions = np.nonzero((target > 0) & (tries == 0) & (visits > 0)[:, None])

@@ -26,7 +26,7 @@ def weighed_values(
 ) -> tuple[Values, Values, list[str]]:
     """Give both tables, and what to say of them. There are intervals only if `sound`."""
     span, count = weighing.visit_range.joined(span), len(source.labels)
-    tables = []
+    tables: list[Values] = []
     for tally in (weighing.states, weighing.pairs):
         whole = tally.whole(count)
         if estimator == ORDINARY:

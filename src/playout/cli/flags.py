@@ -22,7 +22,7 @@ Source = Annotated[
     str,
     Argument(
         metavar="SOURCE",
-        help="A Gymnasium id; file.py:name or module:name; or a log: a file, glob or Minari folder.",
+        help="A Gymnasium id, file.py:name, module:name, or a log (file, glob, Minari folder).",
         show_default=False,
     ),
 ]

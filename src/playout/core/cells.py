@@ -31,7 +31,8 @@ def read_part(cell: Any) -> int | float | str:
     if isinstance(cell, int | np.integer | np.bool_):
         return int(cell) if -(2**63) <= int(cell) < 2**63 else str(cell)
     if isinstance(cell, float | np.floating) and math.isfinite(cell):
-        return int(cell) if cell == int(cell) and abs(cell) < 1e18 else float(str(cell))
+        number = float(str(cell))  # By its digits, so that a 32-bit 0.1 is 0.1.
+        return int(number) if number.is_integer() and abs(number) < 1e18 else number
     raise ValueError(f"{cell!r} is neither text nor a finite number")
 
 

@@ -58,7 +58,7 @@ class Space:
     `form` says how the source nests a label's parts, in terms that JSON can hold:
     `["int"]`, `["array", shape, dtype]`, `["tuple", forms]` or `["dict", [[key, form], ...]]`.
 
-    A log's spaces have no `low` and `high`. Its states may be anything, and its actions are `listed`.
+    A log's spaces have no `low` and `high`. Its states are open, and its actions `listed`.
     """
 
     columns: tuple[str, ...]

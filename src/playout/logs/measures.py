@@ -105,7 +105,7 @@ def _numbers_or_nan(sheet: Sheet, name: str) -> Floats:
     text = text.str.replace_all(r"%$|[\s']", "") if percent.any() else text
     if text.str.contains(",", literal=True).any():
         text = _without_commas(sheet, name, text)
-    return text.cast(pl.Float64, strict=False).to_numpy() / np.where(percent, 100, 1)
+    return np.asarray(text.cast(pl.Float64, strict=False).to_numpy() / np.where(percent, 100, 1))
 
 
 def _without_commas(sheet: Sheet, name: str, text: pl.Series) -> pl.Series:

@@ -119,5 +119,5 @@ def _arrow_episodes(data: Path) -> Iterator[tuple[int, _Tree]]:
     for number in sorted(int(path.name) for path in data.iterdir() if path.name.isdecimal()):
         parts = sorted((data / str(number)).glob("part-*"))
         readers = {".arrow": pl.read_ipc, ".parquet": pl.read_parquet}
-        frame = pl.concat([readers[part.suffix](part.read_bytes()) for part in parts])  # type: ignore[operator]
+        frame = pl.concat([readers[part.suffix](part.read_bytes()) for part in parts])
         yield number, {column.name: tree(column) for column in frame}

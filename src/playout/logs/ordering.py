@@ -97,7 +97,7 @@ def _by_marks(sheet: Sheet, ends: Bools | None) -> Layout:
     steps = moments(sheet, sheet.roles["step"][0])[0] if "step" in sheet.roles else None
     if steps is not None and len(np.unique(steps)) == len(steps):
         order = np.argsort(steps)  # One clock runs through all the episodes.
-    notes = ()
+    notes: tuple[str, ...] = ()
     if ends is None:
         last = _breaks(sheet, order)
         notes = (
@@ -140,7 +140,8 @@ def _breaks(sheet: Sheet, order: Ints | slice) -> Bools:
     following, next_labels = coded(replace(sheet, frame=sheet.frame.with_columns(filled)), after)
     codes = {label: code for code, label in enumerate(labels)}
     following = np.array([codes.get(label, -1) for label in next_labels])[following]
-    return np.append(following[order][:-1] != states[order][1:], True) | gone.to_numpy()[order]
+    last: Bools = np.append(following[order][:-1] != states[order][1:], True)
+    return np.asarray(last | gone.to_numpy()[order])
 
 
 def _refuse_second(sheet: Sheet, layout: Layout, bad: Bools, role: str, problem: str) -> None:

@@ -46,7 +46,7 @@ def read(source: Any, roles: Roles) -> Log:
 
     def ordered(column: Any) -> Any:
         # Writable and contiguous, so that each kernel compiles for one kind of array.
-        return np.require(column[layout.order], requirements="CW")
+        return np.require(column[layout.order], requirements=["C", "W"])
 
     bounds = np.append(0, np.flatnonzero(layout.last) + 1)
     endings = np.where(cut, np.int8(STOPPED), np.int8(ENDED))

@@ -127,7 +127,7 @@ class Model:
         return np.asarray(kept / np.maximum(kept.sum(axis=1, keepdims=True), 1e-300))
 
     def evaluate(self, policy: Floats, discount: float, horizon: int | None) -> Fit | None:
-        """Give None if the policy may never end in the model, or the horizon is too long to work."""
+        """Give None if the policy may never end in the model, or the horizon is too long."""
         playable = self.within_support(policy)
         chain, start = self.chain.under(playable), self.starts / self.starts.sum()
         states, following = self.outcomes.pairs // self.shape[1], self.outcomes.following

@@ -172,7 +172,7 @@ def _terms(
     means = np.bincount(numbers, shares * batch.rewards, longest).astype(float)
 
     scale = max(0.0, float(log_totals.max()) - np.log(len(batch)))
-    totals, decay = np.exp(log_totals - scale), discount ** np.arange(longest)
+    totals, decay = np.exp(log_totals - scale), np.asarray(discount ** np.arange(longest))
     baseline = steps.baseline or (batch.rewards, batch.rewards)
     sums = _episode_sums(
         (batch.rewards, shares, *baseline),

@@ -206,7 +206,7 @@ def _whole(text: str, low: int, high: int) -> int:
         number = None
     if number is None or not low <= number <= high:
         raise ValueError(f"{text!r:.40} is not a whole number from {low} to {high}")
-    return number
+    return int(number)
 
 
 def _chance(text: str) -> float:

@@ -39,7 +39,7 @@ class Sums:
         return self.table[:, 1:, 1]
 
     def correlations(self) -> tuple[Floats, Floats]:
-        """Give each group's correlation of y with each z (NaN if one is constant), and y's spread."""
+        """Give each group's correlation of y and each z (NaN if constant), and y's spread."""
         counts = np.maximum(self.counts, 1)
         mean = self.table[:, :1, 1] / counts
         of_y = spread_about_mean(self.table[:, :1, 2], self.table[:, :1, 1], counts)
