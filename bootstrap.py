@@ -3,7 +3,7 @@
 python bootstrap.py playout ARGUMENTS...     the command line
 python bootstrap.py test [ARGUMENTS...]      the tests; arguments go to pytest
 python bootstrap.py lint                     Ruff and mypy
-python bootstrap.py benchmark NAME           benchmarks/NAME.py: speed or intervals
+python bootstrap.py benchmark NAME           benchmarks/NAME.py; docs/benchmarks.md lists them
 """
 
 import hashlib

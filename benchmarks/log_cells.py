@@ -20,17 +20,17 @@ class Table(gym.Env):
 
 
 def random_mdp(states, actions, ending, hidden=False):
-    """The last step pays from 0 to 1. If `hidden`, an episode keeps to odd states or to even."""
+    """The last step pays from 0 to 1. If `hidden`, the last action sets a state's parity."""
     rng = np.random.default_rng(states)
 
-    def outcomes(state):
+    def outcomes(state, action):
         following = rng.integers(states, size=3)
-        following = following // 2 * 2 + state % 2 if hidden else following
+        following = following // 2 * 2 + action if hidden else following
         chances = rng.dirichlet(np.ones(3)) * (1 - ending)
         onward = [(p, int(after), 0.0, False) for p, after in zip(chances, following, strict=True)]
-        return [*onward, (ending, 0, rng.random() ** (1 + 2 * hidden * (state % 2)), True)]
+        return [*onward, (ending, 0, rng.random() / (1 + hidden * (state % 2)), True)]
 
-    P = [[outcomes(state) for _ in range(actions)] for state in range(states)]
+    P = [[outcomes(state, action) for action in range(actions)] for state in range(states)]
     return Table(P, np.full(states, 1 / states))
 
 
@@ -66,7 +66,7 @@ def problem(name):
     if name == "hidden":
         env = random_mdp(12, 2, 0.3, hidden=True)
         return Problem(
-            env, lambda s: s // 2 % 2, lambda s: s // 4 % 2, return_range=(0, 1), hidden=True
+            env, lambda s: 0, lambda s: s // 4 % 2, return_range=(0, 1), hidden=True
         )
     env = random_mdp(*{"small MDP": (10, 3, 0.25), "large MDP": (700, 4, 0.1)}[name])
     best = playout.solve(env).policy
@@ -128,8 +128,8 @@ class Cell:
         """Give, for each log, its result and the true figure for each of the result's estimates."""
         found = problem(self.problem)
         options = {"return_range": found.return_range, "workers": 1}
-        if self.horizon not in ("default", None):
-            options["horizon"] = self.horizon
+        # A log in which nothing was cut cannot know the time limit, so it is stated.
+        options["horizon"] = playout.solve(found.source, found.target, **self.task).horizon
         truth, player = self.exact(found.target), self.learns and self.players_value()
         target = (lambda seen: found.target(2 * seen)) if found.hidden else found.target
         for seed in seeds:

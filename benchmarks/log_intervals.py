@@ -66,7 +66,7 @@ def worst(cell, summary):
 def study(cell):
     summary, doubted = tally(cell, range(REPEATS))
     answer, others = worst(cell, summary)
-    rerun = answer > LIMIT or others > OTHERS_LIMIT
+    rerun = bool(answer > LIMIT or others > OTHERS_LIMIT)
     if rerun and "--once" not in sys.argv:
         summary, doubted = tally(cell, range(REPEATS, REPEATS + FRESH_REPEATS))
         answer, others = worst(cell, summary)

@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+import polars as pl
 from gymnasium import spaces
 from scipy import stats
 
@@ -102,3 +103,11 @@ class Recorder(gym.Wrapper):
         self.episodes[-1].append((self.shown, action, reward))
         self.shown = shown
         return shown, reward, *rest
+
+
+def log_of(*episodes, **columns):
+    """Make a data frame of episodes, each a list of (state, action, reward[, probability])."""
+    rows = [(number, *step) for number, episode in enumerate(episodes) for step in episode]
+    names = ["episode", "state", "action", "reward", "probability"][: len(rows[0])]
+    frame = pl.DataFrame(rows, schema=names, orient="row", infer_schema_length=None)
+    return frame.with_columns(pl.Series(name, cells) for name, cells in columns.items())

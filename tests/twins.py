@@ -106,3 +106,26 @@ def swept_values(P, policy, discount, sweeps):
             for state in range(len(P))
         ]
     return V
+
+
+def sampling_estimates(episodes, discount):
+    """Give each estimator by its formula. Here a step is (ratio, reward)."""
+    longest = max(map(len, episodes))
+    padded = [[*episode, *[(1.0, 0.0)] * (longest - len(episode))] for episode in episodes]
+    ratios, rewards = np.array(padded).transpose(2, 0, 1)
+    weights, decay = ratios.cumprod(axis=1), discount ** np.arange(longest)
+    returns, finals = rewards @ decay, weights[:, -1]
+    aware = [
+        sum(
+            (1 - discount if t < len(episode) - 1 else 1) * discount**t * w[t] * r[: t + 1].sum()
+            for t in range(len(episode))
+        )
+        for episode, w, r in zip(episodes, weights, rewards, strict=True)
+    ]
+    return {
+        "ordinary": np.mean(finals * returns),
+        "weighted": finals @ returns / finals.sum(),
+        "per-decision": np.mean((weights * rewards) @ decay),
+        "weighted-per-decision": (weights * rewards).sum(axis=0) / weights.sum(axis=0) @ decay,
+        "discounting-aware": np.mean(aware),
+    }

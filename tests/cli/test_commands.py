@@ -36,6 +36,20 @@ def test_the_main_job(tmp_path):
     assert run("solve Blackjack-v1 --policy best --out run --overwrite").exit_code == 0
 
 
+def test_the_main_job_on_a_log():
+    playing = "record Blackjack-v1 --policy stick:20 --epsilon 0.4 --seed 0 --episodes"
+    assert run(f"{playing} 20k --out plays.csv").stderr == "Recorded in plays.csv with seed 0\n"
+    first = playout.read_log("plays.csv")[0]
+    printed = run(f"{playing} 1").stdout.splitlines()
+    assert (printed[0], len(printed)) == ("Episode 0", len(first) + 2)
+    assert f"player {first.states[0][0]}, dealer {first.states[0][1]}" in printed[1]
+    assert "whoever played" in run("evaluate plays.csv").stdout
+    assert "doubly-robust" in run("evaluate plays.csv --policy stick:17").stdout
+    assert "Gain over the player" in run("learn plays.csv --out better").stdout
+    named = run("evaluate plays.csv --column state=player --column state=ace --one-step --json")
+    assert json.loads(named.stdout)["state_space"]["columns"] == ["player", "ace"]
+
+
 def test_json_is_alone_on_standard_output(tmp_path):
     (tmp_path / "mine.py").write_text("print('loading')\ndef right(s):\n    print(s)\n    return 2")
     done = run(
@@ -74,7 +88,7 @@ def test_bad_input_is_one_line_and_exit_2(tmp_path, line):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("verb", ["evaluate", "learn", "solve"])
+@pytest.mark.parametrize("verb", ["evaluate", "learn", "solve", "record"])
 def test_commands_and_verbs_take_the_same_options(verb):
     command, function = (
         inspect.signature(getattr(home, verb)).parameters for home in (commands, playout)

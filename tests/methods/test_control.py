@@ -87,10 +87,10 @@ def test_importance_ratios_cover_the_window_of_a_return():
     played = [[(0, action, 0.0) for action in episode] for episode in ([1, 0, 0, 0, 1], [0, 1, 0])]
     batch = batch_of(played, window=3)
     visits = Visits.of(batch, 1.0, 1, 2)
-    steps = (visits.states, visits.actions, visits.returns, np.full(8, 0.5), visits.owners)
-    values, totals = np.array([[1.0, -1.0]]), np.full((1, 2), 1e9)
+    steps = (visits.states, visits.actions, visits.returns, np.log(np.full(8, 0.5)), visits.owners)
+    values, totals = np.array([[1.0, -1.0]]), np.full((1, 2), 20.0)
     weights = importance_weights(steps, batch.bounds, 3, values, totals)
-    assert weights.tolist() == [4, 4, 0, 0, 0, 0, 2, 1]
+    assert np.exp(weights) == pytest.approx([4, 4, 0, 0, 0, 0, 2, 1])
 
 
 def test_exploring_starts_try_every_pair_evenly(rounds):

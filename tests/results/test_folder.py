@@ -5,14 +5,18 @@ import shutil
 from pathlib import Path
 
 import pytest
+from toys import log_of
 
 import playout
 from playout.results.formats import to_files
 
+TEXT_LOG = log_of(*[[("=a", "x", n % 3), ("2.5", "yz"[n % 2], 1)] for n in range(40)])
 RUNS = {
     "evaluate": lambda: playout.evaluate("Blackjack-v1", "random", episodes=500, seed=0),
     "learn": lambda: playout.learn("FrozenLake-v1", "off-policy", episodes=300, seed=0),
     "solve": lambda: playout.solve("Taxi-v4", set={"is_rainy": True}),
+    "log": lambda: playout.evaluate(TEXT_LOG, {"=a": "x", 2.5: "z"}),
+    "learned from a log": lambda: playout.learn(TEXT_LOG, seed=0),
     "unanswerable": lambda: playout.evaluate("CliffWalking-v1", lambda _: 0, seed=0),
 }
 

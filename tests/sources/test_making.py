@@ -58,7 +58,7 @@ def test_keywords_reach_a_factory(lakes):
         ("Taxi-v3", None, "Taxi-v4"),
         ("blackjack-v1", None, "Did you mean: `Blackjack`"),
         ("Zzz-v0", None, "Give a Gymnasium id"),
-        ("plays.csv", None, "not a simulator"),
+        ("plays.csv", None, "no file plays.csv"),
         ("lakes.py", None, "lakes.py:make_env"),
         ("lakes.py:mak", None, "It defines .*make"),
         ("ponds.py:make", None, "no file ponds.py"),

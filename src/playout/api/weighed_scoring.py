@@ -25,6 +25,7 @@ from playout.results.values import Estimate
 from playout.show.wording import counted, number
 from playout.sources.base import Labelled
 from playout.stats.intervals import FEWEST_RETURNS, ReturnRange
+from playout.stats.likelihood import Histogram
 from playout.stats.tallies import MEAN, WEIGHT, WEIGHT2
 from playout.stats.weights import unscaled
 
@@ -37,7 +38,11 @@ _MOST_UNSEEN = 0.5
 """With more than this possibly unseen, the observed range cannot stand in for the true one."""
 _EXCESS = 7.0
 """The log likelihood ratio at which the weights are taken to average more than 1."""
-_SOUND_ESS, _SOUND_WIDTH, _SOUND_PEAK = 100, 3.0, 0.05
+_SOUND_ESS = 100
+_SOUND_PEAK = 0.05
+"""The most of a variance that one episode may account for."""
+_SOUND_UNSEEN, _SOUND_UNFINISHED = 4.0, 0.1
+"""Shares of the weight, in units of 1 / sqrt(effective episodes)."""
 _NAMED_PAIRS, _LISTED_PAIRS = 3, 1000
 
 
@@ -109,7 +114,7 @@ def weighed_score(
             reasons.append(f"If {MARKOV}, the estimate `model` answers.")
     else:
         value, reasons = _likeliest(weighing, span, unseen, scorer.confidence)
-        sound = _is_sound(value, estimates[WEIGHTED], weights, scorer.confidence)
+        sound = value.low is not None and _is_sound(weights, histogram)
         value = replace(value, stderr=estimates[WEIGHTED].stderr if sound else None)
         strain = _strain(weights, unseen, evidence.on_policy)
         reasons += strain
@@ -189,13 +194,15 @@ def _likeliest(
     return Estimate(mean, None, max(min(low, mean), span.low), min(max(high, mean), span.high)), []
 
 
-def _is_sound(value: Estimate, weighted: Estimate, weights: _Weights, confidence: float) -> bool:
-    """Say whether normal theory holds: many weights, none dominant, and little to fear unseen."""
-    if value.low is None or value.high is None or not weighted.stderr:
+def _is_sound(weights: _Weights, histogram: Histogram) -> bool:
+    """Say whether normal theory holds: many weights, none dominant, and none to speak of missing."""
+    if weights.ess < _SOUND_ESS or weights.largest_share**2 * weights.ess >= _SOUND_PEAK:
         return False
-    normal_width = 2 * ndtri((1 + confidence) / 2) * weighted.stderr
-    even = weights.ess >= _SOUND_ESS and weights.largest_share**2 * weights.ess < _SOUND_PEAK
-    return even and bool(value.high - value.low <= _SOUND_WIDTH * normal_width)
+    noise = 1 / np.sqrt(weights.ess)
+    return bool(
+        histogram.unseen(0.95) <= _SOUND_UNSEEN * noise
+        and histogram.unknown_share <= _SOUND_UNFINISHED * noise
+    )
 
 
 def _with_interval(found: Estimate, holds: bool, scorer: Scorer) -> Estimate:

@@ -32,7 +32,7 @@ def common_horizon(log: Log) -> int | None:
 
 def unfinished(log: Log, horizon: int | None) -> Bools:
     """Mark the episodes that were cut before the task's own end."""
-    return np.asarray((log.episodes.endings != ENDED) & (log.lengths != horizon))
+    return np.asarray((log.episodes.endings != ENDED) & (log.lengths != (horizon or 0)))
 
 
 def weigh(outcomes: Outcomes, log_ratios: Floats, question: Question, workers: int) -> Weighing:

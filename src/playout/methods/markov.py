@@ -5,14 +5,15 @@ to anything that came before.
 """
 
 import numpy as np
+from scipy.special import chdtrc
 
 from playout.methods.fitted import UNSEEN, Fit, Model
 from playout.methods.history import History
 from playout.stats.association import FALSE_ALARM, Sums, chance_of_sum
 
 _FEWEST_TRIES = 30
-_STANDS_OUT = 30.0
-"""A chi-square statistic of one degree of freedom that chance does not explain."""
+_STANDS_OUT = 15.0
+"""A pair with a larger chi-square statistic is allowed for singly."""
 
 
 def hidden_effect(model: Model, fit: Fit, discount: float, horizon: int | None) -> float:
@@ -50,7 +51,7 @@ def hidden_effect(model: Model, fit: Fit, discount: float, horizon: int | None) 
     stand_out = (scores**2 > _STANDS_OUT).any(axis=1)
     rest = scores[~stand_out]
     pooled = np.nansum(rest, axis=0) ** 2 / np.maximum(np.isfinite(rest).sum(axis=0), 1)
-    if chance_of_sum(rest**2, np.ones(1)).min() < FALSE_ALARM or pooled.max() > _STANDS_OUT:
+    if chance_of_sum(rest**2, np.ones(1)).min() < FALSE_ALARM or chdtrc(1, pooled.max()) < FALSE_ALARM / 100:
         return np.inf
     effects = np.nanmax(np.abs(correlations[stand_out]), axis=1, initial=0) * spreads[stand_out, 0]
     return float(fit.uses[tested][stand_out] @ effects)

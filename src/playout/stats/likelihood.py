@@ -60,6 +60,11 @@ class Histogram:
         """Episodes with a weight above zero and a known return."""
         return int(self.cells[:_BINS, 0, VISITS].sum())
 
+    @property
+    def unknown_share(self) -> float:
+        """The share of the weight on episodes whose return is not known."""
+        return float(self.cells[_BINS:, 0, WEIGHT].sum() / self.cells[:, 0, WEIGHT].sum())
+
     def excess(self) -> float:
         """Give the log likelihood ratio against the claim that the weights average at most 1."""
         counts, weights, _ = self._points(0.0, 0.0)

@@ -1,0 +1,73 @@
+"""Data sets that Minari itself wrote."""
+
+import shutil
+
+import gymnasium as gym
+import minari
+import numpy as np
+import pytest
+from minari.data_collector import EpisodeBuffer
+from toys import Recorder
+
+import playout
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def stacked(states):
+    return (
+        tuple(map(np.array, zip(*states, strict=True)))
+        if isinstance(states[0], tuple)
+        else np.array(states)
+    )
+
+
+def collect(name, layout, folder, monkeypatch):
+    """Write 12 random episodes. As in Minari's collector, the first info is that of the reset."""
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(folder))
+    env, buffers = Recorder(gym.make(name, max_episode_steps=6)), []
+    env.action_space.seed(0)
+    for seed in range(12):
+        states, steps = [env.reset(seed=seed)[0]], []
+        while not steps or not any(steps[-1][2:]):
+            action = int(env.action_space.sample())
+            state, *outcome, _ = env.step(action)
+            states.append(state)
+            steps.append((action, *outcome))
+        actions, rewards, terminations, truncations = map(np.array, zip(*steps, strict=True))
+        buffers.append(
+            EpisodeBuffer(
+                observations=stacked(states),
+                actions=actions,
+                rewards=rewards.astype(float),
+                terminations=terminations,
+                truncations=truncations,
+                infos={"probability": np.append(1, (1 + actions) / 10)},
+            )
+        )
+    minari.create_dataset_from_buffers("plays-v0", buffers, env=name, data_format=layout)
+    return env.episodes
+
+
+@pytest.mark.parametrize("layout", ["hdf5", "arrow", "parquet"])
+@pytest.mark.parametrize("name", ["Blackjack-v1", "FrozenLake-v1"])
+def test_episodes_come_back_in_order(name, layout, tmp_path, monkeypatch):
+    played = collect(name, layout, tmp_path, monkeypatch)
+    log = playout.read_log(tmp_path / "plays-v0")
+    assert [list(zip(e.states, e.actions, e.rewards, strict=True)) for e in log] == played
+    assert [e.probabilities for e in log] == [[(1 + a) / 10 for a in e.actions] for e in log]
+    assert any(episode.truncated for episode in log) == (name == "FrozenLake-v1")
+    assert playout.evaluate(str(tmp_path / "plays-v0")).episodes == 12
+
+
+def test_what_cannot_be_read(tmp_path, monkeypatch):
+    collect("CartPole-v1", "arrow", tmp_path / "pole", monkeypatch)
+    collect("FrozenLake-v1", "arrow", tmp_path / "lake", monkeypatch)
+    shutil.rmtree(tmp_path / "lake/plays-v0/data/3")
+    for folder, message in [
+        ("pole/plays-v0", "continuous"),
+        ("lake/plays-v0", "11 of its 12"),
+        ("", "glob"),
+    ]:
+        with pytest.raises(playout.InputError, match=message):
+            playout.read_log(tmp_path / folder)

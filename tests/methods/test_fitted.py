@@ -1,0 +1,57 @@
+import polars as pl
+import pytest
+from log_cells import Cell, problem
+from toys import log_of, z_bound
+
+import playout
+
+
+@pytest.fixture(scope="module")
+def lake():
+    best = playout.solve("FrozenLake-v1")
+    return best, playout.record("FrozenLake-v1", best, epsilon=0.02, episodes=20_000, seed=0)
+
+
+def test_the_model_is_the_logs_own_frequencies():
+    log = log_of([("a", "x", 1), ("b", "x", 10)], [("a", "x", 3)], [("b", "y", 0), ("b", "x", 20)])
+    found = playout.evaluate(log, {"a": "x", "b": "x"}, discount=0.5)
+    assert found.estimates["model"].mean == pytest.approx(2 / 3 * (2 + 0.5 * 15 / 2) + 15 / 3)
+
+
+@pytest.mark.parametrize(
+    ("horizon", "expected"), [("default", 100), (30, 30), (None, None), (150, 150)]
+)
+def test_the_model_works_backwards_over_the_logs_horizon(lake, horizon, expected):
+    best, log = lake
+    found = playout.evaluate(log, best, horizon=horizon)
+    truth, model = (
+        playout.solve("FrozenLake-v1", best, horizon=expected).value.mean,
+        found.estimates["model"],
+    )
+    assert found.horizon == expected
+    assert abs(model.mean - truth) < z_bound(4) * model.stderr
+    assert (found.verdict == "ok") == (expected in (30, 100))
+    assert "only the time left" in " ".join(found.reasons)
+
+
+def test_cuts_at_differing_lengths_are_reported(lake):
+    best, log = lake
+    frame = log.to_frame().filter(pl.col("step") < 60 + pl.col("episode") % 7)
+    found = playout.evaluate(frame, best)
+    assert (found.horizon, found.verdict) == (None, "weak")
+    assert "differing lengths, 60 to 66" in " ".join(found.reasons)
+    assert found.value.low < 14 / 17 < found.value.high
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        (Cell("large MDP", 1000, 0.2), "tried under 10 times"),
+        (Cell("hidden", 20_000, 0.5), "more than the logged state"),
+    ],
+)
+def test_the_models_interval_is_withheld_where_it_would_fail(cell, cause):
+    ((found, _),) = cell.trials([0])
+    assert found.estimates["model"].low is None
+    assert cause in " ".join(found.reasons)
+    assert found.value.low <= cell.exact(problem(cell.problem).target) <= found.value.high

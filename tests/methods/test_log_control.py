@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from toys import log_of, random_problem
+from twins import OffPolicyBook
+
+import playout
+
+
+def test_off_policy_is_the_book_over_the_logged_episodes():
+    log = playout.record(random_problem(3), lambda _: [0.2, 0.3, 0.5], episodes=500, seed=0)
+    found = playout.learn(log, "off-policy", discount=0.9, holdout=0)
+    book = OffPolicyBook(3, 0.9)
+    for episode in log:
+        steps = list(zip(episode.states, episode.actions, episode.rewards, strict=True))
+        book.learn(steps, lambda _: [0.2, 0.3, 0.5])
+    learned = {pair: value.mean for pair, value in found.action_values.items()}
+    assert learned == pytest.approx({(s, a): book.Q[s][a] for s, a in book.C})
+    assert found.diagnostics["usable_share"] == book.used / found.steps
+    assert (found.verdict, found.value.mean, found.gain.mean) == ("weak", None, None)
+
+
+def test_a_long_tail_does_not_overflow():
+    found = playout.learn(log_of([(0, 0, 1, 0.5)] * 1100), "off-policy")
+    assert found.action_values[0, 0].mean == pytest.approx(1099)
+
+
+@pytest.mark.parametrize("method", ["auto", "off-policy"])
+def test_a_random_player_is_beaten(method, tmp_path):
+    log = (
+        playout.record("Blackjack-v1", "random", episodes="100k", seed=0)
+        .to_frame()
+        .drop("probability")
+    )
+    found = playout.learn(log, method, seed=0, out=tmp_path)
+    exact, player = (playout.solve("Blackjack-v1", p).value.mean for p in (tmp_path, "random"))
+    assert exact > playout.solve("Blackjack-v1", "stick:17").value.mean
+    assert found.value.low < exact < found.value.high
+    assert 0 < found.gain.low < exact - player < found.gain.high
+    assert (found.verdict, found.episodes, playout.load(tmp_path).gain) == (
+        "ok",
+        80_000,
+        found.gain,
+    )
+
+
+def test_auto_uses_more_than_the_tails():
+    log = (
+        playout.record("FrozenLake-v1", "random", episodes="100k", seed=0)
+        .to_frame()
+        .drop("probability")
+    )
+    runs = [playout.learn(log, method, discount=0.99, seed=0) for method in ("auto", "off-policy")]
+    planned, tails = (
+        playout.solve("FrozenLake-v1", r, discount=0.99, horizon=None).value.mean for r in runs
+    )
+    assert planned > max(0.5, tails)
+    assert (runs[0].verdict, runs[0].reasons[0][:20]) == ("weak", "No gain can be shown")
+
+
+def test_the_player_is_kept_where_the_log_is_thin():
+    thin = [[("thin", "usual", 0)]] * 30 + [[("thin", "lucky", 9)]] * 2
+    thick = [[("thick", "usual", 0)]] * 300 + [[("thick", "better", 9)]] * 100
+    policy = playout.learn(log_of(*thin, *thick), holdout=0).policy
+    assert policy("thick") == "better"
+    assert sorted(policy.probabilities("thin")) == pytest.approx([0, 2 / 32, 30 / 32])
+
+
+def test_a_given_player_also_covers_the_states_that_the_log_lacks():
+    log = playout.record("Blackjack-v1", "stick:17", episodes=200, seed=0)
+    found = playout.learn(log, behavior="stick:17", seed=0)
+    exact = [playout.solve("Blackjack-v1", policy).value.mean for policy in (found, "stick:17")]
+    assert exact[0] == pytest.approx(exact[1])
+
+
+def test_the_score_comes_from_episodes_that_were_not_learned_on():
+    """Noise teaches nothing, yet a policy scored on its own episodes would seem to gain."""
+    rng = np.random.default_rng(0)
+    log = log_of(
+        *[
+            [(int(rng.integers(200)), int(rng.integers(2)), int(rng.integers(2)), 0.5)]
+            for _ in range(6000)
+        ]
+    )
+    found = playout.learn(log, seed=0, confidence=0.9999)
+    assert found.gain.low < 0 < found.gain.high
+    assert playout.evaluate(log, found, confidence=0.9999).value.low > 0.5
+    assert found.verdict == "weak"
+
+
+@pytest.mark.parametrize(
+    ("verb", "keywords", "message"),
+    [
+        (playout.learn, {"method": "epsilon-greedy"}, "auto or off-policy"),
+        (playout.learn, {"epsilon": 0.1}, "--epsilon does not apply to a log"),
+        (playout.learn, {"holdout": 1}, "--holdout"),
+        (playout.evaluate, {"episodes": 5}, "--episodes does not apply"),
+        (playout.evaluate, {"policy": "stick:17"}, "Blackjack only"),
+        (playout.solve, {}, "not a log"),
+    ],
+)
+def test_options_that_do_not_fit_a_log(verb, keywords, message):
+    with pytest.raises(playout.InputError, match=message):
+        verb(log_of([(0, 0, 1)]), **keywords)
