@@ -65,9 +65,7 @@ def problem(name):
         return Problem(rare_clicks(), lambda s: s, lambda s: 9 - s, return_range=(0, 1))
     if name == "hidden":
         env = random_mdp(12, 2, 0.3, hidden=True)
-        return Problem(
-            env, lambda s: 0, lambda s: s // 4 % 2, return_range=(0, 1), hidden=True
-        )
+        return Problem(env, lambda s: 0, lambda s: s // 4 % 2, return_range=(0, 1), hidden=True)
     env = random_mdp(*{"small MDP": (10, 3, 0.25), "large MDP": (700, 4, 0.1)}[name])
     best = playout.solve(env).policy
     return Problem(env, best, best, return_range=(0, 1))

@@ -1,5 +1,6 @@
 """What `evaluate` and `learn` share on a log: its task, its player, and scoring a policy on it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -103,8 +104,10 @@ class Study:
         weighing = weigh(outcomes, log_ratios, question, self.workers)
         del log_ratios
         span = weighing.visit_range.joined(scorer.episode_range(weighing.episode_range))
-        model, model_notes = _model_estimate(outcomes, question, span, scorer)
-        doubts, cautions = ([], []) if target is None else self._doubts(target)
+        with ThreadPoolExecutor(min(self.workers, 2)) as executor:
+            modelled = executor.submit(_model_estimate, outcomes, question, span, scorer)
+            tested = executor.submit(self._doubts, target)
+            (model, model_notes), (doubts, cautions) = modelled.result(), tested.result()
         evidence = Evidence(
             self.probabilities,
             policy,
@@ -130,8 +133,10 @@ class Study:
         ratios -= self.log_chances(log)
         return ratios
 
-    def _doubts(self, target: Floats) -> tuple[list[str], list[str]]:
+    def _doubts(self, target: Floats | None) -> tuple[list[str], list[str]]:
         """Test the probabilities on the whole log. Give what discredits them, and what jars."""
+        if target is None:  # The player's own value needs no probabilities.
+            return [], []
         if self.probabilities == "counted":
             found = players.habits(self.log, self.counts, target)
             drift = (

@@ -195,7 +195,7 @@ def _likeliest(
 
 
 def _is_sound(weights: _Weights, histogram: Histogram) -> bool:
-    """Say whether normal theory holds: many weights, none dominant, and none to speak of missing."""
+    """Say whether normal theory holds: many weights, none dominant, and little missing."""
     if weights.ess < _SOUND_ESS or weights.largest_share**2 * weights.ess >= _SOUND_PEAK:
         return False
     noise = 1 / np.sqrt(weights.ess)

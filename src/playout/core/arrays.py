@@ -22,3 +22,11 @@ def with_room(array: NDArray[_Scalar], rows: int) -> NDArray[_Scalar]:
     larger = np.zeros((max(rows, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def keep_pages() -> None:
+    """Let batches reuse memory, where each would fault its pages in afresh at half the speed.
+
+    Freeing one large block raises glibc's thresholds for handing memory back; see mallopt(3).
+    """
+    np.empty(30 << 20, np.uint8)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from numba import njit
 
 from playout.core.arrays import Ints
 from playout.core.cells import Label, as_label, label_order, read_part, unescape
@@ -13,18 +14,27 @@ from playout.logs.sheet import Sheet, is_blank
 
 
 def dense(keys: Ints) -> tuple[Ints, Ints]:
-    """Number the distinct keys in rising order. Give each row's code, and a row for each code."""
+    """Number the distinct keys in rising order. Give each row's code, and each code's first row."""
     low, high = int(keys.min()), int(keys.max())
-    if high - low < 4 * len(keys) + 4096:
-        keys = keys - keys.dtype.type(low) if low else keys
-        present = np.zeros(high - low + 1, bool)
-        present[keys] = True
-        codes = (np.cumsum(present, dtype=np.int32) - 1)[keys]
-    else:
-        codes = (pl.Series(keys).rank("dense") - 1).cast(pl.Int32).to_numpy()
-    rows = np.empty(int(codes.max()) + 1, np.int32)
-    rows[codes] = np.arange(len(codes), dtype=np.int32)
-    return codes, rows
+    if high - low >= 4 * len(keys) + 4096:
+        keys, low, high = pl.Series(keys).rank("dense").to_numpy(), 0, len(keys)
+    return _number(np.require(keys, np.int64, ["C", "W"]), low, high)
+
+
+@njit(cache=True, nogil=True)
+def _number(keys: Ints, low: int, high: int) -> tuple[Ints, Ints]:
+    slots = np.full(high - low + 1, -1, np.int32)  # first a row of each key, and then its code
+    for row in range(len(keys) - 1, -1, -1):
+        slots[keys[row] - low] = row
+    rows, count = np.empty(min(len(keys), len(slots)), np.int32), 0
+    for slot in range(len(slots)):
+        if slots[slot] >= 0:
+            rows[count], slots[slot] = slots[slot], count
+            count += 1
+    codes = np.empty(len(keys), np.int32)
+    for row in range(len(keys)):
+        codes[row] = slots[keys[row] - low]
+    return codes, rows[:count]
 
 
 def combined(columns: Sequence[Ints]) -> Ints:
@@ -49,7 +59,7 @@ def coded(sheet: Sheet, names: Sequence[str]) -> tuple[Ints, list[Label]]:
 
 
 def identities(sheet: Sheet, name: str) -> Ints:
-    """Code episodes' names, which are too many to label. Numbers in names sort by size."""
+    """Give keys for episodes' names, which are too many to label. Numbers in names sort by size."""
     column = sheet.frame[name]
     refuse(sheet, name, is_blank(column), "")
     if not (column.dtype.is_integer() or column.dtype.is_temporal()):
@@ -58,7 +68,7 @@ def identities(sheet: Sheet, name: str) -> Ints:
         if column.has_nulls() or text.str.contains("^0[0-9]").any():
             lengths = text.str.len_bytes().to_numpy()
             return dense(combined([lengths, text.rank("dense").to_numpy()]))[0]
-    return dense(column.to_physical().cast(pl.Int64, wrap_numerical=True).to_numpy())[0]
+    return column.to_physical().cast(pl.Int64, wrap_numerical=True).to_numpy()
 
 
 def _coded_column(sheet: Sheet, name: str, alone: bool) -> tuple[Ints, list[Label]]:
@@ -77,9 +87,8 @@ def _coded_column(sheet: Sheet, name: str, alone: bool) -> tuple[Ints, list[Labe
         try:
             labels.append(_label(sheet, cell, alone))
         except ValueError:
-            first = int(np.argmax(codes == codes[row]))
             raise sheet.fault(
-                first, name, "{} is missing, or has a missing part. Fill it in"
+                row, name, "{} is missing, or has a missing part. Fill it in"
             ) from None
     if len(set(map(len, labels))) > 1:
         odd = np.array([len(label) != len(labels[codes[0]]) for label in labels])

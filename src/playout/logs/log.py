@@ -65,8 +65,9 @@ class Log:
 
     def pair_counts(self) -> Ints:
         """Count the uses of each action in each state."""
-        shape = len(self.labels), self.action_space.size
-        return np.bincount(self.pairs, minlength=shape[0] * shape[1]).reshape(shape)
+        counts = np.zeros((len(self.labels), self.action_space.size), np.int64)
+        np.add.at(counts.reshape(-1), self.pairs, 1)
+        return counts
 
     def __len__(self) -> int:
         return len(self.episodes)

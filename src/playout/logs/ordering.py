@@ -43,13 +43,14 @@ def lay_out(sheet: Sheet, one_step: bool) -> tuple[Layout, Bools]:
 
 def _by_episode(sheet: Sheet, ends: Bools | None) -> Layout:
     names = [identities(sheet, name) for name in sheet.roles["episode"]]
+    keys = names[0] if len(names) == 1 else combined([dense(name)[0] for name in names])
     steps = moments(sheet, sheet.roles["step"][0]) if "step" in sheet.roles else None
     try:
-        return _grouped(sheet, names[0] if len(names) == 1 else combined(names), steps, ends)
+        return _grouped(sheet, keys, steps, ends)
     except InputError:
         if len(sheet.files) == 1:
             raise
-    layout = _grouped(sheet, combined([sheet.frame[FILE].to_numpy(), *names]), steps, ends)
+    layout = _grouped(sheet, combined([sheet.frame[FILE].to_numpy(), dense(keys)[0]]), steps, ends)
     note = "Episodes' names repeat from file to file, so each file's were taken as its own."
     return replace(layout, notes=(note,))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -35,13 +36,11 @@ def read(source: Any, roles: Roles) -> Log:
     )
     if not sheet.frame.height:
         raise InputError(f"{name} has no rows. A log has a row for each step.")
-    layout, cut = lay_out(sheet, roles.one_step)
-    rewards = numbers(sheet, sheet.roles["reward"][0])
-    too_large = f"{{}} is larger than {LARGEST_REWARD:g}"
-    refuse(sheet, sheet.roles["reward"][0], np.abs(rewards) > LARGEST_REWARD, too_large)
-    log_probabilities = _log_probabilities(sheet)
-    states, labels = coded(sheet, sheet.roles["state"])
-    actions, members = coded(sheet, sheet.roles["action"])
+    with ThreadPoolExecutor(1) as helper:
+        labelled = helper.map(lambda role: coded(sheet, sheet.roles[role]), ("state", "action"))
+        layout, cut = lay_out(sheet, roles.one_step)
+        rewards, log_probabilities = _rewards(sheet), _log_probabilities(sheet)
+        (states, labels), (actions, members) = labelled
     check_size(name, len(labels), len(members))
 
     def ordered(column: Any) -> Any:
@@ -71,6 +70,14 @@ def check_size(name: str, states: int, actions: int) -> None:
         )
 
 
+def _rewards(sheet: Sheet) -> Floats:
+    (name,) = sheet.roles["reward"]
+    values = numbers(sheet, name)
+    too_large = (values > LARGEST_REWARD) | (values < -LARGEST_REWARD)
+    refuse(sheet, name, too_large, f"{{}} is larger than {LARGEST_REWARD:g}")
+    return values
+
+
 def _log_probabilities(sheet: Sheet) -> Floats | None:
     if "log_probability" in sheet.roles:
         (name,) = sheet.roles["log_probability"]
@@ -86,7 +93,8 @@ def _log_probabilities(sheet: Sheet) -> Floats | None:
     refuse(sheet, name, values < 0, negative)
     refuse(sheet, name, values == 0, "{} cannot be the probability of an action that was taken")
     refuse(sheet, name, values > 1 + _ROUNDING, "{} is not a probability, which is at most 1")
-    return np.log(np.minimum(values, 1))
+    logs = np.log(values)
+    return np.minimum(logs, 0, out=logs)
 
 
 def _state_space(sheet: Sheet, labels: Sequence[Label]) -> Space:

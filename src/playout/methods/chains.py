@@ -11,6 +11,7 @@ from playout.core.arrays import Bools, Floats
 from playout.core.table import END, Table
 
 _ALWAYS_DIRECT = 2000
+_MOST_SWEEPS = 10_000
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ class Chain:
         values, rewards = np.zeros(len(among)), self.rewards[among]
         if not rewards.any():
             return values
-        system = sparse.eye_array(len(rewards)) - discount * self.moves[among][:, among]
-        values[among] = _solve(system.tocsc(), rewards)
+        moves = self.moves if among.all() else self.moves[among][:, among]
+        values[among] = _solve(discount * moves, rewards)
         return values
 
 
@@ -72,13 +73,37 @@ def _distances(graph: sparse.sparray, origins: Bools) -> Floats:
     return np.asarray(found)
 
 
-def _solve(system: sparse.csc_array, rewards: Floats) -> Floats:
-    # A large chain that mixes fast fills a direct solver's memory, but suits an iterative one.
-    # One that mixes slowly, such as a grid, is the other way round.
-    if len(rewards) > _ALWAYS_DIRECT:
+def _solve(moves: sparse.csr_array, rewards: Floats) -> Floats:
+    """Solve V = R + M V.
+
+    A direct solver fills memory on a large chain that mixes well. So a large one is first swept,
+    which suits short episodes, and then given to a Krylov solver, which suits long ones that mix.
+    What is left is like a grid or a line, and suits the direct solver.
+    """
+    large = len(rewards) > _ALWAYS_DIRECT
+    if large and (swept := _sweep(moves, rewards)) is not None:
+        return swept
+    system = (sparse.eye_array(len(rewards)) - moves).tocsc()
+    if large:
         scale = np.abs(rewards).max()
         with np.errstate(all="ignore"):
-            guess = bicgstab(system, rewards / scale, rtol=1e-15, maxiter=200)[0] * scale
-            if np.abs(system @ guess - rewards).max() <= 1e-14 * np.abs(guess).max():
+            guess = bicgstab(system, rewards / scale, rtol=1e-14, maxiter=200)[0] * scale
+            if np.abs(system @ guess - rewards).max() <= 1e-13 * np.abs(guess).max():
                 return np.asarray(guess)
     return np.asarray(spsolve(system, rewards))
+
+
+def _sweep(moves: sparse.csr_array, rewards: Floats) -> Floats | None:
+    """Sum R + M R + M M R + ..., unless the terms shrink too slowly."""
+    total, term = rewards.copy(), rewards
+    size = np.abs(term).sum()
+    for _ in range(_MOST_SWEEPS // 25):
+        for _ in range(25):
+            term = moves @ term
+            total += term
+        before, size = size, np.abs(term).sum()
+        if np.abs(term).max() <= 1e-14 * np.abs(total).max():
+            return total
+        if size > 0.9 * before:
+            break
+    return None

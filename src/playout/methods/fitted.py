@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numba import njit
 from scipy import sparse
 
 from playout.core.arrays import Bools, Floats, Ints
@@ -46,17 +47,28 @@ class Outcomes:
 
     def model(self, episodes: Bools | None = None) -> "Model":
         """Fit a model to all the episodes, or to the marked ones."""
-        log, size = self.log, len(self.pairs)
-        steps = slice(None) if episodes is None else np.repeat(episodes, log.lengths)
-        codes, rewards = self.codes[steps].astype(np.intp), log.episodes.rewards[steps]
-        counts = np.bincount(codes, minlength=size).astype(float)
-        means = np.bincount(codes, rewards, size) / np.maximum(counts, 1)
-        squares = np.bincount(codes, (rewards - means[codes]) ** 2, size).astype(float)
-        firsts = log.episodes.states[log.episodes.bounds[:-1]]
-        starts = np.bincount(
-            firsts if episodes is None else firsts[episodes], minlength=len(log.labels)
-        )
-        return Model(self, counts, means, squares, starts)
+        batch = self.log.episodes
+        chosen = np.ones(len(batch), bool) if episodes is None else episodes
+        figures = _tally(self.codes, batch.rewards, batch.bounds, chosen, len(self.pairs))
+        firsts = batch.states[batch.bounds[:-1][chosen]]
+        return Model(self, *figures, np.bincount(firsts, minlength=len(self.log.labels)))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _tally(
+    codes: Ints, rewards: Floats, bounds: Ints, chosen: Bools, size: int
+) -> tuple[Floats, Floats, Floats]:
+    """Give each outcome's count, mean reward and centred sum of squares."""
+    counts, means, squares = np.zeros(size), np.zeros(size), np.zeros(size)
+    for episode in range(len(chosen)):
+        if chosen[episode]:
+            for step in range(bounds[episode], bounds[episode + 1]):
+                code = codes[step]
+                gap = rewards[step] - means[code]
+                counts[code] += 1
+                means[code] += gap / counts[code]
+                squares[code] += gap * (rewards[step] - means[code])
+    return counts, means, squares
 
 
 @dataclass(frozen=True)
@@ -126,30 +138,43 @@ class Model:
         kept = np.where(kept.any(axis=1, keepdims=True), kept, tries)
         return np.asarray(kept / np.maximum(kept.sum(axis=1, keepdims=True), 1e-300))
 
+    def values(self, chain: Chain, discount: float, horizon: int | None) -> list[Floats] | None:
+        """Give the states' values with 0, 1, ... steps left; with no horizon, only the one array.
+
+        Give None if an episode may never end, or the horizon is too long to work through.
+        """
+        if horizon is None or discount**horizon < 1e-16:
+            known = ~chain.may_never_end() if discount == 1 else np.ones(len(self.starts), bool)
+            return [chain.values(discount, known)] if known[self.starts > 0].all() else None
+        work = len(self.counts) + 6 * len(self.starts)
+        if horizon > min(_MOST_SWEEPS, _MOST_SWEEP_WORK / work):
+            return None
+        by_time_left = [np.zeros(len(self.starts))]
+        for _ in range(horizon):
+            by_time_left.append(chain.rewards + discount * (chain.moves @ by_time_left[-1]))
+        return by_time_left
+
+    def action_values(self, by_time_left: list[Floats], discount: float) -> Floats:
+        return np.asarray(self.chain.rewards + discount * (self.chain.moves @ by_time_left[-2:][0]))
+
     def evaluate(self, policy: Floats, discount: float, horizon: int | None) -> Fit | None:
-        """Give None if the policy may never end in the model, or the horizon is too long."""
         playable = self.within_support(policy)
         chain, start = self.chain.under(playable), self.starts / self.starts.sum()
-        states, following = self.outcomes.pairs // self.shape[1], self.outcomes.following
-        if horizon is None or discount**horizon < 1e-16:
-            known = ~chain.may_never_end() if discount == 1 else np.ones(len(start), bool)
-            if not known[start > 0].all():
-                return None
-            values = later = chain.values(discount, known)
-            visits = going_on = Chain(chain.moves.T.tocsr(), start, start).values(discount, known)
-            onward = discount * visits[states] * values[following]
-        elif horizon > min(_MOST_SWEEPS, _MOST_SWEEP_WORK / (len(following) + 6 * len(start))):
+        by_time_left = self.values(chain, discount, horizon)
+        if by_time_left is None:
             return None
+        states, following = self.outcomes.pairs // self.shape[1], self.outcomes.following
+        following_or_any = np.maximum(following, 0)
+        values, backwards = by_time_left[-1], chain.moves.T.tocsr()
+        if len(by_time_left) == 1:
+            reached = np.isfinite(chain.steps_from(start > 0))
+            visits = going_on = Chain(backwards, start, start).values(discount, reached)
+            onward = discount * visits[states] * values[following_or_any]
         else:
-            by_time_left = [np.zeros(len(start))]
-            for _ in range(horizon):
-                by_time_left.append(chain.rewards + discount * (chain.moves @ by_time_left[-1]))
-            values, later = by_time_left.pop(), by_time_left[-1]
-            present, backwards = start, chain.moves.T.tocsr()
-            visits, onward = np.zeros(len(start)), np.zeros(len(following))
-            for ahead in reversed(by_time_left):
+            present, visits, onward = start, np.zeros(len(start)), np.zeros(len(following))
+            for ahead in reversed(by_time_left[:-1]):
                 going_on, visits = visits, visits + present
-                onward += discount * present[states] * ahead[following]
+                onward += discount * present[states] * ahead[following_or_any]
                 present = discount * (backwards @ present)
 
         untried = 1 - (policy * (self.tries > 0).reshape(self.shape)).sum(axis=1)
@@ -157,7 +182,7 @@ class Model:
         return Fit(
             float(start @ values),
             values,
-            self.chain.rewards + discount * (self.chain.moves @ later),
+            self.action_values(by_time_left, discount),
             (visits[:, None] * playable).ravel(),
             onward * playable.ravel()[self.outcomes.pairs] * (following >= 0),
             max(0.0, float(visits @ untried + going_on @ (playable * unseen).sum(axis=1))),

@@ -73,7 +73,7 @@ def by_safe_planning(
         chain = model.chain.under(model.within_support(policy))
         values = chain.values(discount, np.ones(len(baseline), bool))
         pairs = (model.chain.rewards + discount * (model.chain.moves @ values)).reshape(tries.shape)
-        onward = discount * values[following] * (following >= 0)
+        onward = discount * values[np.maximum(following, 0)] * (following >= 0)
         # One imagined outcome at the far end keeps a few equal ones from looking certain.
         reach = np.ptp((model.rewards + onward)[model.counts > 0])
         variances = model.variances(np.ones(tries.size), onward).reshape(tries.shape)

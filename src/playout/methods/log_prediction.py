@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from playout.core.arrays import Bools, Floats
+from playout.core.arrays import Bools, Floats, keep_pages
 from playout.core.episodes import ENDED
 from playout.logs.log import Log
 from playout.methods.fitted import Model, Outcomes
@@ -42,6 +42,7 @@ def weigh(outcomes: Outcomes, log_ratios: Floats, question: Question, workers: i
     other way round, so that no episode corrects itself.
     """
     log = outcomes.log
+    keep_pages()
     odd = np.arange(len(log)) % 2 == 1
     cut_short = unfinished(log, question.horizon)
     weighing = Weighing(log.action_space.size, question.discount, question.every_visit)
@@ -72,9 +73,11 @@ def weigh(outcomes: Outcomes, log_ratios: Floats, question: Question, workers: i
 
 def _action_values(model: Model, question: Question) -> Floats:
     """Give action values to use as a control variate. Any will do; good ones cut the variance."""
-    fit = model.evaluate(question.target, question.discount, question.horizon)
-    if fit is None:
+    chain = model.chain.under(model.within_support(question.target))
+    found = model.values(chain, question.discount, question.horizon)
+    if found is None:
         return np.zeros(model.shape)
     tried = (model.tries > 0).reshape(model.shape)
-    guess = np.where(tried.any(axis=1), fit.states, fit.value)[:, None]
-    return np.where(tried, fit.pairs.reshape(model.shape), guess)
+    guess = np.where(tried.any(axis=1), found[-1], np.average(found[-1], weights=model.starts))
+    pairs = model.action_values(found, question.discount).reshape(model.shape)
+    return np.where(tried, pairs, guess[:, None])

@@ -27,7 +27,7 @@ def hidden_effect(model: Model, fit: Fit, discount: float, horizon: int | None) 
         return 0.0
     groups = np.where(tested, np.cumsum(tested) - 1, -1).astype(np.int32)[outcomes.pairs]
     groups[outcomes.following == UNSEEN] = -1
-    ahead = discount * fit.states[outcomes.following] * (outcomes.following >= 0)
+    ahead = discount * fit.states[np.maximum(outcomes.following, 0)] * (outcomes.following >= 0)
     ahead -= fit.pairs[outcomes.pairs]
     sums = Sums.empty(int(tested.sum()), 7)
     for history in History.through(log):
@@ -51,7 +51,10 @@ def hidden_effect(model: Model, fit: Fit, discount: float, horizon: int | None) 
     stand_out = (scores**2 > _STANDS_OUT).any(axis=1)
     rest = scores[~stand_out]
     pooled = np.nansum(rest, axis=0) ** 2 / np.maximum(np.isfinite(rest).sum(axis=0), 1)
-    if chance_of_sum(rest**2, np.ones(1)).min() < FALSE_ALARM or chdtrc(1, pooled.max()) < FALSE_ALARM / 100:
+    if (
+        chance_of_sum(rest**2, np.ones(1)).min() < FALSE_ALARM
+        or chdtrc(1, pooled.max()) < FALSE_ALARM / 100
+    ):
         return np.inf
     effects = np.nanmax(np.abs(correlations[stand_out]), axis=1, initial=0) * spreads[stand_out, 0]
     return float(fit.uses[tested][stand_out] @ effects)

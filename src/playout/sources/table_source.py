@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from playout.core.actor import Actor
+from playout.core.arrays import keep_pages
 from playout.core.cells import Label
 from playout.core.episodes import LONGEST_EPISODE, Episodes
 from playout.core.errors import at_step
@@ -32,9 +33,7 @@ class TableSource:
         self.table = table
         self.state_space = state_space
         self.action_space = action_space
-        # Freeing one large block raises glibc's thresholds for handing memory back (mallopt(3)).
-        # Otherwise every batch faults its pages in afresh, which halves the speed.
-        np.empty(30 << 20, np.uint8)
+        keep_pages()
         self._sound_rewards = not unusable(table.rewards).any()
 
     @property
