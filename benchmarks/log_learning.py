@@ -34,13 +34,7 @@ def from_a_good_player(source, span, epsilon):
     worse = []
     for seed in range(200):
         log = playout.record(source, table, episodes=200, seed=seed).to_frame()
-        bare = playout.learn(log.drop("probability"), seed=seed).policy
-        policies = [
-            bare,
-            playout.learn(log, seed=seed).policy,
-            playout.learn(log, behavior=table, seed=seed).policy,
-            lambda s, own=bare: own.probabilities(s) if s in own else player(s),
-        ]
+        policies = [playout.learn(frame, seed=seed) for frame in (log.drop("probability"), log)]
         values = [playout.solve(source, policy).value.mean for policy in policies]
         worse.append(np.array(values) < table.value.mean - 0.01 * span)
     print(f"| {source}, ε {epsilon} | {' | '.join(f'{s:.1%}' for s in np.mean(worse, axis=0))} |")
@@ -59,8 +53,8 @@ if __name__ == "__main__":
     print("| 100,000 random episodes | Median | 9 in 10 reach | Worst |\n|---|---|---|---|")
     from_random_play("Blackjack-v1", {})
     from_random_play("FrozenLake-v1", FREE)
-    print("\n| Good player | Counted | Logged | `--behavior` | Counted, player elsewhere |")
-    print("|---|---|---|---|---|")
+    print("\n| Good player | Counted | Logged |")
+    print("|---|---|---|")
     for source, span in (("FrozenLake-v1", 1), ("Blackjack-v1", 2)):
         for epsilon in (0.02, 0.1):
             from_a_good_player(source, span, epsilon)

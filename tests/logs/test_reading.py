@@ -208,6 +208,14 @@ def test_a_broken_log_is_refused_with_its_place(tmp_path, content, message):
         read(tmp_path, content)
 
 
+@pytest.mark.parametrize(
+    ("cell", "message"), [("NaN", "row 4 is not one JSON"), ("null", "row 4, column reward")]
+)
+def test_a_fault_in_json_lines(tmp_path, cell, message):
+    with pytest.raises(playout.InputError, match=message):
+        read(tmp_path, "\n" + frame().write_ndjson().replace("1200.0", cell), "log.jsonl")
+
+
 def test_a_fault_far_below_the_sampled_rows(tmp_path):
     rows = [f"{n},1,0,{n}" for n in range(3000)]
     text = "\n".join(["episode,state,action,reward", *rows, "3000,x,0,"])

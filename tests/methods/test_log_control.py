@@ -1,6 +1,8 @@
 import numpy as np
+import polars as pl
 import pytest
-from toys import log_of, random_problem
+from scipy import stats
+from toys import FALSE_ALARM, log_of, random_problem
 from twins import OffPolicyBook
 
 import playout
@@ -70,6 +72,27 @@ def test_a_given_player_also_covers_the_states_that_the_log_lacks():
     found = playout.learn(log, behavior="stick:17", seed=0)
     exact = [playout.solve("Blackjack-v1", policy).value.mean for policy in (found, "stick:17")]
     assert exact[0] == pytest.approx(exact[1])
+
+
+def test_an_unseen_state_copies_the_nearest_of_its_kind(tmp_path):
+    steps = {"kind": ["a", "a", "b"], "level": [1, 9, 4], "action": [0, 1, 1], "reward": 0}
+    options = {"columns": {"state": ["kind", "level"]}, "one_step": True, "holdout": 0}
+    found = playout.learn(pl.DataFrame(steps), out=tmp_path, **options)
+    for policy in (found.policy, playout.load(tmp_path).policy):
+        chances = [
+            policy.probabilities(state)[1] for state in [("a", 4), ("a", 70), ("b", 1), ("c", 4)]
+        ]
+        assert chances == pytest.approx([0.01, 0.99, 0.99, 0.5])
+
+
+@pytest.mark.parametrize(("source", "span"), [("Blackjack-v1", 2), ("FrozenLake-v1", 1)])
+def test_a_few_episodes_of_a_good_player_do_no_harm(source, span):
+    best = playout.solve(source).policy
+    player = playout.solve(source, lambda s: 0.95 * (p := best.probabilities(s)) + 0.05 / len(p))
+    logs = (playout.record(source, player, episodes=200, seed=seed) for seed in range(20))
+    values = [playout.solve(source, playout.learn(log, seed=0)).value.mean for log in logs]
+    harmed = np.sum(np.array(values) < player.value.mean - 0.01 * span)
+    assert harmed <= stats.binom.isf(FALSE_ALARM, 20, 0.05)
 
 
 def test_the_score_comes_from_episodes_that_were_not_learned_on():

@@ -279,7 +279,7 @@ def _policy(source: Source, actions: Ints, visits: Ints) -> Policy:
     table[np.arange(len(actions)), actions] = 1
     labels = source.labels[: len(actions)]
     # A table has listed all its states. A real environment may yet show new ones.
-    elsewhere = not isinstance(source, TableSource)
+    elsewhere: Any = None if isinstance(source, TableSource) else "random"
     return Policy(source.state_space, source.action_space, labels, table, visits, elsewhere)
 
 

@@ -93,16 +93,15 @@ def learn_log(
     else:
         found = by_safe_planning(training, baseline, task.discount, study.horizon)
     policy = _policy(study, found)
-    # The policy is scored as it is returned: at random where it lists nothing.
-    listed = found.policy.any(axis=1, keepdims=True)
-    target = np.where(listed, found.policy, 1 / log.action_space.size)
+    target, unlisted = found.policy.copy(), np.flatnonzero(~found.policy.any(axis=1))
+    target[unlisted] = policy.guesses([log.labels[code] for code in unlisted.tolist()])
     score, gain = _held_out(study, study.log.select(held) if size else None, target, scorer)
 
     used = float(found.visits.sum()) / len(training.pairs)
     changed = int(np.count_nonzero(np.abs(found.policy - baseline).max(axis=1) > 1e-9))
     account = [
         f"The policy differs from the player's in {changed:,} of {counted(len(policy), 'state')}, "
-        "and acts at random in any that it does not list."
+        "and copies the nearest of them in any that it does not list."
     ]
     if method == OFF_POLICY:
         account.append(f"Learning could use {100 * used:.3g}% of the steps: the episodes' tails.")
@@ -173,7 +172,7 @@ def _policy(study: Study, found: Improvement) -> Policy:
         labels=[*learned.labels, *rows],
         table=np.vstack([learned.table, *rows.values()]),
         visits=np.append(visits, np.zeros(len(rows), np.int64)),
-        random_elsewhere=True,
+        elsewhere="nearest",
     )
 
 

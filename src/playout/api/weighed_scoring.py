@@ -43,6 +43,8 @@ _SOUND_PEAK = 0.05
 """The most of a variance that one episode may account for."""
 _SOUND_UNSEEN, _SOUND_UNFINISHED = 4.0, 0.1
 """Shares of the weight, in units of 1 / sqrt(effective episodes)."""
+_MOSTLY_UNSEEN = 25
+"""An interval this many standard errors wide is mostly room for unseen weight."""
 _NAMED_PAIRS, _LISTED_PAIRS = 3, 1000
 
 
@@ -116,7 +118,7 @@ def weighed_score(
         value, reasons = _likeliest(weighing, span, unseen, scorer.confidence)
         sound = value.low is not None and _is_sound(weights, histogram)
         value = replace(value, stderr=estimates[WEIGHTED].stderr if sound else None)
-        strain = _strain(weights, unseen, evidence.on_policy)
+        strain = [] if evidence.on_policy else _strain(weights, unseen, value, estimates[WEIGHTED])
         reasons += strain
         if value.low is not None and not strain and not evidence.cautions:
             verdict = "ok"
@@ -212,19 +214,18 @@ def _with_interval(found: Estimate, holds: bool, scorer: Scorer) -> Estimate:
     return replace(found, low=found.mean - reach, high=found.mean + reach)
 
 
-def _strain(weights: _Weights, unseen: float, on_policy: bool) -> list[str]:
+def _strain(weights: _Weights, unseen: float, value: Estimate, weighted: Estimate) -> list[str]:
     reasons = []
-    if on_policy:
-        return []
+    width = 0 if value.low is None or value.high is None else value.high - value.low
     if weights.ess < 30 or weights.largest_share > 0.1:
         reasons.append(
             f"Few episodes carry the weight: {weights.episodes:,} count as {weights.ess:,.1f}, and "
             f"the heaviest has {_percent(weights.largest_share)} of it."
         )
-    if unseen > 0.15:
+    if unseen > 0.15 or (weighted.stderr and width > _MOSTLY_UNSEEN * weighted.stderr):
         reasons.append(
             f"Up to {_percent(unseen)} of what the policy would do may be missing from the "
-            "episodes."
+            "episodes, and could return anything in the range."
         )
     return reasons
 

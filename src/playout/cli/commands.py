@@ -1,6 +1,7 @@
 """The commands. Each hands its options, by name, to the verb that it is named after."""
 
 import contextlib
+import io
 import sys
 from collections.abc import Iterator
 from typing import Annotated, Any, TextIO
@@ -146,6 +147,8 @@ def record(
 def _reporting() -> Iterator[TextIO]:
     """Turn errors into exit statuses. Only what is written to the stream given is a result."""
     stdout = sys.stdout
+    if isinstance(stdout, io.TextIOWrapper):
+        stdout.reconfigure(errors="backslashreplace")  # A label may be in any script.
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield stdout

@@ -22,7 +22,7 @@ _TRUTHS = {"false": 0, "true": 1}
 def read_part(cell: Any) -> int | float | str:
     """Give the one spelling of a cell: `12.0` and ` 12 ` are 12, true is 1, and `007` is text."""
     if isinstance(cell, str):
-        text = cell.strip()
+        text = cell.strip().replace("\N{NO-BREAK SPACE}", " ")
         if not _NUMBER.fullmatch(text) or len(text) > 18 + 8 * ("." in text):
             return _TRUTHS.get(text.lower(), text)
         cell = int(text) if text.lstrip("+-").isdigit() else float(text)

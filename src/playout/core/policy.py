@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -11,10 +11,14 @@ from playout.core.arrays import Floats, Ints
 from playout.core.cells import Label, as_label, label_array, label_order, spell
 from playout.core.errors import InputError
 from playout.core.frames import label_frame
+from playout.core.neighbours import Neighbours
 from playout.core.spaces import Space
 
 if TYPE_CHECKING:
     import polars as pl
+
+_ESCAPE = 0.02
+"""The chance of a random action in a copied choice, so that a bad copy cannot loop for ever."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,13 +32,17 @@ class Policy:
     """A row for each of `labels` and a column for each action."""
     visits: Ints | None = None
     """How many returns each state's choice was learned from. With none, it is a guess."""
-    random_elsewhere: bool = False
-    """Whether unlisted states get a random action, in place of an error."""
+    elsewhere: Literal["random", "nearest"] | None = None
+    """What it does in unlisted states, in place of an error."""
     _rng: np.random.Generator = field(default_factory=np.random.default_rng, init=False)
 
     @cached_property
     def _rows(self) -> dict[Label, int]:
         return {label: row for row, label in enumerate(self.labels)}
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return Neighbours(self.labels)
 
     @property
     def deterministic(self) -> bool:
@@ -48,11 +56,19 @@ class Policy:
             raise InputError(f"{state!r} is not a state: {error}.") from None
         if label in self._rows:
             return np.array(self.table[self._rows[label]])
-        if self.random_elsewhere:
-            return np.full(self.action_space.size, 1 / self.action_space.size)
+        if self.elsewhere and len(label) == len(self.state_space.columns):
+            return np.array(self.guesses([label])[0])
         raise InputError(
             f"the policy has no entry for state {spell(label)}. Give it an action there."
         )
+
+    def guesses(self, labels: Sequence[Label]) -> Floats:
+        """Give action probabilities for unlisted states: the nearest state's, or else uniform."""
+        chances = np.full((len(labels), self.action_space.size), 1 / self.action_space.size)
+        if self.elsewhere == "nearest" and len(labels):
+            rows = self._neighbours.nearest(labels)
+            chances[rows >= 0] += (1 - _ESCAPE) * (self.table[rows] - chances)[rows >= 0]
+        return chances
 
     def __call__(self, state: Any, rng: np.random.Generator | None = None) -> Any:
         """Choose an action that `env.step` accepts. `rng` makes a stochastic choice repeatable."""

@@ -1,9 +1,11 @@
 """From files, folders and data frames to a sheet."""
 
 import glob
+import json
 import os
 import re
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,8 @@ from playout.core.errors import InputError
 from playout.core.headers import TITLE_LINES
 from playout.logs.minari import read_minari
 from playout.logs.roles import Roles
-from playout.logs.sheet import Sheet
-from playout.logs.text_files import read_text
+from playout.logs.sheet import ROW, Sheet
+from playout.logs.text_files import open_text, read_text
 
 
 def read_sheet(source: Any, roles: Roles) -> Sheet:
@@ -47,18 +49,48 @@ def _read(path: Path, roles: Roles) -> Sheet:
         if kind in (".parquet", ".pq"):
             return _typed(pl.read_parquet(path.absolute(), glob=False), roles, str(path), 1)
         if kind in (".jsonl", ".ndjson", ".json"):
-            with path.open("rb") as file:
-                return _typed(pl.read_ndjson(file, infer_schema_length=None), roles, str(path), 1)
+            return _read_lines(path, roles)
         return read_text(path, roles)
-    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+    except (OSError, EOFError, UnicodeDecodeError, zlib.error, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).splitlines()[0][:200]
-        shape = " Each line must be one step's JSON object." if "json" in kind else ""
-        raise InputError(f"Cannot read {path}: {cause}.{shape}") from error
+        raise InputError(f"Cannot read {path}: {cause}.") from error
 
 
 def _typed(frame: pl.DataFrame, roles: Roles, name: str, first_row: int) -> Sheet:
     found = roles.find(frame.columns, name)
     return Sheet.of(frame.get_columns(), frame.columns, found, name, first_row)
+
+
+def _read_lines(path: Path, roles: Roles) -> Sheet:
+    with open_text(path) as file:
+        lines = file.readlines()
+    rows = [number for number, line in enumerate(lines, 1) if line.strip()]
+    if not rows:
+        raise InputError(f"{path} is empty. A log has a line for each step.")
+    try:
+        frame = pl.read_ndjson(
+            "\n".join(lines[n - 1].strip() for n in rows).encode(), infer_schema_length=None
+        )
+    except pl.exceptions.PolarsError:
+        for number in rows:
+            if not _is_object(lines[number - 1]):
+                raise InputError(
+                    f"{path}, row {number} is not one JSON object with finite numbers. Put each "
+                    "step's on a line of its own."
+                ) from None
+        raise
+    sheet = _typed(frame, roles, str(path), 0)
+    return replace(
+        sheet,
+        frame=sheet.frame.with_columns(pl.Series(ROW, rows, pl.UInt32).gather(sheet.frame[ROW])),
+    )
+
+
+def _is_object(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line, parse_constant=int), dict)  # `int` refuses NaN.
+    except ValueError:
+        return False
 
 
 def _read_workbook(path: Path, roles: Roles) -> Sheet:

@@ -24,7 +24,7 @@ _MEASURES = ("reward", "probability", "log_probability")
 
 def read_text(path: Path, roles: Roles) -> Sheet:
     try:
-        with _open(path) as file:
+        with open_text(path) as file:
             above, separator, header = find_header(file, roles.is_header)
             if not header:
                 raise InputError(f"{path} is empty. A log has a header, and a row for each step.")
@@ -44,7 +44,7 @@ def read_text(path: Path, roles: Roles) -> Sheet:
     return replace(sheet, from_text=True, decimal_comma=separator == ";")
 
 
-def _open(path: Path) -> TextIO:
+def open_text(path: Path) -> TextIO:
     if path.suffix.lower() == ".gz":
         return gzip.open(path, "rt", encoding="utf-8-sig", newline="")
     return path.open(encoding="utf-8-sig", newline="")

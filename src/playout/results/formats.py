@@ -31,7 +31,7 @@ def to_json(findings: Findings) -> str:
     record["gain"] = findings.gain and _figures(findings.gain)
     record["estimates"] = {name: _figures(found) for name, found in findings.estimates.items()}
     policy = findings.policy
-    record["policy"] = {"states": len(policy), "random_elsewhere": policy.random_elsewhere}
+    record["policy"] = {"states": len(policy), "elsewhere": policy.elsewhere}
     record["rows"] = {name: len(getattr(findings, key)) for key, name in _VALUES.items()}
     record["state_space"] = asdict(policy.state_space)
     record["action_space"] = asdict(policy.action_space)
@@ -113,4 +113,4 @@ def _read_policy(path: Path, states: Space, actions: Space, record: dict[str, An
         policy = read_policy_file(path, states, actions)
     if len(policy) != record["states"]:
         raise ValueError(f"{path.name} has {len(policy)} of {record['states']} states")
-    return replace(policy, random_elsewhere=record["random_elsewhere"])
+    return replace(policy, elsewhere=record["elsewhere"])

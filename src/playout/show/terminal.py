@@ -153,7 +153,7 @@ def _policy_table(policy: Policy) -> Table:
 
 def _action(policy: Policy, state: Label) -> str:
     if state not in policy:
-        return "random"
+        return "a guess"
     chances = policy.probabilities(state)
     share = "" if chances.max() == 1 else f" ({chances.max():.0%})"
     return spell(policy.action_space.members[chances.argmax()]) + share
