@@ -19,8 +19,8 @@ from playout.core.errors import InputError
 from playout.core.policy import Policy
 from playout.envs import blackjack
 from playout.logs.log import Log
-from playout.methods import players
 from playout.methods.control import OFF_POLICY
+from playout.methods.imitation import imitate
 from playout.methods.importance import MODEL, check_reach
 from playout.methods.log_control import Improvement, by_safe_planning, by_weighted_tails
 from playout.methods.log_prediction import unfinished
@@ -87,7 +87,7 @@ def learn_log(
     held = np.random.default_rng(stream(seed, 0)).permutation(len(log)) < size
     training = study.log.select(~held)
 
-    baseline = _baseline(study, training)
+    baseline = study.player if behavior else imitate(training)
     if method == OFF_POLICY:
         found = by_weighted_tails(training, study.log_chances(training), baseline, task.discount)
     else:
@@ -101,7 +101,7 @@ def learn_log(
     changed = int(np.count_nonzero(np.abs(found.policy - baseline).max(axis=1) > 1e-9))
     account = [
         f"The policy differs from the player's in {changed:,} of {counted(len(policy), 'state')}, "
-        "and copies the nearest of them in any that it does not list."
+        "and follows the nearest of them in any that it does not list."
     ]
     if method == OFF_POLICY:
         account.append(f"Learning could use {100 * used:.3g}% of the steps: the episodes' tails.")
@@ -130,28 +130,6 @@ def learn_log(
 def _counts(log: Log) -> dict[str, Any]:
     cut = int(np.count_nonzero(log.episodes.endings != ENDED))
     return {"episodes": len(log), "steps": len(log.episodes.states), "truncated": cut}
-
-
-def _baseline(study: Study, training: Log) -> Floats:
-    """Give the player's policy, as far as it is known without the held-out episodes."""
-    if study.behavior:
-        return study.player
-    counts = training.pair_counts()
-    counted_policy = players.frequencies(counts)
-    if training.log_probabilities is None:
-        return counted_policy
-    # Logged probabilities that never vary are the policy itself. What they leave goes evenly to
-    # the actions that were not seen.
-    stated = players.stated_probabilities(training, training.log_probabilities, counts)
-    known, untried = np.where(counts > 0, stated, 0), counts == 0
-    rest = 1 - known.sum(axis=1, keepdims=True)
-    whole = known + untried * np.maximum(rest, 0) / np.maximum(
-        untried.sum(axis=1, keepdims=True), 1
-    )
-    total = whole.sum(axis=1, keepdims=True)
-    fits = (np.abs(total - 1) < 0.01) & counts.any(axis=1, keepdims=True)
-    whole = np.where(whole < 1e-9, 0, whole / np.maximum(total, 0.5))
-    return np.where(fits, whole, counted_policy)
 
 
 def _policy(study: Study, found: Improvement) -> Policy:

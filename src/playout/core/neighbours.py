@@ -26,9 +26,9 @@ class Neighbours:
             self._texts.append({text: number for number, text in enumerate(texts, 2)})
         self._tree = KDTree(self._points(labels)[self._order])
 
-    def nearest(self, labels: Sequence[Label]) -> Ints:
-        """Give the position of each label's nearest listed one, or -1 if none is alike."""
-        distances, found = self._tree.query(self._points(labels), p=1)
+    def nearest(self, labels: Sequence[Label], count: int) -> Ints:
+        """Give the positions of each label's nearest listed ones; -1 for those not alike."""
+        distances, found = self._tree.query(self._points(labels), range(1, count + 1), p=1)
         return np.where(distances < _APART, self._order[found], -1)
 
     def _points(self, labels: Sequence[Label]) -> Floats:

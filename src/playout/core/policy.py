@@ -17,6 +17,8 @@ from playout.core.spaces import Space
 if TYPE_CHECKING:
     import polars as pl
 
+_VOTES = np.array([1.0, 0.9, 0.8])
+"""The say of an unlisted state's nearest neighbours. One alone may have a chance action."""
 _ESCAPE = 0.02
 """The chance of a random action in a copied choice, so that a bad copy cannot loop for ever."""
 
@@ -63,11 +65,15 @@ class Policy:
         )
 
     def guesses(self, labels: Sequence[Label]) -> Floats:
-        """Give action probabilities for unlisted states: the nearest state's, or else uniform."""
+        """Give action probabilities for unlisted states: the nearest states' vote, or uniform."""
         chances = np.full((len(labels), self.action_space.size), 1 / self.action_space.size)
         if self.elsewhere == "nearest" and len(labels):
-            rows = self._neighbours.nearest(labels)
-            chances[rows >= 0] += (1 - _ESCAPE) * (self.table[rows] - chances)[rows >= 0]
+            rows = self._neighbours.nearest(labels, min(len(_VOTES), len(self)))
+            say = (rows >= 0) * _VOTES[: rows.shape[1]]
+            votes = (self.table[rows] * say[..., None]).sum(axis=1)
+            alike = np.flatnonzero(rows[:, 0] >= 0)
+            chances[alike] *= _ESCAPE
+            chances[alike, votes[alike].argmax(axis=1)] += 1 - _ESCAPE
         return chances
 
     def __call__(self, state: Any, rng: np.random.Generator | None = None) -> Any:
