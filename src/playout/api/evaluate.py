@@ -58,7 +58,7 @@ def evaluate(
     estimator = options.one_of("estimator", estimator, (WEIGHTED, ORDINARY))
     threads = options.workers(workers)
     if is_log(source):
-        from playout.api.log_verbs import evaluate_log
+        from playout.api.log_evaluate import evaluate_log
 
         task.refuse_for_log(episodes=episodes, step_size=step_size)
         reading = LogOptions(columns, one_step, behavior)

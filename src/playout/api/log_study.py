@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -156,6 +157,11 @@ class Study:
             f"taken in {100 * clash.frequency:.3g}% of the visits."
         )
         return ([sentence], []) if clash.inflates else ([], [sentence])
+
+
+def counts_of(log: Log) -> dict[str, Any]:
+    cut = int(np.count_nonzero(log.episodes.endings != ENDED))
+    return {"episodes": len(log), "steps": len(log.episodes.states), "truncated": cut}
 
 
 def logarithms(probabilities: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""`evaluate` and `learn` on a log."""
+"""`learn` on a log."""
 
 import math
 from dataclasses import replace
@@ -7,65 +7,25 @@ from typing import Any
 import numpy as np
 
 from playout.api.log_option import LogOptions
-from playout.api.log_study import Study
+from playout.api.log_study import Study, counts_of
 from playout.api.policy_option import policy_table
 from playout.api.result import Result
 from playout.api.scoring import Score, Scorer
 from playout.api.task import Task, values_of
 from playout.core.arrays import Floats
 from playout.core.cells import Label
-from playout.core.episodes import ENDED
 from playout.core.errors import InputError
 from playout.core.policy import Policy
 from playout.envs import blackjack
 from playout.logs.log import Log
 from playout.methods.control import OFF_POLICY
 from playout.methods.imitation import imitate
-from playout.methods.importance import MODEL, check_reach
+from playout.methods.importance import MODEL
 from playout.methods.log_control import Improvement, by_safe_planning, by_weighted_tails
 from playout.methods.log_prediction import unfinished
 from playout.results.values import Estimate
 from playout.run.runner import stream
 from playout.show.wording import counted, interval
-
-
-def evaluate_log(
-    source: Any,
-    policy: Any,
-    task: Task,
-    scorer: Scorer,
-    reading: LogOptions,
-    *,
-    every_visit: bool,
-    estimator: str,
-    workers: int,
-) -> Result:
-    log, given, behavior = reading.open(source, policy)
-    study = Study.of(log, task, behavior, workers)
-    log, target = study.log, None
-    if given:
-        actor = given.actor(log)
-        target = actor.probabilities
-        if not target.any(axis=1).all():
-            check_reach(actor, log.episodes, study.log_ratios(log, target))
-        given.audit(log, actor, study.counts.sum(axis=1))
-    score = study.score(log, target, scorer, every_visit=every_visit, estimator=estimator)
-    return task.finish(
-        study.origin,
-        {
-            "policy": given.name if given else None,
-            "visits": "every" if every_visit else "first",
-            "estimator": estimator,
-            "return_range": scorer.return_range,
-            **reading.record(behavior),
-        },
-        verb="evaluate",
-        method="every-visit" if every_visit else "first-visit",
-        confidence=scorer.confidence,
-        policy=given.tabulated(log, actor) if given else policy_table(log, study.player),
-        **_counts(log),
-        **vars(score),
-    )
 
 
 def learn_log(
@@ -122,14 +82,9 @@ def learn_log(
         confidence=scorer.confidence,
         policy=policy,
         gain=gain,
-        **_counts(training),
+        **counts_of(training),
         **vars(score),
     )
-
-
-def _counts(log: Log) -> dict[str, Any]:
-    cut = int(np.count_nonzero(log.episodes.endings != ENDED))
-    return {"episodes": len(log), "steps": len(log.episodes.states), "truncated": cut}
 
 
 def _policy(study: Study, found: Improvement) -> Policy:
