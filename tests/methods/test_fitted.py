@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 from log_cells import Cell, problem
-from toys import log_of, z_bound
+from toys import log_of, random_problem, z_bound
 
 import playout
 
@@ -55,3 +55,14 @@ def test_the_models_interval_is_withheld_where_it_would_fail(cell, cause):
     assert found.estimates["model"].low is None
     assert cause in " ".join(found.reasons)
     assert found.value.low <= cell.exact(problem(cell.problem).target) <= found.value.high
+
+
+@pytest.mark.parametrize("horizon", [1, 2, 4])
+def test_cuts_that_the_log_calls_endings_do_not_bias_the_model(horizon):
+    env = random_problem(0)
+    log = playout.record(env, "random", episodes=20_000, horizon=horizon, engine="table", seed=0)
+    found = playout.evaluate(
+        log.to_frame().drop("terminated", "truncated"), lambda _: 0, horizon=horizon
+    )
+    model, exact = found.estimates["model"], playout.solve(env, lambda _: 0, horizon=horizon)
+    assert abs(model.mean - exact.value.mean) < z_bound(3) * model.stderr

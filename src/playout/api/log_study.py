@@ -100,7 +100,7 @@ class Study:
         """Score a target, or else the player, on some or all of the log's episodes."""
         policy = self.player if target is None else target
         question = Question(policy, self.task.discount, self.horizon, every_visit)
-        outcomes = Outcomes.of(log)
+        outcomes = Outcomes.of(log, self.horizon)
         log_ratios = np.zeros(len(log.pairs)) if target is None else self.log_ratios(log, target)
         weighing = weigh(outcomes, log_ratios, question, self.workers)
         del log_ratios
@@ -207,7 +207,7 @@ def _model_estimate(
     if model.thinness(fit) > _MOST_THINNESS:
         return bare(f"it leans on actions that were tried under {FEW_TRIES} times in their states")
     error, effective = model.standard_error(fit)
-    hidden = hidden_effect(model, fit, question.discount, question.horizon)
+    hidden = hidden_effect(model, fit, question.discount)
     if hidden > 3 * error:
         return bare("what follows an action depends on more than the logged state")
     span = span.joined(ReturnRange(mean, mean))

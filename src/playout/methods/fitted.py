@@ -20,6 +20,9 @@ from playout.methods.chains import Chain
 
 UNSEEN = -2
 """The next state of a cut episode's last step: play went on, but the log does not say where."""
+AT_HORIZON = -3
+"""The next state of a step that reaches the horizon. Logs often cannot tell an ending from a cut
+there, so such a step gives its reward and no transition."""
 
 FEW_TRIES = 10
 _MOST_SWEEPS, _MOST_SWEEP_WORK = 20_000, 300_000_000
@@ -35,12 +38,14 @@ class Outcomes:
     following: Ints
 
     @classmethod
-    def of(cls, log: Log) -> "Outcomes":
+    def of(cls, log: Log, horizon: int | None) -> "Outcomes":
         batch = log.episodes
         following = np.roll(batch.states, -1)
         following[batch.bounds[1:] - 1] = np.where(batch.endings == ENDED, END, UNSEEN)
+        if horizon:
+            following[batch.bounds[1:][log.lengths == horizon] - 1] = AT_HORIZON
         keys = log.pairs.astype(np.int64)
-        keys *= len(log.labels) + 2
+        keys *= len(log.labels) + 3
         keys += following
         codes, rows = dense(keys)
         return cls(log, codes, log.pairs[rows], following[rows])
@@ -114,11 +119,19 @@ class Model:
             self._by_pair(self.counts * m)[pairs] for m in (following >= 0, following == UNSEEN)
         )
         stretch = np.where(following >= 0, 1 + unseen / np.maximum(onward, 1), 1.0)
-        return np.where((following == UNSEEN) & (onward > 0), 0.0, stretch)
+        stretch[(following == UNSEEN) & (onward > 0)] = 0
+        stretch[(following == AT_HORIZON) & (self._transitions < self.tries)[pairs]] = 0
+        return stretch
+
+    @cached_property
+    def _transitions(self) -> Floats:
+        """The tries that show a transition, or all of them for a pair that has none."""
+        shown = self._by_pair(self.counts * (self.outcomes.following != AT_HORIZON))
+        return np.where(shown > 0, shown, self.tries)
 
     @cached_property
     def _chances(self) -> Floats:
-        return self.counts * self._stretch / np.maximum(self.tries, 1)[self.outcomes.pairs]
+        return self.counts * self._stretch / np.maximum(self._transitions, 1)[self.outcomes.pairs]
 
     @cached_property
     def chain(self) -> Chain:
@@ -178,7 +191,7 @@ class Model:
                 present = discount * (backwards @ present)
 
         untried = 1 - (policy * (self.tries > 0).reshape(self.shape)).sum(axis=1)
-        unseen = self._by_pair(self._chances * (following == UNSEEN)).reshape(self.shape)
+        unseen = self._by_pair(self._chances * (following < END)).reshape(self.shape)
         return Fit(
             float(start @ values),
             values,
@@ -194,7 +207,7 @@ class Model:
         effects = uses[pairs] * self.rewards + onward
         gaps = effects - self._by_pair(self._chances * effects)[pairs]
         spread = self._stretch * (self.counts * gaps**2 + uses[pairs] ** 2 * self.squares)
-        return self._by_pair(spread) / np.maximum(self.tries * (self.tries - 1), 1)
+        return self._by_pair(spread) / np.maximum(self._transitions * (self._transitions - 1), 1)
 
     def standard_error(self, fit: Fit) -> tuple[float, float]:
         """Give the value's standard error by its influence function, and its effective episodes."""
@@ -206,7 +219,7 @@ class Model:
 
     def thinness(self, fit: Fit) -> float:
         """Give how often an episode relies on a state and action with few tries, or none."""
-        return fit.guessing + float(fit.uses[self.tries < FEW_TRIES].sum())
+        return fit.guessing + float(fit.uses[self._transitions < FEW_TRIES].sum())
 
     def _by_pair(self, values: Floats) -> Floats:
         return np.bincount(self.outcomes.pairs, values, self.shape[0] * self.shape[1]).astype(float)

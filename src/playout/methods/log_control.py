@@ -58,7 +58,7 @@ def by_safe_planning(
     goes to the best action, where the player's own preference counts as evidence: a player who
     chose at random gives none, and a decided one is overruled only by a clear advantage.
     """
-    model = Outcomes.of(log).model()
+    model = Outcomes.of(log, horizon).model()
     tries, following = model.tries.reshape(baseline.shape), model.outcomes.following
     # A little discount makes a stationary policy get on with it, and keeps a loop's value finite.
     discount = min(discount, 1 - 1 / (horizon or _LONGEST_VIEW))

@@ -7,7 +7,8 @@ to anything that came before.
 import numpy as np
 from scipy.special import chdtrc
 
-from playout.methods.fitted import UNSEEN, Fit, Model
+from playout.core.table import END
+from playout.methods.fitted import Fit, Model
 from playout.methods.history import History
 from playout.stats.association import FALSE_ALARM, Sums, chance_of_sum
 
@@ -16,7 +17,7 @@ _STANDS_OUT = 15.0
 """A pair with a larger chi-square statistic is allowed for singly."""
 
 
-def hidden_effect(model: Model, fit: Fit, discount: float, horizon: int | None) -> float:
+def hidden_effect(model: Model, fit: Fit, discount: float) -> float:
     """Give how far the past could move the value; infinity if its effect is widespread.
 
     A few pairs may depend on the past and hardly matter, as Blackjack's natural does.
@@ -26,15 +27,13 @@ def hidden_effect(model: Model, fit: Fit, discount: float, horizon: int | None) 
     if not tested.any():
         return 0.0
     groups = np.where(tested, np.cumsum(tested) - 1, -1).astype(np.int32)[outcomes.pairs]
-    groups[outcomes.following == UNSEEN] = -1
+    groups[outcomes.following < END] = -1
     ahead = discount * fit.states[np.maximum(outcomes.following, 0)] * (outcomes.following >= 0)
     ahead -= fit.pairs[outcomes.pairs]
     sums = Sums.empty(int(tested.sum()), 7)
     for history in History.through(log):
         batch, codes = history.log.episodes, outcomes.codes[history.rows]
         surprises, steps = batch.rewards + ahead[codes], groups[codes]
-        if horizon:
-            steps[history.numbers == horizon - 1] = -1  # Only the endings are seen there.
         covariates = [
             history.previous(surprises),
             history.earlier_sum(surprises),
