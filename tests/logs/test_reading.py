@@ -138,6 +138,16 @@ def test_many_files(tmp_path):
         playout.read_log(tmp_path / "day-?.csv")
 
 
+def test_a_policy_table_as_people_save_it_fits_a_clean_log(tmp_path):
+    text = "\ufeffPlan\n\nSTATE ; Action;Probability\n12,0; go ;1\n;;\n13;go;0,25\n13.0;stop;0,75\n"
+    (tmp_path / "plan.csv").write_text(text, encoding="utf-8")
+    found = playout.evaluate(frame(), tmp_path / "plan.csv")
+    assert (
+        found.estimates
+        == playout.evaluate(frame(), {12: "go", 13: {"go": 0.25, "stop": 0.75}}).estimates
+    )
+
+
 def test_named_columns(tmp_path):
     text = "User,Level,Mean,Offer,Spend,state\nann,1,low,7,2.5,x\nann,2,0.5,8,0,x\n"
     columns = {"episode": "user", "state": ["level", "MEAN"], "action": "Offer", "reward": "spend"}

@@ -54,6 +54,11 @@ def as_label(value: Any) -> Label:
     return (read_part(value),)
 
 
+def with_point(text: str) -> str:
+    """Respell a number that has a decimal comma."""
+    return text.replace(",", ".") if re.fullmatch(r"\s*-?[0-9]+,[0-9]+\s*", text) else text
+
+
 def has_text(label: Label) -> bool:
     return any(isinstance(part, str) for part in label)
 

@@ -1,6 +1,5 @@
 """From a sheet's cells to integer codes that sort as their labels do."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ import polars as pl
 from numba import njit
 
 from playout.core.arrays import Ints
-from playout.core.cells import Label, as_label, label_order, read_part, unescape
+from playout.core.cells import Label, as_label, label_order, read_part, unescape, with_point
 from playout.logs.measures import refuse
 from playout.logs.sheet import Sheet, is_blank
 
@@ -105,6 +104,5 @@ def _label(sheet: Sheet, cell: object, alone: bool) -> Label:
     text = unescape(cell.strip()) if sheet.from_text else cell.strip()
     if not text or text in ("NaN", "nan", "#N/A"):
         raise ValueError(text)
-    if sheet.decimal_comma and re.fullmatch("-?[0-9]+,[0-9]+", text):
-        text = text.replace(",", ".")
+    text = with_point(text) if sheet.decimal_comma else text
     return as_label(text) if alone else (read_part(text),)

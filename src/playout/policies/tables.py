@@ -20,6 +20,7 @@ from playout.core.cells import (
     read_part,
     spell,
     unescape,
+    with_point,
 )
 from playout.core.errors import InputError
 from playout.core.frames import BOOKKEEPING
@@ -34,7 +35,7 @@ _Cell = TypeVar("_Cell")
 
 def read_policy_file(path: Path, states: Space, actions: Space) -> Policy:
     """Read a CSV file. If `actions` is open and lists none, the file's actions are listed."""
-    with _csv_rows(path) as rows:
+    with _csv_rows(path, decimal_labels=not states.low) as rows:
         return _Reader(str(path), states, actions).read(rows)
 
 
@@ -46,7 +47,7 @@ def read_policy_frame(frame: Any, states: Space, actions: Space) -> Policy:
 
 
 def read_policy_header(path: Path) -> Sequence[str]:
-    with _csv_rows(path) as rows:
+    with _csv_rows(path, decimal_labels=False) as rows:
         return next(rows)[1]
 
 
@@ -55,7 +56,7 @@ def _as_cell(value: Any) -> str:
 
 
 @contextlib.contextmanager
-def _csv_rows(path: Path) -> Iterator[Iterator[_Row]]:
+def _csv_rows(path: Path, decimal_labels: bool) -> Iterator[Iterator[_Row]]:
     """Give the header, which is the first line that names `action`, and all rows below it."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
@@ -65,7 +66,9 @@ def _csv_rows(path: Path) -> Iterator[Iterator[_Row]]:
                     f"{path} has no header with an `action` column. A policy table is a CSV file "
                     "in UTF-8 with the state columns, action and, if stochastic, probability."
                 )
-            body = csv.reader(file, delimiter=separator, skipinitialspace=True)
+            body: Iterator[list[str]] = csv.reader(file, delimiter=separator, skipinitialspace=True)
+            if decimal_labels and separator == ";":
+                body = (list(map(with_point, row)) for row in body)
             yield enumerate(itertools.chain([header], body), above + 1)
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path} is not CSV text in UTF-8. Save it as CSV UTF-8.") from error
