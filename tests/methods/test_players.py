@@ -102,3 +102,10 @@ def test_intervals_hold(cell):
     assert max(missed for missed, _, _ in summary.values()) <= allowed
     assert max(shown for _, shown, _ in summary.values()) > 0.5
     assert doubted > 0.9 if cell.probabilities == "improving" else doubted < 0.05
+
+
+def test_the_value_allows_for_hidden_state_that_a_short_log_cannot_reveal():
+    repeats = 150
+    missed, shown, _ = tally(Cell("hidden", 300, 0.5, "improving"), range(repeats))[0]["value"]
+    assert shown > 0.1
+    assert missed * repeats <= stats.binom.isf(FALSE_ALARM, repeats, 0.05)

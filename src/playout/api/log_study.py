@@ -1,5 +1,6 @@
 """What `evaluate` and `learn` share on a log: its task, its player, and scoring a policy on it."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,7 +20,7 @@ from playout.methods import players
 from playout.methods.fitted import FEW_TRIES, Outcomes
 from playout.methods.importance import WEIGHTED
 from playout.methods.log_prediction import Question, common_horizon, unfinished, weigh
-from playout.methods.markov import hidden_effect
+from playout.methods.markov import hidden_effect, history_shift
 from playout.results.values import Estimate
 from playout.show.wording import counted
 from playout.stats.intervals import ReturnRange, from_standard_error
@@ -106,8 +107,10 @@ class Study:
         del log_ratios
         span = weighing.visit_range.joined(scorer.episode_range(weighing.episode_range))
         with ThreadPoolExecutor(min(self.workers, 2)) as executor:
-            modelled = executor.submit(_model_estimate, outcomes, question, span, scorer)
             tested = executor.submit(self._doubts, target)
+            modelled = executor.submit(
+                _model_estimate, outcomes, question, span, scorer, lambda: bool(tested.result()[0])
+            )
             (model, model_notes), (doubts, cautions) = modelled.result(), tested.result()
         evidence = Evidence(
             self.probabilities,
@@ -187,8 +190,13 @@ def _cut_short(log: Log, horizon: int | None) -> list[str]:
 
 
 def _model_estimate(
-    outcomes: Outcomes, question: Question, span: ReturnRange, scorer: Scorer
+    outcomes: Outcomes,
+    question: Question,
+    span: ReturnRange,
+    scorer: Scorer,
+    is_answer: Callable[[], bool],
 ) -> tuple[Estimate, list[str]]:
+    """Give the model's estimate and notes. As the only answer, it must allow for more."""
     model = outcomes.model()
     fit = model.evaluate(question.target, question.discount, question.horizon)
     if fit is None:
@@ -215,5 +223,7 @@ def _model_estimate(
     if ends is None:
         return bare("the returns are too few or all equal")
     margin = hidden + fit.guessing * (span.high - span.low)
-    ends = max(ends[0] - margin, span.low, low), min(ends[1] + margin, span.high, high)
+    shift = history_shift(model, fit, question.target, question.discount) if is_answer() else 0
+    ends = ends[0] - margin + min(shift, 0), ends[1] + margin + max(shift, 0)
+    ends = max(ends[0], span.low, low), min(ends[1], span.high, high)
     return Estimate(mean, error or None, *ends), []

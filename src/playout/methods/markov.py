@@ -7,9 +7,11 @@ to anything that came before.
 import numpy as np
 from scipy.special import chdtrc
 
+from playout.core.arrays import Floats
 from playout.core.table import END
 from playout.methods.fitted import Fit, Model
 from playout.methods.history import History
+from playout.methods.players import frequencies
 from playout.stats.association import FALSE_ALARM, Sums, chance_of_sum
 
 _FEWEST_TRIES = 30
@@ -28,8 +30,7 @@ def hidden_effect(model: Model, fit: Fit, discount: float) -> float:
         return 0.0
     groups = np.where(tested, np.cumsum(tested) - 1, -1).astype(np.int32)[outcomes.pairs]
     groups[outcomes.following < END] = -1
-    ahead = discount * fit.states[np.maximum(outcomes.following, 0)] * (outcomes.following >= 0)
-    ahead -= fit.pairs[outcomes.pairs]
+    ahead = _ahead(model, fit, discount)
     sums = Sums.empty(int(tested.sum()), 7)
     for history in History.through(log):
         batch, codes = history.log.episodes, outcomes.codes[history.rows]
@@ -57,3 +58,32 @@ def hidden_effect(model: Model, fit: Fit, discount: float) -> float:
         return np.inf
     effects = np.nanmax(np.abs(correlations[stand_out]), axis=1, initial=0) * spreads[stand_out, 0]
     return float(fit.uses[tested][stand_out] @ effects)
+
+
+def history_shift(model: Model, fit: Fit, target: Floats, discount: float) -> float:
+    """Estimate how the value would move if each step's previous action had been the target's.
+
+    A short log can hide a dependence on the past from any test. This is what the likeliest kind
+    would do to the value; where there is none, it is only noise.
+    """
+    outcomes, tries = model.outcomes, model.tries
+    ratios = (target / np.maximum(frequencies(tries.reshape(model.shape)), 1e-12)).ravel()
+    ahead, totals = _ahead(model, fit, discount), np.zeros((4, len(tries)))
+    for history in History.through(outcomes.log):
+        codes, pairs = outcomes.codes[history.rows], history.log.pairs
+        seen = outcomes.following[codes] >= END
+        surprises = (history.log.episodes.rewards + ahead[codes])[seen]
+        weights = 1 + history.previous(ratios[pairs] - 1)[seen]
+        for total, values in zip(
+            totals, (np.ones(len(weights)), surprises, weights, weights * surprises), strict=True
+        ):
+            np.add.at(total, pairs[seen], values)
+    count, plain, weight, weighted = totals[:, totals[2] > 0]
+    return float(fit.uses[totals[2] > 0] @ (weighted / weight - plain / count))
+
+
+def _ahead(model: Model, fit: Fit, discount: float) -> Floats:
+    """Give, for each outcome, what to add to its reward to get its surprise."""
+    following = model.outcomes.following
+    ahead = discount * fit.states[np.maximum(following, 0)] * (following >= 0)
+    return np.asarray(ahead - fit.pairs[model.outcomes.pairs])
