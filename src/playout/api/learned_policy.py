@@ -7,7 +7,7 @@ import numpy as np
 
 from playout.api.scoring import Score, Scorer, endless, labelled, truncated
 from playout.core.actor import Actor
-from playout.core.arrays import Ints
+from playout.core.arrays import Ints, one_hot
 from playout.core.policy import Policy
 from playout.methods.control import (
     OFF_POLICY,
@@ -79,8 +79,7 @@ def conclude(
 
 
 def _policy(source: Source, actions: Ints, visits: Ints) -> Policy:
-    table = np.zeros((len(actions), source.action_space.size))
-    table[np.arange(len(actions)), actions] = 1
+    table = one_hot(actions, source.action_space.size)
     labels = source.labels[: len(actions)]
     # A table has listed all its states. A real environment may yet show new ones.
     elsewhere: Any = None if isinstance(source, TableSource) else "random"

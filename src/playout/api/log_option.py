@@ -8,12 +8,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from playout.api.policy_option import GivenPolicy, given_policy, located, policy_columns
-from playout.core.cells import Label, as_label, label_order
+from playout.api.policy_option import (
+    GivenPolicy,
+    given_policy,
+    located,
+    policy_columns,
+    policy_name,
+)
+from playout.core.cells import Label, as_label, distinct_labels
 from playout.core.errors import InputError
 from playout.core.policy import Policy
 from playout.core.spaces import Space
-from playout.core.user_code import name_of
 from playout.logs.log import Log
 
 _SUFFIXES = r"\.(csv|tsv|txt|gz|parquet|pq|jsonl|ndjson|json|xls[xm]?|ods)$"
@@ -73,10 +78,9 @@ class LogOptions:
         if len(set(map(len, members))) > 1:
             raise InputError(f"The policy's actions are not like the log's: {log.action_space}.")
         check_size(log.name, len(log.labels), len(members))
-        listed = list(members)
-        log = log.with_actions(Space.listing([listed[n] for n in label_order(listed)]))
+        log = log.with_actions(Space.listing(distinct_labels(members)))
         ready = [
-            replace(given_policy(one, log.state_space, log.action_space), name=_name(given))
+            replace(given_policy(one, log.state_space, log.action_space), name=policy_name(given))
             for given, one in zip(named, found, strict=True)
         ]
         return (
@@ -88,10 +92,6 @@ class LogOptions:
     def record(self, behavior: GivenPolicy | None) -> dict[str, Any]:
         name = behavior.name if behavior else None
         return {"behavior": name, "columns": self.columns, "one_step": self.one_step}
-
-
-def _name(given: Any) -> str:
-    return str(given) if isinstance(given, str | os.PathLike) else name_of(given)
 
 
 def _actions(policy: Any, log: Log) -> set[Label]:

@@ -12,8 +12,7 @@ from playout.api.policy_option import GivenPolicy
 from playout.api.scoring import Score, Scorer
 from playout.api.task import Origin, Task
 from playout.api.weighed_scoring import MARKOV, Evidence, weighed_score
-from playout.core.arrays import Floats, Ints
-from playout.core.episodes import ENDED
+from playout.core.arrays import Floats, Ints, logarithms
 from playout.core.errors import InputError
 from playout.logs.log import Log
 from playout.methods import players
@@ -122,7 +121,7 @@ class Study:
             model_notes,
         )
         score = weighed_score(log, weighing, evidence, scorer, estimator)
-        cut = np.count_nonzero(log.episodes.endings != ENDED)
+        cut = np.count_nonzero(log.cut)
         facts = [] if target is None else [_SOURCES[self.probabilities]]
         if cut:
             facts.append(
@@ -163,13 +162,8 @@ class Study:
 
 
 def counts_of(log: Log) -> dict[str, Any]:
-    cut = int(np.count_nonzero(log.episodes.endings != ENDED))
+    cut = int(np.count_nonzero(log.cut))
     return {"episodes": len(log), "steps": len(log.episodes.states), "truncated": cut}
-
-
-def logarithms(probabilities: Floats) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.log(probabilities)
 
 
 def _cut_short(log: Log, horizon: int | None) -> list[str]:

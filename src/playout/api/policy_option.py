@@ -53,7 +53,7 @@ def policy_table(source: Labelled, probabilities: Floats) -> Policy:
 
 
 def given_policy(given: Any, states: Space, actions: Space) -> GivenPolicy:
-    name = str(given) if isinstance(given, str | os.PathLike) else name_of(given)
+    name = policy_name(given)
     given = located(given, states, actions)
     if isinstance(given, str):
         return GivenPolicy(name, _built_in(given, states, actions))
@@ -61,6 +61,10 @@ def given_policy(given: Any, states: Space, actions: Space) -> GivenPolicy:
         return GivenPolicy(name, FunctionRule(given, states, actions))
     table = _as_table(given, states, actions)
     return GivenPolicy(name, table.probabilities, table)
+
+
+def policy_name(given: Any) -> str:
+    return str(given) if isinstance(given, str | os.PathLike) else name_of(given)
 
 
 def located(given: Any, states: Space, actions: Space) -> Any:

@@ -11,6 +11,7 @@ from playout.api import options
 from playout.api.log_option import read_log
 from playout.api.policy_option import given_policy
 from playout.api.task import Task
+from playout.core.arrays import with_room
 from playout.core.episodes import Episodes, Limit
 from playout.core.errors import InputError
 from playout.logs.log import Log, steps_frame
@@ -114,9 +115,9 @@ class Recording:
                         raise InputError(_endless(limit))
                     yield steps_frame(player, batch, actor.chances(batch, self.epsilon), first)
                     first += len(batch)
-                    visits = np.pad(visits, (0, len(player.labels) - len(visits)))
+                    visits = with_room(visits, len(player.labels))
                     np.add.at(visits, batch.states, 1)
-            given.audit(player, actor, visits)
+            given.audit(player, actor, visits[: len(player.labels)])
 
 
 def _itself(batch: Episodes) -> Episodes:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from playout.core.alias import alias_slots
-from playout.core.arrays import Floats, Ints, with_room
+from playout.core.arrays import Floats, Ints, one_hot, with_room
 from playout.core.cells import Label
 from playout.core.episodes import Episodes
 from playout.core.errors import InputError
@@ -40,9 +40,8 @@ class Actor:
     @classmethod
     def playing(cls, choices: Ints, labels: Sequence[Label], actions: int) -> "Actor":
         """Take the given action in each of the first states, and a random one in any other."""
-        actor, chosen = cls(uniform(actions), labels, actions), np.zeros((len(choices), actions))
-        chosen[np.arange(len(choices)), choices] = 1
-        actor.assign(slice(len(choices)), chosen)
+        actor = cls(uniform(actions), labels, actions)
+        actor.assign(slice(len(choices)), one_hot(choices, actions))
         return actor
 
     @property

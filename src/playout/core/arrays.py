@@ -24,6 +24,19 @@ def with_room(array: NDArray[_Scalar], rows: int) -> NDArray[_Scalar]:
     return larger
 
 
+def one_hot(choices: Ints, width: int) -> Floats:
+    """Give a row for each choice, with all the probability in that column."""
+    rows = np.zeros((len(choices), width))
+    rows[np.arange(len(choices)), choices] = 1
+    return rows
+
+
+def logarithms(values: Floats) -> Floats:
+    """Take logs of weights or probabilities, where 0 is expected and gives minus infinity."""
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
 def keep_pages() -> None:
     """Let batches reuse memory, where each would fault its pages in afresh at half the speed.
 

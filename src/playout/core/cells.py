@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,12 @@ def label_order(labels: Sequence[Label]) -> list[int]:
     except TypeError:
         keys = [[(isinstance(part, str), part) for part in label] for label in labels]
         return sorted(range(len(labels)), key=keys.__getitem__)
+
+
+def distinct_labels(labels: Iterable[Label]) -> list[Label]:
+    """Give each label once, in order."""
+    distinct = list(set(labels))
+    return [distinct[position] for position in label_order(distinct)]
 
 
 def label_array(labels: Sequence[Label], parts: int) -> NDArray[Any]:

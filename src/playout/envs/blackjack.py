@@ -16,7 +16,7 @@ from playout.core.table import END, Outcome, Table
 
 STATES = Space(("player", "dealer", "ace"), (0, 0, 0), (31, 10, 1), ["tuple", [["int"]] * 3])
 ACTIONS = Space(("action",), (0,), (1,), names=("stick", "hit"))
-STICK, HIT = 0, 1
+HIT = 1
 
 DECK = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 10, 10, 10)
 _CARDS = {card: count / len(DECK) for card, count in Counter(DECK).items()}

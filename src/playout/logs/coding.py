@@ -7,7 +7,7 @@ import polars as pl
 from numba import njit
 
 from playout.core.arrays import Ints
-from playout.core.cells import Label, as_label, label_order, read_part, unescape, with_point
+from playout.core.cells import Label, as_label, distinct_labels, read_part, unescape, with_point
 from playout.logs.measures import refuse
 from playout.logs.sheet import Sheet, is_blank
 
@@ -92,8 +92,7 @@ def _coded_column(sheet: Sheet, name: str, alone: bool) -> tuple[Ints, list[Labe
     if len(set(map(len, labels))) > 1:
         odd = np.array([len(label) != len(labels[codes[0]]) for label in labels])
         refuse(sheet, name, odd[codes], "{} has another number of parts than the first row's")
-    distinct = list(set(labels))
-    distinct = [distinct[position] for position in label_order(distinct)]
+    distinct = distinct_labels(labels)
     places = {label: code for code, label in enumerate(distinct)}
     return np.array([places[label] for label in labels], np.int32)[codes], distinct
 

@@ -58,6 +58,11 @@ class Log:
     def lengths(self) -> Ints:
         return np.diff(self.episodes.bounds)
 
+    @property
+    def cut(self) -> Bools:
+        """For each episode, whether it was cut before it ended."""
+        return np.not_equal(self.episodes.endings, ENDED)
+
     @cached_property
     def pairs(self) -> Ints:
         """For each step, `state * actions + action`."""
@@ -94,6 +99,10 @@ class Log:
         """Give a Polars data frame with a row for each step, as `record` writes it."""
         logs = self.log_probabilities
         return steps_frame(self, self.episodes, None if logs is None else np.exp(logs), 0)
+
+    def rows(self, episodes: slice) -> slice:
+        """Give the steps of one of the `batches`."""
+        return slice(*self.episodes.bounds[[episodes.start, episodes.stop]])
 
     def part(self, episodes: slice) -> "Log":
         """Give consecutive episodes, without copying them."""

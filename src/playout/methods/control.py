@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from playout.core.actor import Actor, Rule, uniform
-from playout.core.arrays import Ints
+from playout.core.arrays import Ints, logarithms
 from playout.core.episodes import CUT, Counts, Episodes, Limit
 from playout.methods.action_values import ActionValues, Experience
 from playout.methods.off_policy import importance_weights
@@ -144,9 +144,10 @@ class Learner:
         actions = self.table.choose(len(self._labels))
         limit = self.patience.trial_limit(steps // _EPISODES_PER_TRIAL)
         how = Play(stream(self.lesson.seed, 3), limit)
-        actor = Actor.playing(actions, self._labels, self._actions)
         if self._steers_off_policy:
             actor = self.actor  # Splitting ties finds the loops that block learning elsewhere.
+        else:
+            actor = Actor.playing(actions, self._labels, self._actions)
         job = Job(actor, how, _ended_lengths)
         longest, first = 0, self.trial_episodes
         for counts, ended in self._runner.probe(job, range(first, first + episodes)):
@@ -173,14 +174,12 @@ class Learner:
             visits = replace(visits, owners=np.where(abandoned, RUN_ON, visits.owners))
         self.table.cover(len(self._labels))
         log_chances = np.log(self.actor.chances(batch, how.epsilon))
-        with np.errstate(divide="ignore"):
-            log_totals = np.log(self.table.weights[visits.rows])
         log_weights = importance_weights(
             (visits.states, visits.actions, visits.returns, log_chances, visits.owners),
             batch.bounds,
             batch.window,
             self.table.values[visits.rows],
-            log_totals,
+            logarithms(self.table.weights[visits.rows]),
         )
         # Here a weight w comes up with a chance of at most 1/w, so none overflows.
         returns = weighted(visits, np.exp(log_weights), self._actions)

@@ -12,7 +12,6 @@ from numba import njit
 from scipy import sparse
 
 from playout.core.arrays import Bools, Floats, Ints
-from playout.core.episodes import ENDED
 from playout.core.table import END
 from playout.logs.coding import dense
 from playout.logs.log import Log
@@ -41,7 +40,7 @@ class Outcomes:
     def of(cls, log: Log, horizon: int | None) -> "Outcomes":
         batch = log.episodes
         following = np.roll(batch.states, -1)
-        following[batch.bounds[1:] - 1] = np.where(batch.endings == ENDED, END, UNSEEN)
+        following[batch.bounds[1:] - 1] = np.where(log.cut, UNSEEN, END)
         if horizon:
             following[batch.bounds[1:][log.lengths == horizon] - 1] = AT_HORIZON
         keys = log.pairs.astype(np.int64)

@@ -24,9 +24,8 @@ class History:
     @classmethod
     def through(cls, log: Log) -> Iterator["History"]:
         for episodes in log.batches(BATCH_STEPS):
-            part, bounds = log.part(episodes), log.episodes.bounds
-            rows = slice(bounds[episodes.start], bounds[episodes.stop])
-            yield cls(part, episodes, rows, step_numbers(part.episodes))
+            part = log.part(episodes)
+            yield cls(part, episodes, log.rows(episodes), step_numbers(part.episodes))
 
     def previous(self, values: Floats | Ints) -> Floats:
         """Give the value at the step before, and 0 at an episode's first."""

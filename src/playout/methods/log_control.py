@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from playout.core.arrays import Floats
+from playout.core.arrays import Floats, one_hot
 from playout.logs.log import Log
 from playout.methods.fitted import Outcomes
 from playout.methods.off_policy import importance_weights
@@ -42,8 +42,7 @@ def by_weighted_tails(
     visits = np.bincount(log.pairs[used], minlength=baseline.size).reshape(baseline.shape)
     ranked = np.where(visits > 0, values, -np.inf)
     tied = ranked == ranked.max(axis=1, keepdims=True)
-    greedy = np.zeros(baseline.shape)
-    greedy[np.arange(len(greedy)), np.where(tied, log_totals, -np.inf).argmax(axis=1)] = 1
+    greedy = one_hot(np.where(tied, log_totals, -np.inf).argmax(axis=1), baseline.shape[1])
     policy = np.where(visits.any(axis=1, keepdims=True), greedy, baseline)
     return Improvement(policy, np.where(visits > 0, values, np.nan), visits.astype(float))
 

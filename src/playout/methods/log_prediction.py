@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, keep_pages
-from playout.core.episodes import ENDED
 from playout.logs.log import Log
 from playout.methods.fitted import Model, Outcomes
 from playout.methods.history import BATCH_STEPS
@@ -26,13 +25,13 @@ class Question:
 
 def common_horizon(log: Log) -> int | None:
     """Give the length of the cut episodes, if they share one and no episode is longer."""
-    cut = log.lengths[log.episodes.endings != ENDED]
+    cut = log.lengths[log.cut]
     return int(cut[0]) if len(cut) and (cut == log.lengths.max()).all() else None
 
 
 def unfinished(log: Log, horizon: int | None) -> Bools:
     """Mark the episodes that were cut before the task's own end."""
-    return np.asarray((log.episodes.endings != ENDED) & (log.lengths != (horizon or 0)))
+    return np.asarray(log.cut & (log.lengths != (horizon or 0)))
 
 
 def weigh(outcomes: Outcomes, log_ratios: Floats, question: Question, workers: int) -> Weighing:
@@ -54,7 +53,7 @@ def weigh(outcomes: Outcomes, log_ratios: Floats, question: Question, workers: i
 
     def digest(episodes: slice) -> Part:
         part = log.part(episodes)
-        rows = slice(*log.episodes.bounds[[episodes.start, episodes.stop]])
+        rows = log.rows(episodes)
         fold = np.repeat(odd[episodes], part.lengths).astype(np.intp)
         known = (
             state_values[fold * len(log.labels) + part.episodes.states],

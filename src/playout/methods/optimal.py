@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from playout.core.arrays import Bools, Floats, Ints
+from playout.core.arrays import Bools, Floats, Ints, one_hot
 from playout.core.table import Table
 from playout.methods.chains import Chain
 
@@ -95,6 +95,4 @@ def _iterate(
 
 
 def _as_policy(actions: Ints, allowed: Bools) -> Floats:
-    policy = np.zeros(allowed.shape)
-    policy[np.arange(len(actions)), actions] = allowed.any(axis=1)
-    return policy
+    return np.where(allowed.any(axis=1, keepdims=True), one_hot(actions, allowed.shape[1]), 0.0)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from playout.core.actor import Actor
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Floats, Ints, logarithms
 from playout.core.episodes import Counts, Episodes, Limit
 from playout.methods.importance import Part, Steps, Weighing, check_reach
 from playout.run.runner import Job, Runner
@@ -101,8 +101,7 @@ def predict_off_policy(
     weighing = Weighing(source.action_space.size, plan.discount, plan.averaging.every_visit)
 
     def digest(batch: Episodes) -> Part:
-        with np.errstate(divide="ignore"):
-            log_ratios = np.log(target.chances(batch) / behavior.chances(batch))
+        log_ratios = logarithms(target.chances(batch) / behavior.chances(batch))
         check_reach(target, batch, log_ratios)
         steps = Steps(log_ratios, np.zeros(len(batch), bool))
         return weighing.digest(batch, steps, len(source.labels))

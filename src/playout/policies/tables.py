@@ -15,7 +15,7 @@ from playout.core.cells import (
     FORMULA,
     Label,
     as_label,
-    label_order,
+    distinct_labels,
     plain_name,
     read_part,
     spell,
@@ -116,8 +116,8 @@ class _Reader:
             raise InputError(f"{self._name} has no rows. Give an action for each state.")
         actions = self._actions
         if not actions.size:
-            named = list({action for chances in table.values() for action in chances})
-            actions = Space.listing([named[position] for position in label_order(named)])
+            named = (action for chances in table.values() for action in chances)
+            actions = Space.listing(distinct_labels(named))
         probabilities = np.zeros((len(table), actions.size))
         for position, (state, chances) in enumerate(table.items()):
             for action, chance in chances.items():
