@@ -3,33 +3,43 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from playout.core.errors import InputError
+from playout.core.errors import InputError, Interrupted
+from playout.envs.registry import register
 
 if TYPE_CHECKING:
+    from playout.api.compare import compare
     from playout.api.evaluate import evaluate
     from playout.api.learn import learn
     from playout.api.log_option import read_log
     from playout.api.record import record
+    from playout.api.report import report
     from playout.api.result import Result, load
     from playout.api.solve import solve
     from playout.core.policy import Policy
+    from playout.demos.catalogue import demo
     from playout.logs.log import Episode, Log
     from playout.results.values import Estimate, Values
+    from playout.simulators.simulator import Simulator
 
 __version__ = "0.1.0"
 __all__ = [
     "Episode",
     "Estimate",
     "InputError",
+    "Interrupted",
     "Log",
     "Policy",
     "Result",
+    "Simulator",
     "Values",
+    "compare",
+    "demo",
     "evaluate",
     "learn",
     "load",
     "read_log",
     "record",
+    "report",
     "solve",
 ]
 
@@ -37,6 +47,10 @@ __all__ = [
 _HOMES = {
     "evaluate": "api.evaluate",
     "learn": "api.learn",
+    "compare": "api.compare",
+    "report": "api.report",
+    "demo": "demos.catalogue",
+    "Simulator": "simulators.simulator",
     "solve": "api.solve",
     "record": "api.record",
     "read_log": "api.log_option",
@@ -48,6 +62,8 @@ _HOMES = {
     "Estimate": "results.values",
     "Values": "results.values",
 }
+
+register()
 
 
 def __getattr__(name: str) -> Any:

@@ -60,7 +60,7 @@ def test_rounds_of_one_are_the_book_step_for_step(rounds, method, engine, epsilo
     )  # fmt: skip
     book = (OffPolicyBook if method == "off-policy" else OnPolicyBook)(3, discount)
     for policy, how, (episode,) in rounds[:400]:
-        assert (how.epsilon, how.exploring_starts) == (epsilon or 0, method == "exploring-starts")
+        assert (how.epsilon, bool(how.starts)) == (epsilon or 0, method == "exploring-starts")
         for state, probabilities in policy.items():
             assert probabilities == pytest.approx(epsilon_greedy(book.Q[state], 0))
         if method == "off-policy":
@@ -95,9 +95,7 @@ def test_importance_ratios_cover_the_window_of_a_return():
 
 def test_exploring_starts_try_every_pair_evenly(rounds):
     playout.learn("FrozenLake-v1", "exploring-starts", episodes=8800, round=8800, seed=0)
-    firsts = [
-        episode[0][:2] for _, how, played in rounds if how.exploring_starts for episode in played
-    ]
+    firsts = [episode[0][:2] for _, how, played in rounds if how.starts for episode in played]
     counts = np.array([firsts.count(pair) for pair in set(firsts)])
     assert len(counts) == 11 * 4
     assert np.abs(counts - 200).max() < z_bound(44) * np.sqrt(200)
@@ -217,9 +215,15 @@ def test_a_learned_policy_acts_in_states_that_learning_never_saw(tmp_path):
         playout.solve(env, tmp_path / "policy.csv")
 
 
-def test_auto_picks_a_method_that_works():
+def test_the_options_of_a_textbook_method_choose_it():
     methods = [
         playout.learn("FrozenLake-v1", episodes=20, **keywords).method
-        for keywords in ({}, {"engine": "gymnasium"}, {"epsilon": 0.2}, {"behavior": "random"})
+        for keywords in (
+            {},
+            {"round": 5},
+            {"engine": "gymnasium", "round": 5},
+            {"epsilon": 0.2},
+            {"behavior": "random"},
+        )
     ]
-    assert methods == ["exploring-starts", "epsilon-greedy", "epsilon-greedy", "off-policy"]
+    assert methods == ["auto", "exploring-starts", "epsilon-greedy", "epsilon-greedy", "off-policy"]

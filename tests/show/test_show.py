@@ -6,7 +6,7 @@ import pytest
 
 import playout
 from playout.show import progress, wording
-from playout.show.plots import to_png
+from playout.show.pictures.style import to_png
 
 
 def test_the_surfaces_show_each_value_at_its_place():

@@ -11,6 +11,7 @@ from playout.core.episodes import CUT, ENDED, Limit
 from playout.core.table import END
 from playout.sources.base import Play
 from playout.sources.opening import Request, open_problem
+from playout.sources.starts import Starts
 
 WORD = 2**64
 
@@ -32,13 +33,17 @@ def play_plainly(table, policy, how, episode):
     def counter(step):
         return (how.seed + (episode * 2**24 + step) * 0x9E3779B97F4A7C15) % WORD
 
-    start = table.reachable() * 1.0 if how.exploring_starts else table.start
-    state = np.flatnonzero(start)[draw(start[start > 0], splitmix(counter(0)))]
+    if how.starts:
+        state, first = divmod(draw(how.starts.chances.ravel(), splitmix(counter(0))), table.actions)
+    else:
+        state = np.flatnonzero(table.start)[
+            draw(table.start[table.start > 0], splitmix(counter(0)))
+        ]
     steps = []
     while state != END and len(steps) < how.limit.steps + how.limit.run_on:
         bits = counter(len(steps) + 1)
-        epsilon = 1.0 if how.exploring_starts and not steps else how.epsilon
-        action = draw(policy[state], splitmix(bits ^ 0xD1B54A32D192ED03), epsilon)
+        action = draw(policy[state], splitmix(bits ^ 0xD1B54A32D192ED03), how.epsilon)
+        action = first if how.starts and not steps else action
         rows = np.flatnonzero(table.pairs == state * table.actions + action)
         row = rows[draw(table.probabilities[rows], splitmix(bits))]
         steps.append((state, action, table.rewards[row]))
@@ -57,8 +62,13 @@ def source_of(env):
     [
         Play(7, Limit("safety", 1000)),
         Play(2**64 - 1, Limit("horizon", 4, 3), epsilon=0.25),
-        Play(0, Limit("horizon", 1, 0), exploring_starts=True),
-        Play(3, Limit("discount", 5, 2), exploring_starts=True),
+        Play(0, Limit("horizon", 1, 0), starts=Starts(np.ones((6, 3)))),
+        Play(
+            3,
+            Limit("discount", 5, 2),
+            epsilon=0.5,
+            starts=Starts(np.arange(18.0).reshape(6, 3) % 4),
+        ),
     ],
 )
 def test_episodes_match_the_twin(how, count):

@@ -1,23 +1,27 @@
 """`evaluate`: how good is this policy?"""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from playout.api import options
 from playout.api.log_option import LogOptions, is_log
 from playout.api.policy_option import GivenPolicy, given_policy
+from playout.api.precision import Look, Size, is_steady
 from playout.api.result import Result
+from playout.api.run import Run, Sampling
 from playout.api.scoring import Score, Scorer, cut_reasons, endless, truncated
-from playout.api.task import Origin, Task
+from playout.api.task import Task
 from playout.api.weighed_scoring import Evidence, weighed_score
 from playout.core.actor import Actor
 from playout.core.episodes import Counts
 from playout.core.errors import InputError
-from playout.methods.importance import ORDINARY, WEIGHTED
-from playout.methods.prediction import Plan, predict, predict_off_policy
-from playout.run.runner import Runner, stream
-from playout.show.progress import ProgressBar
+from playout.methods.curve import Point
+from playout.methods.importance import ORDINARY, WEIGHTED, Weighing
+from playout.methods.prediction import Plan, Prediction, predict, predict_off_policy
+from playout.results.values import Estimate
+from playout.run.runner import Runner
 from playout.stats.tallies import VISITS, Averaging
 
 
@@ -26,6 +30,7 @@ def evaluate(
     policy: Any = None,
     *,
     episodes: options.Count | None = None,
+    precision: float | None = None,
     seed: int | None = None,
     discount: float = 1.0,
     horizon: options.Count | None = "default",
@@ -34,6 +39,8 @@ def evaluate(
     visits: str = "first",
     step_size: float | None = None,
     start: Any = None,
+    bins: Any = None,
+    action_mask: bool = False,
     behavior: Any = None,
     estimator: str = "weighted",
     columns: Mapping[str, Any] | None = None,
@@ -41,106 +48,138 @@ def evaluate(
     confidence: float = 0.95,
     return_range: tuple[float, float] | None = None,
     workers: int | None = None,
+    cluster: Any = None,
     out: options.Folder | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     progress: bool = True,
 ) -> Result:
     """Estimate a policy's value, and each state's and action's, by Monte Carlo prediction.
 
-    `source` is a Gymnasium id, an environment, a function that makes one, or `file.py:name`;
-    or a log, as `read_log` takes it, for which no `policy` means whoever played.
+    `source` is a Gymnasium id, an environment, a `Simulator`, a function that makes one, or
+    `file.py:name`; or a log, as `read_log` takes it, for which no `policy` means whoever played.
     `policy` is a function from a state to an action or to the actions' probabilities, a table
     (a mapping, array, data frame or CSV file), a result or its folder, "random" or "stick:N".
     The keywords are the command line's options; `horizon=None` means no time limit.
     """
-    task = Task.of(discount, horizon, start, set, engine, out, overwrite)
+    arguments = locals()
+    task, sampling = Task.of(arguments).with_bins_of(policy, behavior), Sampling.of(arguments)
     scorer, averaging = Scorer.of(confidence, return_range), averaging_of(visits, step_size)
     estimator = options.one_of("estimator", estimator, (WEIGHTED, ORDINARY))
-    threads = options.workers(workers)
+    precision = options.positive("precision", precision)
     if is_log(source):
         from playout.api.log_evaluate import evaluate_log
 
-        task.refuse_for_log(episodes=episodes, step_size=step_size)
-        reading = LogOptions(columns, one_step, behavior)
+        task.refuse_for_log(
+            episodes=episodes, step_size=step_size, precision=precision, cluster=cluster
+        )
         return evaluate_log(
             source,
             policy,
             task,
             scorer,
-            reading,
+            LogOptions(columns, one_step, behavior, task.request.bins),
             every_visit=averaging.every_visit,
             estimator=estimator,
-            workers=threads,
+            workers=sampling.workers,
         )
     options.refuse("a simulator", columns=columns, one_step=one_step)
     options.refuse("importance sampling", step_size=None if behavior is None else step_size)
-    budget = None if episodes is None else options.count("episodes", episodes)
-    seed = options.seed(seed)
+    options.refuse("a run with --precision", step_size=precision and step_size)
 
-    with task.open(source) as problem, ProgressBar(progress) as bar:
+    with task.open(source) as problem:
         if policy is None:
             raise InputError("Say which policy to evaluate with --policy, such as --policy random.")
-        player, sizes = problem.source, problem.source.engine
+        player = problem.source
         given = given_policy(policy, player.state_space, player.action_space)
-        actor, acting = given.actor(player), None
-        if behavior is not None:
-            acting = given_policy(behavior, player.state_space, player.action_space)
-        plan = Plan(
-            task.discount,
-            task.limit(problem),
-            averaging,
-            stream(seed, 0),
-            budget or sizes.evaluation_episodes,
-            None if budget else sizes.evaluation_steps,
+        acting = (
+            None
+            if behavior is None
+            else given_policy(behavior, player.state_space, player.action_space)
         )
-        bar.stage("Evaluating", plan.episodes)
-        with Runner(player, threads, bar.advance) as runner:
-            if acting is None:
-                found = predict(runner, actor, plan)
-                counts, score = found.counts, scorer.score(player, found)
-                given.audit(player, actor, found.states.cells(len(player.labels))[:, 0, VISITS])
-            else:
-                counts, score = _off_policy(runner, (given, actor), acting, plan, scorer, estimator)
-
-    return task.finish(
-        Origin.of(problem),
-        {
+        settings = {
             "policy": given.name,
             "behavior": acting.name if acting else None,
             "estimator": estimator,
             "visits": "every" if averaging.every_visit else "first",
             "step_size": averaging.step_size,
+            "precision": precision,
             "return_range": scorer.return_range,
-        },
-        verb="evaluate",
-        method="every-visit" if averaging.every_visit else "first-visit",
+        }
+        method = "every-visit" if averaging.every_visit else "first-visit"
+        keys = {"verb": "evaluate", "method": method, "confidence": scorer.confidence}
+        run = Run(task, problem, sampling, settings, (given, acting), **keys)
+        if run.finished:
+            return run.finished
+        actor, limit = given.actor(player, raw=acting is None), task.limit(problem)
+        size = Size(precision, sampling.episodes, player.engine)
+        with run.playing() as (runner, bar):
+
+            def plan(look: Look) -> Plan:
+                return size.plan(task.discount, limit, averaging, run.seed, look, bar)
+
+            if acting is None:
+                found = predict(runner, actor, plan(partial(_look, scorer)))
+                counts, score, curve = (
+                    found.counts,
+                    scorer.score(player, found),
+                    scorer.curve(found),
+                )
+                given.audit(player, actor, found.states.cells(len(player.labels))[:, 0, VISITS])
+            else:
+                counts, score, curve = _off_policy(
+                    runner, (given, actor), acting, plan, scorer, estimator
+                )
+
+    return run.finish(
         episodes=counts.episodes,
         steps=counts.steps,
-        truncated=truncated(counts, plan.limit),
-        seed=seed,
-        confidence=scorer.confidence,
+        truncated=truncated(counts, limit),
         policy=given.tabulated(player, actor),
-        **vars(score),
+        curve=curve,
+        **vars(size.judged(score, [score.value])),
     )
+
+
+def _look(scorer: Scorer, found: Prediction) -> tuple[list[Estimate], bool]:
+    cell = found.start.cells(1)[0, 0]
+    steady = scorer.return_range is not None or is_steady(cell, found.episode_range)
+    return [scorer.estimate(cell, found.episode_range)], steady
 
 
 def _off_policy(
     runner: Runner,
     target: tuple[GivenPolicy, Actor],
     behavior: GivenPolicy,
-    plan: Plan,
+    planner: Callable[[Look], Plan],
     scorer: Scorer,
     estimator: str,
-) -> tuple[Counts, Score]:
+) -> tuple[Counts, Score, list[Point]]:
     source, acting = runner.source, behavior.actor(runner.source)
-    weighing, counts = predict_off_policy(runner, acting, target[1], plan)
+
+    def scored(weighing: Weighing) -> Score:
+        evidence = Evidence("given", target[1].probabilities)
+        return weighed_score(source, weighing, evidence, scorer, estimator)
+
+    def look(weighing: Weighing) -> tuple[list[Estimate], bool]:
+        # Where the weights are not sound, the interval may never narrow.
+        value = scored(weighing).value
+        return [value if value.stderr else Estimate()], True
+
+    plan = planner(look)
+    weighing = predict_off_policy(runner, acting, target[1], plan)
+    counts, notes = weighing.counts, [*target[0].notes(source), *behavior.notes(source)]
     for given, actor in (target, (behavior, acting)):
         given.audit(source, actor, weighing.states.whole(len(source.labels)).visits[:, 0])
     if plan.limit.exceeded(counts):
-        return counts, Score.empty(source, endless(plan.limit, "An episode"))
-    evidence = Evidence("given", target[1].probabilities)
-    score = weighed_score(source, weighing, evidence, scorer, estimator)
-    return counts, replace(score, reasons=score.reasons + cut_reasons(counts, plan.limit))
+        return counts, Score.empty(source, endless(plan.limit, "An episode")), []
+    score, last = scored(weighing), weighing.point
+    curve = [*(p for p in weighing.curve if p["episodes"] < last["episodes"]), last]
+    return (
+        counts,
+        replace(score, reasons=score.reasons + cut_reasons(counts, plan.limit) + notes),
+        curve,
+    )
 
 
 def averaging_of(visits: str, step_size: float | None) -> Averaging:

@@ -4,34 +4,41 @@ from collections.abc import Mapping
 from typing import Any
 
 from playout.api import options
+from playout.api.auto_course import AutoCourse
 from playout.api.evaluate import averaging_of
-from playout.api.learned_policy import conclude
+from playout.api.learned_policy import Course, Ending
 from playout.api.log_option import LogOptions, is_log
 from playout.api.policy_option import GivenPolicy, given_policy
 from playout.api.result import Result
-from playout.api.scoring import Scorer, truncated
-from playout.api.task import Origin, Task
+from playout.api.run import Run, Sampling
+from playout.api.scoring import Scorer
+from playout.api.task import Task
+from playout.api.textbook_course import TextbookCourse
 from playout.core.actor import Rule
 from playout.core.arrays import Floats
 from playout.core.cells import Label, spell
 from playout.core.errors import InputError
+from playout.methods.auto.rounds import Aim
 from playout.methods.control import (
     EPSILON_GREEDY,
     EXPLORING_STARTS,
     METHODS,
     OFF_POLICY,
-    Learner,
     Lesson,
 )
-from playout.run.runner import Runner, stream
-from playout.show.progress import ProgressBar
+from playout.methods.prediction import Plan
+from playout.run.jobs import stream
 from playout.sources.opening import Problem
-from playout.sources.table_source import TableSource
-from playout.stats.tallies import VISITS, Averaging
+from playout.stats.tallies import Averaging
+
+AUTO = "auto"
 
 _EPSILON = 0.1
 _HOLDOUT = 0.2
-_AUTO_EPSILONS = (0.5, 0.02)
+_NOT_FOR_LOGS = (
+    *("episodes", "tolerance", "epsilon", "final_epsilon", "round", "visits", "step_size"),
+    *("score_episodes", "cluster"),
+)
 
 
 def learn(
@@ -44,6 +51,7 @@ def learn(
     horizon: options.Count | None = "default",
     set: Mapping[str, Any] | None = None,
     engine: str = "auto",
+    tolerance: float | None = None,
     epsilon: float | None = None,
     final_epsilon: float | None = None,
     round: options.Count | None = None,
@@ -51,6 +59,8 @@ def learn(
     visits: str | None = None,
     step_size: float | None = None,
     start: Any = None,
+    bins: Any = None,
+    action_mask: bool = False,
     score_episodes: options.Count | None = None,
     columns: Mapping[str, Any] | None = None,
     one_step: bool = False,
@@ -58,92 +68,113 @@ def learn(
     confidence: float = 0.95,
     return_range: tuple[float, float] | None = None,
     workers: int | None = None,
+    cluster: Any = None,
     out: options.Folder | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     progress: bool = True,
 ) -> Result:
     """Learn a policy by Monte Carlo control, and score it on fresh episodes.
 
-    `source` is as for `evaluate`. `method` is "exploring-starts", "epsilon-greedy",
-    "off-policy" or "auto". The keywords are the command line's options. The result's `value`
+    `source` is as for `evaluate`. `method` is "auto", which stops when the policy is settled, or
+    the textbook's "exploring-starts", "epsilon-greedy" or "off-policy".
+
+    The keywords are the command line's options. The result's `value`
     and `states` come from the scoring, and its `action_values` from learning. On a log the fresh
     episodes are a `holdout` share of it, and `gain` compares the policy with whoever played.
     """
-    task = Task.of(discount, horizon, start, set, engine, out, overwrite)
-    scorer, seed = Scorer.of(confidence, return_range), options.seed(seed)
-    method, threads = options.one_of("method", method, ("auto", *METHODS)), options.workers(workers)
+    arguments = locals()
+    task, sampling = Task.of(arguments).with_bins_of(behavior), Sampling.of(arguments)
+    scorer = Scorer.of(confidence, return_range)
+    method = options.one_of("method", method, (AUTO, *METHODS))
     if is_log(source):
         from playout.api.log_learn import learn_log
 
-        task.refuse_for_log(
-            episodes=episodes,
-            epsilon=epsilon,
-            final_epsilon=final_epsilon,
-            round=round,
-            visits=visits,
-            step_size=step_size,
-            score_episodes=score_episodes,
-        )
-        share = options.fraction("holdout", _HOLDOUT if holdout is None else holdout, "[0, 1)")
-        reading = LogOptions(columns, one_step, behavior)
+        task.refuse_for_log(**{name: arguments[name] for name in _NOT_FOR_LOGS})
         return learn_log(
-            source, method, task, scorer, reading, holdout=share, seed=seed, workers=threads
+            source,
+            method,
+            task,
+            scorer,
+            LogOptions(columns, one_step, behavior, task.request.bins),
+            holdout=options.fraction("holdout", _HOLDOUT if holdout is None else holdout, "[0, 1)"),
+            seed=options.seed(seed),
+            workers=sampling.workers,
         )
     options.refuse("a simulator", columns=columns, one_step=one_step, holdout=holdout)
     scoring = None if score_episodes is None else options.count("score-episodes", score_episodes)
 
-    with task.open(source) as problem, ProgressBar(progress) as bar:
-        player = problem.source
-        given = None
-        if behavior is not None:
-            given = given_policy(behavior, player.state_space, player.action_space)
-        method, epsilon, final_epsilon = _exploration(
-            problem, method, epsilon, final_epsilon, given
+    with task.open(source) as problem:
+        player, limit = problem.source, task.limit(problem)
+        given = (
+            None
+            if behavior is None
+            else given_policy(behavior, player.state_space, player.action_space)
         )
-        budget = player.engine.learning_episodes if episodes is None else episodes
-        lesson = Lesson(
-            method,
-            options.count("episodes", budget),
-            task.discount,
-            task.limit(problem),
-            _averaging(method, visits, step_size),
-            stream(seed, 0),
-            epsilon,
-            final_epsilon,
-            None if round is None else options.count("round", round),
-            None if given is None else given.rule if epsilon else _soft(given.rule),
-        )
-        with Runner(player, threads, bar.advance) as runner:
-            bar.stage("Learning", lesson.episodes)
-            learner = Learner(runner, lesson)
-            learner.learn()
-            if given:
-                seen = learner.table.returns.cells(len(player.labels))[..., VISITS].sum(axis=1)
-                given.audit(player, learner.actor, seen)
-            policy, score = conclude(runner, learner, scorer, scoring, bar)
+        if method == AUTO:
+            method = _textbook_method(problem, arguments) or AUTO
+        settings: dict[str, Any] = {"score_episodes": scoring, "return_range": scorer.return_range}
+        if method == AUTO:
+            settings["tolerance"] = options.positive("tolerance", tolerance)
+        else:
+            options.refuse(f"the method {method}", tolerance=tolerance)
+            epsilon, final_epsilon = _exploration(problem, method, epsilon, final_epsilon, given)
+            averaging = _averaging(method, visits, step_size)
+            settings |= {
+                "epsilon": None if method == EXPLORING_STARTS else epsilon,
+                "final_epsilon": final_epsilon,
+                "round": None if round is None else options.count("round", round),
+                "behavior": given.name if given else None,
+                "visits": "every" if averaging.every_visit else "first",
+                "step_size": averaging.step_size,
+            }
+        keys = {"verb": "learn", "method": method, "confidence": scorer.confidence}
+        run = Run(task, problem, sampling, settings, [given], **keys)
+        if run.finished:
+            return run.finished
 
-    return task.finish(
-        Origin.of(problem),
-        {
-            "epsilon": None if method == EXPLORING_STARTS else epsilon,
-            "final_epsilon": final_epsilon,
-            "round": lesson.round,
-            "behavior": given.name if given else None,
-            "visits": "every" if lesson.averaging.every_visit else "first",
-            "step_size": lesson.averaging.step_size,
-            "score_episodes": scoring,
-            "return_range": scorer.return_range,
-        },
-        verb="learn",
-        method=method,
-        episodes=learner.counts.episodes,
-        steps=learner.counts.steps,
-        truncated=truncated(learner.counts, lesson.limit),
-        seed=seed,
-        confidence=scorer.confidence,
-        policy=policy,
-        **vars(score),
-    )
+        seed, sizes = stream(run.seed, 0), player.engine
+        with run.playing() as (runner, bar):
+            course: Course
+            if method == AUTO:
+                aim = Aim(
+                    task.discount,
+                    limit,
+                    seed,
+                    scorer.confidence,
+                    sampling.episodes,
+                    sizes.learning_steps,
+                    settings["tolerance"],
+                    scorer.return_range,
+                )
+                course = AutoCourse(runner, aim)
+            else:
+                lesson = Lesson(
+                    method,
+                    sampling.episodes or sizes.learning_episodes,
+                    task.discount,
+                    limit,
+                    averaging,
+                    seed,
+                    epsilon or 0.0,
+                    final_epsilon,
+                    settings["round"],
+                    None if given is None else given.rule if epsilon else _soft(given.rule),
+                )
+                course = TextbookCourse(runner, lesson, given)
+            ending = Ending(run, scorer, Plan(task.discount, limit, Averaging(), seed, 0), scoring)
+            return ending.see_through(course, runner, bar)
+
+
+def _textbook_method(problem: Problem, given: Mapping[str, Any]) -> str | None:
+    """Give the method that the options of the textbook's methods ask for, if there are any."""
+    if given["behavior"] is not None:
+        return OFF_POLICY
+    if given["epsilon"] is not None or given["final_epsilon"] is not None:
+        return EPSILON_GREEDY
+    if all(given[name] is None for name in ("round", "visits", "step_size")):
+        return None
+    return EPSILON_GREEDY if problem.source.startable(None) is None else EXPLORING_STARTS
 
 
 def _exploration(
@@ -152,30 +183,21 @@ def _exploration(
     epsilon: float | None,
     final: float | None,
     behavior: GivenPolicy | None,
-) -> tuple[str, float, float | None]:
-    """Settle the method, its first ε and its last."""
-    settable = isinstance(problem.source, TableSource)
+) -> tuple[float, float | None]:
+    """Settle the method's first ε and its last."""
+    settable = problem.source.startable(None) is not None
     has_epsilon = epsilon is not None or final is not None
-    if method == "auto":
-        if behavior:
-            method = OFF_POLICY
-        elif has_epsilon:
-            method = EPSILON_GREEDY
-        elif settable:
-            method = EXPLORING_STARTS
-        else:
-            return EPSILON_GREEDY, *_AUTO_EPSILONS
     if behavior and method != OFF_POLICY:
         raise InputError(f"--behavior needs --method off-policy; {method} plays its own policy.")
     if method == EXPLORING_STARTS:
         if not settable:
             raise InputError(
                 f"Exploring starts must set the state, which cannot be done while {problem.name} "
-                "is stepped for real. Use --method epsilon-greedy."
+                "is stepped for real. Use --method auto or --method epsilon-greedy."
             )
         if has_epsilon:
             raise InputError("Exploring starts use no --epsilon. Use --method epsilon-greedy.")
-        return method, 0.0, None
+        return 0.0, None
 
     if epsilon is None:
         epsilon = 0.0 if behavior and final is None else _EPSILON
@@ -187,7 +209,7 @@ def _exploration(
             raise InputError(
                 f"--final-epsilon {final:g} is above --epsilon {epsilon:g}. Raise that."
             )
-    return method, epsilon, final
+    return epsilon, final
 
 
 def _averaging(method: str, visits: str | None, step_size: float | None) -> Averaging:

@@ -1,126 +1,185 @@
-"""The end of learning on a simulator: the policy, its score, and an account of the run."""
+"""The end of learning on a simulator, whether it finished or was interrupted."""
 
-from dataclasses import replace
-from typing import Any
+import contextlib
+import time
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from playout.api.result import Result
+from playout.api.run import INTERRUPTED, Run
 from playout.api.scoring import Score, Scorer, endless, labelled, truncated
 from playout.core.actor import Actor
-from playout.core.arrays import Ints, one_hot
+from playout.core.arrays import Bools, Floats, Ints, one_hot
+from playout.core.episodes import Counts
+from playout.core.errors import InputError, Interrupted, is_interrupt
 from playout.core.policy import Policy
-from playout.methods.control import (
-    OFF_POLICY,
-    Learner,
-)
-from playout.methods.final_policy import Choice, choose
-from playout.methods.prediction import Plan, predict
-from playout.run.runner import Runner, stream
+from playout.methods.curve import Point
+from playout.methods.prediction import Plan, Prediction, predict
+from playout.run.crews import Crew
+from playout.run.jobs import stream
+from playout.run.runner import Runner
 from playout.show.progress import ProgressBar
 from playout.show.wording import counted
-from playout.sources.base import Source
 from playout.sources.table_source import TableSource
 from playout.stats.intervals import means_only
-from playout.stats.tallies import VISITS, Averaging
+from playout.stats.tallies import VISITS
 
 _FEWEST_SCORING_EPISODES, _MOST_SCORING_EPISODES = 1_000, 1_000_000
 _GUESSES_PER_EPISODE = 0.01
 """A policy that has to guess more often than this gets the verdict `weak`."""
+_HURRIED_SECONDS = 0.5
 
 
-def conclude(
-    runner: Runner, learner: Learner, scorer: Scorer, episodes: int | None, bar: ProgressBar
-) -> tuple[Policy, Score]:
-    """Fix the policy, and score it on episodes that had no part in choosing it."""
-    source, lesson = runner.source, learner.lesson
-    if learner.stranded:
-        policy = _policy(source, np.zeros(0, np.int64), np.zeros(0, np.int64))
-        played = "Every episode that was tried"
-        return policy, Score.empty(source, endless(lesson.limit, played))
+class Learned(NamedTuple):
+    """A learner's policy, and its account of the run."""
 
-    usual = min(max(lesson.episodes // 10, _FEWEST_SCORING_EPISODES), _MOST_SCORING_EPISODES)
-    seed, most_steps = stream(lesson.seed, 1), source.engine.evaluation_steps
-    trial = Plan(lesson.discount, lesson.limit, Averaging(), seed, usual, most_steps)
-    bar.stage("Checking for loops", trial.episodes)
-    choice = choose(runner, learner, trial)
-    cells = learner.table.returns.cells(len(choice.actions))
-    visits = cells[..., VISITS].sum(axis=1).astype(np.int64)
+    actions: Ints
+    """By state code. Empty if no episode ever ended."""
+    cells: Floats
+    """The tallies behind the action values."""
+    visits: Ints
+    counts: Counts
+    curve: list[Point]
+    reasons: list[str]
+    diagnostics: dict[str, Any]
+    settled: Bools | None = None
+    doubtful: bool = False
 
-    plan = replace(trial, seed=stream(lesson.seed, 2))
-    if episodes:
-        plan = replace(plan, episodes=episodes, most_steps=None)
-    bar.stage("Scoring", plan.episodes)
-    found = predict(
-        runner, Actor.playing(choice.actions, source.labels, source.action_space.size), plan
+
+class Course(Protocol):
+    def take(self, bar: ProgressBar, ending: "Ending") -> None:
+        """Learn."""
+
+    def learned(self) -> Learned:
+        """Give what has been learned so far. It plays nothing."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    run: Run
+    scorer: Scorer
+    task: Plan
+    """The discount, the limit and the learner's seed."""
+    score_episodes: int | None
+
+    def plan(self, learning: Counts, purpose: int) -> Plan:
+        """Plan fresh episodes: a tenth as many as learning took, within limits."""
+        episodes = min(
+            max(learning.episodes // 10, _FEWEST_SCORING_EPISODES), _MOST_SCORING_EPISODES
+        )
+        most_steps = self.run.problem.source.engine.evaluation_steps
+        seed = stream(self.task.seed, purpose)
+        return replace(self.task, seed=seed, episodes=episodes, most_steps=most_steps)
+
+    def see_through(self, course: Course, runner: Runner, bar: ProgressBar) -> Result:
+        """Learn, and score the policy on episodes that had no part in choosing it."""
+        try:
+            course.take(bar, self)
+            learned = course.learned()
+            plan = self.plan(learned.counts, 2)
+            if self.score_episodes:
+                plan = replace(plan, episodes=self.score_episodes, most_steps=None)
+            bar.stage("Scoring", plan.episodes)
+            found = self._scored(runner, learned, plan)
+        except BaseException as error:
+            if not is_interrupt(error):
+                raise
+            bar.close()
+            runner.close()
+            raise self._interrupted(course.learned()) from None
+        bar.close()
+        return self._result(learned, found, done=True)
+
+    def _scored(self, runner: Runner, learned: Learned, plan: Plan) -> Prediction | None:
+        source = runner.source
+        actor = Actor.playing(learned.actions, source.labels, source.action_space.size)
+        return predict(runner, actor, plan) if len(learned.actions) else None
+
+    def _interrupted(self, learned: Learned) -> Interrupted:
+        """Keep the policy so far, with a value from the episodes that a moment allows."""
+        interrupt, found, deadline = Interrupted(), None, time.monotonic() + _HURRIED_SECONDS
+
+        def more(so_far: Prediction) -> int:
+            return so_far.counts.episodes * (1 + (time.monotonic() < deadline))
+
+        if len(learned.actions):
+            plan = replace(self.plan(learned.counts, 2), episodes=1, most_steps=None, more=more)
+            with contextlib.suppress(KeyboardInterrupt, InputError):  # The policy matters more.
+                found = self._scored(Runner(Crew(self.run.problem.source)), learned, plan)
+            reason = "Learning was interrupted. This is the best policy that it had found by then."
+            learned = learned._replace(
+                reasons=[reason, *learned.reasons],
+                diagnostics=learned.diagnostics | {"stopped": INTERRUPTED},
+                doubtful=True,
+            )
+            interrupt.result = self._result(learned, found, done=False)
+        return interrupt
+
+    def _result(self, learned: Learned, found: Prediction | None, done: bool) -> Result:
+        source, limit = self.run.problem.source, self.task.limit
+        settled = learned.settled
+        if found:
+            score = self._score(learned, found)
+            if found.endless and settled is not None:
+                settled = np.zeros_like(settled)
+        elif done:
+            score = Score.empty(source, endless(limit, "Every episode that was tried"))
+        else:
+            unscored = Score.empty(source, "The policy has not been scored.")
+            score = replace(unscored, verdict="weak", reasons=[*learned.reasons, *unscored.reasons])
+        policy = Policy(
+            source.state_space,
+            source.action_space,
+            source.labels[: len(learned.actions)],
+            one_hot(learned.actions, source.action_space.size),
+            learned.visits,
+            # A table has listed all its states. Any other source may yet show new ones.
+            None if isinstance(source, TableSource) else "random",
+            settled,
+            self.run.problem.legal,
+        )
+        return self.run.finish(
+            done=done,
+            episodes=learned.counts.episodes,
+            steps=learned.counts.steps,
+            truncated=truncated(learned.counts, limit),
+            policy=policy,
+            curve=learned.curve,
+            **vars(replace(score, diagnostics=score.diagnostics | learned.diagnostics)),
+        )
+
+    def _score(self, learned: Learned, found: Prediction) -> Score:
+        source, counts = self.run.problem.source, found.counts
+        score = self.scorer.score(source, found)
+        guesses = found.states.cells(len(source.labels))[:, 0, VISITS].copy()
+        guesses[np.flatnonzero(learned.visits)] = 0
+        weak = learned.doubtful or guesses.sum() > _GUESSES_PER_EPISODE * counts.episodes
+        scored = (
+            f"The value is from {counted(counts.episodes, 'fresh episode')}. It says how good this "
+            "policy is, not that none is better. Action values come from learning, and have no "
+            "intervals."
+        )
+        guessed = (
+            f"Scoring reached {counted(int((guesses > 0).sum()), 'state')} about which nothing "
+            "was learned, where the action is a guess. Raise --episodes."
+        )
+        reasons = [*learned.reasons, scored, *score.reasons, *[guessed] * bool(guesses.any())]
+        scoring = {"episodes": counts.episodes, "steps": counts.steps}
+        return replace(
+            score,
+            action_values=labelled(
+                source, means_only(learned.cells), learned.cells, by_action=True
+            ),
+            verdict="weak" if score.verdict == "ok" and weak else score.verdict,
+            reasons=score.reasons if found.endless else reasons,
+            diagnostics=score.diagnostics
+            | {"scoring": scoring | {"truncated": truncated(counts, found.limit)}},
+        )
+
+
+def abandonment(episodes: int) -> list[str]:
+    return [f"Learning gave up on {counted(episodes, 'episode')} that did not end."] * bool(
+        episodes
     )
-    score = scorer.score(source, found)
-
-    guesses = found.states.cells(len(source.labels))[:, 0, VISITS].copy()
-    guesses[np.flatnonzero(visits)] = 0
-    guesswork = guesses.sum() > _GUESSES_PER_EPISODE * found.counts.episodes
-    reasons, diagnostics = _account(learner, choice, int(visits.sum()), int((guesses > 0).sum()))
-    diagnostics["scoring"] = {
-        "episodes": found.counts.episodes,
-        "steps": found.counts.steps,
-        "truncated": truncated(found.counts, plan.limit),
-    }
-    scored = (
-        f"The value is from {counted(found.counts.episodes, 'fresh episode')}. It says how good "
-        "this policy is, not that none is better. Action values average over the policies "
-        "tried on the way, and so have no intervals."
-    )
-    return _policy(source, choice.actions, visits), replace(
-        score,
-        action_values=labelled(source, means_only(cells), cells, by_action=True),
-        verdict="weak" if score.verdict == "ok" and guesswork else score.verdict,
-        reasons=[*([] if found.endless else [scored]), *score.reasons, *reasons],
-        diagnostics=score.diagnostics | diagnostics,
-    )
-
-
-def _policy(source: Source, actions: Ints, visits: Ints) -> Policy:
-    table = one_hot(actions, source.action_space.size)
-    labels = source.labels[: len(actions)]
-    # A table has listed all its states. A real environment may yet show new ones.
-    elsewhere: Any = None if isinstance(source, TableSource) else "random"
-    return Policy(source.state_space, source.action_space, labels, table, visits, elsewhere)
-
-
-def _account(
-    learner: Learner, choice: Choice, used: int, guessed: int
-) -> tuple[list[str], dict[str, Any]]:
-    """Say what happened during learning that bears on the policy."""
-    reasons = []
-    diagnostics: dict[str, Any] = {
-        "abandoned_episodes": learner.patience.abandoned,
-        "trial_episodes": learner.trial_episodes + choice.trial_episodes,
-        "halvings": learner.halvings,
-        "non_greedy_states": choice.departures,
-    }
-    if learner.lesson.method == OFF_POLICY:
-        share = diagnostics["usable_share"] = used / learner.counts.steps
-        reasons.append(
-            f"Learning could use {100 * share:.3g}% of the steps: those from each episode's last "
-            "non-greedy action on."
-        )
-    if learner.patience.abandoned:
-        reasons.append(
-            f"Learning gave up on {counted(learner.patience.abandoned, 'episode')} that did "
-            "not end."
-        )
-    if learner.halvings:
-        reasons.append(
-            f"At {counted(learner.halvings, 'point')} in learning the policy did not end all its "
-            "episodes, and the returns up to then lost half their weight."
-        )
-    if choice.departures:
-        reasons.append(
-            "The greedy policy went round in circles. This one did better in a trial, and differs "
-            f"from it in {counted(choice.departures, 'state')}."
-        )
-    if guessed:
-        reasons.append(
-            f"Scoring reached {counted(guessed, 'state')} about which nothing was learned, where "
-            "the action is a guess. Raise --episodes."
-        )
-    return reasons, diagnostics

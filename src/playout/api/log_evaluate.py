@@ -1,5 +1,6 @@
 """`evaluate` on a log."""
 
+from dataclasses import replace
 from typing import Any
 
 from playout.api.log_option import LogOptions
@@ -8,7 +9,6 @@ from playout.api.policy_option import policy_table
 from playout.api.result import Result
 from playout.api.scoring import Scorer
 from playout.api.task import Task
-from playout.methods.importance import check_reach
 
 
 def evaluate_log(
@@ -22,16 +22,13 @@ def evaluate_log(
     estimator: str,
     workers: int,
 ) -> Result:
-    log, given, behavior = reading.open(source, policy)
+    log, named, behavior = reading.open(source, [] if policy is None else [policy])
     study = Study.of(log, task, behavior, workers)
-    log, target = study.log, None
-    if given:
-        actor = given.actor(log)
-        target = actor.probabilities
-        if not target.any(axis=1).all():
-            check_reach(actor, log.episodes, study.log_ratios(log, target))
-        given.audit(log, actor, study.counts.sum(axis=1))
+    log, given = study.log, next(iter(named), None)
+    actor = study.actor(given) if given else None
+    target = actor.probabilities if actor else None
     score = study.score(log, target, scorer, every_visit=every_visit, estimator=estimator)
+    score = replace(score, reasons=score.reasons + (given.notes(log) if given else []))
     return task.finish(
         study.origin,
         {
@@ -44,7 +41,7 @@ def evaluate_log(
         verb="evaluate",
         method="every-visit" if every_visit else "first-visit",
         confidence=scorer.confidence,
-        policy=given.tabulated(log, actor) if given else policy_table(log, study.player),
+        policy=given.tabulated(log, actor) if given and actor else policy_table(log, study.player),
         **counts_of(log),
         **vars(score),
     )

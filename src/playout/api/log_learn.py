@@ -24,7 +24,7 @@ from playout.methods.importance import MODEL
 from playout.methods.log_control import Improvement, by_safe_planning, by_weighted_tails
 from playout.methods.log_prediction import unfinished
 from playout.results.values import Estimate
-from playout.run.runner import stream
+from playout.run.jobs import stream
 from playout.show.wording import counted, interval
 
 
@@ -41,7 +41,7 @@ def learn_log(
 ) -> Result:
     if method not in ("auto", OFF_POLICY):
         raise InputError(f"{method} must play its own episodes. On a log, use auto or off-policy.")
-    log, _, behavior = reading.open(source, None)
+    log, _, behavior = reading.open(source, [])
     study = Study.of(log, task, behavior, workers)
     size = min(math.ceil(holdout * len(log) - 1e-9), len(log) - 1)
     held = np.random.default_rng(stream(seed, 0)).permutation(len(log)) < size
@@ -96,7 +96,7 @@ def _policy(study: Study, found: Improvement) -> Policy:
         others = given.table.labels if given.table else ()
         if not others and blackjack.is_blackjack(log.state_space):
             others = blackjack.table(sab=True, natural=False).labels
-        actor = given.actor(replace(log, labels=[s for s in others if s not in learned]))
+        actor = given.actor(replace(log, labels=[s for s in others if not learned.lists(s)]))
         rows = {
             s: row for s, row in zip(actor.labels, actor.probabilities, strict=True) if row.any()
         }

@@ -25,14 +25,18 @@ _SUFFIXES = r"\.(csv|tsv|txt|gz|parquet|pq|jsonl|ndjson|json|xls[xm]?|ods)$"
 
 
 def read_log(
-    source: Any, *, columns: Mapping[str, str | Sequence[str]] | None = None, one_step: bool = False
+    source: Any,
+    *,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    one_step: bool = False,
+    bins: Any = None,
 ) -> Log:
     """Read a log from a file, a glob, a list of them, a Minari folder or a data frame.
 
     `columns` maps a role to the column, or columns, that play it. With `one_step`, each row is an
-    episode.
+    episode. `bins` cuts numeric state columns into states.
     """
-    return LogOptions(columns, one_step, None).read(source, ())
+    return LogOptions(columns, one_step, None, bins).read(source, ())
 
 
 def is_log(source: Any) -> bool:
@@ -54,24 +58,30 @@ class LogOptions:
     columns: Any
     one_step: bool
     behavior: Any
+    bins: Any = None
 
     def read(self, source: Any, state_columns: Sequence[str]) -> Log:
+        from playout.logs.reading import read
+        from playout.logs.roles import Roles
+
         if isinstance(source, Log):
             if self.columns or self.one_step:
                 raise InputError(
                     "This log is already read. Give `columns` and `one_step` to read_log."
                 )
-            return source
-        from playout.logs.reading import read
-        from playout.logs.roles import Roles
+            if self.bins is None or source.state_space.edges:
+                return source
+            roles = Roles.of({"state": source.state_space.columns}, (), False)
+            return replace(read(source.to_frame(), roles, self.bins), name=source.name)
+        return read(source, Roles.of(self.columns, state_columns, self.one_step), self.bins)
 
-        return read(source, Roles.of(self.columns, state_columns, self.one_step))
-
-    def open(self, source: Any, policy: Any) -> tuple[Log, GivenPolicy | None, GivenPolicy | None]:
-        """Give the log, the policy and the behaviour, all on the actions that any of them takes."""
+    def open(
+        self, source: Any, policies: Sequence[Any]
+    ) -> tuple[Log, list[GivenPolicy], GivenPolicy | None]:
+        """Give the log, the policies and the behaviour, on the actions that any of them takes."""
         from playout.logs.reading import check_size
 
-        named = [given for given in (policy, self.behavior) if given is not None]
+        named = [*policies, *([] if self.behavior is None else [self.behavior])]
         log = self.read(source, next(filter(None, map(policy_columns, named)), ()))
         found = [located(given, log.state_space, Space.open(["action"])) for given in named]
         members = set(log.action_space.members).union(*(_actions(one, log) for one in found))
@@ -83,11 +93,7 @@ class LogOptions:
             replace(given_policy(one, log.state_space, log.action_space), name=policy_name(given))
             for given, one in zip(named, found, strict=True)
         ]
-        return (
-            log,
-            None if policy is None else ready[0],
-            None if self.behavior is None else ready[-1],
-        )
+        return log, ready[: len(policies)], None if self.behavior is None else ready[-1]
 
     def record(self, behavior: GivenPolicy | None) -> dict[str, Any]:
         name = behavior.name if behavior else None

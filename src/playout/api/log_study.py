@@ -12,12 +12,13 @@ from playout.api.policy_option import GivenPolicy
 from playout.api.scoring import Score, Scorer
 from playout.api.task import Origin, Task
 from playout.api.weighed_scoring import MARKOV, Evidence, weighed_score
+from playout.core.actor import Actor
 from playout.core.arrays import Floats, Ints, logarithms
 from playout.core.errors import InputError
 from playout.logs.log import Log
 from playout.methods import players
 from playout.methods.fitted import FEW_TRIES, Outcomes
-from playout.methods.importance import WEIGHTED
+from playout.methods.importance import WEIGHTED, check_reach
 from playout.methods.log_prediction import Question, common_horizon, unfinished, weigh
 from playout.methods.markov import hidden_effect, history_shift
 from playout.results.values import Estimate
@@ -81,6 +82,14 @@ class Study:
                 "Give the policy that played, with its exploration, or leave --behavior out."
             )
         return actor.probabilities
+
+    def actor(self, given: GivenPolicy) -> Actor:
+        """Put a target policy on the log's states, and check that it has an action where needed."""
+        actor = given.actor(self.log)
+        if not actor.probabilities.any(axis=1).all():
+            check_reach(actor, self.log.episodes, self.log_ratios(self.log, actor.probabilities))
+        given.audit(self.log, actor, self.counts.sum(axis=1))
+        return actor
 
     def log_chances(self, log: Log) -> Floats:
         """Give the log probability of each action in some of the log's episodes."""

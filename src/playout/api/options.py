@@ -51,6 +51,12 @@ def fraction(name: str, given: Any, interval: str = "[0, 1]") -> float:
     return number
 
 
+def positive(name: str, given: Any) -> float | None:
+    if given is not None and not 0 < _real(given) < math.inf:
+        raise InputError(f"--{name} must be a number above 0, not {given!r}.")
+    return None if given is None else _real(given)
+
+
 def one_of(name: str, given: Any, choices: Sequence[str]) -> str:
     word = str(given).strip().lower().replace("_", "-")
     if word not in choices:

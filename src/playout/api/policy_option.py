@@ -12,6 +12,7 @@ import numpy as np
 from playout.core.actor import Actor, Rule, uniform
 from playout.core.arrays import Floats, Ints
 from playout.core.cells import Label, plain_name, spell
+from playout.core.code_scan import fingerprint
 from playout.core.errors import InputError
 from playout.core.policy import Policy
 from playout.core.spaces import Space
@@ -21,7 +22,7 @@ from playout.policies.answers import read_answer
 from playout.policies.functions import FunctionRule
 from playout.policies.tables import read_policy_file, read_policy_frame, read_policy_header
 from playout.results.findings import Findings
-from playout.results.formats import POLICY, RECORD, read_folder
+from playout.results.formats import POLICY, RECORD, read_folder, saved_states
 from playout.sources.base import Labelled
 
 _FORMS = "a policy table, a result folder, file.py:function, random, or for Blackjack stick:N"
@@ -33,8 +34,23 @@ class GivenPolicy:
     rule: Rule
     table: Policy | None = None
 
-    def actor(self, source: Labelled) -> Actor:
-        return Actor(self.rule, source.labels, source.action_space.size)
+    def actor(self, source: Labelled, *, raw: bool = False) -> Actor:
+        """With `raw`, a function is asked about each observation, although the source bins them."""
+        actor = Actor(self.rule, source.labels, source.action_space.size)
+        if raw and source.state_space.edges and isinstance(self.rule, FunctionRule):
+            actor.direct = self.rule.directly
+        return actor
+
+    def notes(self, source: Labelled) -> list[str]:
+        """Say what became of a function that was not given raw observations."""
+        note = f"The policy {self.name} was asked about the middle of each bin, for all of the bin."
+        return [note] * bool(source.state_space.edges and isinstance(self.rule, FunctionRule))
+
+    @property
+    def fingerprint(self) -> str:
+        if self.table:
+            return fingerprint(self.table.labels, self.table.table, self.table.elsewhere)
+        return fingerprint(self.rule.function if isinstance(self.rule, FunctionRule) else self.name)
 
     def audit(self, source: Labelled, actor: Actor, visits: Floats | Ints) -> None:
         """Refuse a function whose answers change, given the visits to each state."""
@@ -60,7 +76,7 @@ def given_policy(given: Any, states: Space, actions: Space) -> GivenPolicy:
     if callable(given) and not isinstance(given, Policy):
         return GivenPolicy(name, FunctionRule(given, states, actions))
     table = _as_table(given, states, actions)
-    return GivenPolicy(name, table.probabilities, table)
+    return GivenPolicy(name, table.at, table)
 
 
 def policy_name(given: Any) -> str:
@@ -93,6 +109,20 @@ def policy_columns(given: Any) -> Sequence[str]:
         given.state_space.columns if isinstance(given, Policy) else getattr(given, "columns", ())
     )
     return list(map(str, columns))
+
+
+def policy_bins(*policies: Any) -> Space | None:
+    """Give the state space of the first of these policies that was learned with bins."""
+    for given in policies:
+        given, states = given.policy if isinstance(given, Findings) else given, None
+        if isinstance(given, Policy):
+            states = given.state_space
+        elif isinstance(given, str | os.PathLike) and os.path.exists(os.path.expanduser(given)):
+            path = Path(os.path.expanduser(given))
+            states = saved_states(path.parent if path.name in (RECORD, POLICY) else path)
+        if states and states.edges:
+            return states
+    return None
 
 
 def _is_word(text: str) -> bool:
@@ -168,6 +198,8 @@ def _by_position(given: Any, states: Space) -> dict[Label, Any]:
 
 def _fitted(policy: Policy, states: Space, actions: Space) -> Policy:
     """Restate a policy in a source's spaces. A log may have shown only some of the actions."""
+    if policy.state_space.edges != states.edges and policy.state_space.edges:
+        raise InputError("The policy was made with other bins. Leave --bins out to use its own.")
     own = policy.action_space
     table = np.zeros((len(policy), actions.size))
     try:
@@ -184,7 +216,7 @@ def _fitted(policy: Policy, states: Space, actions: Space) -> Policy:
     if theirs != ours and sorted(theirs) == sorted(ours):
         labels = [tuple(label[theirs.index(name)] for name in ours) for label in labels]
     labels = [_label(label, states) for label in labels]
-    return Policy(states, actions, labels, table, policy.visits, policy.elsewhere)
+    return Policy(states, actions, labels, table, policy.visits, policy.elsewhere, policy.settled)
 
 
 def _label(state: Any, states: Space) -> Label:

@@ -10,14 +10,14 @@ import numpy as np
 from playout.api import options
 from playout.api.log_option import read_log
 from playout.api.policy_option import given_policy
+from playout.api.run import Sampling
 from playout.api.task import Task
 from playout.core.arrays import with_room
 from playout.core.episodes import Episodes, Limit
 from playout.core.errors import InputError
 from playout.logs.log import Log, steps_frame
-from playout.methods.prediction import Plan, played
-from playout.run.runner import Runner, stream
-from playout.show.progress import ProgressBar
+from playout.methods.prediction import Plan
+from playout.run.jobs import stream
 from playout.stats.tallies import Averaging
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ def record(
     set: Mapping[str, Any] | None = None,
     engine: str = "auto",
     start: Any = None,
+    bins: Any = None,
+    action_mask: bool = False,
     workers: int | None = None,
     out: options.Folder | None = None,
     overwrite: bool = False,
@@ -45,11 +47,10 @@ def record(
     With `out`, they are also written to that CSV, JSON Lines or Parquet file. The other arguments
     are as for `evaluate`.
     """
+    arguments = locals()
     import polars as pl
 
-    recording = Recording.of(
-        episodes, epsilon, seed, horizon, set, engine, start, workers, progress
-    )
+    recording = Recording.of(arguments)
     if out is None:
         table = pl.concat(recording.frames(source, policy))
         return replace(read_log(table), name=f"episodes of seed {recording.seed}")
@@ -59,34 +60,20 @@ def record(
 @dataclass(frozen=True)
 class Recording:
     task: Task
-    episodes: int
+    sampling: Sampling
     epsilon: float
     seed: int
-    workers: int
-    progress: bool
 
     @classmethod
-    def of(
-        cls,
-        episodes: options.Count | None,
-        epsilon: float,
-        seed: int | None,
-        horizon: options.Count | None,
-        set: Mapping[str, Any] | None,
-        engine: str,
-        start: Any,
-        workers: int | None,
-        progress: bool = True,
-    ) -> "Recording":
-        if episodes is None:
+    def of(cls, given: Mapping[str, Any]) -> "Recording":
+        """Read the arguments of `record`."""
+        if given["episodes"] is None:
             raise InputError("Say how many episodes to record with --episodes.")
         return cls(
-            Task.of(1.0, horizon, start, set, engine, None, False),
-            options.count("episodes", episodes),
-            options.fraction("epsilon", epsilon),
-            options.seed(seed),
-            options.workers(workers),
-            progress,
+            Task.of({**given, "out": None}).with_bins_of(given["policy"]),
+            Sampling.of(given),
+            options.fraction("epsilon", given["epsilon"]),
+            options.seed(given["seed"]),
         )
 
     def write(self, source: Any, policy: Any, out: options.Folder, overwrite: bool) -> Path:
@@ -98,19 +85,20 @@ class Recording:
         return path
 
     def frames(self, source: Any, policy: Any) -> Iterator["pl.DataFrame"]:
-        with self.task.open(source) as problem, ProgressBar(self.progress) as bar:
+        with self.task.open(source) as problem:
             if policy is None:
                 raise InputError("Say who plays with --policy, such as --policy random.")
             player = problem.source
             given = given_policy(policy, player.state_space, player.action_space)
             actor, limit = given.actor(player), replace(self.task.limit(problem), run_on=0)
-            plan = Plan(
-                1.0, limit, Averaging(), stream(self.seed, 0), self.episodes, None, self.epsilon
+            plan = Plan(1.0, limit, Averaging(), stream(self.seed, 0), self.sampling.episodes or 0)
+            job = plan.job(
+                actor, _itself, epsilon=self.epsilon, details=bool(player.state_space.edges)
             )
-            bar.stage("Recording", self.episodes)
             first, visits = 0, np.zeros(0)
-            with Runner(player, self.workers, bar.advance) as runner:
-                for counts, batch in played(runner, actor, plan, _itself):
+            with self.sampling.playing(player, self.seed) as (runner, bar):
+                bar.stage("Recording", plan.episodes)
+                for counts, batch in runner.run(job, range(plan.episodes)):
                     if limit.exceeded(counts):
                         raise InputError(_endless(limit))
                     yield steps_frame(player, batch, actor.chances(batch, self.epsilon), first)

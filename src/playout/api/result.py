@@ -6,7 +6,7 @@ from playout.api import options
 from playout.core.errors import InputError
 from playout.results import formats
 from playout.results.findings import Findings
-from playout.results.folder import write_folder
+from playout.results.folder import REPORT, write_folder
 from playout.show import wording
 
 if TYPE_CHECKING:
@@ -18,22 +18,28 @@ class Result(Findings):
     """What a run found, with the means to show and keep it."""
 
     def plot(self, kind: str | None = None) -> "Figure":
-        """Draw the picture that fits best, or the one named: "values" or "policy"."""
-        from playout.show.plots import pictures
+        """Draw the picture that fits best, or the one named, as in "values" or "learning"."""
+        from playout.show.pictures.catalogue import pictures
 
-        drawings = pictures(self)
-        if not drawings:
+        kinds = pictures(self)
+        if not kinds:
             raise InputError(f"There are no values to draw. {' '.join(self.reasons)}")
-        if kind is not None and kind not in drawings:
-            raise InputError(f"This result can draw {' or '.join(drawings)}, not {kind!r}.")
-        return drawings[kind or next(iter(drawings))](self)
+        if kind is not None and kind not in kinds:
+            raise InputError(f"This result can draw {' or '.join(kinds)}, not {kind!r}.")
+        return kinds[kind or next(iter(kinds))].draw(self)
 
     def save(self, folder: options.Folder, *, overwrite: bool = False) -> None:
-        """Write the result and its pictures to a new or empty folder, or over an earlier result."""
-        from playout.show.plots import pictures, to_png
+        """Write the result and its report to a new or empty folder, or over an earlier result."""
+        write_folder(options.folder(folder), self.drawings() | formats.to_files(self), overwrite)
 
-        files = {f"{kind}.png": to_png(draw(self)) for kind, draw in pictures(self).items()}
-        write_folder(options.folder(folder), files | formats.to_files(self), overwrite)
+    def drawings(self) -> dict[str, bytes]:
+        """Give the content of `report.html` and of each picture, by file name."""
+        from playout.show.pictures.catalogue import pngs
+        from playout.show.report import Shown, page
+
+        drawn = pngs(self)
+        files = {f"{kind}.png": png for kind, png in drawn.items()}
+        return files | {REPORT: page([Shown(self.source, self, drawn)])}
 
     def to_json(self) -> str:
         """Give the text of `result.json`."""
@@ -49,6 +55,12 @@ class Result(Findings):
         with console.capture() as capture:
             console.print(self)
         return "\n".join(line.rstrip() for line in capture.get().splitlines())
+
+    def _repr_html_(self) -> str:
+        from playout.show.pictures.catalogue import pngs
+        from playout.show.report import Shown, inline
+
+        return inline(Shown(self.source, self, pngs(self)))
 
     def __rich__(self) -> "RenderableType":
         from playout.show.terminal import summary

@@ -10,9 +10,10 @@ from playout.api.task import values_of
 from playout.core.arrays import Floats
 from playout.core.episodes import Counts, Limit
 from playout.core.errors import InputError
+from playout.methods.curve import Point
 from playout.methods.prediction import Prediction
 from playout.results.findings import Verdict
-from playout.results.values import Estimate, Values
+from playout.results.values import FIGURES, Estimate, Values
 from playout.sources.base import Labelled
 from playout.stats.intervals import FEWEST_RETURNS, Figures, ReturnRange, estimate, means_only
 from playout.stats.tallies import VISITS
@@ -50,7 +51,7 @@ class Scorer:
 
     def score(self, source: Labelled, found: Prediction) -> Score:
         if found.endless:
-            return Score.empty(source, endless(found.plan.limit, "An episode"))
+            return Score.empty(source, endless(found.limit, "An episode"))
         count = len(source.labels)
         start, states, pairs = (
             found.start.cells(1),
@@ -60,7 +61,7 @@ class Scorer:
         whole = self.episode_range(found.episode_range)
         visited = found.visit_range.joined(whole)
         reasons, assumptions = [], []
-        if found.plan.averaging.step_size is None:
+        if found.averaging.step_size is None:
             overall = estimate(start, whole, self.confidence)
             by_state, by_pair = (estimate(c, visited, self.confidence) for c in (states, pairs))
             reasons += _no_interval(overall, found.counts, whole) + _gaps(by_state)
@@ -78,10 +79,34 @@ class Scorer:
             labelled(source, by_state, states, by_action=False),
             labelled(source, by_pair, pairs, by_action=True),
             "weak" if value.low is None else "ok",
-            reasons + cut_reasons(found.counts, found.plan.limit),
+            reasons + cut_reasons(found.counts, found.limit),
             assumptions,
             {"return_range": range_record(whole, visited), "run_on_steps": found.counts.run_on},
         )
+
+    def estimate(self, cell: Floats, observed: ReturnRange) -> Estimate:
+        """Give the estimate from one cell of whole episodes' returns."""
+        return Estimate.of(
+            np.ravel(_four(estimate(cell[None], self.episode_range(observed), self.confidence)))
+        )
+
+    def curve(self, found: Prediction) -> list[Point]:
+        """Give the value as it stood at points in the run."""
+        if found.endless:
+            return []
+        history = [*found.history, (found.counts, found.start.cells(1)[0, 0], found.episode_range)]
+        points = {}
+        for counts, cell, observed in history:
+            value = self.estimate(cell, observed)
+            if found.averaging.step_size:
+                value = Estimate(value.mean)
+            figures = {name: getattr(value, name) for name in FIGURES}
+            points[counts.episodes] = {
+                "episodes": counts.episodes,
+                "steps": counts.steps,
+                **figures,
+            }
+        return list(points.values())
 
     def episode_range(self, observed: ReturnRange) -> ReturnRange:
         if self.return_range is None:

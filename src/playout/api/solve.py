@@ -38,7 +38,7 @@ def solve(
     The best policy is the best stationary one with no time limit (at discount 1, of those that
     end their episodes), and is then scored under the horizon. The arguments are as for `evaluate`.
     """
-    task = Task.of(discount, horizon, start, set, engine, out, overwrite, exact=True)
+    task = Task.of(locals(), exact=True)
     with task.open(source) as problem:
         player = problem.source
     assert isinstance(player, TableSource)

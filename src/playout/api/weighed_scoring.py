@@ -1,15 +1,14 @@
 """From importance weights, and a model if there is one, to estimates and one answer."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
+from playout.api.coverage import unsupported
 from playout.api.scoring import NAME_RANGE, Score, Scorer, range_assumption, range_record
 from playout.api.weighed_values import weighed_values
 from playout.core.arrays import Floats
-from playout.core.cells import spell
 from playout.methods.importance import (
     DISCOUNTING_AWARE,
     DOUBLY_ROBUST,
@@ -45,7 +44,6 @@ _SOUND_UNSEEN, _SOUND_UNFINISHED = 4.0, 0.1
 """Shares of the weight, in units of 1 / sqrt(effective episodes)."""
 _MOSTLY_UNSEEN = 25
 """An interval this many standard errors wide is mostly room for unseen weight."""
-_NAMED_PAIRS, _LISTED_PAIRS = 3, 1000
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ def weighed_score(
             ", and right probabilities cannot make that more than 1."
         )
     unseen = histogram.unseen(scorer.confidence)
-    holes, hole_note = _unsupported(source, weighing, evidence.target)
+    holes, hole_note = unsupported(source, weighing, evidence.target)
     estimates = _point_estimates(weighing) | {MODEL: evidence.model}
     verdict: Verdict = "weak"
     sound = False
@@ -148,6 +146,7 @@ def weighed_score(
             "ess": weights.ess,
             "mean_weight": None if np.isnan(weights.mean) else weights.mean,
             "max_weight_share": None if np.isnan(weights.largest_share) else weights.largest_share,
+            "weight_shares": histogram.concentration(),
             "unseen_weight": unseen,
             "probabilities": evidence.probabilities,
             "probabilities_doubted": bool(doubts),
@@ -228,22 +227,6 @@ def _strain(weights: _Weights, unseen: float, value: Estimate, weighted: Estimat
             "episodes, and could return anything in the range."
         )
     return reasons
-
-
-def _unsupported(
-    source: Labelled, weighing: Weighing, target: Floats
-) -> tuple[dict[str, Any], list[str]]:
-    """List the target's actions that the episodes never tried, commonest state first."""
-    tries = weighing.pairs.whole(len(target)).visits
-    visits = tries.sum(axis=1)
-    states, actions = np.nonzero((target > 0) & (tries == 0) & (visits > 0)[:, None])
-    order = np.argsort(-visits[states] * target[states, actions], kind="stable")[:_LISTED_PAIRS]
-    pairs = [(source.labels[states[n]], source.action_space.members[actions[n]]) for n in order]
-    listed = [[part[0] if len(part) == 1 else list(part) for part in pair] for pair in pairs]
-    named = [f"{spell(action)} in state {spell(state)}" for state, action in pairs[:_NAMED_PAIRS]]
-    more = f"; and {len(states) - len(named):,} more" if len(states) > len(named) else ""
-    note = f"The policy takes actions that were never tried: {'; '.join(named)}{more}."
-    return {"unsupported": listed, "unsupported_count": len(states)}, [note] * bool(named)
 
 
 def _percent(share: float) -> str:

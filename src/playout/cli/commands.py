@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import sys
 from collections.abc import Iterator
 from typing import Annotated, Any, TextIO
@@ -10,6 +11,7 @@ import typer
 
 import playout
 from playout.cli import flags
+from playout.core.errors import Unsaved
 
 BAD_INPUT, UNANSWERABLE, INTERRUPTED = 2, 3, 130
 
@@ -42,7 +44,10 @@ def evaluate(
     horizon: flags.Horizon = "default",
     set: flags.Set = None,
     start: flags.Start = None,
+    bins: flags.Bins = None,
+    action_mask: flags.ActionMask = False,
     episodes: flags.Episodes = None,
+    precision: flags.Precision = None,
     seed: flags.Seed = None,
     engine: flags.Engine = "auto",
     visits: flags.Visits = "first",
@@ -50,12 +55,14 @@ def evaluate(
     confidence: flags.Confidence = 0.95,
     return_range: flags.ReturnRange = None,
     workers: flags.Workers = None,
+    cluster: flags.Cluster = None,
     behavior: flags.Behavior = None,
     estimator: flags.Estimator = "weighted",
     columns: flags.Columns = None,
     one_step: flags.OneStep = False,
     out: flags.Out = None,
     overwrite: flags.Overwrite = False,
+    resume: flags.Resume = False,
     json: flags.Json = False,
 ) -> None:
     """Estimate a policy's value, and each state's, from sampled or logged episodes."""
@@ -69,7 +76,10 @@ def learn(
     horizon: flags.Horizon = "default",
     set: flags.Set = None,
     start: flags.Start = None,
+    bins: flags.Bins = None,
+    action_mask: flags.ActionMask = False,
     method: flags.Method = "auto",
+    tolerance: flags.Tolerance = None,
     epsilon: flags.Epsilon = None,
     final_epsilon: flags.FinalEpsilon = None,
     round: flags.Round = None,
@@ -86,12 +96,44 @@ def learn(
     confidence: flags.Confidence = 0.95,
     return_range: flags.ReturnRange = None,
     workers: flags.Workers = None,
+    cluster: flags.Cluster = None,
     out: flags.Out = None,
     overwrite: flags.Overwrite = False,
+    resume: flags.Resume = False,
     json: flags.Json = False,
 ) -> None:
     """Learn a policy from sampled or logged episodes, and score it on others."""
     _run("learn", **locals())
+
+
+@app.command()
+def compare(
+    source: flags.Source,
+    policy: flags.Policies = None,
+    discount: flags.Discount = 1.0,
+    horizon: flags.Horizon = "default",
+    set: flags.Set = None,
+    start: flags.Start = None,
+    bins: flags.Bins = None,
+    action_mask: flags.ActionMask = False,
+    episodes: flags.Episodes = None,
+    precision: flags.Precision = None,
+    seed: flags.Seed = None,
+    engine: flags.Engine = "auto",
+    confidence: flags.Confidence = 0.95,
+    return_range: flags.ReturnRange = None,
+    workers: flags.Workers = None,
+    cluster: flags.Cluster = None,
+    behavior: flags.Behavior = None,
+    columns: flags.Columns = None,
+    one_step: flags.OneStep = False,
+    out: flags.Out = None,
+    overwrite: flags.Overwrite = False,
+    resume: flags.Resume = False,
+    json: flags.Json = False,
+) -> None:
+    """Tell which of several policies is best, on the same random numbers or the same log."""
+    _run("compare", **locals())
 
 
 @app.command()
@@ -118,6 +160,8 @@ def record(
     horizon: flags.Horizon = "default",
     set: flags.Set = None,
     start: flags.Start = None,
+    bins: flags.Bins = None,
+    action_mask: flags.ActionMask = False,
     episodes: flags.Count = None,
     epsilon: flags.Noise = 0.0,
     seed: flags.Seed = None,
@@ -127,13 +171,13 @@ def record(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Play a policy, and write its episodes to a log or print them."""
+    arguments = locals()
     with _reporting() as stdout:
         from playout.api.record import Recording
         from playout.show.episodes import episode_lines
 
-        keywords = flags.keywords(set)
         recording = Recording.of(
-            episodes, epsilon, seed, horizon, keywords, engine, start, workers, out is not None
+            arguments | {"set": flags.keywords(set), "progress": out is not None}
         )
         if out is None:
             for frame in recording.frames(source, policy):
@@ -141,6 +185,35 @@ def record(
         else:
             recording.write(source, policy, out, overwrite)
         print(f"Recorded{f' in {out}' if out else ''} with seed {recording.seed}")
+
+
+@app.command()
+def report(
+    folders: flags.Folders, out: flags.Page = None, overwrite: flags.Overwrite = False
+) -> None:
+    """Redraw a saved result's report and pictures, or set several results side by side."""
+    with _reporting():
+        print(f"Wrote {playout.report(*folders, out=out, overwrite=overwrite)}")
+
+
+@app.command()
+def demo(
+    name: flags.DemoName = None,
+    out: flags.DemoOut = None,
+    seed: flags.Seed = None,
+    overwrite: flags.Overwrite = False,
+) -> None:
+    """Run one of the textbook's experiments, and set its numbers beside the exact ones."""
+    with _reporting() as stdout:
+        from playout.demos.catalogue import listing
+
+        if name is None:
+            print(listing(), file=stdout)
+        else:
+            shown = playout.demo(
+                name, seed=seed, out="." if out is None else out, overwrite=overwrite
+            )
+            print(shown, file=stdout)
 
 
 @contextlib.contextmanager
@@ -160,25 +233,27 @@ def _reporting() -> Iterator[TextIO]:
         raise typer.Exit(INTERRUPTED) from None
 
 
-def _run(verb: str, out: str | None, overwrite: bool, json: bool, **keywords: Any) -> None:
+def _run(verb: str, json: bool, **keywords: Any) -> None:
     with _reporting() as stdout:
-        from playout.api.options import folder
-        from playout.results.folder import check_folder
-
         keywords["set"] = flags.keywords(keywords["set"])
         if "columns" in keywords:
             keywords["columns"] = flags.columns(keywords["columns"])
-        if out is not None:
-            check_folder(folder(out), overwrite)
-        result: playout.Result = getattr(playout, verb)(**keywords)
-        # Printing comes first, so that a failure to save does not lose the answer. A reader that
-        # has gone, as with `| head`, must not stop the saving.
+        out = keywords["out"]
         try:
-            _print(result, json, stdout)
-        finally:
-            if out is not None:
-                result.save(out, overwrite=overwrite)
-                print(f"Saved in {out}")
+            result: playout.Result = getattr(playout, verb)(**keywords)
+        except Unsaved as error:  # The answer must not be lost with the files.
+            _print(error.result, json, stdout)
+            raise
+        except KeyboardInterrupt as interrupt:
+            if so_far := getattr(interrupt, "result", None):
+                _print(so_far, json, stdout)
+            if out is not None and os.path.isdir(os.path.expanduser(out)):
+                kept = "The policy so far is in" if so_far else "Any progress is kept in"
+                print(f"{kept} {out}. To carry on, repeat the command with --resume.")
+            raise
+        _print(result, json, stdout)
+        if out is not None:
+            print(f"Saved in {out}; open {os.path.join(out, 'report.html')}")
     if result.verdict == "unanswerable":
         raise typer.Exit(UNANSWERABLE)
 

@@ -33,6 +33,57 @@ Environment = Annotated[
     ),
 ]
 Policy = Annotated[str | None, _option("--policy", "POLICY", _TASK, _POLICY_FORMS)]
+Policies = Annotated[
+    list[str] | None, _option("--policy", "POLICY", _TASK, f"Two or more times. {_POLICY_FORMS}")
+]
+Bins = Annotated[
+    str | None,
+    _option(
+        "--bins",
+        "SPEC",
+        _TASK,
+        "Cut continuous states: 8, or for each part N, LOW:HIGH:N or A/B/C.",
+    ),
+]
+ActionMask = Annotated[
+    bool,
+    _option("--action-mask", None, _TASK, "Take only the actions that info's action_mask allows."),
+]
+Precision = Annotated[
+    float | None,
+    _option("--precision", "W", _SAMPLING, "Run until the interval's half-width is at most W."),
+]
+Tolerance = Annotated[
+    float | None,
+    _option(
+        "--tolerance",
+        "T",
+        _LEARNING,
+        "Actions closer than this are equally good. Default: suits the returns.",
+    ),
+]
+Cluster = Annotated[
+    str | None, _option("--cluster", "ADDRESS", _SAMPLING, "Play on this Dask scheduler's workers.")
+]
+Resume = Annotated[bool, _option("--resume", None, _OUTPUT, "Carry on the run that is in --out.")]
+Folders = Annotated[
+    list[str], Argument(metavar="DIR...", help="Result folders.", show_default=False)
+]
+Page = Annotated[
+    str | None,
+    _option(
+        "--out",
+        "FILE",
+        _OUTPUT,
+        "The page to write. Default: DIR/report.html, or for several report.html.",
+    ),
+]
+DemoName = Annotated[
+    str | None, Argument(metavar="[NAME]", help="Leave it out for a list.", show_default=False)
+]
+DemoOut = Annotated[
+    str | None, _option("--out", "DIR", _OUTPUT, "Where to put the figure. Default: this folder.")
+]
 Discount = Annotated[float, _option("--discount", "G", _TASK, "From 0 to 1. Default: 1.")]
 Horizon = Annotated[
     str,
@@ -56,7 +107,8 @@ Engine = Annotated[
         "--engine",
         "ENGINE",
         _SAMPLING,
-        "auto (default); gymnasium steps the real environment; table trusts its P.",
+        "auto (default); gymnasium steps the real environment; table trusts its P; for a "
+        "Simulator, compiled or interpreted.",
     ),
 ]
 TableEngine = Annotated[
@@ -79,7 +131,7 @@ ReturnRange = Annotated[
 ]
 Workers = Annotated[
     int | None,
-    _option("--workers", "N", _SAMPLING, "Threads for the table engine. Default: usable cores."),
+    _option("--workers", "N", _SAMPLING, "Threads or processes. Default: usable cores."),
 ]
 Method = Annotated[
     str,
@@ -87,7 +139,8 @@ Method = Annotated[
         "--method",
         "METHOD",
         _LEARNING,
-        "auto (default), exploring-starts, epsilon-greedy or off-policy.",
+        "auto (default), which stops when settled; or exploring-starts, epsilon-greedy, "
+        "off-policy.",
     ),
 ]
 Epsilon = Annotated[
@@ -117,7 +170,7 @@ ScoreEpisodes = Annotated[
         "--score-episodes",
         "N",
         _LEARNING,
-        "Fresh episodes to score the policy on. Default: a tenth of the budget.",
+        "Fresh episodes to score the policy on. Default: a tenth of those learned from.",
     ),
 ]
 Columns = Annotated[
@@ -145,7 +198,9 @@ File = Annotated[
     str | None,
     _option("--out", "FILE", _OUTPUT, "A .csv, .jsonl or .parquet file. Default: print them."),
 ]
-Out = Annotated[str | None, _option("--out", "DIR", _OUTPUT, "Save the result and its pictures.")]
+Out = Annotated[
+    str | None, _option("--out", "DIR", _OUTPUT, "Save the result, its report and checkpoints.")
+]
 Overwrite = Annotated[
     bool, _option("--overwrite", None, _OUTPUT, "Let --out replace what is there.")
 ]

@@ -1,18 +1,23 @@
 """A policy on state codes, in the form that samplers draw from."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from playout.core.alias import alias_slots
-from playout.core.arrays import Floats, Ints, one_hot, with_room
-from playout.core.cells import Label
+from playout.core.arrays import Bools, Floats, Ints, one_hot, with_room
+from playout.core.catalog import legal_actions
+from playout.core.cells import Label, spell
 from playout.core.episodes import Episodes
 from playout.core.errors import InputError
 
 Rule = Callable[[Label], Floats]
 """Gives a state's action probabilities, or raises InputError if it has none."""
+
+_ASKING = threading.RLock()
 
 
 def uniform(actions: int) -> Rule:
@@ -25,24 +30,40 @@ class Actor:
 
     `labels` is the source's own list, which grows as it finds states. A state for which the
     rule has no answer keeps a row of zeros, and is an error only when an episode reaches it.
+    Where some actions are illegal, a uniform answer stands for a random legal action.
     """
 
     def __init__(self, rule: Rule, labels: Sequence[Label], actions: int) -> None:
         self._rule = rule
         self.labels = labels
         self._asked = 0
+        self.direct: Callable[[Any], Floats] | None = None
+        """If set, it is asked about each raw observation, and the table only describes it."""
         self.version = 0
         """Goes up whenever a state's probabilities are changed."""
         self._probabilities = np.zeros((0, actions))
         self._slots: Ints | None = None
-        self._catch_up()
+
+    @classmethod
+    def of(cls, probabilities: Floats, labels: Sequence[Label]) -> "Actor":
+        """Use the given rows in the first states, and a random action in any other."""
+        actor = cls(uniform(probabilities.shape[1]), labels, probabilities.shape[1])
+        actor._probabilities, actor._asked = probabilities, len(probabilities)
+        return actor
 
     @classmethod
     def playing(cls, choices: Ints, labels: Sequence[Label], actions: int) -> "Actor":
         """Take the given action in each of the first states, and a random one in any other."""
-        actor = cls(uniform(actions), labels, actions)
-        actor.assign(slice(len(choices)), one_hot(choices, actions))
-        return actor
+        return cls.of(one_hot(choices, actions), labels)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of states found so far, and of actions."""
+        return len(self.labels), self._probabilities.shape[1]
+
+    @property
+    def legal(self) -> Bools:
+        return legal_actions(self.labels, self._probabilities.shape[1])
 
     @property
     def probabilities(self) -> Floats:
@@ -53,18 +74,29 @@ class Actor:
     def slots(self) -> Ints:
         """For each state and action, an alias slot: its threshold, own action and alias.
 
-        Only for a source whose states are all known.
+        A last row always gives action 0. Only for a source whose states are all known.
         """
         if self._slots is None:
-            slots = np.empty((*self.probabilities.shape, 3), np.int64)
-            self._slots = _lay_out(slots, slice(None), self.probabilities)
+            states, actions = self.probabilities.shape
+            slots = np.zeros((states + 1, actions, 3), np.int64)
+            self._slots = _lay_out(slots, slice(states), self.probabilities)
         return self._slots
 
     def chances(self, batch: Episodes, epsilon: float = 0.0) -> Floats:
         """Give the probability of each step's action, with a chance `epsilon` of a random one."""
-        table = self.probabilities
-        own = table[batch.states, batch.actions]
-        return np.asarray((1 - epsilon) * own + epsilon / table.shape[1])
+        own = self.probabilities[batch.states, batch.actions]
+        if not epsilon:
+            return np.asarray(own)
+        return np.asarray((1 - epsilon) * own + epsilon / self.legal[batch.states].sum(axis=1))
+
+    def exploring(self, codes: int | slice, epsilon: float) -> Floats:
+        """Give some states' probabilities, with a chance `epsilon` of a random legal action."""
+        own = self.probabilities[codes]
+        if not epsilon:
+            return np.asarray(own)
+        legal = self.legal[codes] & own.any(axis=-1, keepdims=True)
+        random = legal / np.maximum(legal.sum(axis=-1, keepdims=True), 1)
+        return np.asarray((1 - epsilon) * own + epsilon * random)
 
     def assign(self, codes: Ints | slice, probabilities: Floats) -> None:
         self._catch_up()
@@ -76,17 +108,32 @@ class Actor:
     def complaint(self, code: int) -> InputError:
         """Say why a state has no probabilities."""
         try:
-            self._rule(self.labels[code])
+            self._answer(code, self.legal)
         except InputError as error:
             return error
         raise AssertionError("A rule must give the same answer every time.")
 
     def _catch_up(self) -> None:
-        while self._asked < len(self.labels):
-            self._probabilities = with_room(self._probabilities, len(self.labels))
-            with contextlib.suppress(InputError):
-                self._probabilities[self._asked] = self._rule(self.labels[self._asked])
-            self._asked += 1
+        if self._asked < len(self.labels):
+            with _ASKING:
+                legal = self.legal
+                self._probabilities = with_room(self._probabilities, len(legal))
+                for code in range(self._asked, len(legal)):
+                    with contextlib.suppress(InputError):
+                        self._probabilities[code] = self._answer(code, legal)
+                    self._asked = code + 1
+
+    def _answer(self, code: int, legal: Bools) -> Floats:
+        answer = self._rule(self.labels[code])
+        if not legal.strides[0] or not answer[~legal[code]].any():  # No stride, no masks.
+            return answer
+        if answer.min() == answer.max():
+            return np.asarray(legal[code] / legal[code].sum())
+        raise InputError(
+            f"in state {spell(self.labels[code])} the policy takes action "
+            f"{np.argmax(answer * ~legal[code])}, which is not legal there. Keep it to the actions "
+            f"{', '.join(map(str, np.flatnonzero(legal[code])[:20]))}, counting from 0."
+        )
 
 
 def _lay_out(slots: Ints, codes: Ints | slice, probabilities: Floats) -> Ints:

@@ -1,12 +1,14 @@
 """A batch of episodes as flat columns, and the limits on how long they run."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from playout.core.arrays import Floats, Ints
+from playout.core.storing import stored
 
 # How an episode came to an end.
 ENDED = 0
@@ -23,6 +25,7 @@ LARGEST_REWARD = 1e100
 _FEWEST_COUNTED_STEPS = 1_000
 
 
+@stored("limit")
 @dataclass(frozen=True)
 class Limit:
     """Where an episode that has not ended is cut, and why.
@@ -68,11 +71,21 @@ class Episodes:
     bounds: Ints
     endings: Ints
     window: int
+    details: NDArray[Any] | None = None
+    """If asked for, a row for each step: a simulator's full state, or the raw observation."""
+    walked: int = 0
+    """Steps that led up to the episodes' exploring starts, and are left out."""
+    missed: int = 0
+    """Episodes that ended before they came to one, and are left out whole."""
 
     def __len__(self) -> int:
         return len(self.endings)
 
+    def recoded(self, codes: Ints) -> "Episodes":
+        return replace(self, states=codes[self.states].astype(np.int32))
 
+
+@stored("counts")
 @dataclass(frozen=True)
 class Counts:
     """How much was played. `cut` includes `stopped`; `steps` leaves out `run_on`."""
@@ -86,11 +99,12 @@ class Counts:
     @classmethod
     def of(cls, batch: Episodes) -> "Counts":
         rows, cut = len(batch.states), int(np.count_nonzero(batch.endings))
+        episodes = len(batch) + batch.missed
         if not cut:
-            return cls(len(batch), rows)
+            return cls(episodes, rows + batch.walked)
         steps = int(np.minimum(np.diff(batch.bounds), batch.window).sum())
         stopped = int(np.count_nonzero(batch.endings == STOPPED))
-        return cls(len(batch), steps, rows - steps, cut, stopped)
+        return cls(episodes, steps + batch.walked, rows - steps, cut, stopped)
 
     def __add__(self, other: "Counts") -> "Counts":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)

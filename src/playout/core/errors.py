@@ -1,7 +1,10 @@
-"""The one error that users see."""
+"""The errors that users see."""
 
 import traceback
 from pathlib import Path
+from typing import Any
+
+_PACKAGE = Path(__file__).parents[1]
 
 
 class InputError(ValueError):
@@ -13,12 +16,52 @@ class InputError(ValueError):
         return text[0].upper() + text[1:] if text.startswith(("the ", "in ", "action ")) else text
 
 
+class SimulatorError(InputError):
+    """The user's simulator or environment raised. The message carries its own traceback."""
+
+    trace = advice = ""
+
+    @classmethod
+    def of(cls, call: str, error: Exception) -> "SimulatorError":
+        made = cls(f"the simulator's {call} raised {describe(error)}.")
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if _PACKAGE not in Path(frame.filename).parents]
+        lines = [*traceback.format_list(own), *traceback.format_exception_only(error)]
+        made.trace = f"Its traceback (most recent call last):\n{''.join(lines).rstrip()}"
+        return made
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, [super().__str__(), self.trace, self.advice]))
+
+
+class Unsaved(InputError):
+    """The run is done, and could not be saved. Its answer is in `result`."""
+
+    result: Any
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a run. After `learn`, `result` has the best policy so far."""
+
+    result: Any = None
+
+
+def is_interrupt(error: BaseException | None) -> bool:
+    """Notice Ctrl-C, even when a library that it struck has turned it into another error."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
 def describe(error: BaseException) -> str:
     """Say in one line what foreign code raised, and where."""
     text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
     frames = traceback.extract_tb(error.__traceback__)
-    package = Path(__file__).parents[1]
-    if not frames or isinstance(error, SyntaxError) or package in Path(frames[-1].filename).parents:
+    if (
+        not frames
+        or isinstance(error, SyntaxError)
+        or _PACKAGE in Path(frames[-1].filename).parents
+    ):
         return text
     return f"{text} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
 
@@ -27,6 +70,9 @@ def at_step(message: InputError | str, step: int, episode: int | None = None) ->
     """Place a fault in the run. Both numbers count from 0."""
     text = message.args[0] if isinstance(message, InputError) else message
     place = f"step {step}" if episode is None else f"step {step} of episode {episode}"
-    placed = InputError(f"At {place}: {text}")
+    placed = (type(message) if isinstance(message, InputError) else InputError)(
+        f"At {place}: {text}"
+    )
+    vars(placed).update(getattr(message, "__dict__", {}))
     placed.__cause__ = getattr(message, "__cause__", None)
     return placed

@@ -1,13 +1,13 @@
 """A policy as a table of states: what `learn` and `solve` return, and what files hold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Bools, Floats, Ints
 from playout.core.cells import Label, as_label, label_array, label_order, spell
 from playout.core.errors import InputError
 from playout.core.frames import label_frame
@@ -36,6 +36,10 @@ class Policy:
     """How many returns each state's choice was learned from. With none, it is a guess."""
     elsewhere: Literal["random", "nearest"] | None = None
     """What it does in unlisted states, in place of an error."""
+    settled: Bools | None = None
+    """After `auto`: the states in which no action is better by more than the tolerance."""
+    legal: Callable[[Any], Bools | None] | None = None
+    """A simulator's rule, which keeps a random choice legal. It is not saved."""
     _rng: np.random.Generator = field(default_factory=np.random.default_rng, init=False)
 
     @cached_property
@@ -52,10 +56,19 @@ class Policy:
 
     def probabilities(self, state: Any) -> Floats:
         """Give each action's probability in `state`, in the order of the action space."""
+        return self.at(self._label(state))
+
+    def lists(self, label: Label) -> bool:
+        return label in self._rows
+
+    def _label(self, state: Any) -> Label:
         try:
-            label = as_label(state)
+            return self.state_space.observed(state) if self.state_space.edges else as_label(state)
         except ValueError as error:
             raise InputError(f"{state!r} is not a state: {error}.") from None
+
+    def at(self, label: Label) -> Floats:
+        """Like `probabilities`, for a label. The two differ where observations are binned."""
         if label in self._rows:
             return np.array(self.table[self._rows[label]])
         if self.elsewhere and len(label) == len(self.state_space.columns):
@@ -76,16 +89,23 @@ class Policy:
             chances[alike, votes[alike].argmax(axis=1)] += 1 - _ESCAPE
         return chances
 
-    def __call__(self, state: Any, rng: np.random.Generator | None = None) -> Any:
-        """Choose an action that `env.step` accepts. `rng` makes a stochastic choice repeatable."""
+    def __call__(self, state: Any, rng: np.random.Generator | None = None, mask: Any = None) -> Any:
+        """Choose an action that `env.step` accepts. `rng` makes a stochastic choice repeatable.
+
+        `mask` marks the legal actions, which matters only in a state that is not listed.
+        """
         probabilities = self.probabilities(state)
+        if (self.legal or mask is not None) and state not in self:
+            mask = self.legal(state) if self.legal and mask is None else mask
+            probabilities *= np.asarray(mask, bool)
+            probabilities /= probabilities.sum()
         code = int(probabilities.argmax())
         if probabilities[code] < 1:
             code = int((rng or self._rng).choice(len(probabilities), p=probabilities))
         return self.action_space.rebuild(self.action_space.members[code])
 
     def __contains__(self, state: Any) -> bool:
-        return as_label(state) in self._rows
+        return self._label(state) in self._rows
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -104,5 +124,7 @@ class Policy:
             extra["probability"] = self.table[rows, actions]
         if self.visits is not None:
             extra["visits"] = self.visits[rows]
+        if self.settled is not None:
+            extra["settled"] = self.settled[rows]
         states = label_array(self.labels, len(self.state_space.columns))
         return label_frame(self.state_space, states[rows], self.action_space, actions, extra)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from playout.core.bins import Edges, bin_numbers, middles
 from playout.core.cells import Label, as_label, spell
 
 MOST_ACTIONS = 10_000
@@ -35,6 +36,17 @@ def flatten(value: Any) -> Label:
     if hasattr(value, "tolist") and not isinstance(value, np.generic):  # arrays and tensors
         return flatten(value.tolist())
     raise ValueError(f"{value!r} is not a whole number")
+
+
+def numbers_in(value: Any) -> Label:
+    """List an observation's numbers as `flatten` does, fractions and all."""
+    if isinstance(value, np.ndarray):
+        return tuple(value.ravel().tolist())
+    if isinstance(value, Mapping):
+        value = [value[key] for key in sorted(value, key=str)]
+    if isinstance(value, tuple | list):
+        return tuple(itertools.chain.from_iterable(map(numbers_in, value)))
+    return numbers_in(value.tolist()) if hasattr(value, "tolist") else (value,)
 
 
 def read_label(text: str) -> Label:
@@ -68,6 +80,8 @@ class Space:
     names: tuple[str, ...] = ()
     """A word for each member, where the members have words."""
     listed: tuple[Label, ...] = ()
+    edges: Edges = ()
+    """Where observations are binned. A label then holds bins' numbers, counting from 0."""
 
     @classmethod
     def open(cls, columns: Sequence[str]) -> "Space":
@@ -97,6 +111,25 @@ class Space:
     def _codes(self) -> dict[Label, int]:
         return {label: code for code, label in enumerate(self.members)}
 
+    @cached_property
+    def named(self) -> dict[str, Label]:
+        """The members that have words, by the word in small letters."""
+        return {name.strip().lower(): self.members[code] for code, name in enumerate(self.names)}
+
+    def word(self, code: int) -> str:
+        """Write a member for people to read."""
+        return self.names[code] if self.names else spell(self.members[code])
+
+    def observed(self, observation: Any) -> Label:
+        """Label a raw observation. Raises ValueError if it is not one."""
+        if not self.edges:
+            return self.label(observation)
+        try:
+            label = bin_numbers(self.edges, numbers_in(observation))
+        except (TypeError, ValueError):
+            raise ValueError(f"{observation!r:.80} is not {len(self.edges)} numbers") from None
+        return label if all(self.edges) else self.label(label)
+
     def label(self, value: Any) -> Label:
         """Label a member given in any spelling. Raises ValueError for anything else."""
         if not self.low:
@@ -106,7 +139,7 @@ class Space:
             return label
         if isinstance(value, str):
             word = value.strip().lower()
-            label = self.members[self.names.index(word)] if word in self.names else read_label(word)
+            label = self.named.get(word) or read_label(word)
         else:
             label = flatten(value)
         if not (
@@ -122,8 +155,8 @@ class Space:
         return self._codes[self.label(value)]
 
     def rebuild(self, label: Label) -> Any:
-        """Give a label back the nesting and types that the source uses."""
-        return _rebuild(self.form, iter(label))
+        """Give a label back the nesting and types that the source uses; a bin, its middle."""
+        return _rebuild(self.form, iter(middles(self.edges, label) if self.edges else label))
 
     def __str__(self) -> str:
         if self.listed:

@@ -11,6 +11,9 @@ from typing import Any
 
 from playout.core.errors import InputError, describe
 
+FILE_MODULE = "_playout_"
+"""How the name of a module that was made from a file begins."""
+
 
 def load_module(where: str) -> ModuleType:
     """Run a Python file afresh, or import a module, which may be in the current folder."""
@@ -49,7 +52,7 @@ def name_of(thing: object) -> str:
 
 def _run_file(path: Path) -> ModuleType:
     # The name is its own, so that a user's `random.py` hides nothing. Dataclasses look it up.
-    module = ModuleType(f"_playout_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
+    module = ModuleType(f"{FILE_MODULE}{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))

@@ -1,1 +1,1 @@
-"""Problems whose transition tables Playout derives itself."""
+"""Problems whose transition tables Playout derives itself, and their registration."""

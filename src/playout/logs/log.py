@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints
+from playout.core.bins import middles
 from playout.core.cells import Label, label_array, spell
 from playout.core.episodes import ENDED, STOPPED, Episodes
 from playout.core.frames import label_frame
@@ -177,5 +178,11 @@ def steps_frame(
         "episode": np.repeat(np.arange(first, first + len(batch)), np.diff(batch.bounds)),
         "step": step_numbers(batch),
     }
+    if batch.details is not None:  # A log keeps raw observations, not their bins.
+        states = batch.details
+    elif source.state_space.edges:
+        states = label_array(
+            [middles(source.state_space.edges, s) for s in labels], states.shape[1]
+        )[rows]
     body = label_frame(source.state_space, states, source.action_space, batch.actions, known)
     return pl.DataFrame(place).hstack(body)

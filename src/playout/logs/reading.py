@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from playout.core.errors import InputError
 from playout.core.frames import state_column
 from playout.core.spaces import MOST_ACTIONS, Space
 from playout.envs import blackjack
+from playout.logs.binning import binned
 from playout.logs.coding import coded
 from playout.logs.log import NO_WINDOW, Log
 from playout.logs.measures import numbers, refuse
@@ -27,7 +29,7 @@ MOST_PAIRS = 20_000_000
 _ROUNDING = 1e-6
 
 
-def read(source: Any, roles: Roles) -> Log:
+def read(source: Any, roles: Roles, bins: Any = None) -> Log:
     sheet = read_sheet(source, roles)
     name = (
         sheet.files[0]
@@ -36,6 +38,7 @@ def read(source: Any, roles: Roles) -> Log:
     )
     if not sheet.frame.height:
         raise InputError(f"{name} has no rows. A log has a row for each step.")
+    sheet, edges = (sheet, ()) if bins is None else binned(sheet, bins)
     with ThreadPoolExecutor(1) as helper:
         labelled = helper.map(lambda role: coded(sheet, sheet.roles[role]), ("state", "action"))
         layout, cut = lay_out(sheet, roles.one_step)
@@ -51,7 +54,7 @@ def read(source: Any, roles: Roles) -> Log:
     endings = np.where(cut, np.int8(STOPPED), np.int8(ENDED))
     return Log(
         name,
-        _state_space(sheet, labels),
+        replace(_state_space(sheet, labels), edges=edges),
         Space.listing(members),
         labels,
         Episodes(ordered(states), ordered(actions), ordered(rewards), bounds, endings, NO_WINDOW),
@@ -66,7 +69,7 @@ def check_size(name: str, states: int, actions: int) -> None:
         raise InputError(
             f"{name} has {states:,} states and {actions:,} actions. The limits are "
             f"{MOST_ACTIONS:,} actions, and {MOST_PAIRS:,} for their product. Group them into "
-            "fewer, or check --column."
+            "fewer, as --bins does, or check --column."
         )
 
 

@@ -9,15 +9,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from playout.core.actor import Actor, Rule, uniform
-from playout.core.arrays import Ints, logarithms
+from playout.core.arrays import Floats, Ints, logarithms
 from playout.core.episodes import CUT, Counts, Episodes, Limit
-from playout.methods.action_values import ActionValues, Experience
+from playout.methods.action_values import ActionValues
+from playout.methods.curve import Point, point
+from playout.methods.experience import Digest, Experience, Round
+from playout.methods.loops import find_loops
 from playout.methods.off_policy import importance_weights
 from playout.methods.patience import Patience
-from playout.run.runner import Job, Runner, stream
+from playout.run.jobs import Job, stream
+from playout.run.runner import Runner
 from playout.sources.base import Play
+from playout.sources.starts import Pool, Starts
 from playout.stats.returns import RUN_ON, Visits
-from playout.stats.tallies import Averaging, weighted
+from playout.stats.tallies import VISITS, Averaging, Tally, weighted
 
 EXPLORING_STARTS, EPSILON_GREEDY, OFF_POLICY = METHODS = (
     "exploring-starts",
@@ -27,10 +32,12 @@ EXPLORING_STARTS, EPSILON_GREEDY, OFF_POLICY = METHODS = (
 
 _ROUNDS_PER_GROWTH = 50
 """By default a round has one episode for this many played so far."""
-_TRIES_TO_END = 8
+TRIES_TO_END = 8
 _REVIEW_GROWTH = 1.1
 _EPISODES_PER_TRIAL = 10
 """Episodes of learning for each one spent on a trial."""
+_ROUNDS_PER_FRESH_START = 10
+"""A simulator's exploring starts give way to its own start in one round of this many."""
 
 
 @dataclass(frozen=True)
@@ -66,67 +73,98 @@ class Learner:
     round of fixed size there are no trials, so that the averages are the book's.
     """
 
+    kept = (
+        *("table", "patience", "counts", "curve", "trial_episodes", "halvings", "last_ending"),
+        *("_reviewed", "_face_loop", "_rounds", "_pool", "_recent"),
+    )
+
     def __init__(self, runner: Runner, lesson: Lesson) -> None:
         self._runner, self.lesson = runner, lesson
         self._labels, self._actions = runner.source.labels, runner.source.action_space.size
         self.actor = Actor(lesson.behavior or uniform(self._actions), self._labels, self._actions)
         self.table = ActionValues(self._actions, lesson.averaging.keep, stream(lesson.seed, 0))
-        self.table.cover(len(self._labels))
         self.patience = Patience(lesson.limit, textbook=lesson.round == 1)
         self.counts = self._reviewed = Counts()
-        self.trial_episodes = 0
-        self.halvings = 0
+        self.curve: list[Point] = []
+        """The mean return of the episodes learned from, exploration and all."""
+        self.trial_episodes = self.halvings = self._rounds = 0
         self._steers_off_policy = lesson.method == OFF_POLICY and lesson.behavior is None
         self._face_loop = False
+        self._pool: Pool | None = None
+        self._starts: Starts | None = None
+        self._recent = Tally(1)
         self.last_ending: Ints | None = None
         """The latest greedy policy whose trial episodes all ended."""
 
-    @property
-    def stranded(self) -> bool:
-        """Whether episodes must end to have a return, and none has."""
-        return self.lesson.limit.kind == "safety" and not self.patience.ended
+    def choice(self) -> Ints:
+        return self.table.choose(self.actor.legal)
 
     def learn(self) -> None:
         """Spend the budget, or stop early if no episode ever ends."""
         lesson = self.lesson
+        if self.counts.episodes:  # It has been restored from a checkpoint.
+            self._improve(np.arange(len(self._labels)))
         while self.counts.episodes < lesson.episodes:
             size = lesson.round or 1 + self.counts.episodes // _ROUNDS_PER_GROWTH
             end = min(self.counts.episodes + size, lesson.episodes)
-            while self.stranded:
-                if self.counts.episodes == min(_TRIES_TO_END, lesson.episodes):
+            while self.patience.stranded:
+                if self.counts.episodes == min(TRIES_TO_END, lesson.episodes):
                     return
                 self._play(self.counts.episodes + 1)
             self._play(end)
-            self._improve()
-            if _REVIEW_GROWTH * (self._reviewed.episodes + 50) < end < lesson.episodes:
+            if _REVIEW_GROWTH * (self._reviewed.episodes + 50) < end or end == lesson.episodes:
                 self._review()
+            self._runner.mark(self)
 
     def _play(self, end: int) -> None:
-        lesson = self.lesson
+        """Play up to that episode, and turn greedy."""
+        lesson, facing, self._face_loop = self.lesson, self._face_loop, False
+        if end <= self.counts.episodes:
+            return
         how = Play(
             lesson.seed,
             self.patience.limit(),
-            0.0 if self._face_loop else lesson.epsilon_at(self.counts.episodes),
-            exploring_starts=lesson.method == EXPLORING_STARTS,
-            every_visit=lesson.averaging.every_visit,
+            0.0 if facing else lesson.epsilon_at(self.counts.episodes),
+            self._exploring_starts(),
+            lesson.averaging.every_visit,
+            details=lesson.method == EXPLORING_STARTS,
         )
-        self._face_loop = False
-        job = Job(self.actor, how, lambda batch: (self._digest(batch, how), _ended_lengths(batch)))
-        for counts, (experience, ended) in self._runner.run(job, range(self.counts.episodes, end)):
-            self.counts += counts
-            if how.limit.kind == "safety":
-                self.patience.note(ended, counts.capped)
-            if not self.stranded:
-                self.table.absorb(experience)
+        job, episodes = Job(self.actor, how, self._digest(how)), range(self.counts.episodes, end)
+        played = self._runner.fold(job, episodes, Round(lesson.averaging.keep))
+        found = played.total()
+        self.counts, self._rounds = self.counts + played.counts, self._rounds + 1
+        if how.limit.kind == "safety":
+            self.patience.note(found.endings, played.counts.capped)
+        if found.pool and len(found.pool.rows):
+            self._pool, self._starts = Pool.joined([*filter(None, [self._pool]), found.pool]), None
+        if not self.patience.stranded:
+            self.table.absorb(found)
+            self._recent.merge(np.zeros(1, np.int64), found.whole)
+            self._improve(found.rows)
 
-    def _improve(self) -> None:
-        rows, greedy = self.table.improve()
+    def _exploring_starts(self) -> Starts | None:
+        source = self._runner.source
+        if self.lesson.method != EXPLORING_STARTS:
+            return None
+        if self._starts is None:
+            startable = source.startable(self._pool)
+            assert startable is not None
+            self._starts = Starts(1.0 * self.actor.legal * startable[:, None], pool=self._pool)
+        afresh = self._pool and self._rounds % _ROUNDS_PER_FRESH_START == 0
+        return self._starts if self._starts.chances.size and not afresh else None
+
+    def _improve(self, rows: Ints) -> None:
         if self.lesson.behavior is None:
-            self.actor.assign(rows, greedy)
+            self.actor.assign(rows, self.table.greedy(self.actor.legal, rows))
 
     def _review(self) -> None:
         before, self._reviewed = self._reviewed, self.counts
         looping = self.lesson.limit.kind == "safety" and self.counts.capped > before.capped
+        recent, self._recent = self._recent.cells(1)[0, 0], Tally(1)
+        if recent[VISITS]:
+            self.curve.append(point(self.counts, recent, known=not looping))
+        if self.counts.episodes == self.lesson.episodes:
+            return
         if self.lesson.round is None:
             episodes = (self.counts.episodes - before.episodes) // _EPISODES_PER_TRIAL
             looping |= not self._trial_ends(episodes, self.counts.steps - before.steps)
@@ -136,56 +174,71 @@ class Learner:
             # by exploring, which discards all before. So the next round plays the loop out, and
             # untried actions, which may loop, are no longer taken to be worth 0.
             self._face_loop = self._steers_off_policy
-            self.table.forget(0.5, shun_untried=self.lesson.method == OFF_POLICY)
-            self._improve()
+            self.table.forget(0.5)
+            self.table.untried = -np.inf if self.lesson.method == OFF_POLICY else 0.0
+            self._improve(np.arange(len(self._labels)))
 
     def _trial_ends(self, episodes: int, steps: int) -> bool:
         """Play the greedy policy, waiting at least `steps` steps for an episode to end."""
-        actions = self.table.choose(len(self._labels))
+        actions = self.choice()
         limit = self.patience.trial_limit(steps // _EPISODES_PER_TRIAL)
-        how = Play(stream(self.lesson.seed, 3), limit)
         if self._steers_off_policy:
             actor = self.actor  # Splitting ties finds the loops that block learning elsewhere.
         else:
             actor = Actor.playing(actions, self._labels, self._actions)
-        job = Job(actor, how, _ended_lengths)
-        longest, first = 0, self.trial_episodes
-        for counts, ended in self._runner.probe(job, range(first, first + episodes)):
-            self.trial_episodes += counts.episodes
-            if counts.cut:
-                return False
-            longest = max(longest, int(ended.max()))
-        self.patience.allow(longest)
+        numbers = range(self.trial_episodes, self.trial_episodes + episodes)
+        found = find_loops(self._runner, actor, Play(stream(self.lesson.seed, 3), limit), numbers)
+        self.trial_episodes += found.counts.episodes
+        if found.counts.cut:
+            return False
+        self.patience.allow(found.longest)
         self.last_ending = actions
         return True
 
-    def _digest(self, batch: Episodes, how: Play) -> Experience:
-        averaging = self.lesson.averaging
-        visits = Visits.of(batch, self.lesson.discount, len(self._labels), self._actions)
-        steps_left = batch.bounds[1:][visits.owners] - np.arange(len(batch.states), dtype=float)
-        lengths = Averaging(step_size=averaging.step_size).by_pair(visits, steps_left)
-        if self.lesson.method != OFF_POLICY:
-            # What an abandoned episode had collected stands in for its return until it fades.
-            return Experience(visits.rows, averaging.by_pair(visits), lengths)
+    def _digest(self, how: Play) -> Digest:
+        lesson, actor, known = self.lesson, self.actor, len(self._labels) if self._pool else 0
+        discount, averaging, given = lesson.discount, lesson.averaging, lesson.behavior is not None
+        table = self.table if lesson.method == OFF_POLICY else None
+        renews = how.starts is None and self._runner.source.hides
 
-        if how.limit.kind == "safety" and (how.epsilon or self.lesson.behavior):
-            # The last few steps of an abandoned episode are no return.
-            abandoned = batch.endings[visits.owners] == CUT
-            visits = replace(visits, owners=np.where(abandoned, RUN_ON, visits.owners))
-        self.table.cover(len(self._labels))
-        log_chances = np.log(self.actor.chances(batch, how.epsilon))
-        log_weights = importance_weights(
-            (visits.states, visits.actions, visits.returns, log_chances, visits.owners),
-            batch.bounds,
-            batch.window,
-            self.table.values[visits.rows],
-            logarithms(self.table.weights[visits.rows]),
-        )
-        # Here a weight w comes up with a chance of at most 1/w, so none overflows.
-        returns = weighted(visits, np.exp(log_weights), self._actions)
-        return Experience(visits.rows, returns, lengths)
+        def digest(batch: Episodes) -> Experience:
+            visits = Visits.of(batch, discount, *actor.shape)
+            if table is None:
+                # What an abandoned episode had collected stands in for its return until it fades.
+                returns = averaging.by_pair(visits)
+            else:
+                partial = how.limit.kind == "safety" and bool(how.epsilon or given)
+                returns = _tails(
+                    batch, visits, actor.chances(batch, how.epsilon), table, actor, partial
+                )
+            timing = Averaging(step_size=averaging.step_size)
+            return Experience.of(
+                batch, visits, returns, timing, Pool.of(batch, known, renew=renews)
+            )
+
+        return digest
 
 
-def _ended_lengths(batch: Episodes) -> Ints:
-    lengths: Ints = batch.bounds[1:] - batch.bounds[:-1]
-    return np.compress(batch.endings != CUT, lengths)
+def _tails(
+    batch: Episodes,
+    visits: Visits,
+    chances: Floats,
+    table: ActionValues,
+    actor: Actor,
+    drop_abandoned: bool,
+) -> Floats:
+    """Tally the returns of each episode's greedy tail, by their importance weights."""
+    if drop_abandoned:  # The last few steps of an abandoned episode are no return.
+        abandoned = batch.endings[visits.owners] == CUT
+        visits = replace(visits, owners=np.where(abandoned, RUN_ON, visits.owners))
+    legal = actor.legal
+    values, weights = table.estimates(len(legal), visits.rows)
+    log_weights = importance_weights(
+        (visits.states, visits.actions, visits.returns, np.log(chances), visits.owners),
+        batch.bounds,
+        batch.window,
+        np.where(legal[visits.rows], values, np.nan),
+        logarithms(weights),
+    )
+    # Here a weight w comes up with a chance of at most 1/w, so none overflows.
+    return weighted(visits, np.exp(log_weights), visits.width)

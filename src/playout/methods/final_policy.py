@@ -12,10 +12,11 @@ import numpy as np
 
 from playout.core.actor import Actor
 from playout.core.arrays import Ints
-from playout.core.episodes import ENDED, Counts, Episodes
+from playout.core.episodes import Counts
 from playout.methods.control import Learner
+from playout.methods.loops import find_loops
 from playout.methods.prediction import Plan, predict
-from playout.run.runner import Job, Runner
+from playout.run.runner import Runner
 from playout.sources.base import Play
 from playout.stats.intervals import standard_errors
 from playout.stats.tallies import MEAN
@@ -50,7 +51,7 @@ class _Record:
 
 def choose(runner: Runner, learner: Learner, plan: Plan) -> Choice:
     """Give the greedy policy, unless it loops and another does clearly better."""
-    greedy = best = learner.table.choose(len(runner.source.labels))
+    greedy = best = learner.choice()
     if learner.counts.cut == learner.counts.episodes:  # Episodes here seem not to end at all.
         return Choice(greedy, 0, 0)
     trials = _Trials(runner, learner, plan)
@@ -83,13 +84,15 @@ class _Trials:
     def repair(self, actions: Ints) -> Ints:
         """Break each loop where the next best action costs least, until none is left."""
         table, actions = self._learner.table, actions.copy()
-        tried, values = table.weights[: len(actions)] > 0, table.values[: len(actions)]
+        values, weights = table.estimates(len(actions))
+        tried = weights > 0
         values = np.where(tried, values, values[tried].min(initial=0))
         losses = values.max(axis=1, keepdims=True) - values
         # An action that was part of a loop goes to the back of the queue. It is not ruled out,
         # because the fault may have been a neighbour's.
         setback = 2 * losses.max() or 1.0
         losses[~tried] += setback / 4
+        losses[~self._learner.actor.legal[: len(actions)]] = np.inf
         spare = max(self._learner.counts.work // 2, self._runner.source.engine.safety_cap)
         for _ in range(_MOST_REPAIRS):
             loops, changed = self._loops(actions), set[int]()
@@ -98,6 +101,8 @@ class _Trials:
                 if len(states) and changed.isdisjoint(loop):
                     others = losses[states]
                     others[np.arange(len(states)), actions[states]] = np.inf
+                    if np.isinf(others).all():
+                        continue
                     row, action = divmod(int(others.argmin()), others.shape[1])
                     losses[states[row], actions[states[row]]] += setback
                     actions[states[row]] = action
@@ -108,22 +113,11 @@ class _Trials:
 
     def _loops(self, actions: Ints) -> list[tuple[int, ...]]:
         """Play until some episodes are cut, and give the states that each went round in."""
-        job = Job(self._actor(actions), Play(self._plan.seed, self._plan.limit), _loops_in)
-        for counts, loops in self._runner.probe(job, range(self._plan.episodes)):
-            self.played += counts
-            if loops:
-                return loops
-        return []
+        how, episodes = Play(self._plan.seed, self._plan.limit), range(self._plan.episodes)
+        found = find_loops(self._runner, self._actor(actions), how, episodes)
+        self.played += found.counts
+        return found.loops
 
     def _actor(self, actions: Ints) -> Actor:
         source = self._runner.source
         return Actor.playing(actions, source.labels, source.action_space.size)
-
-
-def _loops_in(batch: Episodes) -> list[tuple[int, ...]]:
-    loops = set()
-    for episode in np.flatnonzero(batch.endings != ENDED):
-        first, end = batch.bounds[episode : episode + 2]
-        states, visits = np.unique(batch.states[(first + end) // 2 : end], return_counts=True)
-        loops.add(tuple(states[visits > 1].tolist()))
-    return sorted(loops - {()})

@@ -20,13 +20,15 @@ from numba import njit
 
 from playout.core.actor import Actor
 from playout.core.arrays import Bools, Floats, Ints
-from playout.core.episodes import Episodes
+from playout.core.episodes import Counts, Episodes
 from playout.core.errors import at_step
+from playout.core.storing import stored
+from playout.methods.curve import CURVE_GROWTH, Point
 from playout.stats.intervals import ReturnRange
 from playout.stats.likelihood import Histogram
 from playout.stats.returns import Visits
-from playout.stats.tallies import VISITS
-from playout.stats.weights import LogTally, Terms, Weighed
+from playout.stats.tallies import MEAN, VISITS
+from playout.stats.weights import LogTally, Terms, Weighed, unscaled
 
 ORDINARY, WEIGHTED, PER_DECISION, WEIGHTED_PER_DECISION, DISCOUNTING_AWARE, DOUBLY_ROBUST = (
     "ordinary",
@@ -49,6 +51,7 @@ class Steps(NamedTuple):
     """By step: a model's state value and action value, fitted on other episodes."""
 
 
+@stored("by step")
 @dataclass(frozen=True)
 class ByStep:
     """For each step number, the log of the total weight and the weighted mean reward."""
@@ -82,7 +85,12 @@ class Part:
     episode_range: ReturnRange
     visit_range: ReturnRange
 
+    def recoded(self, codes: Ints) -> "Part":
+        states, pairs = (one._replace(rows=codes[one.rows]) for one in (self.states, self.pairs))
+        return replace(self, states=states, pairs=pairs)
 
+
+@stored("weighing")
 class Weighing:
     """Everything that the importance-sampling estimators need."""
 
@@ -93,9 +101,12 @@ class Weighing:
         """For the two weighted estimators these are the episodes' influences, not their terms."""
         self.by_step = ByStep(np.zeros(0), np.zeros(0), -np.inf)
         self.histogram = Histogram()
-        self.episode_range = self.visit_range = ReturnRange(np.inf, -np.inf)
+        self.episode_range = self.visit_range = ReturnRange()
+        self.counts = Counts()
+        self.curve: list[Point] = []
 
-    def absorb(self, part: Part) -> None:
+    def absorb(self, counts: Counts, part: Part) -> None:
+        self.counts += counts
         self.start.merge(part.start)
         self.states.merge(part.states)
         self.pairs.merge(part.pairs)
@@ -105,6 +116,21 @@ class Weighing:
         self.histogram += part.histogram
         self.episode_range = self.episode_range.joined(part.episode_range)
         self.visit_range = self.visit_range.joined(part.visit_range)
+        if counts.episodes and (
+            not self.curve or self.counts.episodes > CURVE_GROWTH * self.curve[-1]["episodes"]
+        ):
+            self.curve.append(self.point)
+
+    @property
+    def point(self) -> Point:
+        """The weighted and the ordinary estimate as they stand."""
+        terms, point = (
+            self.terms[ORDINARY],
+            {"episodes": self.counts.episodes, "steps": self.counts.steps},
+        )
+        figures = self.start.whole(1).cells[0, 0, MEAN], unscaled(terms.mean, terms.scale)
+        mean, ordinary = (float(x) if self.any_weight and np.isfinite(x) else None for x in figures)
+        return point | {"mean": mean, ORDINARY: ordinary}
 
     @property
     def weighted_per_decision(self) -> float:
@@ -130,7 +156,6 @@ class Weighing:
         terms, by_step = _terms(
             batch, steps, self.discount, so_far, numbers, lengths, finals, returns
         )
-        known = returns[~steps.unfinished]
         return Part(
             Weighed.of(whole, finals, 1, every_visit=True),
             Weighed.of(visits, of_states, 1, self.every_visit),
@@ -138,7 +163,7 @@ class Weighing:
             terms,
             by_step,
             Histogram.of(finals, returns, steps.unfinished),
-            ReturnRange(float(known.min(initial=np.inf)), float(known.max(initial=-np.inf))),
+            ReturnRange.of(returns[~steps.unfinished]),
             ReturnRange(visits.lowest, visits.highest),
         )
 

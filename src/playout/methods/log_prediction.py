@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, keep_pages
+from playout.core.episodes import Counts
 from playout.logs.log import Log
 from playout.methods.fitted import Model, Outcomes
 from playout.methods.history import BATCH_STEPS
 from playout.methods.importance import Part, Steps, Weighing
-from playout.run.runner import in_order
+from playout.run.crews import in_order
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def weigh(outcomes: Outcomes, log_ratios: Floats, question: Question, workers: i
         values = np.array(list(executor.map(baseline, (odd, ~odd))))
         action_values, state_values = values.ravel(), (values * question.target).sum(axis=2).ravel()
         for part in in_order(executor, digest, log.batches(BATCH_STEPS), 2 * workers):
-            weighing.absorb(part)
+            weighing.absorb(Counts(), part)
     return weighing
 
 

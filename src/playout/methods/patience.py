@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from playout.core.arrays import Ints
 from playout.core.episodes import Limit
+from playout.core.storing import stored
+from playout.methods.experience import Endings
 
 _LEAST = 1000
 _TIMES_TYPICAL = 20
 
 
+@stored("patience")
 class Patience:
     """Learning passes through policies that never end, and cannot afford the safety cap for each.
 
@@ -26,10 +28,10 @@ class Patience:
         self.ended = 0
         self.abandoned = 0
 
-    def note(self, ended: Ints, abandoned: int) -> None:
-        """Take in the lengths of episodes that ended, and the number that did not."""
-        self._log_lengths += float(np.log(ended).sum())
-        self.ended += len(ended)
+    def note(self, ended: Endings, abandoned: int) -> None:
+        """Take in the episodes that ended, and the number that did not."""
+        self._log_lengths += ended.log_lengths
+        self.ended += ended.number
         self.abandoned += abandoned
 
     def allow(self, steps: int) -> None:
@@ -40,6 +42,11 @@ class Patience:
         """Give the limit for the next episodes of learning."""
         # The book cuts no episode, so its own schedule gives way only once waiting has failed.
         return self._at_least(self._limit.steps >> 2 * self.abandoned if self._textbook else 0)
+
+    @property
+    def stranded(self) -> bool:
+        """Whether episodes must end to have a return, and none has."""
+        return self._limit.kind == "safety" and not self.ended
 
     def trial_limit(self, steps: int = 0) -> Limit:
         """Give the limit for episodes that only ask whether a policy ends."""

@@ -1,25 +1,33 @@
 """Monte Carlo prediction (Sutton and Barto, sections 5.1 and 5.2)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from playout.core.actor import Actor
 from playout.core.arrays import Floats, Ints, logarithms
 from playout.core.episodes import Counts, Episodes, Limit
+from playout.core.storing import stored
+from playout.methods.curve import CURVE_GROWTH
 from playout.methods.importance import Part, Steps, Weighing, check_reach
-from playout.run.runner import Job, Runner
+from playout.run.jobs import Collector, Job, any_capped
+from playout.run.runner import Runner
 from playout.sources.base import Play
 from playout.stats.intervals import ReturnRange
 from playout.stats.returns import Visits
 from playout.stats.tallies import Averaging, Tally
 
-Digest = TypeVar("Digest")
-
 _PILOT = 100
 _ONLY_ROW = np.zeros(1, np.int64)
+
+
+class Counting(Collector, Protocol):
+    counts: Counts
+
+
+Found = TypeVar("Found", bound=Counting)
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,16 @@ class Plan:
     episodes: int
     most_steps: int | None = None
     """If given, play fewer episodes where the first ones show that they would take longer."""
-    epsilon: float = 0.0
+    more: Callable[[Any], int] | None = None
+    """If given, it is shown the findings after those episodes, and says how many to go on to."""
+    growth: float = 3.0
+    """Less makes the first chunks smaller, and so the convergence curve finer."""
+
+    def job(self, actor: Actor, digest: Callable[[Episodes], Any], **how: Any) -> Job[Any]:
+        """Give a job that stops at the first episode to hit the safety cap."""
+        play = Play(self.seed, self.limit, every_visit=self.averaging.every_visit, **how)
+        halts = any_capped if self.limit.kind == "safety" else None
+        return Job(actor, play, digest, halts, growth=self.growth)
 
 
 class _Part(NamedTuple):
@@ -44,22 +61,28 @@ class _Part(NamedTuple):
     episode_range: ReturnRange
     visit_range: ReturnRange
 
+    def recoded(self, codes: Ints) -> "_Part":
+        return self._replace(rows=codes[self.rows])
 
+
+@stored("prediction")
 class Prediction:
     """Tallies of the returns of whole episodes, of states and of state-action pairs."""
 
     def __init__(self, actions: int, plan: Plan) -> None:
-        self.plan = plan
+        self.limit, self.averaging = plan.limit, plan.averaging
         self.counts = Counts()
         self.start, self.states, self.pairs = (
             Tally(width, plan.averaging.keep) for width in (1, 1, actions)
         )
-        self.episode_range = self.visit_range = ReturnRange(np.inf, -np.inf)
+        self.episode_range = self.visit_range = ReturnRange()
+        self.history: list[tuple[Counts, Floats, ReturnRange]] = []
+        """The episodes' tally and range as they stood at some points, for the convergence curve."""
 
     @property
     def endless(self) -> bool:
         """Whether an episode hit the safety cap, so that its return is not known."""
-        return self.plan.limit.exceeded(self.counts)
+        return self.limit.exceeded(self.counts)
 
     def absorb(self, counts: Counts, part: _Part) -> None:
         self.counts += counts
@@ -68,65 +91,62 @@ class Prediction:
         self.pairs.merge(part.rows, part.pairs)
         self.episode_range = self.episode_range.joined(part.episode_range)
         self.visit_range = self.visit_range.joined(part.visit_range)
+        if not self.history or self.counts.episodes > CURVE_GROWTH * self.history[-1][0].episodes:
+            self.history.append((self.counts, self.start.cells(1)[0, 0].copy(), self.episode_range))
 
 
-def predict(runner: Runner, actor: Actor, plan: Plan) -> Prediction:
-    """Play the actor's episodes, and average the returns that follow each state and pair."""
-    source, averaging = runner.source, plan.averaging
-    actions = source.action_space.size
+def summary(actor: Actor, plan: Plan) -> Callable[[Episodes], _Part]:
+    """Give the digest that a `Prediction` takes in."""
+    discount, averaging = plan.discount, plan.averaging
 
     def digest(batch: Episodes) -> _Part:
-        visits = Visits.of(batch, plan.discount, len(source.labels), actions)
+        visits = Visits.of(batch, discount, *actor.shape)
         whole = visits.returns[batch.bounds[:-1]]
         return _Part(
             visits.rows,
             averaging.overall(whole),
             averaging.by_state(visits),
             averaging.by_pair(visits),
-            ReturnRange(float(whole.min()), float(whole.max())),
+            ReturnRange.of(whole),
             ReturnRange(visits.lowest, visits.highest),
         )
 
-    prediction = Prediction(actions, plan)
-    for counts, part in played(runner, actor, plan, digest):
-        prediction.absorb(counts, part)
-    return prediction
+    return digest
 
 
-def predict_off_policy(
-    runner: Runner, behavior: Actor, target: Actor, plan: Plan
-) -> tuple[Weighing, Counts]:
+def predict(runner: Runner, actor: Actor, plan: Plan) -> Prediction:
+    """Play the actor's episodes, and average the returns that follow each state and pair."""
+    job = plan.job(actor, summary(actor, plan))
+    return carry_out(runner, job, plan, Prediction(actor.shape[1], plan))
+
+
+def predict_off_policy(runner: Runner, behavior: Actor, target: Actor, plan: Plan) -> Weighing:
     """Play the behaviour's episodes, and weigh them for the target."""
-    source = runner.source
-    weighing = Weighing(source.action_space.size, plan.discount, plan.averaging.every_visit)
+    settings = behavior.shape[1], plan.discount, plan.averaging.every_visit
+    scales = Weighing(*settings)  # It stays empty, and so is light to send to workers.
 
     def digest(batch: Episodes) -> Part:
         log_ratios = logarithms(target.chances(batch) / behavior.chances(batch))
         check_reach(target, batch, log_ratios)
         steps = Steps(log_ratios, np.zeros(len(batch), bool))
-        return weighing.digest(batch, steps, len(source.labels))
+        return scales.digest(batch, steps, len(behavior.labels))
 
-    total = Counts()
-    for counts, part in played(runner, behavior, plan, digest):
-        total += counts
-        weighing.absorb(part)
-    return weighing, total
+    return carry_out(runner, plan.job(behavior, digest), plan, Weighing(*settings))
 
 
-def played(
-    runner: Runner, actor: Actor, plan: Plan, digest: Callable[[Episodes], Digest]
-) -> Iterator[tuple[Counts, Digest]]:
+def carry_out(runner: Runner, job: Job[Any], plan: Plan, found: Found) -> Found:
     """Play the plan's episodes, up to the first that hits the safety cap."""
-    how = Play(plan.seed, plan.limit, plan.epsilon, every_visit=plan.averaging.every_visit)
-    job = Job(actor, how, digest, halts=plan.limit.kind == "safety")
-    pilot = Counts()
-    for counts, part in runner.run(job, range(min(_PILOT, plan.episodes))):
-        pilot += counts
-        yield counts, part
-    if plan.limit.exceeded(pilot):
-        return
-    episodes = plan.episodes
-    if plan.most_steps is not None:
-        affordable = plan.most_steps * pilot.episodes // pilot.work
-        episodes = min(episodes, max(_PILOT, affordable // _PILOT * _PILOT))
-    yield from runner.run(job, range(_PILOT, episodes))
+    done, total = 0, min(_PILOT, plan.episodes)
+    while total > done:
+        found = runner.fold(job, range(done, total), found)
+        if plan.limit.exceeded(found.counts):
+            break
+        piloting, done = not done, total
+        if piloting:
+            total = plan.episodes
+            if plan.most_steps is not None:
+                affordable = plan.most_steps * done // found.counts.work
+                total = min(total, max(_PILOT, affordable // _PILOT * _PILOT))
+        if plan.more and total == done:
+            total = plan.more(found)
+    return found

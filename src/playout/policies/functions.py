@@ -24,7 +24,7 @@ _AUDIT_SECONDS = 1.0
 
 class FunctionRule:
     def __init__(self, function: Callable[[Any], Any], states: Space, actions: Space) -> None:
-        self._function, self._states, self._actions = function, states, actions
+        self.function, self._states, self._actions = function, states, actions
         self._failures: dict[Label, InputError] = {}
 
     def __call__(self, state: Label) -> Floats:
@@ -37,6 +37,11 @@ class FunctionRule:
             self._failures[state] = error
             raise
         return first
+
+    def directly(self, observation: Any) -> Floats:
+        """Ask about a raw observation, and not about the middle of its bin."""
+        state = self._states.observed(observation)
+        return read_answer(self._ask(state, observation), state, self._actions)
 
     def audit(self, labels: Sequence[Label], probabilities: Floats, visits: Floats | Ints) -> None:
         """Ask again about the visited states, most often about those that are visited most."""
@@ -57,9 +62,9 @@ class FunctionRule:
             if time.monotonic() > deadline:
                 return
 
-    def _ask(self, state: Label) -> Any:
+    def _ask(self, state: Label, raw: Any = None) -> Any:
         try:
-            return self._function(self._states.rebuild(state))
+            return self.function(self._states.rebuild(state) if raw is None else raw)
         except Exception as error:
             raise InputError(
                 f"in state {spell(state)} the policy raised {describe(error)}."

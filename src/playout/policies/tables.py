@@ -93,6 +93,7 @@ class _Reader:
         table: dict[Label, dict[Label, float]] = {}
         first_rows: dict[tuple[Label, Label], int] = {}
         visits: dict[Label, str] = {}
+        settled: dict[Label, str] = {}
         for row in rows:
             if not any(cell.strip() for cell in row[1]):
                 continue
@@ -111,7 +112,9 @@ class _Reader:
                 )
             chance = self._cell(row, self._column("probability"), _chance) if stochastic else 1.0
             table.setdefault(state, {})[action] = chance
-            visits[state] = dict(zip(self._header, row[1], strict=False)).get("visits", "").strip()
+            cells = dict(zip(self._header, row[1], strict=False))
+            visits[state] = cells.get("visits", "").strip()
+            settled[state] = cells.get("settled", "").strip().lower()
         if not table:
             raise InputError(f"{self._name} has no rows. Give an action for each state.")
         actions = self._actions
@@ -129,12 +132,14 @@ class _Reader:
             except InputError as error:
                 raise InputError(f"{self._name}, row {number}: {error.args[0]}") from None
         counted = all(re.fullmatch("[0-9]{1,18}", count) for count in visits.values())
+        judged = set(settled.values()) <= {"true", "false"}
         return Policy(
             self._states,
             actions,
             list(table),
             probabilities,
             np.array(list(map(int, visits.values()))) if counted else None,
+            settled=np.array([word == "true" for word in settled.values()]) if judged else None,
         )
 
     def _column(self, name: str) -> int:
@@ -177,7 +182,7 @@ class _Reader:
         space = self._actions
         if not space.size:
             return as_label(text)
-        if len(space.low) != 1 or text.lower() in space.names:
+        if len(space.low) != 1 or text.lower() in space.named:
             return space.label(text)
         return (_whole(text, space.low[0], space.high[0]),)
 

@@ -19,6 +19,12 @@ class Findings:
     """The expected return of an episode; after `learn`, from episodes it was not learned on."""
     gain: Estimate | None = None
     """After `learn` on a log: the policy's value less the logged player's."""
+    values: list[Estimate] = field(default_factory=list)
+    """After `compare`: each policy's value."""
+    differences: list[Estimate] = field(default_factory=list)
+    """After `compare`: for each policy after the first, its value less the first's."""
+    best: str | None = None
+    """After `compare`: the policy that beats every other, if the data show one."""
     estimates: dict[str, Estimate] = field(default_factory=dict)
     """Off-policy: each estimator's figures."""
     verdict: Verdict
@@ -30,6 +36,8 @@ class Findings:
     steps: int = 0
     truncated: int = 0
     """Episodes that a time limit cut."""
+    budget: int | None = None
+    """The episodes that were asked for, if any."""
     seed: int | None = None
     discount: float
     horizon: int | None
@@ -40,7 +48,15 @@ class Findings:
     """The keywords that the environment was made with."""
     settings: dict[str, Any]
     """The verb's other keywords."""
+    inputs: dict[str, Any] = field(default_factory=dict)
+    """The source, policies and engine as they were typed. None stands for a Python object."""
     diagnostics: dict[str, Any] = field(default_factory=dict)
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    """`mean` and `stderr`, or `low` and `high`, after so many `episodes` and `steps`."""
+    scene: dict[str, Any] = field(default_factory=dict)
+    """The map of a grid world or a racetrack, for pictures."""
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    """Digests of the code and data of the source and the policies."""
     versions: dict[str, str]
 
     states: Values
@@ -51,4 +67,4 @@ class Findings:
     @property
     def found_policy(self) -> bool:
         """Whether the policy is the run's answer, not its question."""
-        return self.verb != "evaluate" and self.settings.get("policy") is None
+        return self.verb in ("learn", "solve") and self.settings.get("policy") is None

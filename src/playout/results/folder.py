@@ -7,14 +7,22 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from playout.core.errors import InputError
-from playout.results.formats import RECORD
+from playout.results.formats import RECORD, TABLES
+from playout.run.checkpoint import CHECKPOINT
 
-PICTURES = ("values.png", "policy.png")
+REPORT = "report.html"
+PICTURES = tuple(
+    f"{kind}.png"
+    for kind in (
+        *("values", "policy", "comparison", "convergence", "learning"),
+        *("estimators", "weights", "coverage"),
+    )
+)
 
 _STAGING = ".playout-"
 
 
-def check_folder(folder: Path, overwrite: bool) -> None:
+def check_folder(folder: Path, overwrite: bool, resume: bool = False) -> None:
     """Refuse a folder that cannot be written, or that holds files and may not be overwritten."""
     try:
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
@@ -26,7 +34,13 @@ def check_folder(folder: Path, overwrite: bool) -> None:
             for path in (folder.iterdir() if existing == folder else ())
             if not path.name.startswith(_STAGING)
         ]
-        if held and not overwrite:
+        ours = CHECKPOINT in held or RECORD in held or set(held) <= {*TABLES, *PICTURES, REPORT}
+        if CHECKPOINT in held and not (overwrite or resume):
+            raise InputError(
+                f"The folder {folder} holds an unfinished run. Pass --resume to carry it on, or "
+                "--overwrite to start again."
+            )
+        if held and not (overwrite or (resume and ours)):
             what = "an earlier result" if RECORD in held else "other files"
             raise InputError(
                 f"The folder {folder} already holds {what}. Choose another, or pass --overwrite "
@@ -51,7 +65,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> N
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
-            if (folder / RECORD).exists():
+            if RECORD in files and (folder / RECORD).exists():
                 for name in (RECORD, *PICTURES):
                     (folder / name).unlink(missing_ok=True)
             for name in sorted(files, key=lambda name: name == RECORD):
@@ -62,5 +76,25 @@ def write_folder(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> N
         raise _cannot_write(folder, error) from error
 
 
+def write_file(path: Path, content: bytes, mark: bytes | None) -> None:
+    """Write one file. With a `mark`, replace only a file that begins with it, and so is ours."""
+    if mark and path.is_file():
+        with path.open("rb") as file:
+            if mark not in file.read(1024):
+                raise InputError(f"{path} exists. Choose another --out, or pass --overwrite.")
+    write_folder(path.parent, {path.name: content}, overwrite=True)
+
+
+def clear_checkpoint(folder: Path) -> None:
+    """Remove what a run kept for resuming, and what killed runs left."""
+    for path in (folder / CHECKPOINT, *folder.glob(f"{_STAGING}*")):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+
 def _cannot_write(folder: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.")
+    return InputError(
+        f"Cannot write to {folder}: {error.strerror}. Free space, or choose another folder."
+    )

@@ -22,7 +22,9 @@ RECORD = "result.json"
 POLICY = "policy.csv"
 
 _VALUES = {"states": "values.csv", "action_values": "action_values.csv"}
+TABLES = (*_VALUES.values(), POLICY)
 _KEYS = [field.name for field in fields(Findings) if field.name not in (*_VALUES, "policy")]
+_LISTS = ("values", "differences")
 
 
 def to_json(findings: Findings) -> str:
@@ -30,12 +32,18 @@ def to_json(findings: Findings) -> str:
     record["value"] = _figures(findings.value)
     record["gain"] = findings.gain and _figures(findings.gain)
     record["estimates"] = {name: _figures(found) for name, found in findings.estimates.items()}
+    for key in _LISTS:
+        record[key] = list(map(_figures, getattr(findings, key)))
     policy = findings.policy
     record["policy"] = {"states": len(policy), "elsewhere": policy.elsewhere}
     record["rows"] = {name: len(getattr(findings, key)) for key, name in _VALUES.items()}
-    record["state_space"] = asdict(policy.state_space)
-    record["action_space"] = asdict(policy.action_space)
+    record["state_space"] = _space_record(policy.state_space)
+    record["action_space"] = _space_record(policy.action_space)
     return json.dumps(record, indent=2, allow_nan=False) + "\n"
+
+
+def _space_record(space: Space) -> dict[str, Any]:
+    return {key: value for key, value in asdict(space).items() if value or key != "edges"}
 
 
 def _figures(estimate: Estimate) -> dict[str, float | None]:
@@ -62,7 +70,9 @@ def read_folder(folder: Path) -> dict[str, Any]:
                 f"{folder} is in format {record['format']}, and this version of Playout reads "
                 f"format {FORMAT}. Upgrade Playout."
             )
+        record = _with_later_keys(record)
         found = {key: record[key] for key in _KEYS}
+        found |= {key: [Estimate(**figures) for figures in record[key]] for key in _LISTS}
         found["value"] = Estimate(**record["value"])
         found["gain"] = record["gain"] and Estimate(**record["gain"])
         found["estimates"] = {name: Estimate(**e) for name, e in record["estimates"].items()}
@@ -83,9 +93,26 @@ def read_folder(folder: Path) -> dict[str, Any]:
     return found
 
 
+def saved_states(folder: Path) -> Space | None:
+    """Give the state space of the result in a folder, if it holds one that can be read."""
+    try:
+        return _space(json.loads((folder / RECORD).read_text(encoding="utf-8-sig"))["state_space"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _with_later_keys(record: dict[str, Any]) -> dict[str, Any]:
+    """Fill in the keys that the first files of format 1 lack."""
+    sampled = record["engine"] != "log" and record["verb"] != "solve"
+    empty: dict[str, Any] = {key: [] for key in (*_LISTS, "curve")}
+    empty |= {key: {} for key in ("inputs", "scene", "fingerprints")}
+    return empty | {"best": None, "budget": record["episodes"] if sampled else None} | record
+
+
 def _space(record: dict[str, Any]) -> Space:
     flat: dict[str, Any] = {key: tuple(record[key]) for key in ("columns", "low", "high", "names")}
-    return Space(form=record["form"], listed=tuple(map(tuple, record["listed"])), **flat)
+    flat |= {key: tuple(map(tuple, record.get(key, ()))) for key in ("listed", "edges")}
+    return Space(form=record["form"], **flat)
 
 
 def _read_values(path: Path, states: Space, actions: Space, by_action: bool) -> Values:

@@ -1,136 +1,146 @@
-"""Playing a range of episodes as chunks, whose results come back in order.
+"""Cutting a job into chunks, and adding up their results in order.
 
 A chunk is a pure function of the source, the policy, the seed and its episodes' numbers. Its
-size follows from the lengths of earlier episodes, never from the clock or the number of workers.
-So results merge in one order, and give the same bits, however many workers there are.
+size follows from the job and the lengths of earlier episodes, never from the clock or the number
+of workers. So results merge in one order, and give the same bits, wherever they were played.
 """
 
-import itertools
-import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Generic, Self, TypeVar
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar
 
-import numpy as np
+from playout.core.episodes import Counts
+from playout.core.storing import stored
+from playout.run.checkpoint import Journal
+from playout.run.crews import Crew
+from playout.run.jobs import Collector, Job, Played
 
-from playout.core.actor import Actor
-from playout.core.episodes import Counts, Episodes
-from playout.sources.base import Play, Source
+Into = TypeVar("Into", bound=Collector)
 
-Item = TypeVar("Item")
-Part = TypeVar("Part")
-
-_FIRST_CHUNK = 8
-
-
-def stream(seed: int, purpose: int) -> int:
-    """Derive 64 bits from the user's seed, independent for each purpose."""
-    return int(np.random.SeedSequence(seed, spawn_key=(purpose,)).generate_state(1, np.uint64)[0])
+_CHUNKS_PER_JOB = 256
+"""A slow engine's job is cut into this many, if they are not too small or too large."""
+_OVERRUN = 2
+"""A job that is measured in steps gives up at this many times as many."""
 
 
-@dataclass(frozen=True)
-class Job(Generic[Part]):
-    """Whose episodes to play, how, and what to keep of each batch."""
+class Resumable(Protocol):
+    @property
+    def kept(self) -> tuple[str, ...]:
+        """The attributes that hold all its progress."""
 
-    actor: Actor
-    how: Play
-    digest: Callable[[Episodes], Part]
-    halts: bool = False
-    """Whether to stop after the first batch in which the limit cut an episode."""
+
+@stored("cursor")
+@dataclass
+class _Cursor:
+    """How far a job has come."""
+
+    next: int
+    end: int
+    pace: Counts
+    size: int = 0
+    """Episodes in a chunk; 0 while the pace is being learned."""
+    played: Counts = field(default_factory=Counts)
 
 
 class Runner:
-    """Runs jobs on one source. `advance` is told of each batch's number of episodes."""
+    """Runs jobs on one source. `advance` is told of each batch."""
 
     def __init__(
-        self, source: Source, workers: int, advance: Callable[[int], None] = lambda _: None
+        self,
+        crew: Crew,
+        advance: Callable[[Counts], None] = lambda _: None,
+        journal: Journal | None = None,
     ) -> None:
-        self.source = source
-        self._advance = advance
-        self._pace = Counts()
-        self._closed = threading.Event()
-        self._ahead = 4 * workers
-        self._executor: Executor | None = None
-        if workers > 1 and source.engine.threaded:
-            self._executor = ThreadPoolExecutor(workers)
+        self.source, self.journal = crew.source, journal
+        self._crew, self._advance = crew, advance
+        self._paces: dict[str, Counts] = {}
 
-    def __enter__(self) -> Self:
-        return self
+    def fold(self, job: Job[Any], episodes: range, into: Into, steps: int | None = None) -> Into:
+        """Add the episodes to a collector, or only as many as take about `steps` steps.
 
-    def __exit__(self, *_: object) -> None:
-        self._closed.set()
-        if self._executor:
-            self._executor.shutdown(cancel_futures=True)
-
-    def run(self, job: Job[Part], episodes: range) -> Iterator[tuple[Counts, Part]]:
-        """Give the counts and the digest of each batch, in the order of the episodes."""
-        total = Counts()
-        for counts, part in self._batches(job, episodes):
-            total += counts
-            self._advance(counts.episodes)
-            yield counts, part
-            if job.halts and counts.capped:
-                return
-        if total.episodes:
-            self._pace = total  # A learner's episodes change in length as it learns.
-
-    def probe(self, job: Job[Part], episodes: range) -> Iterator[tuple[Counts, Part]]:
-        """Like `run`, for a reader that may stop at any batch, and outside the progress.
-
-        Chunks start at one episode and grow, so that little is played for nothing.
+        Use the collector that is given back: a resumed run has it from the checkpoint.
         """
-        played = Counts()
-        while rest := episodes[played.episodes :]:
-            size = min(1 + 3 * played.episodes, self._chunk_size(played))
-            for counts, part in self._chunk(job, rest[:size]):
-                played += counts
-                yield counts, part
+        cursor, journal = self._cursor(job, episodes), self.journal
+        if journal and (saved := journal.recall()):
+            cursor, into = saved
+            self._advance(cursor.played)
+        with journal.watching((cursor, into)) if journal else contextlib.nullcontext():
+            for played in self._batches(job, cursor, steps):
+                if played:
+                    if journal:
+                        journal.unsettle()
+                    into.absorb(*played)
+                elif journal:
+                    journal.tick()
+        return into
 
-    def _batches(self, job: Job[Part], episodes: range) -> Iterator[tuple[Counts, Part]]:
-        target = self.source.engine.chunk_steps
-        while episodes and self._pace.work < target:  # Small chunks first, to learn the pace.
-            size = max(_FIRST_CHUNK, 3 * self._pace.episodes)
-            size = min(size, self._chunk_size(self._pace)) if self._pace.episodes else size
-            for counts, part in self._chunk(job, episodes[:size]):
-                self._pace += counts
-                yield counts, part
-            episodes = episodes[size:]
-        if not episodes:
-            return
-        pieces = -(-len(episodes) // self._chunk_size(self._pace))
-        edges = (piece * len(episodes) // pieces for piece in range(pieces + 1))
-        chunks = (self._chunk(job, episodes[a:b]) for a, b in itertools.pairwise(edges))
-        if self._executor and pieces > 1:
-            for parts in in_order(self._executor, list, chunks, self._ahead):
-                yield from parts
-        else:
-            yield from itertools.chain.from_iterable(chunks)
+    def run(self, job: Job[Any], episodes: range) -> Iterator[Played]:
+        """Give the counts and the digest of each batch, with no checkpoint."""
+        return filter(None, self._batches(job, self._cursor(job, episodes), None))
 
-    def _chunk_size(self, pace: Counts) -> int:
-        return max(1, self.source.engine.chunk_steps * pace.episodes // max(1, pace.work))
+    def mark(self, owner: Resumable) -> None:
+        """Note a point from which `owner` can carry on. On resuming, this restores it."""
+        if self.journal:
+            state = {name: getattr(owner, name) for name in owner.kept}
+            if saved := self.journal.mark((state, self._paces)):
+                state, self._paces = saved
+                for name, value in state.items():
+                    setattr(owner, name, value)
 
-    def _chunk(self, job: Job[Part], episodes: range) -> Iterator[tuple[Counts, Part]]:
-        for batch in self.source.play(job.actor, job.how, episodes.start, len(episodes)):
-            counts = Counts.of(batch)
-            yield counts, job.digest(batch)
-            if self._closed.is_set() or (job.halts and counts.capped):
-                return
+    def close(self) -> None:
+        self._crew.close()
 
+    def _cursor(self, job: Job[Any], episodes: range) -> _Cursor:
+        return _Cursor(episodes.start, episodes.stop, self._paces.get(job.kind or "", Counts()))
 
-def in_order(
-    executor: Executor, work: Callable[[Item], Part], items: Iterable[Item], ahead: int
-) -> Iterator[Part]:
-    """Map in parallel, only a few items ahead of the reader, so that memory does not grow."""
-    pending: deque[Future[Part]] = deque()
-    try:
-        for item in items:
-            pending.append(executor.submit(work, item))
-            if len(pending) >= ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
+    def _batches(
+        self, job: Job[Any], cursor: _Cursor, steps: int | None
+    ) -> Iterator[Played | None]:
+        """Give each batch, and None at the end of each chunk, where the cursor is up to date."""
+        if steps:
+            job = replace(job, most_work=4 * self.source.engine.chunk_steps)
+        while cursor.next < cursor.end:
+            episodes, size = self._next_chunks(job, cursor, steps)
+            with contextlib.closing(self._crew.play(job, episodes, size)) as chunks:
+                for chunk in chunks:
+                    for counts, part in chunk:
+                        yield counts, part
+                        cursor.played += counts
+                        if job.kind:
+                            self._advance(counts)
+                        if job.halted(counts, part):
+                            cursor.end = cursor.next
+                            break
+                    cursor.next = min(cursor.next + size, episodes.stop)
+                    if steps and cursor.played.work >= steps * (_OVERRUN if cursor.size else 1):
+                        cursor.end = cursor.next
+                    yield None
+                    if cursor.next >= cursor.end:
+                        break
+        if job.kind and cursor.played.episodes:  # A learner's episodes change in length.
+            earlier = cursor.pace if not cursor.size else Counts()
+            self._paces[job.kind] = earlier + cursor.played
+
+    def _next_chunks(self, job: Job[Any], cursor: _Cursor, steps: int | None) -> tuple[range, int]:
+        """Give one small chunk while the pace is not known, and then all the rest."""
+        engine, rest = self.source.engine, range(cursor.next, cursor.end)
+        if cursor.size:
+            return rest, cursor.size
+        pace = cursor.pace + cursor.played
+        if not pace.episodes:
+            return rest[:1], 1
+
+        def fitting(work: int) -> int:
+            return max(1, work * pace.episodes // pace.work)
+
+        if steps:
+            rest = rest[: fitting(steps - cursor.played.work)]
+        if pace.work < engine.least_chunk_steps:
+            size = min(math.ceil(job.growth * pace.episodes), fitting(engine.least_chunk_steps))
+            return rest[:size], size
+        share = len(rest) * pace.work // (pace.episodes * _CHUNKS_PER_JOB)
+        size = fitting(min(max(share, engine.least_chunk_steps), engine.chunk_steps))
+        cursor.size, cursor.end = -(-len(rest) // -(-len(rest) // size)), rest.stop
+        return rest, cursor.size

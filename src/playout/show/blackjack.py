@@ -26,7 +26,7 @@ class Grid(NamedTuple):
 def fits(findings: Findings) -> bool:
     """Say whether a result is Blackjack's. A log may use the names for something else."""
     policy = findings.policy
-    if not is_blackjack(policy.state_space):
+    if not is_blackjack(policy.state_space) or policy.state_space.edges:
         return False
     try:
         _hit_column(policy)
@@ -44,7 +44,10 @@ def letter(hit: float) -> str:
 
 
 def _hit_column(policy: Policy) -> int:
-    return [ACTIONS.code(action) for (action,) in policy.action_space.members].index(HIT)
+    space = policy.action_space
+    return [ACTIONS.code(action) for action in space.names or [a for (a,) in space.members]].index(
+        HIT
+    )
 
 
 def value_grids(values: Values) -> list[Grid]:
@@ -60,6 +63,12 @@ def hit_grids(policy: Policy) -> list[Grid]:
         if policy.visits is None or policy.visits[row]
     }
     return _grids(chances.get)
+
+
+def unsettled_grids(policy: Policy) -> list[Grid]:
+    """Give 1 where `learn` could not settle the action."""
+    flags = () if policy.settled is None else zip(policy.labels, ~policy.settled, strict=True)
+    return _grids(dict(flags).get)
 
 
 def _grids(figure: Callable[[Label], float | None]) -> list[Grid]:

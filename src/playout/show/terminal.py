@@ -8,15 +8,16 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from playout.core.cells import Label, label_order, spell
+from playout.core.cells import label_order
 from playout.core.policy import Policy
 from playout.results.findings import Findings
 from playout.results.values import Estimate
-from playout.show import blackjack, wording
+from playout.show import blackjack, maps, wording
 
 _ALL_STATES_UP_TO = 64
 _OTHERWISE_SHOWN = 20
 _MOST_STATE_COLUMNS = 5
+_WIDEST_GRID = 12
 _VERDICT_STYLES = {"ok": "green", "weak": "yellow", "unanswerable": "red"}
 
 
@@ -25,16 +26,15 @@ def summary(findings: Findings) -> RenderableType:
     parts: list[RenderableType] = []
     for table in _tables(findings):
         parts += [table, Text()]
-    if findings.estimates and (findings.found_policy or findings.settings["policy"] is not None):
-        parts += [*_estimators(findings), Text()]
+    parts += _estimates(findings)
     gain = (
         findings.gain and f"Gain over the player: {wording.with_interval(findings.gain, findings)}"
     )
     parts += [
         _text(wording.subject(findings)),
-        Text(wording.headline(findings), "bold"),
+        _text(wording.headline(findings), "bold"),
         *([Text(gain, "bold")] if gain else []),
-        Text(_run(findings), "dim"),
+        Text("\n".join(wording.facts(findings)), "dim"),
         Text.assemble("Verdict: ", (findings.verdict, _VERDICT_STYLES[findings.verdict])),
     ]
     notes = Table.grid(padding=(0, 1))
@@ -47,53 +47,44 @@ def summary(findings: Findings) -> RenderableType:
     return Group(*parts, *([notes] if notes.row_count else []))
 
 
-def _estimators(findings: Findings) -> Iterator[RenderableType]:
-    table = _plain_table("Estimators", ["", "value", wording.level(findings)])
-    for name, found in findings.estimates.items():
-        if found.mean is not None:
-            precision = wording.precision_of(found) or abs(found.mean) / 100
-            table.add_row(
-                name, wording.number(found.mean, precision), wording.interval(found) or "none"
-            )
-    if table.row_count:
-        weights = findings.diagnostics
+def _estimates(findings: Findings) -> Iterator[RenderableType]:
+    if rows := wording.estimate_rows(findings):
+        table = _plain_table("Policies" if findings.verb == "compare" else "Estimators", rows[0])
+        for row in rows[1:]:
+            table.add_row(*map(_text, row))
         yield table
-        yield Text(
-            f"Effective episodes {weights['ess']:,.1f}, mean weight "
-            f"{wording.number(weights['mean_weight'], 0.01) or 'too large to write'}, "
-            f"probabilities {weights['probabilities']}",
-            "dim",
-        )
-
-
-def _run(findings: Findings) -> str:
-    facts = [f"discount {findings.discount:.10g}", f"horizon {findings.horizon or 'none'}"]
-    if findings.verb != "solve":
-        counts = [
-            wording.counted(findings.episodes, "episode"),
-            wording.counted(findings.steps, "step"),
-        ]
-        facts += [f"{findings.engine} engine"] * (findings.engine != "log")
-        facts += [f"seed {findings.seed}"] * (findings.seed is not None)
-        return f"{', '.join(counts)}\n{', '.join(facts).capitalize()}"
-    return ", ".join(facts).capitalize()
+        if findings.verb != "compare":
+            weights = findings.diagnostics
+            yield Text(
+                f"Effective episodes {weights['ess']:,.1f}, mean weight "
+                f"{wording.number(weights['mean_weight'], 0.01) or 'too large to write'}, "
+                f"probabilities {weights['probabilities']}",
+                "dim",
+            )
+        yield Text()
 
 
 def _tables(findings: Findings) -> Iterator[RenderableType]:
+    if findings.verb == "compare":
+        return
     if not blackjack.fits(findings):
         if findings.found_policy and findings.engine == "log":
             yield _policy_table(findings.policy)
+        elif len(findings.states) and 0 < len(findings.scene.get("grid", [""])[0]) <= _WIDEST_GRID:
+            yield from _world(findings)
         elif len(findings.states):
             yield _state_table(findings)
     elif findings.found_policy:
         mixed = "" if findings.policy.deterministic else " (small letters: mostly)"
+        settled = findings.policy.settled
+        mixed += ", ? not settled" * (settled is not None and not settled.all())
         yield Text(f"H hit, S stick{mixed}; the player's total by the dealer's card")
-        grids = blackjack.hit_grids(findings.policy)
-        yield Columns([_grid(grid, _move) for grid in grids], padding=(1, 4))
+        charts = blackjack.hit_grids(findings.policy), blackjack.unsettled_grids(findings.policy)
+        yield Columns(list(map(_chart, *charts)), padding=(1, 4))
     else:
         yield Text("State values; the player's total by the dealer's card")
         grids = blackjack.value_grids(findings.states)
-        yield Columns([_grid(grid, lambda v: Text(f"{v:z.2f}")) for grid in grids], padding=(1, 4))
+        yield Columns(list(map(_values, grids)), padding=(1, 4))
         widths = np.diff(findings.states.figures[:, 2:]) / 2
         if findings.verb != "solve" and np.isfinite(widths).any():
             typical, widest = np.nanmedian(widths), np.nanmax(widths)
@@ -104,16 +95,52 @@ def _tables(findings: Findings) -> Iterator[RenderableType]:
             )
 
 
-def _move(hit: float) -> Text:
-    return Text(blackjack.letter(hit), "bold dark_orange" if hit > 0.5 else "dodger_blue1")
+def _chart(hits: blackjack.Grid, unsettled: blackjack.Grid) -> Table:
+    doubted = bool((unsettled.cells == 1).any())
+
+    def move(row: int, column: int) -> Text:
+        hit = hits.cells[row, column]
+        mark = "?" if unsettled.cells[row, column] == 1 else "\N{NO-BREAK SPACE}" * doubted
+        return Text(
+            blackjack.letter(hit) + mark, "bold dark_orange" if hit > 0.5 else "dodger_blue1"
+        )
+
+    return _grid(hits, move)
 
 
-def _grid(grid: blackjack.Grid, cell: Callable[[float], Text]) -> Table:
+def _values(grid: blackjack.Grid) -> Table:
+    return _grid(grid, lambda row, column: Text(f"{grid.cells[row, column]:z.2f}"))
+
+
+def _grid(grid: blackjack.Grid, cell: Callable[[int, int], Text]) -> Table:
     table = _plain_table(grid.title, ["", *blackjack.DEALER_NAMES], gap=1)
-    for total, row in zip(reversed(grid.totals), grid.cells[::-1], strict=True):
-        cells = (Text(".", "dim") if np.isnan(value) else cell(value) for value in row)
-        table.add_row(Text(str(total), "bold"), *cells)
+    for row in reversed(range(len(grid.totals))):
+        known = enumerate(np.isfinite(grid.cells[row]))
+        cells = (cell(row, column) if filled else Text(".", "dim") for column, filled in known)
+        table.add_row(Text(str(grid.totals[row]), "bold"), *cells)
     return table
+
+
+def _world(findings: Findings) -> Iterator[RenderableType]:
+    world = maps.grid_world(findings)
+    bare = np.where(world.kinds == "x", "#", np.where(world.kinds == "g", "G", "."))
+    arrows = np.where(
+        world.arrows == "", bare, np.char.add(world.arrows, np.where(world.unsettled, "?", " "))
+    )
+    largest = np.abs(np.nan_to_num(world.values)).max()
+    numbers = [
+        [wording.number(float(x), largest / 10) for x in row] for row in np.nan_to_num(world.values)
+    ]
+    doubt = ", ? not settled" * bool(world.unsettled.any())
+    grids = {"Values": np.where(np.isnan(world.values), bare, numbers)}
+    if (world.arrows != "").any():
+        grids = {"Moves": arrows} | grids
+    for title, cells in grids.items():
+        width = max(map(len, cells.ravel()))
+        place = str.ljust if title == "Moves" else str.rjust
+        lines = (" ".join(place(cell, width) for cell in row) for row in cells.tolist())
+        yield Group(Text(title, "bold"), Text("\n".join(lines), no_wrap=True))
+    yield Text(f"# hole or cliff, G goal, . not visited{doubt}", "dim")
 
 
 def _state_table(findings: Findings) -> Table:
@@ -123,15 +150,20 @@ def _state_table(findings: Findings) -> Table:
     )
     which = f"{'first' if exact else 'most visited'} {len(rows)} of {len(values):,}"
     title = "States" if len(rows) == len(values) else f"States, {which}"
+    flags = () if policy.settled is None else zip(policy.labels, policy.settled, strict=True)
+    unsettled = {label for label, settled in flags if not settled}
+    title += " (? not settled)" * any(
+        tuple(label) in unsettled for label in values.states[rows].tolist()
+    )
     columns = values.state_space.columns
-    in_parts = len(columns) <= _MOST_STATE_COLUMNS
+    in_parts = len(columns) <= _MOST_STATE_COLUMNS and not values.state_space.edges
     names = [*(columns if in_parts else ["state"]), *["action"] * findings.found_policy, "value"]
     table = _plain_table(title, names if exact else [*names, wording.level(findings), "visits"])
     for row in rows:
         state, estimate = tuple(values.states[row].tolist()), Estimate.of(values.figures[row])
-        cells = list(map(str, state)) if in_parts else [spell(state)]
+        cells = list(map(str, state)) if in_parts else [wording.state(values.state_space, state)]
         if findings.found_policy:
-            cells.append(_action(policy, state))
+            cells.append(wording.action(policy, state) + "?" * (state in unsettled))
         cells.append(wording.number(estimate.mean, wording.precision_of(estimate)))
         if values.visits is not None:
             cells += [wording.interval(estimate) or "none", f"{values.visits[row]:,}"]
@@ -147,21 +179,21 @@ def _policy_table(policy: Policy) -> Table:
     order = np.array(label_order(policy.labels), int)
     for row in order[np.sort(np.argsort(-visits[order], kind="stable")[:count])].tolist():
         state = policy.labels[row]
-        table.add_row(*map(_text, (spell(state), _action(policy, state), f"{visits[row]:,}")))
+        table.add_row(
+            *map(
+                _text,
+                (
+                    wording.state(policy.state_space, state),
+                    wording.action(policy, state),
+                    f"{visits[row]:,}",
+                ),
+            )
+        )
     return table
 
 
-def _action(policy: Policy, state: Label) -> str:
-    if state not in policy:
-        return "a guess"
-    chances = policy.probabilities(state)
-    share = "" if chances.max() == 1 else f" ({chances.max():.0%})"
-    return spell(policy.action_space.members[chances.argmax()]) + share
-
-
-def _text(words: str) -> Text:
-    """Show users' words without letting control characters drive the terminal."""
-    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in words))
+def _text(words: str, style: str = "") -> Text:
+    return Text(wording.printable(words), style)
 
 
 def _plain_table(title: str, columns: list[str], gap: int = 2) -> Table:

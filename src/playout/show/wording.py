@@ -1,9 +1,46 @@
-"""Numbers and headlines, as the terminal and the pictures both give them."""
+"""Numbers and headlines, as the terminal, the pictures and the report all give them."""
 
 import math
 
+from playout.core.bins import spell_bin
+from playout.core.cells import Label, spell
+from playout.core.policy import Policy
+from playout.core.spaces import Space
 from playout.results.findings import Findings
 from playout.results.values import Estimate
+
+VERDICTS = {
+    "ok": "The data support this answer.",
+    "weak": "Take this answer with care.",
+    "unanswerable": "This data cannot tell.",
+}
+
+
+def printable(words: str) -> str:
+    """Show users' words without letting control characters act."""
+    if words.isprintable():
+        return words
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in words)
+
+
+def shortened(words: str, most: int) -> str:
+    """Cut out the middle. Names often differ only at one end."""
+    return words if len(words) <= most else f"{words[: most // 2]}…{words[1 - most // 2 :]}"
+
+
+def state(space: Space, label: Label) -> str:
+    if not space.edges:
+        return spell(label)
+    parts = zip(space.edges, label, strict=True)
+    return spell(tuple(spell_bin(cuts, part) if cuts else part for cuts, part in parts))
+
+
+def action(policy: Policy, label: Label) -> str:
+    if not policy.lists(label):
+        return "a guess"
+    chances = policy.at(label)
+    share = "" if chances.max() == 1 else f" ({chances.max():.0%})"
+    return policy.action_space.word(int(chances.argmax())) + share
 
 
 def number(value: float | None, precision: float | None = None) -> str:
@@ -41,29 +78,97 @@ def level(findings: Findings) -> str:
 
 def subject(findings: Findings) -> str:
     """Say whose values these are."""
+    return f"{findings.source}, {_whose(findings)}{_from_where(findings)}"
+
+
+def _whose(findings: Findings) -> str:
+    if findings.verb == "compare":
+        return f"{len(findings.settings['policy'])} policies compared"
     if not findings.found_policy:
         name = findings.settings["policy"]
-        whose = "whoever played" if name is None else f"policy {name}"
-    elif findings.engine == "log":
-        whose = "the policy learned from it"
-    elif findings.verb == "solve":
-        whose = "the best policy"
-    else:
-        whose = f"the policy learned by {findings.method}"
+        return "whoever played" if name is None else f"policy {name}"
+    if findings.engine == "log":
+        return "the policy learned from it"
+    if findings.verb == "solve":
+        return "the best policy"
+    return (
+        "the learned policy"
+        if findings.method == "auto"
+        else f"the policy learned by {findings.method}"
+    )
+
+
+def _from_where(findings: Findings) -> str:
     start = findings.settings.get("start")
-    return f"{findings.source}, {whose}" + ("" if start is None else f", from state {start}")
+    return "" if start is None else f", from state {start}"
 
 
 def headline(findings: Findings) -> str:
-    value = findings.value
+    if findings.verb == "compare":
+        return f"Best: {findings.best or 'cannot tell'}"
     name = "Value" if findings.horizon is None else f"{findings.horizon:,}-step value"
-    if findings.verb == "solve" and value.mean is not None:
-        return f"{name}: {number(value.mean, abs(value.mean) * 1e-5)} (exact)"
-    return f"{name}: {with_interval(value, findings)}"
+    return f"{name}: {with_interval(findings.value, findings)}"
+
+
+def answer(findings: Findings) -> str:
+    """Give the answer in a sentence."""
+    where = f"On {findings.source}{_from_where(findings)}"
+    if findings.verb == "compare":
+        names = findings.settings["policy"]
+        if findings.best is None:
+            return f"{where}, this data cannot tell which of {len(names)} policies is best."
+        value = with_interval(findings.values[names.index(findings.best)], findings)
+        return f"{where}, the best of {len(names)} policies is {findings.best}, with {value}."
+    if findings.value.mean is None:
+        return f"{where}, this data cannot tell how good {_whose(findings)} is."
+    episode = (
+        "episode"
+        if findings.horizon is None
+        else f"episode of up to {counted(findings.horizon, 'step')}"
+    )
+    discounted = f", at discount {findings.discount:.10g}" * (findings.discount < 1)
+    value = with_interval(findings.value, findings)
+    sentence = f"{where}, {_whose(findings)} returns {value} per {episode}{discounted}."
+    if findings.gain and findings.gain.mean is not None:
+        return f"{sentence} Its gain over the player is {with_interval(findings.gain, findings)}."
+    return sentence
+
+
+def facts(findings: Findings) -> list[str]:
+    """Say how much was played, and of what task."""
+    task = [f"discount {findings.discount:.10g}", f"horizon {findings.horizon or 'none'}"]
+    if findings.verb == "solve":
+        return [", ".join(task).capitalize()]
+    each = " each" * (findings.verb == "compare" and findings.engine != "log")
+    task += [f"{findings.engine} engine"] * (findings.engine != "log")
+    task += [f"seed {findings.seed}"] * (findings.seed is not None)
+    played = f"{counted(findings.episodes, 'episode')}{each}, {counted(findings.steps, 'step')}"
+    return [played, ", ".join(task).capitalize()]
+
+
+def estimate_rows(findings: Findings) -> list[list[str]]:
+    """Give a header and rows: the policies that were compared, or else the estimators."""
+
+    def cells(found: Estimate) -> list[str]:
+        if found.mean is None:
+            return ["cannot tell", ""]
+        precision = precision_of(found) or abs(found.mean) / 100
+        return [number(found.mean, precision), interval(found) or "none"]
+
+    if findings.verb == "compare":
+        gaps = [["", ""], *map(cells, findings.differences)]
+        rows = zip(findings.settings["policy"], findings.values, gaps, strict=True)
+        header = ["policy", "value", level(findings), "difference", level(findings)]
+        return [header, *([name, *cells(value), *gap] for name, value, gap in rows)]
+    known = [[name, *cells(e)] for name, e in findings.estimates.items() if e.mean is not None]
+    off_policy = findings.found_policy or findings.settings["policy"] is not None
+    return [["estimator", "value", level(findings)], *known] if known and off_policy else []
 
 
 def with_interval(value: Estimate, findings: Findings) -> str:
     if value.mean is None:
         return "cannot tell"
+    if findings.verb == "solve":
+        return f"{number(value.mean, abs(value.mean) * 1e-5)} (exact)"
     spread = "no interval" if value.low is None else f"{level(findings)} {interval(value)}"
     return f"{number(value.mean, precision_of(value))} ({spread})"

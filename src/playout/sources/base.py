@@ -1,13 +1,15 @@
 """What the methods ask of anything that plays episodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 from playout.core.actor import Actor
+from playout.core.arrays import Bools
 from playout.core.cells import Label
 from playout.core.episodes import Episodes, Limit
 from playout.core.spaces import Space
+from playout.sources.starts import Pool, Starts
 
 
 @dataclass(frozen=True)
@@ -18,10 +20,14 @@ class Play:
     """64 bits. With an episode's number, it fixes all that episode's randomness."""
     limit: Limit
     epsilon: float = 0.0
-    """The chance of a uniformly random action in place of the actor's."""
-    exploring_starts: bool = False
+    """The chance of a uniformly random legal action in place of the actor's."""
+    starts: Starts | None = None
     every_visit: bool = False
     """If false, only first visits need their returns completed."""
+    paired: bool = False
+    """Whether an episode's randomness must be its own even where that is slow, for comparisons."""
+    details: bool = False
+    """Whether to keep what lies behind each state's code: a full state, or a raw observation."""
 
 
 @dataclass(frozen=True)
@@ -30,12 +36,17 @@ class Engine:
 
     name: str
     threaded: bool
+    """Whether it runs without Python's lock. If not, it needs processes to use more cores."""
+    least_chunk_steps: int
     chunk_steps: int
     safety_cap: int
     """With no horizon and no discount, an episode this long is taken never to end."""
     evaluation_episodes: int
     evaluation_steps: int
     learning_episodes: int
+    """The budget of the textbook's methods."""
+    learning_steps: int
+    """The budget of `auto`."""
 
 
 class Labelled(Protocol):
@@ -49,11 +60,34 @@ class Labelled(Protocol):
 
     @property
     def labels(self) -> Sequence[Label]:
-        """The label of each state code. It may grow as episodes are played."""
+        """The label of each state code. If it is a `Catalog`, it grows as episodes are played."""
 
 
-class Source(Labelled, Protocol):
-    engine: ClassVar[Engine]
-
+class Player(Protocol):
     def play(self, actor: Actor, how: Play, first: int, count: int) -> Iterator[Episodes]:
         """Play episodes `first` to `first + count`, in batches of bounded size."""
+
+
+class Unready(Exception):
+    """A thread met a state that has no code yet, so its chunk must be played in turn."""
+
+
+class Source(Labelled, Player, Protocol):
+    @property
+    def engine(self) -> Engine: ...
+
+    @property
+    def hides(self) -> bool:
+        """Whether restarts draw from a sample of hidden states, which only resembles the truth."""
+
+    def startable(self, pool: Pool | None) -> Bools | None:
+        """Mark the states in which an episode can be begun. None if the state cannot be set."""
+
+    def for_threads(self, actor: Actor, how: Play) -> Player:
+        """Get ready for a job, and give a player that changes nothing while it plays."""
+
+    def recipe(self) -> "Callable[[], Source]":
+        """Give what makes a copy of this source in another process."""
+
+    def adopt(self, labels: Sequence[Label]) -> None:
+        """In such a copy, code the states as the coordinator does."""

@@ -1,111 +1,159 @@
-"""The `gymnasium` engine: episodes played on the real environment."""
+"""The `gymnasium` engine: episodes played on the real environment, a step at a time."""
 
 import itertools
 import random
 from bisect import bisect
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from playout.core.actor import Actor
+from playout.core.arrays import Bools
+from playout.core.catalog import Catalog
 from playout.core.cells import Label
 from playout.core.episodes import CUT, ENDED, STOPPED, Episodes
-from playout.core.errors import InputError, at_step, describe
+from playout.core.errors import InputError, SimulatorError, at_step
 from playout.core.spaces import Space, flatten
-from playout.sources.base import Engine, Play
+from playout.sources.base import Engine, Play, Source
 from playout.sources.faults import bad_reward, check_rewards, spell_pair
-from playout.sources.wrappers import Env
+from playout.sources.lenses import Unfit, outside_space
+from playout.sources.starts import Pool
 
 _Choice = tuple[int, int, list[float]]
 """A state's code times the number of actions; and its only action, or cumulative probabilities."""
+Draw = Callable[[], float]
 
 _NO_RESULT = object()
 
 
 class GymSource:
-    engine: ClassVar[Engine] = Engine(
+    hides = False
+    engine = Engine(
         "gymnasium",
         threaded=False,
+        least_chunk_steps=256,
         chunk_steps=1 << 14,
         safety_cap=250_000,
         evaluation_episodes=10_000,
         evaluation_steps=1_000_000,
         learning_episodes=20_000,
+        learning_steps=5_000_000,
     )
 
-    def __init__(self, env: Env, state_space: Space, action_space: Space) -> None:
-        self._env = env
-        self.state_space = state_space
-        self.action_space = action_space
-        self._width = action_space.size
-        self._actions = _concrete_actions(action_space)
-        self._labels: list[Label] = []
-        self._codes: dict[Label, int] = {}
+    def __init__(
+        self, env: Any, spaces: tuple[Space, Space], masked: bool, recipe: Callable[[], Source]
+    ) -> None:
+        self.state_space, self.action_space = spaces
+        self._env, self._recipe = env, recipe
+        self._width = self.action_space.size
+        self._actions = _concrete_actions(self.action_space)
         self._key: Callable[[Any], Hashable] | None = None
         """Makes observations hashable. None for as long as they are plain numbers or tuples."""
-        self._choices: dict[Hashable, _Choice] = {}
-        self._chosen_by: object = None
+        self.adopt(Catalog(self._width, masked=masked))
 
-    @property
-    def labels(self) -> Sequence[Label]:
-        return self._labels
+    def adopt(self, labels: Sequence[Label]) -> None:
+        assert isinstance(labels, Catalog)
+        self.labels = labels
+        self._choices: dict[tuple[Actor, int, float], dict[Hashable, _Choice]] = {}
+
+    def recipe(self) -> Callable[[], Source]:
+        return self._recipe
+
+    def startable(self, pool: Pool | None) -> Bools | None:
+        return None
+
+    def for_threads(self, actor: Actor, how: Play) -> "GymSource":
+        raise AssertionError("This engine is not threaded.")
 
     def play(self, actor: Actor, how: Play, first: int, count: int) -> Iterator[Episodes]:
-        if self._chosen_by != (actor, actor.version, how.epsilon):
-            self._chosen_by = (actor, actor.version, how.epsilon)
-            self._choices.clear()
-        stream = random.Random(first << 64 | how.seed)
-        seed: int | None = stream.getrandbits(32)  # Seeding is slow: once for each chunk.
-        episodes = range(first, first + count)
+        stream, episodes = random.Random(first << 64 | how.seed), range(first, first + count)
+        begin = self._beginner(how, episodes, stream)
         while episodes:
-            batch = self._batch(actor, how, episodes, seed, stream.random)
+            batch = self._batch(actor, how, episodes, begin, stream.random)
             check_rewards(self, batch, episodes.start)
             yield batch
-            episodes, seed = episodes[len(batch) :], None
+            episodes = episodes[len(batch) + batch.missed :]
+
+    def _beginner(
+        self, how: Play, episodes: range, stream: random.Random
+    ) -> Callable[[int], tuple[Any, int]]:
+        """Give what begins an episode: it gives the observation, and any first action or -1."""
+        reset = self._env.reset
+
+        def begin(episode: int) -> tuple[Any, int]:
+            try:
+                if episode > episodes.start and not how.paired:  # Seeding is slow.
+                    return reset(seed=None)[0], -1
+                stream.seed(episode << 64 | how.seed)
+                # Many environments draw from the global generators, and not from their own.
+                random.seed(stream.getrandbits(64))
+                np.random.seed(stream.getrandbits(32))  # noqa: NPY002
+                result = reset(seed=stream.getrandbits(32))
+            except InputError:
+                raise
+            except Exception as error:
+                raise SimulatorError.of("reset", error) from error
+            if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+                raise InputError("the environment's reset must return (observation, info).")
+            return result[0], -1
+
+        return begin
 
     def _batch(
-        self, actor: Actor, how: Play, episodes: range, seed: int | None, draw: Callable[[], float]
+        self,
+        actor: Actor,
+        how: Play,
+        episodes: range,
+        begin: Callable[[int], tuple[Any, int]],
+        draw: Draw,
     ) -> Episodes:
         """Play episodes until they fill a batch.
 
         This loop must be no slower than the one a user would write. So it calls nothing that it
         need not, and works out what went wrong only when something has.
         """
-        reset, step, concrete = self._env.reset, self._env.step, self._actions
-        choices, key = self._choices, self._key
+        step, concrete, key = self._env.step, self._actions, self._key
+        walks = how.starts is not None and how.starts.walk
+        epsilon = 0.0 if walks else how.epsilon
+        choices = self._choices_of(actor, epsilon)
         window, room = how.limit.steps, 2 * self.engine.chunk_steps
         pairs: list[int] = []
         rewards: list[float] = []
-        bounds, endings = [0], []
+        details: list[Any] | None = [] if how.details and hasattr(self._env, "detail") else None
+        bounds, endings, walked, missed = [0], [], 0, 0
         for episode in episodes:
-            try:
-                result: Any = reset(seed=seed)
-                if seed is not None:
-                    seed = None
-                    _check_reset(result)
-                observation, _ = result
-            except Exception as error:
-                raise at_step(
-                    f"the environment's reset failed with {describe(error)}.", 0, episode
-                ) from error
             left, ending = window, ENDED
             try:
+                observation, forced = begin(episode)
+                if walks:
+                    observation, forced, lead = self._walk(actor, how, observation, draw)
+                    walked, missed, key = walked + lead, missed + (forced < 0), self._key
+                    if forced < 0:
+                        if walked >= room:
+                            break
+                        continue
                 while left:
                     try:
                         base, action, sums = choices[key(observation) if key else observation]
                     except (KeyError, TypeError, ValueError):
-                        base, action, sums = self._choose(observation, actor, how.epsilon)
+                        base, action, sums = self._choose(observation, actor, epsilon)
                         key = self._key
-                    if sums:
+                    if forced >= 0:
+                        action, forced = forced, -1
+                    elif sums:
                         action = bisect(sums, draw())
+                    elif how.paired:
+                        draw()  # So that each step has the same draw under every policy.
+                    if details is not None:
+                        details[len(pairs) :] = [self._env.detail()]
                     try:
-                        result = _NO_RESULT
+                        result: Any = _NO_RESULT
                         result = step(concrete[action])
                         observation, reward, terminated, truncated, _ = result
                         rewards.append(float(reward))
                     except Exception as error:
-                        raise self._failed_step(error, result, base + action) from error
+                        raise self._failed_step(error, result, base + action) from _cause(error)
                     pairs.append(base + action)
                     if terminated:
                         break
@@ -121,7 +169,7 @@ class GymSource:
                 ending = STOPPED
             bounds.append(len(pairs))
             endings.append(ending)
-            if bounds[-1] >= room:
+            if bounds[-1] + walked >= room:
                 break
         states, actions = np.divmod(np.array(pairs, np.int64), self._width)
         return Episodes(
@@ -131,42 +179,76 @@ class GymSource:
             np.array(bounds, np.int64),
             np.array(endings, np.int8),
             window,
+            None if details is None else np.array(details[: len(pairs)]),
+            walked,
+            missed,
         )
+
+    def _walk(self, actor: Actor, how: Play, observation: Any, draw: Draw) -> tuple[Any, int, int]:
+        """Play up to an exploring start. Give its observation, its action or -1, and the steps."""
+        assert how.starts
+        choices, triggers = self._choices_of(actor, how.epsilon), how.starts.triggers
+        for steps in range(how.limit.steps):
+            try:
+                base, action, sums = choices[self._key(observation) if self._key else observation]
+            except (KeyError, TypeError, ValueError):
+                base, action, sums = self._choose(observation, actor, how.epsilon)
+            state, chance = base // self._width, draw()
+            if state < len(triggers) and chance < triggers[state][-1]:
+                return observation, bisect(triggers[state], chance), steps
+            action = bisect(sums, draw()) if sums else action
+            try:
+                result: Any = _NO_RESULT
+                result = self._env.step(self._actions[action])
+                observation, _, terminated, truncated, _ = result
+            except Exception as error:
+                raise self._failed_step(error, result, base + action) from _cause(error)
+            if terminated or truncated:
+                break
+        return observation, -1, steps + 1
+
+    def _choices_of(self, actor: Actor, epsilon: float) -> dict[Hashable, _Choice]:
+        name = actor, actor.version, epsilon
+        if name not in self._choices and len(self._choices) >= 8:
+            del self._choices[next(iter(self._choices))]
+        return self._choices.setdefault(name, {})
 
     def _choose(self, observation: Any, actor: Actor, epsilon: float) -> _Choice:
         state = self._code(observation)
-        chances = actor.probabilities[state].tolist()
-        if not any(chances):
+        chances = actor.exploring(state, epsilon).tolist()
+        if actor.direct:
+            chances = actor.direct(self._env.raw).tolist()
+        elif not any(chances):
             raise actor.complaint(state)
-        if epsilon == 0 and 1.0 in chances:
+        if 1.0 in chances:
             choice: _Choice = (state * self._width, chances.index(1.0), [])
         else:
-            floor = epsilon / self._width
-            sums = list(itertools.accumulate(floor + (1 - epsilon) * p for p in chances))
+            sums = list(itertools.accumulate(chances))
             choice = (state * self._width, 0, [total / sums[-1] for total in sums])
         if self._key is None and not _is_plain(observation):
             self._key = _key_of
-        self._choices[self._key(observation) if self._key else observation] = choice
+        if not actor.direct:
+            choices = self._choices_of(actor, epsilon)
+            choices[self._key(observation) if self._key else observation] = choice
         return choice
 
     def _code(self, observation: Any) -> int:
         """Give an observation's code. States are numbered as they are first seen."""
+        if isinstance(observation, Unfit):
+            raise observation.error
         try:
             label = self.state_space.label(observation)
         except ValueError as error:
-            raise InputError(
-                f"the environment showed a state that is not in its observation space: {error}. "
-                "Mend the space or the observation."
-            ) from None
-        if label not in self._codes:
-            self._codes[label] = len(self._labels)
-            self._labels.append(label)
-        return self._codes[label]
+            raise outside_space(error) from None
+        masked = self.labels.masks is not None and label not in self.labels.codes
+        return self.labels.add(label, self._env.legal(label) if masked else None)
 
     def _failed_step(self, error: Exception, result: Any, pair: int) -> InputError:
         where = spell_pair(self, *divmod(pair, self._width))
+        if isinstance(error, InputError):
+            return error
         if result is _NO_RESULT:
-            return InputError(f"{where} made the environment raise {describe(error)}.")
+            return SimulatorError.of(f"step, for {where},", error)
         if isinstance(result, tuple | list) and len(result) == 5:
             return bad_reward(where, result[1])
         return InputError(
@@ -174,9 +256,8 @@ class GymSource:
         )
 
 
-def _check_reset(result: Any) -> None:
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-        raise TypeError("it must return (observation, info)")
+def _cause(error: Exception) -> BaseException | None:
+    return error.__cause__ if isinstance(error, InputError) else error
 
 
 def _steps_owed(pairs: list[int], how: Play) -> int:

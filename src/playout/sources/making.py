@@ -1,24 +1,35 @@
-"""From whatever the user named to a Gymnasium environment."""
+"""From whatever the user named to a Gymnasium environment or a simulator."""
 
 import contextlib
 import inspect
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from playout.core.errors import InputError, describe
 from playout.core.user_code import attribute, load_module, name_of
+from playout.simulators.simulator import Simulator
 from playout.sources.wrappers import Env
 
 _FORMS = "Give a Gymnasium id, file.py:name, module:name or a log's path"
 
 
+class Made(NamedTuple):
+    thing: Any
+    """An environment or a simulator."""
+    name: str
+    maker: Any
+    """What `remade` takes: the environment itself, or a function that makes another."""
+
+
 @contextlib.contextmanager
-def environment(source: Any, options: Mapping[str, Any]) -> Iterator[tuple[Env, str]]:
-    """Give the environment and its name. One that is made here is closed afterwards."""
+def made(source: Any, options: Mapping[str, Any]) -> Iterator[Made]:
+    """Give what a source stands for. An environment that is made here is closed afterwards."""
     if isinstance(source, str | os.PathLike):
         name = str(source)
         source = _find(name)
@@ -27,21 +38,34 @@ def environment(source: Any, options: Mapping[str, Any]) -> Iterator[tuple[Env, 
         name = spec.id if spec else name_of(source.unwrapped)
     else:
         name = name_of(source)
-    if isinstance(source, gym.Env):
+    if isinstance(source, gym.Env | Simulator):
         if options:
             raise InputError(
                 f"--set cannot change {name}, which is already made. Give an id or a function "
-                "that makes the environment."
+                "that makes it."
             )
-        yield source, name
+        yield Made(source, name, source)
         return
-    env = _make(source, name, options)
+    thing = _make(source, name, options)
+    if isinstance(thing, Simulator):
+        _check_switches(source, options)
+        yield Made(thing, name, thing)
+        return
     try:
-        _check_switches(env, options)
-        yield env, name
+        _check_switches(type(thing.unwrapped), options)
+        # A worker's registry may lack the id.
+        recipe = (
+            (thing.spec or source, name, {}) if isinstance(source, str) else (source, name, options)
+        )
+        yield Made(thing, name, partial(_make, *recipe))
     finally:
         with contextlib.suppress(Exception):  # A failure to tidy up must not lose the result.
-            env.close()
+            thing.close()
+
+
+def remade(maker: Any) -> Env:
+    env: Env = maker if isinstance(maker, gym.Env) else maker()
+    return env
 
 
 def _find(text: str) -> Any:
@@ -58,19 +82,21 @@ def _find(text: str) -> Any:
     return name
 
 
-def _make(source: Any, name: str, options: Mapping[str, Any]) -> Env:
-    if not (isinstance(source, str) or callable(source)):
+def _make(source: Any, name: str, options: Mapping[str, Any]) -> Env | Simulator:
+    if not (isinstance(source, str | EnvSpec) or callable(source)):
         raise InputError(
-            f"{name} is not a Gymnasium environment. Give an id, a single gymnasium.Env, or a "
-            "function that makes one."
+            f"{name} is not a Gymnasium environment. Give an id, a single gymnasium.Env, a "
+            "playout.Simulator, or a function that makes one."
         )
     try:
-        if isinstance(source, str):
+        if isinstance(source, str | EnvSpec):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*is out of date")  # The error says it better.
                 env = gym.make(source, **{"disable_env_checker": True, **options})
         else:
             env = source(**options)
+    except InputError:
+        raise
     except gym.error.Error as error:
         mend = f" {_FORMS}." if "Malformed" in str(error) or str(error).endswith("exist.") else ""
         raise InputError(f"Cannot make {name}: {error}{mend}") from error
@@ -79,13 +105,16 @@ def _make(source: Any, name: str, options: Mapping[str, Any]) -> Env:
         cause = describe(error).split(" was raised from the environment creator")[0]
         mend = " Check the --set options." if options else ""
         raise InputError(f"Making {name} failed with {cause}.{mend}") from error
-    if not isinstance(env, gym.Env):
-        raise InputError(f"{name} gave a {type(env).__name__}. It must return a gymnasium.Env.")
+    if not isinstance(env, gym.Env | Simulator):
+        raise InputError(
+            f"{name} gave a {type(env).__name__}. It must return a gymnasium.Env or a "
+            "playout.Simulator."
+        )
     return env
 
 
-def _check_switches(env: Env, options: Mapping[str, Any]) -> None:
+def _check_switches(maker: Any, options: Mapping[str, Any]) -> None:
     """Refuse text for an on/off option: any text would count as on, `flase` included."""
-    for key, parameter in inspect.signature(type(env.unwrapped)).parameters.items():
+    for key, parameter in inspect.signature(maker).parameters.items():
         if isinstance(parameter.default, bool) and isinstance(options.get(key), str):
             raise InputError(f"--set {key} takes true or false, not {options[key]!r}.")

@@ -1,18 +1,27 @@
-"""Choosing the engine and the horizon for an environment."""
+"""Choosing the engine and the horizon for a source."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import random
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+
 from playout.core.cells import Label
+from playout.core.code_scan import fingerprint
 from playout.core.errors import InputError
 from playout.core.spaces import Space
+from playout.simulators.simulator import Simulator
 from playout.sources import stand_ins, wrappers
 from playout.sources.base import Source
 from playout.sources.gym_source import GymSource
 from playout.sources.gym_spaces import spaces_of
-from playout.sources.making import environment
+from playout.sources.lenses import EnvLens
+from playout.sources.making import Made, made, remade
+from playout.sources.scenes import scene_of
 from playout.sources.table_source import TableSource
 
 Horizon = int | Literal["default"] | None
@@ -27,6 +36,8 @@ class Request:
     horizon: Horizon
     start: Any
     needs_table: bool = False
+    bins: Any = None
+    action_mask: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,40 +49,135 @@ class Problem:
     """The horizon that Playout applies. It is None where the environment cuts episodes itself."""
     start: Label | None
     notes: tuple[str, ...]
+    fingerprint: str
+    """Changes when the source's code or data does."""
+    scene: dict[str, Any] = field(default_factory=dict)
+    legal: Any = None
+    """A simulator's rule for which actions are."""
 
 
 @contextlib.contextmanager
 def open_problem(given: Any, request: Request) -> Iterator[Problem]:
-    with environment(given, request.options) as (env, name):
-        states, actions = spaces_of(env)
-        liftable, embedded = wrappers.time_limits(env)
-        default = wrappers.tightest(liftable + embedded)
-        horizon = default if request.horizon == "default" else request.horizon
-        doubt = stand_ins.doubt(env)
+    with made(given, request.options) as found:
+        if isinstance(found.thing, Simulator):
+            yield _simulated(found.thing, found.name, request)
+        else:
+            with _global_generators_kept(), _environment(found, request) as problem:
+                yield problem
 
-        if _uses_table(env, name, request, doubt):
-            start = _start(request.start, states)
-            table = stand_ins.read_table(env, states, actions, start)
-            notes = (f"The environment's table was trusted, although {doubt}.",) if doubt else ()
-            yield Problem(name, TableSource(table, states, actions), horizon, horizon, start, notes)
-            return
 
-        if request.start is not None:
+def _simulated(simulator: Simulator, name: str, request: Request) -> Problem:
+    from playout.simulators.compiling import Compiled, compiled, identify
+    from playout.simulators.vetting import vet
+    from playout.sources.compiled_source import CompiledSource
+    from playout.sources.interpreted_source import InterpretedSource
+
+    if request.needs_table or request.engine == "table":
+        raise InputError(
+            f"{name} is a Simulator, which has no transition table. Use `playout evaluate` or "
+            "`playout learn` with --engine auto."
+        )
+    if request.bins is not None or request.action_mask:
+        raise InputError(
+            "--bins and --action-mask are for Gymnasium environments. Give the Simulator "
+            "`observe=` or `legal=`."
+        )
+    states, layout = vet(simulator)
+    start = _start(request.start, states)
+    if start is not None:
+        if simulator.observe:
             raise InputError(
-                f"--start cannot be used, because the state of {name} cannot be set while it is "
-                "stepped for real. Leave it out and read that state's row of the values, or learn "
-                "with --method epsilon-greedy. With a transition table P, --engine table works."
+                f"--start cannot be used, because {name} hides part of its state. Change its "
+                "`start` function, or read that state's row of the values."
             )
-        keeps_limit = bool(embedded) and horizon == default
-        own_horizon = wrappers.tightest(liftable) if keeps_limit else horizon
-        with wrappers.lifted(liftable if keeps_limit else liftable + embedded):
-            source = GymSource(wrappers.peeled(env), states, actions)
-            yield Problem(name, source, horizon, own_horizon, None, ())
+        simulator = replace(simulator, start=_always(layout.build(start)))
+    notes: tuple[str, ...] = ()
+    code = compiled(simulator, states, layout) if request.engine in ("auto", "compiled") else None
+    if isinstance(code, Exception):
+        if request.engine == "compiled":
+            raise InputError(f"{code}. Change that line, or use --engine auto.")
+        notes = (f"The simulator ran as plain Python, which is far slower. {code}.",)
+        print(f"Running {name} as plain Python. {code}.", file=sys.stderr)
+    kind = CompiledSource if isinstance(code, Compiled) else InterpretedSource
+    horizon = simulator.horizon if request.horizon == "default" else request.horizon
+    source: Source = kind(simulator, states, layout)
+    legal = simulator.mask if simulator.legal else None
+    return Problem(name, source, horizon, horizon, start, notes, identify(simulator), {}, legal)
+
+
+def _always(state: Any) -> Callable[[Any], Any]:
+    return lambda rng: state
+
+
+@contextlib.contextmanager
+def _environment(found: Made, request: Request) -> Iterator[Problem]:
+    env, name = found.thing, found.name
+    if request.engine in ("compiled", "interpreted"):
+        raise InputError(f"--engine {request.engine} is for a Simulator. Use --engine auto.")
+    states, actions = spaces = spaces_of(env, request.bins)
+    liftable, embedded = wrappers.time_limits(env)
+    default = wrappers.tightest(liftable + embedded)
+    horizon = default if request.horizon == "default" else request.horizon
+    doubt, scene = stand_ins.doubt(env), {} if states.edges else scene_of(env)
+
+    if _uses_table(env, name, request, doubt):
+        start = _start(request.start, states)
+        table = stand_ins.read_table(env, states, actions, start)
+        notes = (f"The environment's table was trusted, although {doubt}.",) if doubt else ()
+        mark = fingerprint(table.start, table.probabilities, table.following, table.rewards)
+        yield Problem(
+            name, TableSource(table, *spaces), horizon, horizon, start, notes, mark, scene
+        )
+        return
+
+    if request.start is not None:
+        raise InputError(
+            f"--start cannot be used, because the state of {name} cannot be set while it is "
+            "stepped for real. Leave it out and read that state's row of the values, or learn "
+            "with --method epsilon-greedy. With a transition table P, --engine table works."
+        )
+    keeps_limit = bool(embedded) and horizon == default
+    own_horizon = wrappers.tightest(liftable) if keeps_limit else horizon
+    mark = fingerprint(wrappers.makeup(env), states.edges)
+    copier = partial(_copy, found.maker, spaces, request.action_mask, keeps_limit)
+    with wrappers.lifted(liftable if keeps_limit else liftable + embedded):
+        source = _stepped(env, spaces, request.action_mask, copier)
+        yield Problem(name, source, horizon, own_horizon, None, (), mark, scene)
+
+
+def _stepped(env: wrappers.Env, spaces: tuple[Space, Space], masked: bool, copier: Any) -> Source:
+    player: Any = wrappers.peeled(env)
+    if masked or spaces[0].edges:
+        player = EnvLens(player, spaces[0], spaces[1].size, masked)
+    return GymSource(player, spaces, masked, copier)
+
+
+def _copy(maker: Any, spaces: tuple[Space, Space], masked: bool, keeps_limit: bool) -> Source:
+    """Make a stepped source again, in a worker."""
+    env = remade(maker)
+    liftable, embedded = wrappers.time_limits(env)
+    wrappers.lift(liftable if keeps_limit else liftable + embedded)
+    return _stepped(env, spaces, masked, None)
+
+
+@contextlib.contextmanager
+def _global_generators_kept() -> Iterator[None]:
+    """Leave the user's global generators as they were, although each chunk seeds them."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
 
 
 def _uses_table(env: wrappers.Env, name: str, request: Request, doubt: str | None) -> bool:
+    stepped_only = request.bins is not None or request.action_mask
     if request.engine != "table" and not request.needs_table:
-        return request.engine == "auto" and doubt is None and stand_ins.is_built_in(env)
+        trusted = doubt is None and stand_ins.is_built_in(env)
+        return request.engine == "auto" and trusted and not stepped_only
+    if stepped_only:
+        raise InputError("--bins and --action-mask need the real environment. Use --engine auto.")
     mend = (
         "Use `playout evaluate` or `playout learn`, which need none."
         if request.needs_table

@@ -13,6 +13,7 @@ from playout.core.errors import InputError, describe
 from playout.core.spaces import Space
 from playout.core.table import END, Outcome, Table
 from playout.envs import blackjack
+from playout.envs.racetrack import RacetrackEnv
 from playout.sources.wrappers import SHAPING_METHODS, Env, is_patched, peeled
 
 _KNOWN_OPTIONS: dict[type, set[str]] = {
@@ -20,6 +21,7 @@ _KNOWN_OPTIONS: dict[type, set[str]] = {
     FrozenLakeEnv: {"desc", "map_name", "is_slippery", "success_rate", "reward_schedule"},
     CliffWalkingEnv: {"is_slippery"},
     TaxiEnv: {"is_rainy", "rainy_probability", "fickle_passenger", "fickle_probability"},
+    RacetrackEnv: {"track", "noise", "max_speed"},
 }
 _TRIAL_RESETS = 1000
 
@@ -30,7 +32,7 @@ def is_built_in(env: Env) -> bool:
 
 
 def has_table(env: Env) -> bool:
-    return isinstance(env.unwrapped, BlackjackEnv) or hasattr(env.unwrapped, "P")
+    return isinstance(env.unwrapped, BlackjackEnv | RacetrackEnv) or hasattr(env.unwrapped, "P")
 
 
 def doubt(env: Env) -> str | None:
@@ -44,7 +46,9 @@ def doubt(env: Env) -> str | None:
     if parent is None:
         return None
     for name, method in inspect.getmembers(type(core), inspect.isfunction):
-        replaced = not method.__module__.startswith("gymnasium.") or hasattr(method, "__wrapped__")
+        replaced = not method.__module__.startswith(("gymnasium.", "playout.")) or hasattr(
+            method, "__wrapped__"
+        )
         if replaced and name in SHAPING_METHODS:
             return f"it has a {name} method of its own"
     if set(inspect.signature(parent).parameters) - _KNOWN_OPTIONS[parent] - {"render_mode"}:
@@ -61,6 +65,8 @@ def read_table(env: Env, states: Space, actions: Space, start: Label | None) -> 
     core = env.unwrapped
     if isinstance(core, BlackjackEnv):
         table = blackjack.table(sab=bool(core.sab), natural=bool(core.natural))
+    elif isinstance(core, RacetrackEnv):
+        table = core.table()
     else:
         try:
             table = _from_p(env, states, actions, start)

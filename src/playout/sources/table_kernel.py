@@ -44,11 +44,13 @@ class Transitions(NamedTuple):
     steps: NDArray[Any]
 
     @classmethod
-    def of(cls, table: Table, start: Floats) -> "Transitions":
-        width, extra, starts = table.actions, len(table.shown), np.flatnonzero(start)
+    def of(cls, table: Table, *, restarts: bool) -> "Transitions":
+        """Lay out a table. With `restarts`, episodes begin with the pairs that `weigh` favours."""
+        width, extra = table.actions, len(table.shown)
+        starts = np.repeat(table.entries, width) if restarts else np.flatnonzero(table.start)
         added = len(starts) + 1
         offsets = np.append(table.offsets, table.offsets[-1] + np.array([added - 1, added]))
-        weights = np.concatenate((table.probabilities, start[starts], [1.0]))
+        weights = np.concatenate((table.probabilities, table.start[starts], [1.0]))
         following = np.concatenate((table.following, starts, [END]))
         ends = following == END
         following[ends] = extra
@@ -58,16 +60,29 @@ class Transitions(NamedTuple):
         rows = np.empty(len(which), _ROW)
         rows["first"], rows["count"] = offsets[:-1][which], np.diff(offsets)[which]
         slots, moves = np.empty(len(weights), _SLOT), np.empty(len(weights), _MOVE)
-        thresholds, aliases = alias_slots(offsets, weights)
-        aliases = aliases + np.repeat(offsets[:-1], np.diff(offsets))
-        slots["threshold"] = np.minimum(thresholds, CERTAIN - 1)
-        slots["outcome"] = np.column_stack((np.arange(len(weights)), aliases))
+        _fill(slots, 0, offsets, weights)
         moves["row"], moves["policy_row"] = following * width, shown[following] * width
         moves["goes_on"], moves["real"] = ends - 1, np.arange(len(weights)) < len(table.rewards)
+        if restarts:  # The move leads straight to the action's row, and the actor adds 0 to that.
+            firsts = moves[len(table.rewards) : -1]
+            firsts["row"] += np.arange(len(starts), dtype=np.uint32) % width
+            firsts["policy_row"] = len(table.labels) * width
         steps = np.empty(len(table.rewards), _STEP)
         steps["reward"], steps["action"] = table.rewards, table.pairs % width
         steps["state"] = shown[table.pairs // width]
         return cls(rows, slots, moves, steps)
+
+    def weigh(self, chances: Floats) -> None:
+        """Set the chances of the first state and action, by state code."""
+        first = len(self.steps)
+        _fill(self.slots[first:-1], first, np.array([0, chances.size]), chances.ravel())
+
+
+def _fill(slots: NDArray[Any], first: int, offsets: Ints, weights: Floats) -> None:
+    thresholds, aliases = alias_slots(offsets, weights)
+    slots["threshold"] = np.minimum(thresholds, CERTAIN - 1)
+    slots["outcome"][:, 0] = first + np.arange(len(weights))
+    slots["outcome"][:, 1] = first + aliases + np.repeat(offsets[:-1], np.diff(offsets))
 
 
 class Notes(NamedTuple):
@@ -107,7 +122,7 @@ def walk(
     transitions: Transitions,
     policy: Ints,
     width: int,
-    exploring: tuple[int, int],
+    exploring: int,
     limit: tuple[int, int],
     seed: np.uint64,
     first: int,
@@ -115,10 +130,10 @@ def walk(
 ) -> tuple[Any, Any, int]:
     """Play episodes numbered from `first`, until they are all played or `notes` is full.
 
-    `policy` is the actor's slots, flattened. `exploring` holds the chances, out of 2³⁰, of a
-    random action at an episode's first step and at later ones. `limit` is the steps that count,
-    and those to run on. Gives the number of whole episodes, the number of notes, and -1; or else
-    the episode, the step and the state code at which the policy had no action.
+    `policy` is the actor's slots, flattened. `exploring` is the chance, out of 2³⁰, of a random
+    action. `limit` is the steps that count, and those to run on. Gives the number of whole
+    episodes, the number of notes, and -1; or else the episode, the step and the state code at
+    which the policy had no action.
     """
     rows, slots, moves, _ = transitions
     positions, outcomes, lengths, endings = notes
@@ -144,9 +159,9 @@ def walk(
         for lane in range(lanes):
             at = (policy_row[lane] + _slot(player[lane], width)) * uint64(3)
             threshold, draw = policy[at], position[lane] & _DRAWS
-            if exploring[0]:
+            if exploring:
                 # The slot's own action is a uniform one: exploring only raises its threshold.
-                threshold += (CERTAIN - threshold) * exploring[uint64(draw != 1)] >> 30
+                threshold += (CERTAIN - threshold) * exploring >> 30
             action = policy[at + uint64(1) + uint64(uint32(player[lane]) >= threshold)]
             pair[lane] = row[lane] + action
             if action < 0:

@@ -1,13 +1,13 @@
 """The `table` engine: episodes drawn from a transition table by compiled code."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from playout.core.actor import Actor
-from playout.core.arrays import keep_pages
+from playout.core.arrays import Bools, keep_pages
 from playout.core.cells import Label
 from playout.core.episodes import LONGEST_EPISODE, Episodes
 from playout.core.errors import at_step
@@ -15,26 +15,34 @@ from playout.core.spaces import Space
 from playout.core.table import Table
 from playout.sources.base import Engine, Play
 from playout.sources.faults import check_rewards, unusable
+from playout.sources.starts import Pool, Starts
 from playout.sources.table_kernel import Notes, Transitions, unfold, walk
 
 
 class TableSource:
-    engine: ClassVar[Engine] = Engine(
+    hides = False
+    engine = Engine(
         "table",
         threaded=True,
+        least_chunk_steps=1 << 17,
         chunk_steps=1 << 17,
         safety_cap=LONGEST_EPISODE,
         evaluation_episodes=100_000,
         evaluation_steps=200_000_000,
         learning_episodes=1_000_000,
+        learning_steps=400_000_000,
     )
 
     def __init__(self, table: Table, state_space: Space, action_space: Space) -> None:
         self.table = table
         self.state_space = state_space
         self.action_space = action_space
+        # A chunk's tallies have a cell for each pair, so a large table needs larger chunks.
+        steps = min(max(self.engine.chunk_steps, 4 * len(table.labels) * table.actions), 1 << 21)
+        self.engine = replace(self.engine, chunk_steps=steps, least_chunk_steps=steps)
         keep_pages()
         self._sound_rewards = not unusable(table.rewards).any()
+        self._weighed: Starts | None = None
 
     @property
     def labels(self) -> Sequence[Label]:
@@ -42,20 +50,41 @@ class TableSource:
 
     @cached_property
     def _usual(self) -> Transitions:
-        return Transitions.of(self.table, self.table.start)
+        return Transitions.of(self.table, restarts=False)
 
     @cached_property
-    def _exploring(self) -> Transitions:
-        table = self.table
-        weights = np.zeros(len(table.start))
-        weights[table.entries[table.shown[table.reachable()]]] = 1
-        return Transitions.of(table, weights)
+    def _restarting(self) -> Transitions:
+        return Transitions.of(self.table, restarts=True)
+
+    @cached_property
+    def _reachable(self) -> Bools:
+        return np.isin(np.arange(len(self.labels)), self.table.shown[self.table.reachable()])
+
+    def startable(self, pool: Pool | None) -> Bools:
+        return self._reachable
+
+    def for_threads(self, actor: Actor, how: Play) -> "TableSource":
+        self._transitions(how), actor.slots
+        return self
+
+    def recipe(self) -> "Callable[[], TableSource]":
+        return partial(TableSource, self.table, self.state_space, self.action_space)
+
+    def adopt(self, labels: Sequence[Label]) -> None:
+        """Every copy has the same codes already."""
+
+    def _transitions(self, how: Play) -> Transitions:
+        if how.starts is None:
+            return self._usual
+        if how.starts is not self._weighed:
+            self._restarting.weigh(how.starts.chances)
+            self._weighed = how.starts
+        return self._restarting
 
     def play(self, actor: Actor, how: Play, first: int, count: int) -> Iterator[Episodes]:
-        transitions = self._exploring if how.exploring_starts else self._usual
+        transitions = self._transitions(how)
         policy, width = actor.slots.ravel(), self.table.actions
-        chance = round(how.epsilon * 2**30)
-        exploring = (2**30 if how.exploring_starts else chance, chance)
+        exploring = round(how.epsilon * 2**30)
         limit, seed = (how.limit.steps, how.limit.run_on), np.uint64(how.seed)
         room = min(2 * self.engine.chunk_steps, count * sum(limit))
         end, most = first + count, room

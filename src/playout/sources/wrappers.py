@@ -1,6 +1,7 @@
 """What an environment's wrappers do to its process and to its time limit."""
 
 import contextlib
+import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -69,13 +70,31 @@ def tightest(limits: Sequence[TimeLimit[Any, Any]]) -> int | None:
     return min((limit._max_episode_steps for limit in limits), default=None)
 
 
+def makeup(env: Env) -> list[Any]:
+    """List each layer's class and settings: all that tells two environments apart, unplayed."""
+    spec = env.unwrapped.spec
+    found: list[Any] = [spec and (spec.id, spec.kwargs)]
+    for layer in (*layers(env), env.unwrapped):
+        names = [name for name in inspect.signature(type(layer)).parameters if name != "env"]
+        settings = (getattr(layer, name, None) for name in names)
+        plain = [
+            one for one in settings if isinstance(one, int | float | str | tuple) or callable(one)
+        ]
+        found.append((type(layer), plain))
+    return found
+
+
+def lift(limits: Sequence[TimeLimit[Any, Any]]) -> None:
+    for limit in limits:
+        limit._max_episode_steps = sys.maxsize
+
+
 @contextlib.contextmanager
 def lifted(limits: Sequence[TimeLimit[Any, Any]]) -> Iterator[None]:
     """Switch time limits off, and leave them as they were found."""
     before = [limit._max_episode_steps for limit in limits]
     try:
-        for limit in limits:
-            limit._max_episode_steps = sys.maxsize
+        lift(limits)
         yield
     finally:
         for limit, steps in zip(limits, before, strict=True):

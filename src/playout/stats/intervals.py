@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import betaincinv, ndtri
 
 from playout.core.arrays import Bools, Floats
+from playout.core.storing import stored
 from playout.stats.tallies import FIELDS, MEAN, SQUARES, VISITS, WEIGHT, WEIGHT2
 
 FEWEST_RETURNS = 10
@@ -27,13 +28,18 @@ _ROUNDING = 1e-13
 _NORMAL_FROM = 1e7
 
 
+@stored("range")
 @dataclass(frozen=True)
 class ReturnRange:
     """The least and greatest return, as the user gave them or as they were observed."""
 
-    low: float
-    high: float
+    low: float = np.inf
+    high: float = -np.inf
     given: bool = False
+
+    @classmethod
+    def of(cls, returns: Floats) -> "ReturnRange":
+        return cls(float(returns.min(initial=np.inf)), float(returns.max(initial=-np.inf)))
 
     def joined(self, other: "ReturnRange") -> "ReturnRange":
         low, high = min(self.low, other.low), max(self.high, other.high)

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from playout.core.arrays import Bools, Floats
+from playout.core.storing import stored
 from playout.stats.returns import Visits
 from playout.stats.tallies import FIELDS, MEAN, SQUARES, VISITS, WEIGHT, WEIGHT2, Tally, weighted
 
@@ -32,6 +33,7 @@ class _Points(NamedTuple):
     """Returns, measured from the end of the range that is being bounded."""
 
 
+@stored("histogram")
 @dataclass
 class Histogram:
     """Bins for episodes whose return is known, and then bins for those whose return is not."""
@@ -64,6 +66,20 @@ class Histogram:
     def unknown_share(self) -> float:
         """The share of the weight on episodes whose return is not known."""
         return float(self.cells[_BINS:, 0, WEIGHT].sum() / self.cells[:, 0, WEIGHT].sum())
+
+    def concentration(self) -> list[list[float]]:
+        """Give some numbers of the heaviest episodes, each with their share of the weight."""
+        cells = self.cells[:, 0].reshape(2, _BINS, FIELDS).sum(axis=0)[::-1]
+        cells = cells[cells[:, VISITS] > 0]
+        if not len(cells):
+            return []
+        counts, shares = (
+            cells[:, VISITS].cumsum(),
+            cells[:, WEIGHT].cumsum() / cells[:, WEIGHT].sum(),
+        )
+        kept = np.unique(np.searchsorted(counts, np.geomspace(1, counts[-1], 30).round()))
+        points = {int(counts[n]): round(float(shares[n]), 4) for n in kept}
+        return list(map(list, (points | {self.episodes: 1.0}).items()))
 
     def excess(self) -> float:
         """Give the log likelihood ratio against the claim that the weights average at most 1."""

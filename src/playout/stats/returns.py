@@ -11,7 +11,7 @@ from playout.core.episodes import Episodes
 RUN_ON = -1
 """The owner of a step that is not a visit."""
 
-_SMALL_TALLY = 4096
+_SMALL_TALLY = 256
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,36 @@ class Visits:
 
     @classmethod
     def of(cls, batch: Episodes, discount: float, states: int, actions: int) -> "Visits":
+        rows: Ints
         if states * actions <= max(_SMALL_TALLY, len(batch.states)):
             rows, local = np.arange(states), batch.states
+        elif states <= 16 * len(batch.states):
+            rows, local = _renumbered(batch.states, states)
         else:
             rows, local = np.unique(batch.states, return_inverse=True)
             rows, local = rows.astype(np.int64), local.astype(np.int32)
         figures = discounted_returns(batch.rewards, batch.bounds, batch.window, discount)
         return cls(rows, local, batch.actions, actions, *figures)
+
+    def under(self, batch: Episodes, discount: float) -> "Visits":
+        """Give the same visits with their returns under another discount."""
+        figures = discounted_returns(batch.rewards, batch.bounds, batch.window, discount)
+        return Visits(self.rows, self.states, self.actions, self.width, *figures)
+
+
+@njit(cache=True, nogil=True)
+def _renumbered(codes: Ints, states: int) -> tuple[Ints, Ints]:
+    """Give the codes that occur, and each step's place among them, without sorting."""
+    places = np.zeros(states, np.int32)
+    for code in codes:
+        places[code] = 1
+    rows = np.flatnonzero(places)
+    for place in range(len(rows)):
+        places[rows[place]] = place
+    local = np.empty(len(codes), np.int32)
+    for step in range(len(codes)):
+        local[step] = places[codes[step]]
+    return rows, local
 
 
 @njit(cache=True, nogil=True)

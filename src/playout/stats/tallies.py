@@ -15,6 +15,7 @@ import numpy as np
 from numba import njit
 
 from playout.core.arrays import Floats, Ints, with_room
+from playout.core.storing import stored
 from playout.stats.returns import RUN_ON, Visits
 
 # A cell's fields.
@@ -26,7 +27,11 @@ CROSS = 4  # sum(w² (x - mean)), which lets SQUARES move to a new mean
 SQUARES = 5  # sum(w² (x - mean)²)
 FIELDS = 6
 
+_FAINTEST = 1e-100
+"""A weight is faded no further, so that its square does not vanish."""
 
+
+@stored("averaging")
 @dataclass(frozen=True)
 class Averaging:
     """Which visits count, and how fast old returns fade.
@@ -53,7 +58,8 @@ class Averaging:
     def overall(self, values: Floats) -> Floats:
         """Tally one value for each episode into cells of shape (1, 1, FIELDS)."""
         cells = np.zeros((1, 1, FIELDS))
-        _gather_all(cells[0, 0], values, self.keep)
+        if len(values):
+            _gather_all(cells[0, 0], values, self.keep)
         return cells
 
     def _gather(self, visits: Visits, values: Floats, width: int) -> Floats:
@@ -85,6 +91,7 @@ def faded(cells: Floats, factors: Floats | float) -> Floats:
     return cells
 
 
+@stored("tally")
 class Tally:
     """Cells for a growing set of states, `width` of them for each."""
 
@@ -98,12 +105,12 @@ class Tally:
         return self._cells[:states]
 
     def merge(self, rows: Ints, cells: Floats) -> None:
-        """Take in the cells of later episodes. `rows` are their states, in rising order."""
-        _merge(self.cells(int(rows[-1]) + 1), rows, cells, self._keep)
+        """Take in the cells of later episodes. `rows` are their states."""
+        _merge(self.cells(int(rows.max(initial=-1)) + 1), rows, cells, self._keep)
 
     def fade(self, factor: float) -> None:
         """Multiply the weight of everything so far."""
-        self._cells = faded(self._cells, factor)
+        _fade_all(self._cells.reshape(-1, FIELDS), factor)
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -143,6 +150,13 @@ def _fade(cell: Floats, factor: float) -> None:
     cell[WEIGHT] *= factor
     for squared in (WEIGHT2, CROSS, SQUARES):
         cell[squared] *= factor * factor
+
+
+@njit(cache=True, nogil=True)
+def _fade_all(cells: Floats, factor: float) -> None:
+    for cell in cells:
+        if cell[WEIGHT] * factor > _FAINTEST:
+            _fade(cell, factor)
 
 
 @njit(cache=True, nogil=True)

@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from playout.core.arrays import Floats, Ints, with_room
+from playout.core.storing import stored
 from playout.stats.returns import RUN_ON, Visits
 from playout.stats.tallies import (
     MEAN,
@@ -40,6 +41,7 @@ class Weighed(NamedTuple):
         return cls(visits.rows, cells, scales.reshape(shape), counts.reshape(shape))
 
 
+@stored("log tally")
 class LogTally:
     """Merges `Weighed` cells for a growing set of states."""
 
@@ -53,7 +55,7 @@ class LogTally:
         return Weighed(np.arange(states), cells, self._scales[:states], self._visits[:states])
 
     def merge(self, part: Weighed) -> None:
-        _, cells, scales, visits = self.whole(int(part.rows[-1]) + 1)
+        _, cells, scales, visits = self.whole(int(part.rows.max()) + 1)
         old = np.where(cells[part.rows, :, WEIGHT] > 0, scales[part.rows], -np.inf)
         new = np.nan_to_num(np.maximum(old, part.scales), neginf=0)
         cells[part.rows] = faded(cells[part.rows], np.exp(old - new))
@@ -62,6 +64,7 @@ class LogTally:
         visits[part.rows] += part.visits
 
 
+@stored("terms")
 @dataclass(frozen=True)
 class Terms:
     """The mean and spread of one number for each episode, in units of exp(`scale`)."""

@@ -1,0 +1,140 @@
+"""Learning by `auto`, and the account of how sure it is."""
+
+from typing import Any
+
+import numpy as np
+
+from playout.api.learned_policy import Ending, Learned, abandonment
+from playout.core.arrays import Bools
+from playout.core.cells import spell
+from playout.methods.auto.check import Check
+from playout.methods.auto.doubt import Contest
+from playout.methods.auto.learner import BUDGET, ENDLESS, SETTLED, AutoLearner
+from playout.methods.auto.rounds import Aim
+from playout.run.runner import Runner
+from playout.show.progress import ProgressBar
+from playout.show.wording import counted
+from playout.stats.intervals import FEWEST_RETURNS
+from playout.stats.tallies import VISITS, WEIGHT
+
+_CALLS, _NAMED_CALLS = 10, 3
+_DOUBT = 50
+"""The verdict is `weak` if, at a typical visit, an action may be this many tolerances better."""
+_UNKNOWN = 1000
+"""An action about which nothing is known counts as this many."""
+
+
+class AutoCourse:
+    def __init__(self, runner: Runner, aim: Aim) -> None:
+        self._runner, self._learner = runner, AutoLearner(runner, aim)
+
+    def take(self, bar: ProgressBar, ending: Ending) -> None:
+        learner, aim = self._learner, self._learner.aim
+        self._runner.mark(learner)
+        if aim.episodes:
+            bar.stage("Learning", aim.episodes, learner.counts.episodes)
+        else:
+            bar.stage("Learning", aim.steps, learner.counts.work, "steps at most")
+        learner.learn()
+
+    def learned(self) -> Learned:
+        learner, arena, ledger = self._learner, self._learner.arena, self._learner.ledger
+        actions = learner.policy[: 0 if learner.stopped == ENDLESS else None]
+        search, states = learner.search, len(actions)
+        check = learner.check
+        if not (check and np.array_equal(check.policy, actions)):
+            check = Check(actions, self._runner.source.action_space.size, search.tolerance)
+        contest = check.contest(arena)
+        remembered = search.memories[0].returns.cells(states)
+        visits = (remembered[..., VISITS] + contest.cells[..., VISITS]).sum(axis=1).astype(np.int64)
+        # The search's returns are of other policies, and may have been cut short.
+        checked = (contest.cells[..., WEIGHT] >= FEWEST_RETURNS) | search.short_sighted
+        cells = np.where(checked[..., None], contest.cells, remembered)
+
+        settled, matters = check.settled(arena), check.matters(arena)
+        calls = self._closest_calls(
+            contest, matters & ~settled if (matters & ~settled).any() else matters
+        )
+        reach = ledger.reach(states)
+        doubt = np.clip(contest.highs.max(axis=1, initial=0) / (check.tolerance or 1), 0, _UNKNOWN)
+        share = float(reach @ settled / (reach.sum() or 1))
+        reasons = [self._standing(check, settled, matters, share), *self._named(calls)]
+        if search.short_sighted:
+            reasons.append(
+                "The budget was too small for the search to look to the end of episodes."
+            )
+        diagnostics = {
+            "stopped": learner.stopped,
+            "tolerance": check.tolerance,
+            "states_that_matter": int(matters.sum()),
+            "settled_states": int((settled & matters).sum()),
+            "settled_share": share,
+            "closest_calls": calls,
+            "abandoned_episodes": ledger.patience.abandoned,
+            "trial_episodes": ledger.trial_episodes,
+        }
+        return Learned(
+            actions,
+            cells,
+            visits,
+            learner.counts,
+            learner.curve,
+            reasons + abandonment(ledger.patience.abandoned),
+            diagnostics,
+            settled,
+            bool(reach @ doubt > _DOUBT * reach.sum()) or not check.tolerance,
+        )
+
+    def _standing(self, check: Check, settled: Bools, matters: Bools, share: float) -> str:
+        aim, total, stopped = self._learner.aim, int(matters.sum()), self._learner.stopped
+        claim = f"no action is better by more than {check.tolerance:.2g}"
+        claim = f"at {100 * aim.confidence:.10g}% confidence, {claim}"
+        if stopped == SETTLED:
+            return (
+                f"Learning stopped because every state that matters ({total:,}) is settled: "
+                f"{claim}."
+            )
+        budget = counted(aim.episodes, "episode") if aim.episodes else counted(aim.steps, "step")
+        opening = f"Learning stopped because its budget of {budget} was spent. " * (
+            stopped == BUDGET
+        )
+        if not check.tolerance:
+            return f"{opening}All its returns were equal, so it had nothing to choose by."
+        found = int((settled & matters).sum())
+        if not found:
+            return (
+                f"{opening}Too little is known to call any state settled. Raise --episodes or "
+                "--tolerance."
+            )
+        return (
+            f"{opening}Of the {total:,} states that matter, {found:,} are settled, with "
+            f"{share:.0%} "
+            f"of the visits: there, {claim}. To settle more, raise --episodes or --tolerance."
+        )
+
+    def _closest_calls(self, contest: Contest, among: Bools) -> list[dict[str, Any]]:
+        """List the rivals that come nearest to their state's choice, or beat it."""
+        source = self._runner.source
+        gaps = np.where(
+            contest.rivals & contest.known & among[:, None], contest.advantages, -np.inf
+        )
+        rivals, nearest = gaps.argmax(axis=1), gaps.max(axis=1)
+        states = np.argsort(-nearest, kind="stable")[: min(_CALLS, np.isfinite(nearest).sum())]
+        return [
+            {
+                "state": list(source.labels[state]),
+                "action": source.action_space.word(contest.chosen[state]),
+                "rival": source.action_space.word(rivals[state]),
+                "advantage": float(nearest[state]),
+                "at_most": float(contest.highs[state, rivals[state]]),
+            }
+            for state in states.tolist()
+        ]
+
+    def _named(self, calls: list[dict[str, Any]]) -> list[str]:
+        named = [
+            f"in {spell(tuple(call['state']))}, {call['rival']} for {call['action']} gains "
+            f"{call['advantage']:z.2g} (at most {call['at_most']:z.2g})"
+            for call in calls[:_NAMED_CALLS]
+        ]
+        return [f"The closest calls: {'; '.join(named)}."] * bool(named)

@@ -1,0 +1,195 @@
+"""`compare`: which of these policies is best?"""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from playout.api import options
+from playout.api.log_option import LogOptions, is_log
+from playout.api.policy_option import given_policy, policy_name
+from playout.api.precision import Size, is_steady
+from playout.api.ranking import Ranking, distinct_names, each_confidence, rank
+from playout.api.result import Result
+from playout.api.run import Run, Sampling
+from playout.api.scoring import Score, Scorer, cut_reasons, endless, range_assumption, truncated
+from playout.api.task import Task
+from playout.core.episodes import Counts
+from playout.core.errors import InputError
+from playout.methods.comparison import Comparison, PairedJob
+from playout.methods.prediction import Prediction, carry_out, summary
+from playout.results.values import Estimate
+from playout.sources.base import Play
+from playout.stats.intervals import FEWEST_RETURNS, ReturnRange
+from playout.stats.tallies import MEAN, Averaging
+
+MOST_POLICIES = 50
+
+_AUDIT_VISITS = 5
+
+
+def compare(
+    source: Any,
+    policy: Sequence[Any] | Mapping[str, Any] | None = None,
+    *,
+    episodes: options.Count | None = None,
+    precision: float | None = None,
+    seed: int | None = None,
+    discount: float = 1.0,
+    horizon: options.Count | None = "default",
+    set: Mapping[str, Any] | None = None,
+    engine: str = "auto",
+    start: Any = None,
+    bins: Any = None,
+    action_mask: bool = False,
+    behavior: Any = None,
+    columns: Mapping[str, Any] | None = None,
+    one_step: bool = False,
+    confidence: float = 0.95,
+    return_range: tuple[float, float] | None = None,
+    workers: int | None = None,
+    cluster: Any = None,
+    out: options.Folder | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    progress: bool = True,
+) -> Result:
+    """Estimate several policies' values on the same episodes, and their differences.
+
+    `policy` is a list of policies, or a mapping from names to policies. On a simulator each plays
+    `episodes` with the same random numbers. The result has `values`, `differences` from the first
+    policy, and `best`; its `value` and `states` are the first policy's. The rest is as for
+    `evaluate`.
+    """
+    arguments = locals()
+    names, policies = _named(policy)
+    task, sampling = (
+        Task.of(arguments | {"several": policies}).with_bins_of(*policies, behavior),
+        Sampling.of(arguments),
+    )
+    scorer, precision = (
+        Scorer.of(confidence, return_range),
+        options.positive("precision", precision),
+    )
+    if is_log(source):
+        from playout.api.log_compare import compare_log
+
+        task.refuse_for_log(episodes=episodes, precision=precision, cluster=cluster)
+        reading = LogOptions(columns, one_step, behavior, task.request.bins)
+        return compare_log(source, names, policies, task, scorer, reading, sampling.workers)
+    options.refuse(
+        "`compare` on a simulator", columns=columns, one_step=one_step, behavior=behavior
+    )
+
+    with task.open(source) as problem:
+        player, limit = problem.source, task.limit(problem)
+        given = [given_policy(one, player.state_space, player.action_space) for one in policies]
+        settings = {"policy": names, "precision": precision, "return_range": scorer.return_range}
+        keys = {
+            "verb": "compare",
+            "method": "common-random-numbers",
+            "confidence": scorer.confidence,
+        }
+        run = Run(task, problem, sampling, settings, given, **keys)
+        if run.finished:
+            return run.finished
+        actors = [one.actor(player, raw=True) for one in given]
+        size = Size(precision, sampling.episodes, player.engine)
+
+        def look(found: Comparison) -> tuple[list[Estimate], bool]:
+            steady = all(is_steady(found.cells[n, n], span) for n, span in enumerate(found.spans))
+            return _ranked(found, names, scorer).differences, steady or bool(scorer.return_range)
+
+        with run.playing() as (runner, bar):
+            plan = size.plan(task.discount, limit, Averaging(), run.seed, look, bar)
+            how = Play(plan.seed, limit, paired=True)
+            job = PairedJob.of(actors, how, task.discount, summary(actors[0], plan))
+            first = Prediction(player.action_space.size, plan)
+            found = carry_out(runner, job, plan, Comparison(len(actors), first))
+        for one, actor in zip(given, actors, strict=True):
+            one.audit(player, actor, actor.probabilities.sum(axis=1).round() * _AUDIT_VISITS)
+
+    counts, extra = sum(found.each, Counts()), dict[str, Any]()
+    stuck = [name for name, each in zip(names, found.each, strict=True) if limit.exceeded(each)]
+    if stuck:
+        score = Score.empty(player, endless(limit, f"An episode of {stuck[0]}"))
+        extra = {
+            "values": [Estimate()] * len(names),
+            "differences": [Estimate()] * (len(names) - 1),
+        }
+    else:
+        assert isinstance(found.first, Prediction)
+        ranking, span = _ranked(found, names, scorer), _span(found, scorer)
+        values = [_value(found, place, scorer) for place in range(len(names))]
+        score = replace(
+            scorer.score(player, found.first),
+            value=values[0],
+            verdict="ok" if ranking.best else "weak",
+            reasons=[ranking.reason, *_without_intervals(found, span), *cut_reasons(counts, limit)],
+            assumptions=[*ranking.assumptions, range_assumption(span)],
+        )
+        score, extra = size.judged(score, ranking.differences), {"values": values, **ranking.keys}
+    return run.finish(
+        episodes=found.each[0].episodes,
+        steps=counts.steps,
+        truncated=truncated(counts, limit),
+        policy=given[0].tabulated(player, actors[0]),
+        **extra,
+        **vars(score),
+    )
+
+
+def _named(given: Any) -> tuple[list[str], list[Any]]:
+    named = isinstance(given, Mapping) and all(isinstance(name, str) for name in given)
+    policies = list(given.values() if named else given if isinstance(given, list | tuple) else ())
+    if not 2 <= len(policies) <= MOST_POLICIES:
+        raise InputError(
+            f"Give from 2 to {MOST_POLICIES} policies to compare: --policy for each, or in Python "
+            "a list of them."
+        )
+    return list(given) if named else distinct_names(list(map(policy_name, policies))), policies
+
+
+def _span(found: Comparison, scorer: Scorer) -> ReturnRange:
+    return scorer.episode_range(functools.reduce(ReturnRange.joined, found.spans))
+
+
+def _allowed(found: Comparison, place: int, scorer: Scorer) -> tuple[float, float] | None:
+    """Give the range to allow for in a policy's returns. All the policies' returns inform it."""
+    span, count = _span(found, scorer), found.counts.episodes
+    if not span.given and (
+        count < FEWEST_RETURNS or span.high - span.low <= 1e-13 * abs(span.high)
+    ):
+        return None
+    low, high = span.stretched(found.cells[place, place, MEAN], count)
+    return float(low), float(high)
+
+
+def _value(found: Comparison, place: int, scorer: Scorer) -> Estimate:
+    own = found.spans[place]
+    if own.low == own.high and not scorer.return_range:
+        scorer = replace(scorer, return_range=_allowed(found, place, scorer))
+    return scorer.estimate(found.cells[place, place], own)
+
+
+def _ranked(found: Comparison, names: Sequence[str], scorer: Scorer) -> Ranking:
+    level = each_confidence(scorer.confidence, len(names))
+
+    def difference(later: int, earlier: int) -> Estimate:
+        # Two policies may seldom part, so the differences seen say little of their range.
+        cell, ends = found.cells[later, earlier], _allowed(found, later, scorer)
+        if ends is None:
+            return Estimate(float(cell[MEAN]))
+        width = ends[1] - ends[0]
+        return Scorer(level, (-width, width)).estimate(cell, ReturnRange(0.0, 0.0))
+
+    return rank(names, difference)
+
+
+def _without_intervals(found: Comparison, span: ReturnRange) -> list[str]:
+    if span.given or (found.counts.episodes >= FEWEST_RETURNS and span.low < span.high):
+        return []
+    return [
+        "There are no intervals, because the returns are too few or all equal. Raise --episodes, "
+        "or pass --return-range."
+    ]

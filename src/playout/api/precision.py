@@ -1,0 +1,111 @@
+"""`--precision`: how many episodes it takes for an interval to be narrow enough.
+
+To stop as soon as an interval looks narrow would favour runs that have missed a rare return. So
+it is looked at only a few times, at sizes planned with room to spare; and never while one return
+makes up much of the spread.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from playout.api import options
+from playout.api.scoring import Score
+from playout.core.arrays import Floats
+from playout.core.episodes import Counts, Limit
+from playout.core.errors import InputError
+from playout.methods.prediction import Plan
+from playout.results.values import Estimate
+from playout.run.jobs import stream
+from playout.show.progress import ProgressBar
+from playout.sources.base import Engine
+from playout.stats.intervals import ReturnRange
+from playout.stats.tallies import MEAN, SQUARES, Averaging
+
+_FIRST_LOOK = 1000
+_SPARE = 1.15
+_LEAST_GROWTH, _MOST_GROWTH = 1.25, 8
+_PEAK = 0.1
+"""The most of the sum of squares that one return may account for."""
+
+Look = Callable[[Any], tuple[Sequence[Estimate], bool]]
+"""From the findings so far to the estimates that count, and whether their spread is steady."""
+
+
+@dataclass(frozen=True)
+class Size:
+    """How long a prediction runs: to a precision, for a number of episodes, or by default."""
+
+    precision: float | None
+    episodes: int | None
+    engine: Engine
+
+    def plan(
+        self,
+        discount: float,
+        limit: Limit,
+        averaging: Averaging,
+        seed: int,
+        look: Look,
+        bar: ProgressBar,
+    ) -> Plan:
+        episodes = self.episodes or self.engine.evaluation_episodes
+        most_steps = None if self.episodes else self.engine.evaluation_steps
+        plan = Plan(discount, limit, averaging, stream(seed, 0), episodes, most_steps, growth=0.5)
+        if self.precision:
+
+            def more(found: Any) -> int:
+                further = self._further(found.counts, *look(found))
+                bar.stage("Evaluating", further, found.counts.episodes)
+                return further
+
+            plan = replace(plan, episodes=min(episodes, _FIRST_LOOK), more=more)
+        bar.stage("Evaluating", plan.episodes)
+        return plan
+
+    def judged(self, score: Score, estimates: Sequence[Estimate]) -> Score:
+        """Say so if the precision was not reached."""
+        widest = _widest(estimates)
+        if not self.precision or widest <= self.precision or score.verdict == "unanswerable":
+            return score
+        cause = "there is no interval"
+        if widest < math.inf:
+            cause = f"--episodes ran out at a half-width of {widest:.2g}"
+        reason = f"The precision {self.precision:g} was not reached: {cause}."
+        return replace(score, verdict="weak", reasons=[reason, *score.reasons])
+
+    def _further(self, counts: Counts, estimates: Sequence[Estimate], steady: bool) -> int:
+        assert self.precision
+        done, widest = counts.episodes, _widest(estimates)
+        waiting = self.episodes or counts.work < self.engine.evaluation_steps
+        if widest == math.inf or (widest <= self.precision and not steady):
+            growth = 4.0 if waiting else 1.0
+        elif widest <= self.precision:
+            growth = 1.0
+        else:
+            growth = _SPARE * min(widest / self.precision, 1e100) ** 2
+            spread = max(estimate.stderr or 0 for estimate in estimates) / self.precision
+            if (
+                not self.episodes
+                and steady
+                and min(spread, 1e100) ** 2 * done > options.MOST_EPISODES
+            ):
+                raise InputError(
+                    f"--precision {self.precision:g} would take more than the limit of "
+                    f"{options.MOST_EPISODES:,} episodes. Raise it."
+                )
+            growth = max(growth, _LEAST_GROWTH) if growth <= _MOST_GROWTH else _MOST_GROWTH / 2
+        return min(math.ceil(done * growth), self.episodes or options.MOST_EPISODES)
+
+
+def is_steady(cell: Floats, observed: ReturnRange) -> bool:
+    furthest = max(observed.high - cell[MEAN], cell[MEAN] - observed.low)
+    return bool(furthest**2 <= _PEAK * cell[SQUARES])
+
+
+def _widest(estimates: Sequence[Estimate]) -> float:
+    halves = (
+        math.inf if e.low is None or e.high is None else (e.high - e.low) / 2 for e in estimates
+    )
+    return max(halves)

@@ -1,0 +1,147 @@
+"""A run on a simulator: where it is played, and how it is carried on after a stop."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from playout.api import options
+from playout.api.policy_option import GivenPolicy
+from playout.api.result import Result, load
+from playout.api.task import Origin, Task
+from playout.core.errors import InputError, SimulatorError, is_interrupt
+from playout.results.formats import RECORD
+from playout.run.checkpoint import Journal, read_checkpoint
+from playout.run.crews import Crew, Threads
+from playout.run.remote import RemoteCrew
+from playout.run.runner import Runner
+from playout.show.progress import ProgressBar
+from playout.sources.base import Source
+from playout.sources.opening import Problem
+
+INTERRUPTED = "interrupted"
+
+_CHANGED = {"source": "the source's code or data", "policy": "a policy's code or table"}
+_FLAGS = {"budget": "--episodes", "verb": "the command", "source": "the source", "options": "--set"}
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The options that say how much to play, and where."""
+
+    episodes: int | None
+    seed: int | None
+    workers: int
+    cluster: Any
+    progress: bool
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Sampling":
+        if given.get("cluster") is not None:
+            options.refuse("a run with --cluster", workers=given["workers"])
+        return cls(
+            None if given["episodes"] is None else options.count("episodes", given["episodes"]),
+            None if given["seed"] is None else options.seed(given["seed"]),
+            options.workers(given["workers"]),
+            given.get("cluster"),
+            given["progress"],
+        )
+
+    @contextlib.contextmanager
+    def playing(
+        self, source: Source, seed: int, journal: Journal | None = None
+    ) -> Iterator[tuple[Runner, ProgressBar]]:
+        try:
+            with contextlib.closing(self._crew(source)) as crew, ProgressBar(self.progress) as bar:
+                yield Runner(crew, bar.advance, journal), bar
+        except Exception as error:
+            if is_interrupt(error):
+                raise KeyboardInterrupt from None
+            if isinstance(error, SimulatorError):
+                again = f"To play up to it again, repeat the run with --seed {seed} --workers 1."
+                error.advice = error.advice or again
+            raise
+
+    def _crew(self, source: Source) -> Crew:
+        if self.cluster is not None:
+            from playout.run.cluster import Cluster
+
+            return RemoteCrew(source, Cluster(source, self.cluster))
+        if self.workers == 1:
+            return Crew(source)
+        if source.engine.threaded:
+            return Threads(source, self.workers)
+        from playout.run.processes import Processes
+
+        return RemoteCrew(source, Processes(source, self.workers))
+
+
+class Run:
+    """Knows all that decides a run's result, and so whether a saved run is the same one."""
+
+    def __init__(
+        self,
+        task: Task,
+        problem: Problem,
+        sampling: Sampling,
+        settings: Mapping[str, Any],
+        policies: Sequence[GivenPolicy | None],
+        **keys: Any,
+    ) -> None:
+        self.task, self.problem, self._sampling, self._settings = task, problem, sampling, settings
+        self._saved = read_checkpoint(task.out) if task.out and task.resume else None
+        self.finished: Result | None = None
+        """The result, if the run to resume had already finished."""
+        if task.out and task.resume and not self._saved and (task.out / RECORD).exists():
+            self.finished = load(task.out)
+        earlier = self._saved.identity if self._saved else self.finished and vars(self.finished)
+
+        self.seed = options.seed(
+            earlier["seed"] if earlier and sampling.seed is None else sampling.seed
+        )
+        marks = {"source": problem.fingerprint}
+        marks |= {"policy": ",".join(p.fingerprint for p in policies if p)} if any(policies) else {}
+        self._keys: dict[str, Any] = keys | {
+            "seed": self.seed,
+            "budget": sampling.episodes,
+            "fingerprints": marks,
+        }
+        self._identity = self._keys | task.heading(Origin.of(problem), settings)
+        if earlier and (differences := _differences(earlier, self._identity)):
+            raise InputError(
+                f"Cannot resume the run in {task.out}, because {'; and '.join(differences)}. Give "
+                "what it was started with, or --overwrite in place of --resume to start again."
+            )
+        if self.finished and self.finished.diagnostics.get("stopped") == INTERRUPTED:
+            self.finished = None
+
+    def playing(self) -> contextlib.AbstractContextManager[tuple[Runner, ProgressBar]]:
+        source, out = self.problem.source, self.task.out
+        journal = None if out is None else Journal(out, self._identity, source.labels, self._saved)
+        return self._sampling.playing(source, self.seed, journal)
+
+    def finish(self, *, done: bool = True, **found: Any) -> Result:
+        result = self.task.result(Origin.of(self.problem), self._settings, **self._keys, **found)
+        return self.task.saved(result, done=done, owned=True)
+
+
+def _differences(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    def flat(record: Mapping[str, Any]) -> dict[str, Any]:
+        own = {key: record[key] for key in now if key not in ("settings", "fingerprints")}
+        return own | dict(record["settings"])
+
+    def shown(value: Any) -> str:
+        return "not given" if value in (None, {}) else str(value)
+
+    old, new = flat(earlier), flat(now)
+    found = [
+        f"{_FLAGS.get(key, '--' + key.replace('_', '-'))} was {shown(old.get(key))}, and is now "
+        f"{shown(new.get(key))}"
+        for key in old | new
+        if old.get(key) != new.get(key)
+    ]
+    if old["verb"] != new["verb"]:
+        return [f"it was `{old['verb']}`, not `{new['verb']}`"]
+    marks = earlier["fingerprints"]
+    changed = (key for key, mark in now["fingerprints"].items() if marks.get(key, mark) != mark)
+    return found or [f"{_CHANGED[key]} has changed" for key in changed]

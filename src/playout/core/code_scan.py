@@ -1,0 +1,138 @@
+"""What a user's function refers to, read from its bytecode."""
+
+import dis
+import functools
+import hashlib
+import sys
+from collections.abc import Iterator, Mapping
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numba", "gymnasium", "playout"}
+_DEEPEST = 6
+"""How far into nested objects a fingerprint looks."""
+
+
+class Reference(NamedTuple):
+    path: tuple[str, ...]
+    """A global or enclosed name, and then any attributes of modules."""
+    value: Any
+    line: int
+
+
+def is_users(thing: Any) -> bool:
+    """Say whether a function, class or module is the user's, and not a library's that we know."""
+    name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__ or ""
+    return name == "__main__" or name.partition(".")[0] not in _LIBRARIES
+
+
+def plain_function(thing: Any) -> FunctionType | None:
+    """Give the user's Python function that this is, or that Numba has wrapped in it."""
+    thing = thing.py_func if type(thing).__name__ == "CPUDispatcher" else thing
+    return thing if isinstance(thing, FunctionType) and is_users(thing) else None
+
+
+def enclosed(function: FunctionType) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            found[name] = cell.cell_contents
+        except ValueError:  # Not yet assigned.
+            continue
+    return found
+
+
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from codes_in(constant)
+
+
+def references(function: FunctionType) -> Iterator[Reference]:
+    scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": enclosed(function)}
+    for code in codes_in(function.__code__):
+        found: Reference | None = None
+        for step in dis.get_instructions(code):
+            if step.opname == "EXTENDED_ARG":
+                continue
+            attribute = step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+            if found and attribute and isinstance(found.value, ModuleType):
+                value = getattr(found.value, step.argval, None)
+                found = Reference((*found.path, step.argval), value, found.line)
+                continue
+            if found:
+                yield found
+            found = None
+            if step.opname in scopes and step.argval in scopes[step.opname]:
+                line = step.positions.lineno if step.positions else None
+                found = Reference((step.argval,), scopes[step.opname][step.argval], line or 0)
+
+
+def reachable(*roots: Any) -> list[FunctionType]:
+    """List the user's functions among these, and all of theirs that they call."""
+    found: list[FunctionType] = []
+    pending = list(roots)
+    while pending:
+        thing = pending.pop()
+        if isinstance(thing, functools.partial | MethodType):
+            pending.append(thing.func if isinstance(thing, functools.partial) else thing.__func__)
+        elif (function := plain_function(thing)) and function not in found:
+            found.append(function)
+            pending += [reference.value for reference in references(function)]
+    return found
+
+
+def fingerprint(*things: Any) -> str:
+    """Digest code and data, with all that the code refers to, alike in every process."""
+    digest, seen = hashlib.sha256(), set[int]()
+
+    def feed(thing: Any, depth: int) -> None:
+        digest.update(type(thing).__name__.encode())
+        if isinstance(thing, np.ndarray) and thing.dtype != object:
+            digest.update(f"{thing.shape}{thing.dtype}".encode() + thing.tobytes())
+        elif isinstance(thing, int | float | complex | str | bytes | range | np.generic):
+            digest.update(repr(thing).encode() + b";")
+        elif isinstance(thing, set | frozenset):
+            digest.update("".join(sorted(map(fingerprint, thing))).encode())
+        elif (function := plain_function(thing)) or (isinstance(thing, type) and is_users(thing)):
+            if id(thing) not in seen:
+                seen.add(id(thing))
+                feed(_function_parts(function) if function else _class_parts(thing), 0)
+        elif depth < _DEEPEST:
+            for inner in _parts(thing):
+                feed(inner, depth + (not isinstance(thing, CodeType | tuple)))
+            digest.update(b")")
+
+    feed(things, 0)
+    return digest.hexdigest()[:16]
+
+
+def _function_parts(function: FunctionType) -> tuple[Any, ...]:
+    values = tuple(reference.value for reference in references(function))
+    return function.__code__, function.__defaults__, function.__kwdefaults__, values
+
+
+def _class_parts(kind: type) -> tuple[Any, ...]:
+    members = (item for item in vars(kind).items() if not item[0].startswith(("__", "_abc")))
+    return kind.__bases__, vars(kind).get("__init__"), vars(kind).get("__call__"), tuple(members)
+
+
+def _parts(thing: Any) -> list[Any]:
+    if isinstance(thing, CodeType):
+        return [thing.co_code, thing.co_names, thing.co_consts]
+    if isinstance(thing, Mapping):
+        return list(thing.items())
+    if isinstance(thing, list | tuple):
+        return list(thing)
+    if isinstance(thing, functools.partial):
+        return [thing.func, thing.args, thing.keywords]
+    if isinstance(thing, MethodType):
+        return [thing.__func__, thing.__self__]
+    if isinstance(thing, staticmethod | classmethod | property):
+        return [thing.fget if isinstance(thing, property) else thing.__func__]
+    if is_users(type(thing)):
+        return [type(thing), getattr(thing, "__dict__", None)]
+    return [str(getattr(thing, "__name__", ""))]

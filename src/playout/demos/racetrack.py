@@ -1,0 +1,16 @@
+"""The racetrack."""
+
+import playout
+from playout.demos.outcome import Demo, Row
+from playout.envs.registry import RACETRACK
+
+
+def racetrack(seed: int, episodes: int = 8_000_000) -> Demo:
+    options = {"track": "hairpin"}
+    found = playout.learn(RACETRACK, set=options, episodes=episodes, seed=seed)
+    own, best = (
+        playout.solve(RACETRACK, policy, set=options).value.mean for policy in (found, None)
+    )
+    rows = [Row("the learned policy", found.value.mean, own), Row("the best policy", None, best)]
+    lesson = f"For a track of your own: playout learn {RACETRACK} --set track=FILE --out DIR"
+    return Demo(found.plot(), rows, lesson)

@@ -1,0 +1,1 @@
+"""The default learner: search with a soft policy, then check a fixed one until it is settled."""

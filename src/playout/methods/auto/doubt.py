@@ -1,0 +1,142 @@
+"""How far each action may be from the chosen one, and where more episodes would tell."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from playout.core.arrays import Bools, Floats, Ints
+from playout.stats.intervals import FEWEST_RETURNS, ReturnRange
+from playout.stats.tallies import MEAN, SQUARES, WEIGHT, WEIGHT2
+
+_LOOKS = 40
+"""Evidence is looked at again and again as it grows, which is as risky as this many fresh looks."""
+_BORROWED = 2.0
+"""A pair's variance is mixed with its state's, as if that were this many more returns."""
+
+
+@njit(cache=True, error_model="numpy")
+def weigh_up(cells: Floats, legal: Bools, sharpness: float) -> tuple[Floats, Floats, Floats]:
+    """Give a policy that tries each action about as often as it may be the best.
+
+    Also give each pair's need of more returns, and the variance of its mean. All is in the
+    state's own units, so the faintest hint of a distant reward counts as much as any other.
+    """
+    states, actions = legal.shape
+    policy, needs = np.zeros((states, actions)), np.zeros((states, actions))
+    errors = np.full((states, actions), np.inf)
+    for state in range(states):
+        row, leader, total, centre, spread = cells[state], -1, 0.0, 0.0, 0.0
+        for action in range(actions):
+            if row[action, WEIGHT] > 0:
+                total += 1
+                centre += (row[action, MEAN] - centre) / total
+                if leader < 0 or row[action, MEAN] > row[leader, MEAN]:
+                    leader = action
+        for action in range(actions):
+            if row[action, WEIGHT] > 0:
+                within = max(row[action, SQUARES], 0) / row[action, WEIGHT2]
+                spread += (within + (row[action, MEAN] - centre) ** 2) / total
+        for action in range(actions):
+            if row[action, WEIGHT] > 0:
+                count = min(row[action, WEIGHT], row[action, WEIGHT] ** 2 / row[action, WEIGHT2])
+                within = max(row[action, SQUARES], 0) / row[action, WEIGHT2]
+                errors[state, action] = (
+                    (count * within + _BORROWED * spread) / (count + _BORROWED) / count
+                )
+        rivalry = 0.0
+        for action in range(actions):
+            if legal[state, action] and action != leader:
+                z = 0.0
+                if row[action, WEIGHT] > 0 and row[action, MEAN] < row[leader, MEAN]:
+                    gap = row[leader, MEAN] - row[action, MEAN]
+                    z = gap / np.sqrt(errors[state, action] + errors[state, leader] + 1e-300)
+                policy[state, action] = np.exp(-z * sharpness * (0.8 + z * sharpness / 2))
+                needs[state, action] = 1 / (1 + z * z)
+                rivalry = max(rivalry, needs[state, action])
+        if leader >= 0:
+            policy[state, leader], needs[state, leader] = 1.0, rivalry
+        policy[state] /= policy[state].sum()
+    return policy, needs, errors
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Each action against its state's chosen one, on returns of the policy that chooses those.
+
+    The bounds are Wilson's: they allow for the variance that the returns would have if part of
+    them lay at the end of the range. So a rare return that is yet to be seen is not ruled out.
+    """
+
+    cells: Floats
+    legal: Bools
+    chosen: Ints
+    span: ReturnRange
+    confidence: float
+
+    @cached_property
+    def rivals(self) -> Bools:
+        return np.asarray(self.legal & (np.arange(self.legal.shape[1]) != self.chosen[:, None]))
+
+    @cached_property
+    def _counts(self) -> Floats:
+        return np.maximum(self.cells[..., WEIGHT], 1e-9)
+
+    @cached_property
+    def known(self) -> Bools:
+        enough = self._counts >= FEWEST_RETURNS
+        return np.asarray(enough & self._own(enough))
+
+    @cached_property
+    def advantages(self) -> Floats:
+        return np.asarray(self.cells[..., MEAN] - self._own(self.cells[..., MEAN]))
+
+    @cached_property
+    def _variances(self) -> Floats:
+        return np.asarray(np.maximum(self.cells[..., SQUARES], 0) / self._counts**2)
+
+    @cached_property
+    def highs(self) -> Floats:
+        """The most by which each rival may be better. Infinite where too little is known."""
+        z = float(-ndtri((1 - self.confidence) / _LOOKS))
+        above = (self.span.high - self.cells[..., MEAN]) / self._counts
+        below = self._own((self.cells[..., MEAN] - self.span.low) / self._counts)
+        highs = self.advantages + self._reach(z, np.maximum(above, below))
+        highs[~self.known] = np.inf
+        return np.where(self.rivals, highs, -np.inf)
+
+    def lows(self, z: float) -> Floats:
+        """Give the least by which each rival is better. Only their gap stands in for the range."""
+        fewest = np.minimum(self._counts, self._own(self._counts))
+        lows = self.advantages - self._reach(z, np.abs(self.advantages) / fewest)
+        return np.where(self.rivals & self.known, lows, -np.inf)
+
+    def wanted(self, tolerance: float) -> Floats:
+        """Mark the pairs that keep a state from being settled, and its choice if that lags."""
+        open_ = self.highs > tolerance
+        wanted, fewest = open_.astype(float), np.where(open_, self._counts, 0).max(axis=1)
+        own = self._own(self._counts)[:, 0]
+        share = np.sqrt(open_.sum(axis=1))
+        wanted[np.arange(len(own)), self.chosen] = share * (own <= 1.2 * fewest * share)
+        return wanted
+
+    def _reach(self, z: float, rooms: Floats) -> Floats:
+        """Solve d² = z² (variance + d room), where a room is a distance over a count."""
+        skew, variances = z * z * rooms / 2, self._variances + self._own(self._variances)
+        return np.asarray(skew + np.hypot(skew, z * np.sqrt(variances)))
+
+    def _own(self, figures: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(np.take_along_axis(figures, self.chosen[:, None], axis=1))
+
+
+def spread_of(cells: Floats) -> float:
+    """Give the standard deviation of returns, with each cell that has any counting alike."""
+    cells = cells[cells[..., WEIGHT] > 0]
+    if not len(cells):
+        return 0.0
+    within = np.maximum(cells[:, SQUARES], 0) / cells[:, WEIGHT2]
+    return float(np.sqrt(within.mean() + cells[:, MEAN].var()))

@@ -1,0 +1,181 @@
+"""The search: soft policy iteration on fading averages.
+
+The policy tries each action about as often as it may be the best. Where the state can be set,
+episodes start where the best action is most in doubt; elsewhere they are ε-greedy at first, and
+later walk to such starts.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from playout.core.actor import Actor
+from playout.core.arrays import Bools, Floats, Ints
+from playout.core.episodes import Limit
+from playout.core.storing import stored
+from playout.methods.auto.doubt import spread_of, weigh_up
+from playout.methods.auto.memory import Memory
+from playout.methods.auto.rounds import WALKING_EPSILON, Aim, Arena, Setting
+from playout.methods.auto.trials import Trial
+from playout.run.jobs import stream
+from playout.sources.starts import Starts
+from playout.stats.tallies import MEAN, WEIGHT
+
+_DISCOUNTS = (0.95, 0.8, 0.5)
+_FORGETTING = 3.0
+"""A return from when the run was a share x of its length now has the weight x to this power."""
+_EVEN = 0.3
+"""The share of exploring starts that goes to all pairs alike."""
+_EPSILONS, _EPSILON_UNTIL = (0.5, 0.05), 0.25
+_SHARPNESS = (1.1, 2.5)
+_LEAST_SIGHT, _STEPS_PER_SIGHT = 16, 20
+"""Returns cover that many steps, and one more whenever each pair has had this many."""
+_LEADING, _LEANING = 1.5, 0.5
+"""Standard errors that change the candidate: in the course of the search, and at its end."""
+_CALM = 1.4
+"""A candidate is checked once the run has grown by this factor without changing it."""
+_FAINT = 1e-3
+"""Rewards that the discount shrinks below this share are left out."""
+_TOLERANCE = 1e-3
+"""The default, as a share of the standard deviation of the policy's returns."""
+_CYCLE = 4
+"""One round in this many also surveys the usual start, and notes how soon episodes end."""
+
+
+@stored("search")
+class Search:
+    def __init__(self, actions: int, aim: Aim) -> None:
+        steeper = (rung for rung in _DISCOUNTS if 1 - rung > 2 * (1 - aim.discount))
+        self.memories = [
+            Memory(actions, discount, stream(aim.seed, 0)) for discount in (aim.discount, *steeper)
+        ]
+        """Under the task's own discount, and then steeper ones, whose returns are less noisy."""
+        self.guide = 0
+        """Which of them steers."""
+        self.policy: Ints = np.zeros(0, np.int64)
+        """The candidate. It follows the guide only where that is clearly better."""
+        self.tolerance = aim.tolerance or 0.0
+        self.changed = 0
+        """The steps played when the candidate last changed."""
+        self.short_sighted = False
+        """Whether the last round's returns were cut short to afford more of them."""
+        self._rounds, self._stretch = 0, 1
+
+    def play_round(self, arena: Arena) -> None:
+        ledger, before = arena.ledger, arena.ledger.counts.work
+        surveys, self._rounds = self._rounds % _CYCLE == 0, self._rounds + 1
+        discounts = tuple(memory.discount for memory in self.memories)
+        restarts, walks = arena.startable is not None, arena.progress > _EPSILON_UNTIL
+        if surveys and (restarts or walks):
+            limit, steps = arena.whole_episode_limit(), arena.round_steps // 4
+            epsilon = 0.0 if restarts else WALKING_EPSILON
+            survey = Setting("survey", limit, steps, discounts[:1], epsilon)
+            arena.play(self._weighed_up(arena)[0], survey)
+            if arena.progress >= 1:
+                return
+
+        actor, needs = self._weighed_up(arena)
+        setting = Setting(
+            "search", arena.limit(_FAINT), arena.round_steps, discounts, timed=surveys
+        )
+        setting = setting._replace(every_visit=not restarts)
+        if (startable := arena.startable) is not None:
+            setting = self._restarting(arena, setting, arena.legal & startable[:, None], needs)
+        elif walks:
+            setting = arena.walking(setting, self._shares(arena, arena.legal, needs))
+        else:
+            first, last = _EPSILONS
+            setting = setting._replace(
+                epsilon=first * (last / first) ** (arena.progress / _EPSILON_UNTIL)
+            )
+        found, counts = arena.play(actor, setting)
+        self.short_sighted = setting.kind == "short" and counts.cut > 0
+        keep = (before / ledger.counts.work) ** _FORGETTING if before else 1.0
+        for memory, part in zip(self.memories, found, strict=True):
+            memory.update(part, keep)
+        self._reconsider(arena)
+
+    def is_ripe(self, arena: Arena) -> bool:
+        """Say whether the candidate has stood long enough to be checked. Else look further."""
+        work = arena.ledger.counts.work
+        if work <= _CALM * self.changed:
+            return False
+        if self.short_sighted:
+            self._stretch, self.changed = 4 * self._stretch, work
+        elif self.guide:
+            self.guide, self.changed = self.guide - 1, work
+        return self.changed < work
+
+    def candidates(self, legal: Bools) -> list[Ints]:
+        """Give each memory's greedy policy."""
+        return [memory.choose(legal) for memory in self.memories]
+
+    def finalist(self, legal: Bools) -> Ints:
+        """Give the candidate, brought up to date wherever the guide leans another way."""
+        return self._followed(legal, _LEANING, 0.0)
+
+    def heed(self, trial: Trial) -> None:
+        """Steer by the mildest discount that does as well as any, and drop those clearly beaten."""
+        places = range(len(self.memories))
+        top = max(places, key=trial.mean)
+        if trial.lead(top, self.guide) > 2:
+            self.guide = top
+        same = trial.places[self.guide]
+        self.guide = next(
+            n for n in places if trial.places[n] == same or trial.lead(n, self.guide) > 0
+        )
+        self.memories = [
+            memory
+            for n, memory in enumerate(self.memories)
+            if n <= self.guide or all(trial.lead(milder, n) < 4 for milder in range(n))
+        ]
+
+    def _weighed_up(self, arena: Arena) -> tuple[Actor, Floats]:
+        legal = arena.legal
+        sharpness = 1.0
+        if arena.startable is None:  # Episodes are dear, so the policy must harden sooner.
+            sharpness = float(np.interp(arena.progress, (0, 0.6), _SHARPNESS))
+        cells = self.memories[self.guide].returns.cells(len(legal))
+        soft, needs, _ = weigh_up(cells, legal, sharpness)
+        return Actor.of(soft, arena.runner.source.labels), needs
+
+    def _shares(self, arena: Arena, open_: Bools, needs: Floats) -> Floats:
+        """Share out the exploring starts: some evenly, and the rest by doubt and importance."""
+        needs = needs * open_ * arena.ledger.importance(len(needs))[:, None]
+        return np.asarray(_EVEN / open_.sum() * open_ + (1 - _EVEN) / (needs.sum() or 1) * needs)
+
+    def _restarting(self, arena: Arena, setting: Setting, open_: Bools, needs: Floats) -> Setting:
+        ledger, pairs = arena.ledger, np.count_nonzero(open_)
+        setting = setting._replace(
+            starts=Starts(self._shares(arena, open_, needs), pool=ledger.pool)
+        )
+        # Until each pair has had its share of steps, many short episodes teach more than few long.
+        sight = int(self._stretch * (_LEAST_SIGHT + ledger.counts.work / pairs / _STEPS_PER_SIGHT))
+        full = setting.limit.run_on + 1 if setting.limit.run_on else setting.limit.steps
+        if sight < full:
+            return setting._replace(kind="short", limit=Limit("horizon", sight, sight - 1))
+        return setting._replace(limit=replace(setting.limit, steps=min(setting.limit.steps, full)))
+
+    def _reconsider(self, arena: Arena) -> None:
+        legal = arena.legal
+        policy = self._followed(legal, _LEADING, self.tolerance / 2)
+        if arena.aim.tolerance is None:
+            cells = self.memories[0].returns.cells(len(legal))
+            spread = spread_of(cells[np.arange(len(legal)), policy]) or spread_of(cells)
+            self.tolerance = _TOLERANCE * spread
+        if not (np.array_equal(policy, self.policy) and self.tolerance):
+            self.changed = arena.ledger.counts.work
+        self.policy = policy
+
+    def _followed(self, legal: Bools, errors: float, margin: float) -> Ints:
+        """Take the guide's action where it leads by that many standard errors and the margin."""
+        guide = self.memories[self.guide]
+        cells, best = guide.returns.cells(len(legal)), guide.choose(legal)
+        own, rows = np.append(self.policy, best[len(self.policy) :]), np.arange(len(legal))
+        variances = weigh_up(cells, legal, 1.0)[2]
+        lead = cells[rows, best, MEAN] - cells[rows, own, MEAN]
+        clear = lead > margin + errors * np.sqrt(variances[rows, best] + variances[rows, own])
+        clear |= (cells[rows, own, WEIGHT] == 0) & (cells[rows, best, WEIGHT] > 0)
+        if not margin:  # Of exact ties, the guide's is the one that ends soonest.
+            clear |= guide.tied(legal)[rows, own]
+        return np.where(clear, best, own)

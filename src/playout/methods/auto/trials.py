@@ -1,0 +1,59 @@
+"""Playing candidate policies against one another, from the task's own start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from playout.core.actor import Actor
+from playout.core.arrays import Floats, Ints
+from playout.methods.auto.rounds import Arena
+from playout.methods.comparison import Comparison, PairedJob
+from playout.methods.curve import Point, point
+from playout.run.jobs import stream
+from playout.sources.base import Play
+from playout.stats.intervals import FEWEST_RETURNS, standard_errors
+from playout.stats.tallies import MEAN
+
+
+@dataclass(frozen=True)
+class Trial:
+    cells: Floats
+    places: list[int]
+    """Each candidate's place in `cells`. Equal candidates share one."""
+    ended: list[bool]
+
+    def mean(self, candidate: int) -> float:
+        return float(self.cells[self.places[candidate], self.places[candidate], MEAN])
+
+    def lead(self, one: int, other: int) -> float:
+        """Give the standard errors by which one beats the other; 0 if the trial is too short."""
+        low, high = sorted((self.places[one], self.places[other]))
+        error, count = standard_errors(self.cells[high, low])
+        gap = self.mean(one) - self.mean(other)
+        if not gap or count < FEWEST_RETURNS:
+            return 0.0
+        return gap / float(error) if error else np.copysign(np.inf, gap)
+
+    def point(self, candidate: int, arena: Arena) -> Point:
+        place = self.places[candidate]
+        return point(arena.ledger.counts, self.cells[place, place], self.ended[place])
+
+
+def hold_trial(arena: Arena, candidates: Sequence[Ints], steps: int) -> Trial | None:
+    """Give each candidate the same random numbers, if the budget has room."""
+    source, ledger = arena.runner.source, arena.ledger
+    distinct = {actions.tobytes(): actions for actions in candidates}
+    places = [list(distinct).index(actions.tobytes()) for actions in candidates]
+    episodes, steps = arena.allowance(steps)
+    if episodes < len(distinct) or steps < 1:
+        return None
+    actors = [Actor.playing(a, source.labels, source.action_space.size) for a in distinct.values()]
+    limit = arena.whole_episode_limit()
+    how = Play(stream(arena.aim.seed, 2, ledger.rounds), limit, paired=len(actors) > 1)
+    job = PairedJob.of(actors, how, arena.aim.discount)
+    found = arena.runner.fold(job, range(episodes // len(actors)), Comparison(len(actors)), steps)
+    ledger.counts = sum(found.each, ledger.counts)
+    ledger.trial_episodes += sum(counts.episodes for counts in found.each)
+    must_end = arena.aim.limit.kind == "safety"
+    return Trial(found.cells, places, [not (must_end and c.capped) for c in found.each])

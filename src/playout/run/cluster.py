@@ -1,0 +1,137 @@
+"""Workers on a Dask cluster."""
+
+import contextlib
+import importlib.util
+import json
+import logging
+import time
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from typing import Any
+
+from playout.core.errors import InputError, describe
+from playout.run import parcels
+from playout.sources.base import Source
+
+CONNECT_SECONDS = 10
+EMPTY_SECONDS = 120.0
+"""How long a cluster may be without a worker."""
+
+
+class Cluster:
+    far = True
+    parcel_seconds = 0.25
+
+    def __init__(self, source: Source, given: Any) -> None:
+        if not importlib.util.find_spec("distributed"):
+            raise InputError(
+                '--cluster needs Dask. In a clone of Playout, run: pip install ".[cluster]"'
+            )
+        if not (isinstance(given, str) or hasattr(given, "nthreads")):
+            raise InputError(f"--cluster takes a scheduler's address or a Client, not {given!r}.")
+        try:
+            recipe = parcels.Recipe.of(source, far=True)
+        except Exception as error:
+            self.give_up(f"the simulator cannot be sent to them ({describe(error)})")
+        self._owned = isinstance(given, str)
+        self._client: Any = _connected(given) if self._owned else given
+        self._threads, self._counted, self._vetted = 0, 0.0, False
+        with self._failures():
+            # A task, unlike scattered data, can be made again when its worker dies.
+            self._recipe = self._client.submit(bytes, recipe.pickled, key=f"playout-{recipe.name}")
+            self._name = recipe.name
+
+    def hands(self, spent: float, ahead: float) -> int:
+        if not self._vetted:
+            self._vetted = True
+            self._vet()
+        if time.monotonic() > self._counted + 5:
+            self._count()
+        return max(self._threads, 1)
+
+    def submit(self, job: bytes, chunks: list[range]) -> Any:
+        with self._failures():
+            # As text, because Dask would search a list for tasks.
+            spans = json.dumps([(chunk.start, chunk.stop) for chunk in chunks])
+            return self._client.submit(_play, self._name, self._recipe, job, spans, pure=False)
+
+    def result(self, ticket: Any) -> Any:
+        seen = time.monotonic()
+        with self._failures():
+            while True:
+                try:
+                    return ticket.result(timeout=1)
+                except TimeoutError:
+                    if ticket.status == "error":
+                        raise
+                    seen = time.monotonic() if self._count() else seen
+                if time.monotonic() > seen + EMPTY_SECONDS:
+                    raise InputError(
+                        f"The cluster has had no worker for {EMPTY_SECONDS:g} seconds. Start one "
+                        "with `dask worker`; with --out, --resume then carries on."
+                    )
+
+    def cancel(self, ticket: Any) -> None:
+        with contextlib.suppress(Exception):
+            ticket.release()
+
+    def give_up(self, cause: str) -> None:
+        raise InputError(f"The cluster's workers cannot be used: {cause}.")
+
+    def close(self) -> None:
+        self.cancel(self._recipe)
+        if self._owned:
+            with contextlib.suppress(Exception):
+                self._client.close(timeout=5)
+
+    def _vet(self) -> None:
+        with self._failures():
+            ticket = self._client.submit(_warm_up, self._name, self._recipe, pure=False)
+        if cause := self.result(ticket):
+            self.give_up(cause)
+
+    def _count(self) -> int:
+        with self._failures():
+            self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
+        return self._threads
+
+    @contextlib.contextmanager
+    def _failures(self) -> Iterator[None]:
+        from distributed import KilledWorker
+
+        try:
+            yield
+        except InputError:
+            raise
+        except KilledWorker as error:
+            raise InputError(
+                "Several of the cluster's workers died on the same episodes. The simulator may "
+                "crash, exit or run out of memory there."
+            ) from error
+        except (Exception, CancelledError) as error:
+            raise InputError(
+                f"The cluster failed with {describe(error).splitlines()[0]}. Check that its "
+                "scheduler is running, and that it and the workers have this version of Playout."
+            ) from error
+
+
+def _connected(address: str) -> Any:
+    from distributed import Client
+
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Its failures reach us as errors.
+    try:
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address!r}: {describe(error).splitlines()[0]}. "
+            "Start one with `dask scheduler`, and give the address that it prints."
+        ) from error
+
+
+def _warm_up(name: str, pickled: bytes) -> str | None:
+    return parcels.warm_up(parcels.Recipe(name, pickled))
+
+
+def _play(name: str, pickled: bytes, job: bytes, spans: str) -> bytes:
+    chunks = [range(*span) for span in json.loads(spans)]
+    return parcels.play(parcels.Recipe(name, pickled), job, chunks)

@@ -1,0 +1,133 @@
+"""Worker processes on this machine. They start only once a run has shown that it needs them."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any
+
+from playout.core.errors import InputError, describe
+from playout.run import parcels
+from playout.run.remote import Lost
+from playout.sources.base import Source
+
+WORTH_STARTING = 3.0
+"""Seconds of play, done or in sight, that repay the second or so that a worker takes to start."""
+
+_WARM = 0.03
+"""Play this long before trusting the forecast."""
+_MOST_DEATHS = 3
+
+
+class Processes:
+    far = False
+    parcel_seconds = 0.1
+
+    def __init__(self, source: Source, count: int) -> None:
+        self._source, self._count = source, count
+        self._executor: Any = None
+        self._warming: list[Future[str | None]] = []
+        self._ready = self._given_up = False
+        self._deaths = 0
+
+    def hands(self, spent: float, ahead: float) -> int:
+        if self._given_up:
+            return 0
+        if (
+            not self._executor
+            and spent >= min(_WARM, WORTH_STARTING)
+            and spent + ahead >= WORTH_STARTING
+        ):
+            self._start()
+        if self._executor and not self._ready and any(one.done() for one in self._warming):
+            try:
+                cause = next(one for one in self._warming if one.done()).result()
+            except BrokenExecutor:
+                self._replace()
+                return 0
+            if cause:
+                self.give_up(cause)
+            self._ready = not cause
+        return self._count * self._ready
+
+    def submit(self, job: bytes, chunks: list[range]) -> Future[bytes]:
+        try:
+            ticket: Future[bytes] = self._executor.submit(parcels.play, self._recipe, job, chunks)
+        except BrokenExecutor as error:
+            ticket = Future()
+            ticket.set_exception(error)
+        return ticket
+
+    def result(self, ticket: Future[bytes]) -> bytes:
+        try:
+            outcome = ticket.result()
+        except (BrokenExecutor, SystemExit):
+            self._replace()
+            raise Lost from None
+        self._deaths = 0
+        return outcome
+
+    def cancel(self, ticket: Future[bytes]) -> None:
+        """Let it finish. Few are ever out, and loky cannot kill workers past a cancelled one."""
+
+    def give_up(self, cause: str) -> None:
+        self._given_up = True
+        print(f"Playing in one process, as workers cannot help: {cause}.", file=sys.stderr)
+
+    def close(self) -> None:
+        if self._executor:
+            self._executor.shutdown(kill_workers=True)
+
+    def _start(self) -> None:
+        try:
+            self._recipe = parcels.Recipe.of(self._source, far=False)
+        except Exception as error:
+            self.give_up(
+                f"the simulator cannot be sent to them ({describe(error)}). Give a function that "
+                "makes it"
+            )
+            return
+        self._launch()
+
+    def _launch(self) -> None:
+        # loky neither forks nor imports the main script, so it needs no guard there.
+        from loky import ProcessPoolExecutor
+        from loky.backend import get_context
+
+        self._executor = ProcessPoolExecutor(
+            self._count,
+            context=get_context("loky"),
+            initializer=_settle_in,
+            initargs=(os.getpid(),),
+            env=dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+        )
+        self._warming = [
+            self._executor.submit(parcels.warm_up, self._recipe) for _ in range(self._count)
+        ]
+
+    def _replace(self) -> None:
+        self._deaths += 1
+        if self._deaths == _MOST_DEATHS:
+            raise InputError(
+                f"A worker process died {_MOST_DEATHS} times on the same episodes. The simulator "
+                "may crash, exit or run out of memory there. --workers 1 plays it in this process."
+            )
+        self.close()
+        self._launch()
+
+
+def _settle_in(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle.
+    os.dup2(2, 1)  # Standard output is for results.
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.getppid() == parent:  # On Windows a launcher may stand between.
+        threading.Thread(target=watch, daemon=True).start()
+    elif os.name == "posix":
+        os._exit(1)

@@ -1,0 +1,1 @@
+"""Results as Matplotlib figures. They are made without pyplot, and so need no screen."""

@@ -1,0 +1,72 @@
+"""How a run went: convergence, and learning."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from playout.core.arrays import Floats
+from playout.results.findings import Findings
+from playout.show import wording
+from playout.show.pictures import style
+from playout.show.pictures.style import BLUE, ORANGE, count_axis, figure_for, key_below
+
+
+def column(findings: Findings, key: str) -> Floats:
+    """Give one of the curve's figures, with NaN where it is not known."""
+    return np.array([point.get(key) for point in findings.curve], float)
+
+
+def convergence(findings: Findings) -> Figure:
+    figure = figure_for(findings, 4.2)
+    axes, episodes, mean = figure.subplots(), column(findings, "episodes"), column(findings, "mean")
+    low, high, ordinary = (column(findings, key) for key in ("low", "high", "ordinary"))
+    weighed = bool(np.isfinite(ordinary).any())
+    keys: list[Any] = axes.plot(
+        episodes, mean, color=BLUE, label="weighted" if weighed else "mean so far"
+    )
+    if weighed:
+        keys += axes.plot(episodes, ordinary, "--", color=ORANGE, label="ordinary")
+    if np.isfinite(low).any():
+        band = wording.level(findings)
+        keys.append(axes.fill_between(episodes, low, high, color=BLUE, alpha=0.2, lw=0, label=band))
+    count_axis(axes, "Episodes")
+    axes.set_ylabel("Value")
+    key_below(figure, keys)
+    return figure
+
+
+def learning(findings: Findings) -> Figure:
+    figure = figure_for(findings, 4.2)
+    axes = figure.subplots()
+    name = "policy in trials" if findings.method == "auto" else "episodes learned from"
+    keys = _learning_curve(axes, findings, BLUE, name)
+    if findings.value.mean is not None:
+        keys.append(
+            axes.axhline(findings.value.mean, color=ORANGE, ls="--", label="returned policy")
+        )
+    axes.set_ylabel("Mean return ± 1 standard error")
+    key_below(figure, keys)
+    return figure
+
+
+def learning_together(names: Sequence[str], runs: Sequence[Findings]) -> Figure:
+    figure, keys = style.new_figure("Learning curves", 4.2), list[Any]()
+    axes = figure.subplots()
+    for place, (name, run) in enumerate(zip(names, runs, strict=True)):
+        colour = style.CYCLE[place % len(style.CYCLE)]
+        keys += _learning_curve(axes, run, colour, style.label(name, 20), "os^Dv"[place % 5])
+    axes.set_ylabel("Mean return ± 1 standard error")
+    key_below(figure, keys)
+    return figure
+
+
+def _learning_curve(
+    axes: Axes, run: Findings, colour: str, name: str, marker: str = "o"
+) -> list[Any]:
+    steps, mean, error = (column(run, key) for key in ("steps", "mean", "stderr"))
+    axes.fill_between(steps, mean - error, mean + error, color=colour, alpha=0.2, lw=0)
+    count_axis(axes, "Steps of learning")
+    return axes.plot(steps, mean, color=colour, marker=marker, markersize=3, label=name)

@@ -1,0 +1,87 @@
+"""What all pictures share: size, colours, titles and saving."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import EngFormatter
+
+from playout.results.findings import Findings
+from playout.show import wording
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Values use viridis.
+BLUE, SKY, ORANGE, GREEN, RED, PINK, YELLOW = (
+    *("#0072B2", "#56B4E9", "#E69F00", "#009E73"),
+    *("#D55E00", "#CC79A7", "#F0E442"),
+)
+CYCLE = (BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW, "#000000")
+UNVISITED, WALL = "#EEEEEE", "#555555"
+
+WIDTH = 6.2
+"""Inches. At this width the text can still be read on a phone."""
+MAKER = "Playout"
+
+
+class Picture(Figure):
+    """A figure that shows itself in Jupyter, whether or not pyplot has been set up."""
+
+    def _repr_png_(self) -> bytes:
+        return to_png(self)
+
+
+def new_figure(title: str, height: float, width: float = WIDTH) -> Figure:
+    figure = Picture(figsize=(width, height), layout="constrained")
+    lines = (
+        textwrap.fill(wording.printable(line)[:240], int(width * 11)) for line in title.split("\n")
+    )
+    figure.suptitle("\n".join(lines), parse_math=False, fontsize=10.5)
+    return figure
+
+
+def figure_for(findings: Findings, height: float) -> Figure:
+    subject = wording.printable(wording.subject(findings))
+    return new_figure(f"{subject}\n{wording.printable(wording.headline(findings))}", height)
+
+
+def to_png(figure: Figure) -> bytes:
+    image = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A label's script may have no font.
+        figure.savefig(image, format="png", dpi=130, metadata={"Software": MAKER})
+    return image.getvalue()
+
+
+def label(text: object, most: int = 32) -> str:
+    """Shorten users' words for an axis. Pass `parse_math=False` with them."""
+    return wording.shortened(wording.printable(str(text)), most)
+
+
+def legend(holder: Axes | Figure, handles: Sequence[Any], **placing: Any) -> None:
+    if handles:
+        # Labels are passed apart, because Matplotlib drops any that begins with an underscore.
+        names = [handle.get_label() for handle in handles]
+        made = holder.legend(handles, [""] * len(names), frameon=False, fontsize=9, **placing)
+        for text, name in zip(made.get_texts(), names, strict=True):
+            text.set(text=name, parse_math=False)
+
+
+def key_below(figure: Figure, handles: Sequence[Any], **look: Any) -> None:
+    legend(figure, handles, loc="outside lower center", ncols=min(len(handles), 3) or 1, **look)
+
+
+def unvisited_key() -> Patch:
+    return Patch(facecolor=UNVISITED, edgecolor="#AAAAAA", label="not visited")
+
+
+def count_axis(axes: Axes, name: str) -> None:
+    """Make the horizontal axis one of counts, on a log scale."""
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
+    axes.set_xlabel(name)
+    axes.grid(alpha=0.25)

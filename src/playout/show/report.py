@@ -1,0 +1,92 @@
+"""`report.html`: one page that needs no other file and makes no request."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import jinja2
+
+from playout.results.findings import Findings
+from playout.show import wording
+from playout.show.command import command
+from playout.show.pictures import curves, intervals
+from playout.show.pictures.catalogue import pictures
+from playout.show.pictures.style import MAKER, to_png
+from playout.show.report_table import SHOWN, table_of
+
+MARK = f'<meta name="generator" content="{MAKER}">'
+
+
+class Shown(NamedTuple):
+    """A run on the page."""
+
+    name: str
+    findings: Findings
+    pngs: Mapping[str, bytes]
+
+
+def page(runs: Sequence[Shown]) -> bytes:
+    names, findings = [run.name for run in runs], [run.findings for run in runs]
+    together = []
+    if len(runs) > 1:
+        drawn = intervals.runs(names, [one.value for one in findings])
+        together.append(_image(to_png(drawn), "Each run's value."))
+        learners = [run for run in runs if "learning" in run.pngs]
+        if len(learners) > 1:
+            drawn = curves.learning_together(
+                [r.name for r in learners], [r.findings for r in learners]
+            )
+            together.append(_image(to_png(drawn), "The learning curves."))
+    text = (
+        _templates()
+        .get_template("report.html")
+        .render(
+            maker=MAKER,
+            runs=list(map(_described, runs)),
+            together=together,
+            table=table_of(findings, names),
+            shown=SHOWN,
+        )
+    )
+    return text.encode(errors="replace")
+
+
+def inline(run: Shown) -> str:
+    """Give the answer and its pictures as a fragment for a notebook."""
+    return _templates().get_template("inline.html").render(run=_described(run))
+
+
+def _described(run: Shown) -> dict[str, Any]:
+    findings, kinds = run.findings, pictures(run.findings)
+    line, made_up = command(findings)
+    return {
+        "name": run.name,
+        "subject": wording.subject(findings),
+        "answer": wording.answer(findings),
+        "verdict": findings.verdict,
+        "meaning": wording.VERDICTS[findings.verdict],
+        "reasons": findings.reasons,
+        "assumptions": findings.assumptions,
+        "facts": wording.facts(findings),
+        "estimates": wording.estimate_rows(findings),
+        "images": [_image(png, kinds[kind].caption) for kind, png in run.pngs.items()],
+        "command": line,
+        "made_up": made_up,
+        "versions": ", ".join(f"{name} {number}" for name, number in findings.versions.items()),
+    }
+
+
+def _image(png: bytes, caption: str) -> dict[str, str]:
+    return {"data": base64.b64encode(png).decode(), "caption": caption}
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("playout.show"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )

@@ -1,0 +1,1 @@
+"""Users' own simulators: their definition, their checks, and their compilation."""

@@ -1,0 +1,30 @@
+"""The `rng` of a simulator: a NumPy generator that is cheap to seed anew for each episode."""
+
+import ctypes
+
+import numpy as np
+
+_WORD = 2**64 - 1
+GOLDEN = 0x9E3779B97F4A7C15
+
+
+class Dice:
+    def __init__(self) -> None:
+        self.rng = np.random.Generator(np.random.SFC64(0))
+        address = self.rng.bit_generator.ctypes.state_address
+        self.words = np.ctypeslib.as_array((ctypes.c_uint64 * 5).from_address(address))
+        """SFC64's own memory: three words of state, a counter, and a spare half draw."""
+
+    def reseed(self, seed: int) -> None:
+        """Fill the state by SplitMix64. The compiled loop does the same."""
+        self.words[:] = *(_mix(seed + n * GOLDEN & _WORD) for n in (1, 2, 3)), 1, 0
+
+
+def episode_seed(seed: int, episode: int) -> int:
+    return _mix(seed + episode * GOLDEN & _WORD)
+
+
+def _mix(bits: int) -> int:
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 & _WORD
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB & _WORD
+    return bits ^ bits >> 31

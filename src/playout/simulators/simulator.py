@@ -1,0 +1,216 @@
+"""`Simulator`: a problem given as two plain functions."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.core.arrays import Bools
+from playout.core.cells import Label, spell
+from playout.core.episodes import LARGEST_REWARD
+from playout.core.errors import InputError, SimulatorError
+from playout.core.frames import state_column
+from playout.core.spaces import MOST_ACTIONS, Space
+from playout.simulators.dice import Dice
+
+if TYPE_CHECKING:
+    from playout.simulators.gym_env import SimulatorEnv
+
+MOST_PARTS = 256
+
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulator:
+    """A problem that Playout compiles, and that every verb takes as its source.
+
+    `start(rng)` gives the first state, a tuple of numbers. `step(state, action, rng)` gives
+    `(next_state, reward, done)`, where `action` counts from 0. All randomness must come from
+    `rng`, a `numpy.random.Generator`.
+    """
+
+    start: Callable[..., Any]
+    step: Callable[..., Any]
+    actions: int | Sequence[str]
+    """A count, or a list of names."""
+    shape: int | Sequence[int | range]
+    """For each part of what the policy sees, a size `n` for 0 to n − 1, or a `range`."""
+    _: KW_ONLY
+    observe: Callable[..., Any] | None = None
+    """From a state to the whole numbers that the policy sees. By default it sees the state."""
+    legal: Callable[..., Any] | None = None
+    """`legal(observation, action)` says whether an action may be taken."""
+    horizon: int | None = None
+    """The task's own time limit."""
+    columns: Sequence[str] | None = None
+    """A name for each part of what the policy sees."""
+
+    def __post_init__(self) -> None:
+        for name in ("start", "step", "observe", "legal"):
+            given = getattr(self, name)
+            if not callable(given) and (given is not None or name in ("start", "step")):
+                raise InputError(f"A Simulator's `{name}` must be a function, not {given!r:.60}.")
+        if self.horizon is not None and not (_is_whole(self.horizon) and self.horizon > 0):
+            raise InputError(f"`horizon` must be a number of steps or None, not {self.horizon!r}.")
+        vars(self).update(action_space=_action_space(self.actions), ranges=_ranges(self.shape))
+        names = [] if self.columns is None else list(self.columns)
+        distinct = {name.strip().lower() for name in names if isinstance(name, str)} - {""}
+        if self.columns is not None and not len(distinct) == len(names) == len(self.ranges):
+            raise InputError(f"`columns` must be {len(self.ranges)} different names, as `shape`.")
+
+    if TYPE_CHECKING:
+
+        @property
+        def action_space(self) -> Space: ...
+
+        @property
+        def ranges(self) -> tuple[range, ...]: ...
+
+    def __repr__(self) -> str:
+        return f"<Simulator: shape {self.shape}, {self.action_space.size} actions>"
+
+    def to_env(self) -> "SimulatorEnv":
+        """Give the same problem as a Gymnasium environment."""
+        from playout.simulators.gym_env import SimulatorEnv
+
+        return SimulatorEnv(self)
+
+    def replay(self, seed: int, actions: Sequence[int], state: Any = None) -> list[Any]:
+        """Play the episode that an error names, in plain Python, and give its states."""
+        dice = Dice()
+        dice.reseed(seed)
+        states = [self.begin(dice.rng) if state is None else state]
+        for action in actions:
+            self.label(states[-1])
+            states.append(self.advance(states[-1], action, dice.rng)[0])
+        self.label(states[-1])
+        return states
+
+    def state_space(self, state: Any) -> Space:
+        """Describe what the policy sees, given any one state."""
+        bare = not isinstance(self.shown(state), tuple)
+        numbered = ["state"] if bare else [f"state_{part}" for part in range(len(self.ranges))]
+        return Space(
+            tuple(map(state_column, self.columns or numbered)),
+            tuple(part.start for part in self.ranges),
+            tuple(part.stop - 1 for part in self.ranges),
+            ["int"] if bare else ["tuple", [["int"]] * len(self.ranges)],
+        )
+
+    def begin(self, rng: np.random.Generator) -> Any:
+        """Call `start`, and check what it gives."""
+        try:
+            state = self.start(rng)
+        except Exception as error:
+            raise SimulatorError.of("start", error) from error
+        if not _is_state(state):
+            raise InputError(
+                f"the simulator's start gave {state!r:.80}. It must return a state: a flat tuple "
+                f"of up to {MOST_PARTS} numbers."
+            )
+        return state
+
+    def advance(self, state: Any, action: int, rng: np.random.Generator) -> tuple[Any, float, bool]:
+        """Call `step`, and check what it gives."""
+        try:
+            result = self.step(state, action, rng)
+        except Exception as error:
+            raise SimulatorError.of(f"step({state}, {action}, rng)", error) from error
+        if not (isinstance(result, tuple) and len(result) == 3):
+            fault = "It must return (next_state, reward, done)."
+        elif not isinstance(result[2], int | np.bool_ | np.integer):
+            fault = "It must return (next_state, reward, done), where done is True or False."
+        elif not (isinstance(result[1], _NUMBERS) and abs(float(result[1])) <= LARGEST_REWARD):
+            fault = f"Make every reward a finite number, at most {LARGEST_REWARD:g} in size."
+        elif not result[2] and not (_is_state(result[0]) and _size(result[0]) == _size(state)):
+            fault = "The next state must be a flat tuple of as many numbers as the first state."
+        else:
+            return result[0], float(result[1]), bool(result[2])
+        raise InputError(
+            f"the simulator's step({state}, {action}, rng) gave {result!r:.120}. {fault}"
+        )
+
+    def shown(self, state: Any) -> Any:
+        try:
+            return state if self.observe is None else self.observe(state)
+        except Exception as error:
+            raise SimulatorError.of(f"observe({state})", error) from error
+
+    def label(self, state: Any) -> Label:
+        """Give what the policy sees of a state, checked against `shape`."""
+        shown = self.shown(state)
+        parts = shown if isinstance(shown, tuple) else (shown,)
+        try:
+            label = tuple(map(int, parts))
+        except (TypeError, ValueError, OverflowError):
+            label = ()
+        if label != parts:
+            fault = "which is not all whole numbers. Give `observe=` a function that rounds it."
+        elif len(label) != len(self.ranges):
+            fault = f"and `shape` has {len(self.ranges)} parts. Mend that, or give `observe=`."
+        elif not all(map(operator.contains, self.ranges, label)):
+            ends = (spell(tuple(part[end] for part in self.ranges)) for end in (0, -1))
+            fault = "which is outside its `shape`, {} to {}. Enlarge that.".format(*ends)
+        else:
+            return label
+        raise InputError(f"the simulator showed the state {shown!r:.120}, {fault}")
+
+    def mask(self, observation: Any) -> Bools | None:
+        """Mark the legal actions, if any are ever not."""
+        if self.legal is None:
+            return None
+        try:
+            answers = [self.legal(observation, a) for a in range(self.action_space.size)]
+        except Exception as error:
+            raise SimulatorError.of(f"legal({observation}, action)", error) from error
+        if not all(isinstance(answer, _NUMBERS) for answer in answers):
+            raise InputError("the simulator's legal(observation, action) must give True or False.")
+        if not any(answers):
+            raise InputError(
+                f"the simulator has no legal action in state {observation}. Allow one, or end "
+                "the episode on reaching that state."
+            )
+        return np.array(answers, bool)
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def _size(state: Any) -> int | None:
+    return len(state) if isinstance(state, tuple) else None
+
+
+def _is_state(state: Any) -> bool:
+    if not isinstance(state, tuple):
+        return isinstance(state, _NUMBERS)
+    return 0 < len(state) <= MOST_PARTS and all(isinstance(part, _NUMBERS) for part in state)
+
+
+def _action_space(actions: Any) -> Space:
+    names = tuple(actions) if isinstance(actions, list | tuple) else ()
+    count = len(names) or actions
+    distinct = {name.strip().lower() for name in names if isinstance(name, str)} - {""}
+    if not (_is_whole(count) and 1 <= count <= MOST_ACTIONS and len(distinct) == len(names)):
+        raise InputError(
+            f"`actions` must be a count from 1 to {MOST_ACTIONS:,} or a list of different names "
+            f"as text, not {actions!r:.80}."
+        )
+    return Space(("action",), (0,), (int(count) - 1,), names=names)
+
+
+def _ranges(shape: Any) -> tuple[range, ...]:
+    parts = shape if isinstance(shape, list | tuple) else [shape]
+    ranges = tuple(range(part) if _is_whole(part) else part for part in parts)
+    if not ranges or not all(isinstance(r, range) and r and r.step == 1 for r in ranges):
+        raise InputError(
+            f"`shape` must give a size or a range for each part, as in (21, range(-5, 6)), not "
+            f"{shape!r:.80}."
+        )
+    if math.prod(part.stop - part.start for part in ranges) > 2**62:
+        raise InputError("`shape` allows more than 2^62 states, which is the limit. Coarsen it.")
+    return ranges

@@ -1,0 +1,212 @@
+"""The compiled loop that plays a user's simulator.
+
+It takes the user's functions as pointers, so it is itself compiled once and cached on disk. It
+stops when it meets a new state or runs out of room, and is then called again to carry on.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit, typeof, types, uint64
+
+from playout.core.arrays import Floats, Ints
+from playout.core.episodes import CUT, ENDED, LARGEST_REWARD, STOPPED
+from playout.simulators.compiling import ADVANCE, BEGIN
+from playout.simulators.draws import primitive
+
+# Why the loop stopped.
+DONE, NEW_STATE, FULL, NO_ACTION, FAULT = range(5)
+
+# What it keeps between calls.
+EPISODE, TIME, KEY, LEAD, ROW, KEPT, WALKED, FIELDS = range(8)
+"""TIME is -1 between episodes. LEAD is the steps before the exploring start, or -1 until then."""
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_POLICY_STREAM = np.uint64(0xD1B54A32D192ED03)
+
+
+class Tables(NamedTuple):
+    """What is known of the first `known` states. Chances are cumulative along a row."""
+
+    known: int
+    slots: Ints
+    """An open-addressed hash table of codes plus 1. Later codes may appear in it at any time."""
+    keys: Ints
+    policy: Floats
+    walking: Floats
+    """The policy on the walk to an exploring start."""
+    triggers: Floats
+    """The chances of making that start. With no rows, there is no walk."""
+
+
+class Order(NamedTuple):
+    """Which episodes to play."""
+
+    seed: np.uint64
+    first: int
+    episodes: int
+    window: int
+    run_on: int
+    room: int
+    """No episode is begun after this many rows."""
+    origins: Ints
+    """For restarts, each episode's key, first action and full state; otherwise no rows."""
+
+
+class Notes(NamedTuple):
+    states: Ints
+    actions: Ints
+    rewards: Floats
+    details: Ints
+    """Full states, unless it has no columns."""
+    bounds: Ints
+    endings: Ints
+    trail: Ints
+    """All the current episode's actions, for a replay."""
+    place: Ints
+    state: Ints
+
+
+@njit(cache=True, inline="always")
+def _mix(bits: Any) -> Any:
+    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> uint64(31))
+
+
+@njit(cache=True, inline="always")
+def _home(key: int, size: int) -> Any:
+    return (uint64(key) * _GOLDEN >> uint64(32)) & uint64(size - 1)
+
+
+@njit(cache=True, nogil=True)
+def insert(slots: Ints, keys: Ints, first: int, end: int) -> None:
+    for code in range(first, end):
+        slot = _home(keys[code], len(slots))
+        while slots[slot]:
+            slot = (slot + uint64(1)) & uint64(len(slots) - 1)
+        slots[slot] = code + 1
+
+
+@njit(cache=True, inline="always")
+def _draw(sums: Floats, code: Any, bits: Any) -> int:
+    """Give the first column whose sum exceeds a uniform draw, or else the number of columns."""
+    draw, low, size = np.int64(bits >> uint64(11)) * 2.0**-53, 0, sums.shape[1]
+    while size > 1:
+        half = size >> 1
+        low += half * (sums[code, uint64(low + half - 1)] <= draw)
+        size -= half
+    return int(low + (sums[code, uint64(low)] <= draw))
+
+
+@primitive
+def _pointers(context: Any, address: Any) -> Any:
+    """See one address as whole numbers and as floats."""
+    both = types.Tuple(BEGIN.args[:2])
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointers = [builder.inttoptr(arguments[0], context.get_value_type(kind)) for kind in both]
+        return context.make_tuple(builder, both, pointers)
+
+    return both(types.uintp), build
+
+
+def _play(
+    begin: Any, advance: Any, rng: Any, dice: Ints, tables: Tables, order: Order, notes: Notes
+) -> int:
+    known, slots, keys, policy, walking, triggers = tables
+    states, actions, rewards, details, bounds, endings, trail, place, state = notes
+    words, reals = _pointers(state.ctypes.data)
+    origins, window, width = order.origins, order.window, policy.shape[1]
+    episode, time, key, lead = place[EPISODE], place[TIME], place[KEY], place[LEAD]
+    row, kept, why = place[ROW], place[KEPT], DONE
+
+    while episode < order.episodes and why == DONE and (time >= 0 or row < order.room):
+        seed = _mix(order.seed + uint64(order.first + episode) * _GOLDEN)
+        if time < 0:
+            for word in range(3):
+                dice[word] = _mix(seed + uint64(word + 1) * _GOLDEN)
+            dice[3], dice[4] = 1, 0
+            time, lead = 0, -1 if len(triggers) else 0
+            place[EPISODE], place[TIME], place[LEAD] = episode, time, lead
+            if len(origins):
+                key = origins[episode, 0]
+                for part in range(len(state)):
+                    state[part] = origins[episode, 2 + part]
+            else:
+                key = begin(words, reals, rng)
+
+        ending = ENDED
+        while True:
+            if key < 0:
+                why = FAULT
+                break
+            slot = _home(key, len(slots))
+            while 0 < slots[slot] <= known and keys[uint64(slots[slot] - 1)] != key:
+                slot = (slot + uint64(1)) & uint64(len(slots) - 1)
+            code = uint64(slots[slot] - 1)
+            if code >= uint64(known) or keys[code] != key or row == len(states):
+                why = FULL if row == len(states) else NEW_STATE
+                break
+
+            counter = (seed ^ _POLICY_STREAM) + uint64(2 * time) * _GOLDEN
+            if lead < 0:
+                action = width
+                if code < uint64(len(triggers)):
+                    action = _draw(triggers, code, _mix(counter + _GOLDEN))
+                if action < width:
+                    place[LEAD] = lead = time
+                else:
+                    action = _draw(walking, code, _mix(counter))
+            elif time == 0 and len(origins):
+                action = origins[episode, 1]
+            else:
+                action = _draw(policy, code, _mix(counter))
+            if action == width:
+                why = NO_ACTION
+                break
+
+            at = uint64(row)
+            for part in range(details.shape[1]):
+                details[at, part] = state[part]
+            trail[uint64(time)] = action
+            time += 1
+            place[TIME], place[ROW], place[KEPT] = time, row, kept  # In case `advance` raises.
+            key, reward, done = advance(words, reals, action, rng)
+            if not abs(reward) <= LARGEST_REWARD:
+                why = FAULT
+                break
+            states[at], actions[at], rewards[at] = code, action, reward
+            row += lead >= 0
+            length = time - max(lead, 0)
+            if done or length == (window + order.run_on if lead >= 0 else window):
+                ending = ENDED if done and length <= window else CUT
+                break
+
+        if why >= NO_ACTION:
+            if lead < 0 or row - bounds[kept] < window:
+                break
+            why, ending = DONE, STOPPED  # Past the limit, nothing has promised to work.
+        if why == DONE:
+            place[WALKED] += time if lead < 0 else lead
+            if lead >= 0:
+                endings[kept], bounds[kept + 1] = ending, row
+                kept += 1
+            episode, time = episode + 1, -1
+
+    place[EPISODE], place[TIME], place[KEY], place[LEAD] = episode, time, key, lead
+    place[ROW], place[KEPT] = row, kept
+    return why
+
+
+_KERNEL: list[Any] = []
+
+
+def kernel(*arguments: Any) -> Any:
+    """Give the loop, compiled for arguments like these after the two functions."""
+    if not _KERNEL:
+        pointers = types.FunctionType(BEGIN), types.FunctionType(ADVANCE)
+        signature = (*pointers, *map(typeof, arguments))
+        loop: Any = njit([signature], cache=True, nogil=True, error_model="numpy")(_play)
+        _KERNEL.append(loop.overloads[signature].entry_point)
+    return _KERNEL[0]

@@ -1,0 +1,249 @@
+"""The `compiled` engine: a user's simulator, played by compiled code."""
+
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from playout.core.actor import Actor
+from playout.core.arrays import Bools, Floats, Ints, keep_pages, with_room
+from playout.core.catalog import Catalog
+from playout.core.cells import Label
+from playout.core.episodes import STOPPED, Episodes
+from playout.core.errors import InputError, at_step, describe, is_interrupt
+from playout.core.spaces import Space
+from playout.simulators.compiling import Compiled, compiled
+from playout.simulators.dice import Dice, episode_seed
+from playout.simulators.layout import Layout
+from playout.simulators.simulator import Simulator
+from playout.simulators.vetting import with_replay
+from playout.sources import compiled_kernel as loop
+from playout.sources.base import Play, Unready
+from playout.sources.compiled_kernel import Notes, Order, Tables
+from playout.sources.starts import Pool, reached
+from playout.sources.table_source import TableSource
+
+
+class CompiledSource:
+    engine = replace(
+        TableSource.engine,
+        name="compiled",
+        evaluation_steps=50_000_000,
+        learning_steps=200_000_000,
+    )
+
+    def __init__(self, simulator: Simulator, state_space: Space, layout: Layout) -> None:
+        code = compiled(simulator, state_space, layout)
+        if not isinstance(code, Compiled):
+            raise InputError(f"{code}.")
+        self.simulator, self.code = simulator, code
+        self.state_space, self.action_space = state_space, simulator.action_space
+        self.hides = simulator.observe is not None
+        self._layout = layout
+        self._sizes = [len(part) for part in simulator.ranges]
+        keep_pages()
+        self.adopt(Catalog(self.action_space.size, masked=simulator.legal is not None))
+
+    def adopt(self, labels: Sequence[Label]) -> None:
+        assert isinstance(labels, Catalog)
+        self.labels = labels
+        self._hashed, self._keys, self._slots = 0, np.zeros(0, np.int64), np.zeros(256, np.int32)
+        self._sums: weakref.WeakKeyDictionary[Actor, _Sums] = weakref.WeakKeyDictionary()
+
+    def recipe(self) -> "Callable[[], CompiledSource]":
+        return partial(CompiledSource, self.simulator, self.state_space, self._layout)
+
+    def startable(self, pool: Pool | None) -> Bools:
+        return reached(pool, len(self.labels))
+
+    def for_threads(self, actor: Actor, how: Play) -> "_Player":
+        return _Player(self, self.tables(actor, how), grows=False)
+
+    def play(self, actor: Actor, how: Play, first: int, count: int) -> Iterator[Episodes]:
+        return _Player(self, self.tables(actor, how), grows=True).play(actor, how, first, count)
+
+    def add(self, key: int) -> None:
+        parts = []
+        for size, low in zip(self._sizes[::-1], self.state_space.low[::-1], strict=True):
+            key, part = divmod(key, size)
+            parts.append(part + low)
+        label = tuple(parts[::-1])
+        masked = self.simulator.legal is not None
+        self.labels.add(
+            label, self.simulator.mask(self.state_space.rebuild(label)) if masked else None
+        )
+
+    def tables(self, actor: Actor, how: Play) -> Tables:
+        """Bring the tables up to date. Rows are only ever added, so threads may keep old ones."""
+        known = len(self.labels)
+        self._keys = with_room(self._keys, known)
+        for code in range(self._hashed, known):
+            key = 0
+            for part, size, low in zip(
+                self.labels[code], self._sizes, self.state_space.low, strict=True
+            ):
+                key = key * size + part - low
+            self._keys[code] = key
+        if 4 * known > len(self._slots):
+            self._hashed, self._slots = 0, np.zeros(8 << known.bit_length(), np.int32)
+        loop.insert(self._slots, self._keys, self._hashed, known)
+        self._hashed = known
+
+        sums = self._sums.get(actor)
+        if sums is None or sums.made_for != (actor.version, how.epsilon, how.starts):
+            sums = self._sums[actor] = _Sums(actor, how, self.action_space.size)
+        return Tables(known, self._slots, self._keys, *sums.up_to(actor, known))
+
+
+class _Sums:
+    """An actor's cumulative chances."""
+
+    def __init__(self, actor: Actor, how: Play, actions: int) -> None:
+        self.made_for = actor.version, how.epsilon, how.starts
+        self._rows, self._epsilon = 0, how.epsilon
+        self._plain = self._exploring = self._triggers = np.zeros((0, actions))
+        if how.starts and how.starts.walk:
+            self._triggers = how.starts.chances.cumsum(axis=1)
+
+    def up_to(self, actor: Actor, rows: int) -> tuple[Floats, Floats, Floats]:
+        self._exploring = self._extended(self._exploring, actor, rows, self._epsilon)
+        walks = len(self._triggers) > 0
+        self._plain = self._extended(self._plain, actor, rows, 0) if walks else self._exploring
+        self._rows = rows
+        return self._plain, self._exploring, self._triggers
+
+    def _extended(self, sums: Floats, actor: Actor, rows: int, epsilon: float) -> Floats:
+        sums = with_room(sums, rows)
+        new = actor.exploring(slice(self._rows, rows), epsilon).cumsum(axis=1)
+        sums[self._rows : rows] = new / np.maximum(new[:, -1:], 1e-300)
+        return sums
+
+
+@dataclass
+class _Player:
+    source: CompiledSource
+    tables: Tables
+    grows: bool
+
+    def play(self, actor: Actor, how: Play, first: int, count: int) -> Iterator[Episodes]:
+        parts, room = len(self.source.code.layout.kinds), 2 * self.source.engine.chunk_steps
+        origins = np.zeros((0, 2 + parts), np.int64)
+        if how.starts and how.starts.pool:
+            codes, actions, states = how.starts.draw(how.seed, first, count)
+            origins = np.column_stack((self.tables.keys[codes], actions, states))
+        limit, dice = how.limit, Dice()
+        while count:
+            order = Order(
+                np.uint64(how.seed),
+                first,
+                min(count, room),
+                limit.steps,
+                limit.run_on,
+                room,
+                origins,
+            )
+            batch = self._batch(actor, how, order, dice)
+            yield batch
+            played = len(batch) + batch.missed
+            first, count, origins = first + played, count - played, origins[played:]
+
+    def _batch(self, actor: Actor, how: Play, order: Order, dice: Dice) -> Episodes:
+        code = self.source.code
+        notes = _blank(order, len(code.layout.kinds), how.details)
+        place = notes.place
+        while True:
+            arguments = dice.rng, dice.words, self.tables, order, notes
+            run, raised = loop.kernel(*arguments), None
+            try:
+                why = run(code.begin, code.advance, *arguments)
+                if why == loop.NEW_STATE:
+                    if not self.grows:
+                        raise Unready
+                    self.source.add(int(place[loop.KEY]))
+                    self.tables = self.source.tables(actor, how)
+            except Unready:
+                raise
+            except Exception as error:  # The user's code raised it.
+                if is_interrupt(error):
+                    raise KeyboardInterrupt from None
+                why, raised = loop.FAULT, error
+            if why == loop.DONE:
+                break
+            if why == loop.FULL:
+                steps: Any = notes[:4]
+                notes = Notes._make([*(with_room(a, len(a) + 1) for a in steps), *notes[4:]])
+            elif why != loop.NEW_STATE and not _stopped_in_run_on(notes, order):
+                raise self._fault(actor, order, notes, why, raised)
+        rows, kept = place[loop.ROW], place[loop.KEPT]
+        return Episodes(
+            notes.states[:rows],
+            notes.actions[:rows],
+            notes.rewards[:rows],
+            notes.bounds[: kept + 1],
+            notes.endings[:kept],
+            order.window,
+            notes.details[:rows] if how.details else None,
+            int(place[loop.WALKED]),
+            int(place[loop.EPISODE] - kept),
+        )
+
+    def _fault(
+        self, actor: Actor, order: Order, notes: Notes, why: int, raised: Exception | None
+    ) -> InputError:
+        """Name what went wrong, by playing the episode again in plain Python."""
+        episode, time, key = notes.place[[loop.EPISODE, loop.TIME, loop.KEY]].tolist()
+        number = order.first + episode
+        if why == loop.NO_ACTION:
+            return at_step(actor.complaint(int(np.argmax(self.tables.keys == key))), time, number)
+        if isinstance(raised, InputError):
+            return at_step(raised, time, number)
+        seed, actions = episode_seed(int(order.seed), number), notes.trail[:time].tolist()
+        state: Any = None
+        if len(order.origins):
+            state = self.source.code.layout.unpack(order.origins[episode, 2:].copy())
+        try:
+            self.source.simulator.replay(seed, actions, state)
+        except InputError as error:
+            return at_step(with_replay(error, seed, actions, state), max(time - 1, 0), number)
+        what = f"raised {describe(raised)}" if raised else "gave a bad state or reward"
+        return at_step(
+            f"the compiled simulator {what}, and plain Python does not. Whole numbers may have "
+            "passed 2^63. Use --engine interpreted.",
+            max(time - 1, 0),
+            number,
+        )
+
+
+def _blank(order: Order, parts: int, details: bool) -> Notes:
+    longest = order.window + order.run_on
+    rows = min(order.room + 4096, order.episodes * longest + 1)
+    place: Ints = np.zeros(loop.FIELDS, np.int64)
+    place[loop.TIME] = -1
+    bounds = np.empty(order.episodes + 1, np.int64)
+    bounds[0] = 0
+    return Notes(
+        np.empty(rows, np.int32),
+        np.empty(rows, np.int32),
+        np.empty(rows),
+        np.empty((rows, parts * details), np.int64),
+        bounds,
+        np.empty(order.episodes, np.int8),
+        np.empty(order.window + longest, np.int16),
+        place,
+        np.zeros(parts, np.int64),
+    )
+
+
+def _stopped_in_run_on(notes: Notes, order: Order) -> bool:
+    """End the current episode where it is, if it failed only past its limit."""
+    place = notes.place
+    kept, row, lead = place[[loop.KEPT, loop.ROW, loop.LEAD]]
+    if place[loop.TIME] <= 0 or lead < 0 or row - notes.bounds[kept] < order.window:
+        return False
+    notes.endings[kept], notes.bounds[kept + 1] = STOPPED, row
+    place[[loop.EPISODE, loop.KEPT, loop.WALKED]] += 1, 1, lead
+    place[loop.TIME] = -1
+    return True

@@ -1,0 +1,114 @@
+"""Stand-ins for an environment that show labels, and keep what lies behind them."""
+
+from typing import Any
+
+import numpy as np
+
+from playout.core.arrays import Bools, Ints
+from playout.core.cells import Label, spell
+from playout.core.errors import InputError
+from playout.core.spaces import Space, numbers_in
+from playout.simulators.dice import Dice, episode_seed
+from playout.simulators.layout import Layout
+from playout.simulators.simulator import Simulator
+from playout.simulators.vetting import with_replay
+from playout.sources.wrappers import Env
+
+Step = tuple[Any, Any, bool, bool, None]
+
+
+class Unfit:
+    """Stands for a state that has no label. That is an error only if an action is needed there."""
+
+    def __init__(self, error: InputError) -> None:
+        self.error = error
+
+
+class EnvLens:
+    """Bins an environment's observations, and reads its action masks."""
+
+    def __init__(self, env: Env, states: Space, actions: int, masked: bool) -> None:
+        self._env, self._states, self._actions = env, states, actions
+        self._masks: dict[Label, bytes] | None = {} if masked else None
+        self.raw: Any = None
+
+    def reset(self, *, seed: int | None) -> tuple[Label, dict[str, Any]]:
+        self.raw, info = self._env.reset(seed=seed)
+        return self._look(info), info
+
+    def step(self, action: Any) -> Step:
+        self.raw, reward, terminated, truncated, info = self._env.step(action)
+        try:
+            shown: Any = () if terminated else self._look(info)
+        except InputError as error:
+            shown = Unfit(error)
+        return shown, reward, terminated, truncated, None
+
+    def legal(self, label: Label) -> Bools | None:
+        return None if self._masks is None else np.frombuffer(self._masks[label], bool)
+
+    def detail(self) -> Label:
+        return numbers_in(self.raw)
+
+    def _look(self, info: Any) -> Label:
+        try:
+            label = self._states.observed(self.raw)
+        except ValueError as error:
+            raise outside_space(error) from None
+        if self._masks is not None:
+            mask = np.asarray(info.get("action_mask", ()), bool).tobytes()
+            if len(mask) != self._actions or not any(mask):
+                raise InputError(
+                    f'in state {spell(label)}, --action-mask needs info["action_mask"] with '
+                    f"{self._actions} entries, at least one of them set. Mend it, or leave the "
+                    "option out."
+                )
+            if self._masks.setdefault(label, mask) != mask:
+                raise InputError(
+                    f"in state {spell(label)} the action mask varies from visit to visit. Put "
+                    "what it depends on into the observation."
+                )
+        return label
+
+
+class SimulatorLens:
+    """Plays a simulator in plain Python, with each episode's randomness its own."""
+
+    def __init__(self, simulator: Simulator, states: Space, layout: Layout) -> None:
+        self._simulator, self._states, self._layout = simulator, states, layout
+        self._dice = Dice()
+
+    def begin(self, seed: int, episode: int, words: Ints | None) -> Label:
+        self._seed, self._actions = episode_seed(seed, episode), list[int]()
+        self._dice.reseed(self._seed)
+        self._origin = None if words is None else self._layout.unpack_loosely(words)
+        try:
+            self._state = self._simulator.begin(self._dice.rng) if words is None else self._origin
+            return self._simulator.label(self._state)
+        except InputError as error:
+            raise with_replay(error, self._seed, [], None) from error.__cause__
+
+    def step(self, action: int) -> Step:
+        self._actions.append(action)
+        try:
+            self._state, reward, done = self._simulator.advance(self._state, action, self._dice.rng)
+        except InputError as error:
+            raise with_replay(error, self._seed, self._actions, self._origin) from error.__cause__
+        try:
+            shown: Any = () if done else self._simulator.label(self._state)
+        except InputError as error:
+            shown = Unfit(with_replay(error, self._seed, self._actions, self._origin))
+        return shown, reward, done, False, None
+
+    def legal(self, label: Label) -> Bools | None:
+        return self._simulator.mask(self._states.rebuild(label))
+
+    def detail(self) -> list[int]:
+        return self._layout.pack_loosely(self._state)
+
+
+def outside_space(error: ValueError) -> InputError:
+    return InputError(
+        f"the environment showed a state that is not in its observation space: {error}. "
+        "Mend the space or the observation."
+    )
