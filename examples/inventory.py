@@ -64,15 +64,17 @@ class ShopTable(gymnasium.Env):
         self.initial_state_distrib = {(0, 0): 1.0}
 
 
-def main(most=15, mean_demand=5.0, seed=None):
+def main(most=15, mean_demand=5.0, seed=None, episodes=None):
     simulator, task = shop(most, mean_demand), {"discount": DISCOUNT, "seed": seed}
-    learned = playout.learn(simulator, **task)
+    learned = playout.learn(simulator, episodes=episodes, **task)
     rules = {f"up to {level}": order_up_to(level, most) for level in range(1, 2 * most)}
     values = playout.compare(simulator, rules, episodes=500, **task).values
     name = max(zip(rules, values, strict=True), key=lambda pair: pair[1].mean)[0]
     # Fresh episodes, since the best of many rules was partly the luckiest.
     task["seed"] = None if seed is None else seed + 1
-    return learned, playout.compare(simulator, {name: rules[name], "learned": learned}, **task)
+    return learned, playout.compare(
+        simulator, {name: rules[name], "learned": learned}, episodes=5000, **task
+    )
 
 
 if __name__ == "__main__":

@@ -88,7 +88,7 @@ def test_bad_input_is_one_line_and_exit_2(tmp_path, line):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("verb", ["evaluate", "learn", "solve", "record"])
+@pytest.mark.parametrize("verb", ["evaluate", "learn", "compare", "solve", "record"])
 def test_commands_and_verbs_take_the_same_options(verb):
     command, function = (
         inspect.signature(getattr(home, verb)).parameters for home in (commands, playout)

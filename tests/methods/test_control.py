@@ -192,12 +192,13 @@ def test_an_episode_that_is_merely_long_is_followed_to_its_end():
         assert (found.policy(0), found.value.mean) == (1, 5)
 
 
-def test_a_task_that_never_ends(tmp_path):
-    found = playout.learn(loop(), engine="table", out=tmp_path)
+@pytest.mark.parametrize("method", ["auto", "exploring-starts"])
+def test_a_task_that_never_ends(tmp_path, method):
+    found = playout.learn(loop(), method, engine="table", out=tmp_path)
     assert (found.verdict, found.value.mean) == ("unanswerable", None)
     assert "--horizon" in found.reasons[0]
     assert playout.load(tmp_path).reasons == found.reasons
-    faded = playout.learn(loop(), engine="table", discount=0.9, episodes=50)
+    faded = playout.learn(loop(), "epsilon-greedy", engine="table", discount=0.9, episodes=50)
     assert (faded.value.mean, faded.action_values[0, 0].mean) == pytest.approx((10, 10))
 
 

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -54,7 +55,7 @@ def test_format_1_opens(folder):
 def test_the_files(tmp_path):
     RUNS["evaluate"]().save(tmp_path)
     names = {"result.json", "values.csv", "action_values.csv", "policy.csv", "values.png"}
-    assert set(contents(tmp_path)) == names
+    assert set(contents(tmp_path)) == names | {"report.html", "convergence.png"}
     record = json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
     expected = {"format": 1, "episodes": 500, "seed": 0, "horizon": None, "engine": "table"}
     assert expected.items() <= record.items()
@@ -67,11 +68,12 @@ def test_the_files(tmp_path):
 
 def test_the_record_repeats_the_run(result):
     record = json.loads(result.to_json())
-    keywords = {key: record[key] for key in ("episodes", "seed", "discount", "horizon", "engine")}
+    keywords = {key: record[key] for key in ("seed", "discount", "horizon", "engine")}
+    keywords["episodes"] = record["budget"]
     again = playout.learn(
         record["source"], record["method"], set=record["options"], **keywords, **record["settings"]
     )
-    assert to_files(again) == to_files(result)
+    assert to_files(replace(again, inputs=result.inputs)) == to_files(result)
 
 
 @pytest.mark.parametrize(("name", "what"), [("result.json", "earlier result"), (".notes", "other")])

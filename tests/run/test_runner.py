@@ -1,4 +1,5 @@
 import threading
+from dataclasses import replace
 
 import pytest
 from toys import Tabular
@@ -35,7 +36,7 @@ def test_a_seed_gives_the_same_bytes_on_any_number_of_workers(run):
 def test_a_drawn_seed_and_a_default_budget_repeat_the_run():
     first = playout.evaluate("FrozenLake-v1", "random")
     again = playout.evaluate("FrozenLake-v1", "random", seed=first.seed, episodes=first.episodes)
-    assert to_files(again) == to_files(first)
+    assert to_files(replace(again, budget=None)) == to_files(first)
 
 
 def test_an_error_in_a_worker_stops_them_all():

@@ -52,7 +52,9 @@ def test_observations_go_in_and_come_out_as_the_source_shows_them(space, columns
 @pytest.mark.parametrize("space", [space for space, _ in SPACES.values()], ids=SPACES)
 def test_actions_of_any_discrete_space(space, tmp_path):
     env = Script([0], [1], actions=space)
-    playout.learn(env, "epsilon-greedy", episodes=20, score_episodes=1, seed=0, out=tmp_path)
+    playout.learn(
+        env, "epsilon-greedy", epsilon=1, episodes=20, score_episodes=1, seed=0, out=tmp_path
+    )
     learned = playout.load(tmp_path).policy
     playout.evaluate(env, lambda state: learned(state), episodes=1)
     assert all(space.contains(action) for action in [*env.received, learned(0)])
@@ -120,13 +122,13 @@ def test_an_episode_runs_on_only_as_far_as_its_last_counted_visit_needs():
     [
         (Script([0, 4], [0, float("nan")]), "step 1 of episode 0: action 0 in state 4 .* nan"),
         (Script([0, 4], [0, None]), "state 4 gave the reward None"),
-        (Script([0, 4], [0]), "step 1 .* state 4 made the environment raise IndexError.*toys.py"),
+        (Script([0, 4], [0]), "step 1 .* state 4, raised IndexError.*toys.py"),
         (
             Script([0, 4], [0, 0], space=spaces.Discrete(2)),
             "step 1 .* not in its observation space",
         ),
         (Script([0.5], [0], space=spaces.Discrete(2)), "0.5 is not a whole number"),
-        (Script([], [], space=spaces.Discrete(2)), "reset failed with IndexError"),
+        (Script([], [], space=spaces.Discrete(2)), "reset raised IndexError"),
         (Script([0], [0], space=spaces.Text(3)), "Use Discrete"),
         (Script([0], [0], space=spaces.Box(0, 255, (99, 99), np.uint8)), "limit"),
         (Script([0], [0], actions=spaces.MultiBinary(64)), "limit"),

@@ -115,9 +115,8 @@ class AutoCourse:
     def _closest_calls(self, contest: Contest, among: Bools) -> list[dict[str, Any]]:
         """List the rivals that come nearest to their state's choice, or beat it."""
         source = self._runner.source
-        gaps = np.where(
-            contest.rivals & contest.known & among[:, None], contest.advantages, -np.inf
-        )
+        # Less one standard error, or the pairs that were tried least would fill the list.
+        gaps = np.where(among[:, None], contest.lows(1.0), -np.inf)
         rivals, nearest = gaps.argmax(axis=1), gaps.max(axis=1)
         states = np.argsort(-nearest, kind="stable")[: min(_CALLS, np.isfinite(nearest).sum())]
         return [
@@ -125,7 +124,7 @@ class AutoCourse:
                 "state": list(source.labels[state]),
                 "action": source.action_space.word(contest.chosen[state]),
                 "rival": source.action_space.word(rivals[state]),
-                "advantage": float(nearest[state]),
+                "advantage": float(contest.advantages[state, rivals[state]]),
                 "at_most": float(contest.highs[state, rivals[state]]),
             }
             for state in states.tolist()
@@ -133,8 +132,8 @@ class AutoCourse:
 
     def _named(self, calls: list[dict[str, Any]]) -> list[str]:
         named = [
-            f"in {spell(tuple(call['state']))}, {call['rival']} for {call['action']} gains "
-            f"{call['advantage']:z.2g} (at most {call['at_most']:z.2g})"
+            f"in state {spell(tuple(call['state']))}, taking {call['rival']} in place of "
+            f"{call['action']} gains {call['advantage']:z.2g} (at most {call['at_most']:z.2g})"
             for call in calls[:_NAMED_CALLS]
         ]
         return [f"The closest calls: {'; '.join(named)}."] * bool(named)

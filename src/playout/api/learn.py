@@ -193,7 +193,7 @@ def _exploration(
         if not settable:
             raise InputError(
                 f"Exploring starts must set the state, which cannot be done while {problem.name} "
-                "is stepped for real. Use --method auto or --method epsilon-greedy."
+                "is stepped for real. Use --method epsilon-greedy, or auto."
             )
         if has_epsilon:
             raise InputError("Exploring starts use no --epsilon. Use --method epsilon-greedy.")

@@ -216,7 +216,7 @@ def _fitted(policy: Policy, states: Space, actions: Space) -> Policy:
     if theirs != ours and sorted(theirs) == sorted(ours):
         labels = [tuple(label[theirs.index(name)] for name in ours) for label in labels]
     labels = [_label(label, states) for label in labels]
-    return Policy(states, actions, labels, table, policy.visits, policy.elsewhere, policy.settled)
+    return Policy(states, actions, labels, table, policy.visits, policy.elsewhere)
 
 
 def _label(state: Any, states: Space) -> Label:

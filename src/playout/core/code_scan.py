@@ -31,7 +31,11 @@ def is_users(thing: Any) -> bool:
 def plain_function(thing: Any) -> FunctionType | None:
     """Give the user's Python function that this is, or that Numba has wrapped in it."""
     thing = thing.py_func if type(thing).__name__ == "CPUDispatcher" else thing
-    return thing if isinstance(thing, FunctionType) and is_users(thing) else None
+    if not isinstance(thing, FunctionType):
+        return None
+    # Playout itself makes parts of simulators, as closures.
+    ours = str(thing.__module__).startswith("playout.") and "<locals>" in thing.__qualname__
+    return thing if ours or is_users(thing) else None
 
 
 def enclosed(function: FunctionType) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Playing several policies on the same random numbers, and tallying their differences."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,13 +61,18 @@ class PairedJob(Job[Any]):
         part = _Part(None, [Counts()] * len(players), [ReturnRange()] * len(players), [])
         returns: list[list[Floats]] = [[] for _ in players]
         for place, (player, actor) in enumerate(zip(players, self.actors, strict=True)):
-            for batch in player.play(actor, self.how, episodes.start, len(episodes)):
+            # Only the values of states need episodes to run on past the limit.
+            digests = not place and self.digest is not _nothing
+            how = (
+                self.how if digests else replace(self.how, limit=replace(self.how.limit, run_on=0))
+            )
+            for batch in player.play(actor, how, episodes.start, len(episodes)):
                 counts = Counts.of(batch)
                 part.counts[place] += counts
                 if self.how.limit.exceeded(counts):
                     yield sum(part.counts, Counts()), part
                     return
-                if not place and self.digest is not _nothing:
+                if digests:
                     part.firsts.append((counts, self.digest(batch)))
                 each = discounted_returns(batch.rewards, batch.bounds, batch.window, self.discount)
                 returns[place].append(each[0][batch.bounds[:-1]])

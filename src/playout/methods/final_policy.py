@@ -14,14 +14,13 @@ from playout.core.actor import Actor
 from playout.core.arrays import Ints
 from playout.core.episodes import Counts
 from playout.methods.control import Learner
-from playout.methods.loops import find_loops
+from playout.methods.loops import break_loops, find_loops
 from playout.methods.prediction import Plan, predict
 from playout.run.runner import Runner
 from playout.sources.base import Play
 from playout.stats.intervals import standard_errors
 from playout.stats.tallies import MEAN
 
-_MOST_REPAIRS = 1000
 _CLEARLY = 3.0
 """Standard errors by which a challenger must win, to displace the greedy policy."""
 
@@ -82,41 +81,18 @@ class _Trials:
         return _Record(found.endless, found.counts.cut, cell[MEAN], error)
 
     def repair(self, actions: Ints) -> Ints:
-        """Break each loop where the next best action costs least, until none is left."""
-        table, actions = self._learner.table, actions.copy()
-        values, weights = table.estimates(len(actions))
-        tried = weights > 0
-        values = np.where(tried, values, values[tried].min(initial=0))
-        losses = values.max(axis=1, keepdims=True) - values
-        # An action that was part of a loop goes to the back of the queue. It is not ruled out,
-        # because the fault may have been a neighbour's.
-        setback = 2 * losses.max() or 1.0
-        losses[~tried] += setback / 4
-        losses[~self._learner.actor.legal[: len(actions)]] = np.inf
-        spare = max(self._learner.counts.work // 2, self._runner.source.engine.safety_cap)
-        for _ in range(_MOST_REPAIRS):
-            loops, changed = self._loops(actions), set[int]()
-            for loop in loops:
-                states = np.array([state for state in loop if state < len(actions)], np.int64)
-                if len(states) and changed.isdisjoint(loop):
-                    others = losses[states]
-                    others[np.arange(len(states)), actions[states]] = np.inf
-                    if np.isinf(others).all():
-                        continue
-                    row, action = divmod(int(others.argmin()), others.shape[1])
-                    losses[states[row], actions[states[row]]] += setback
-                    actions[states[row]] = action
-                    changed.add(states[row])
-            if not changed or self.played.work > spare:
-                break
-        return actions
-
-    def _loops(self, actions: Ints) -> list[tuple[int, ...]]:
-        """Play until some episodes are cut, and give the states that each went round in."""
+        learner, runner = self._learner, self._runner
+        spare = max(learner.counts.work // 2, runner.source.engine.safety_cap)
         how, episodes = Play(self._plan.seed, self._plan.limit), range(self._plan.episodes)
-        found = find_loops(self._runner, self._actor(actions), how, episodes)
-        self.played += found.counts
-        return found.loops
+
+        def loops(actions: Ints) -> list[tuple[int, ...]]:
+            if self.played.work > spare:
+                return []
+            found = find_loops(runner, self._actor(actions), how, episodes)
+            self.played += found.counts
+            return found.loops
+
+        return break_loops(actions, learner.table, learner.actor.legal, loops)
 
     def _actor(self, actions: Ints) -> Actor:
         source = self._runner.source

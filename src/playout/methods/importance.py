@@ -170,6 +170,8 @@ class Weighing:
 
 def check_reach(target: Actor, batch: Episodes, log_ratios: Floats) -> None:
     """Raise if the target would reach a state in which it has no action."""
+    if target.shape[0] <= len(log_ratios) and target.probabilities.any(axis=1).all():
+        return
     blocked = np.flatnonzero(log_ratios == -np.inf)
     episodes = np.searchsorted(batch.bounds, blocked, side="right") - 1
     first = np.diff(episodes, prepend=-1) > 0

@@ -29,6 +29,7 @@ UNFINISHED = ".playout-checkpoint"
 
 SECONDS = 2.0
 """Between checkpoints, unless writing them would take over a twentieth of the time."""
+MARK_SECONDS = 0.25
 
 
 class Saved(NamedTuple):
@@ -90,7 +91,7 @@ class Journal:
         if self._to_restore:
             entry, self._to_restore = self._to_restore, None
             return self._restored(entry)
-        if not self._to_recall and time.monotonic() > self._marked + SECONDS / 8:
+        if not self._to_recall and time.monotonic() > self._marked + MARK_SECONDS:
             self._mark, self._jobs = self._entry(state), []
             self._marked = time.monotonic()
         return None

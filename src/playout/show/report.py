@@ -47,6 +47,7 @@ def page(runs: Sequence[Shown]) -> bytes:
             together=together,
             table=table_of(findings, names),
             shown=SHOWN,
+            whose=", under the first policy" * any(one.verb == "compare" for one in findings),
         )
     )
     return text.encode(errors="replace")

@@ -80,7 +80,7 @@ def _binned(env: gym.Env[Any, Any], raw: Space, actions: Space, bins: Any) -> Sp
     for name, cuts, needs in zip(raw.columns, edges, continuous, strict=True):
         if needs and not cuts:
             raise InputError(
-                f"The observation's part {name} is continuous, and Playout needs states. Cut it "
+                f"The observation space is continuous in {name}, and Playout needs states. Cut it "
                 "with --bins, as in --bins 8, or give its Box an integer dtype if it holds whole "
                 "numbers."
             )

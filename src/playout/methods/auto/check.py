@@ -9,7 +9,6 @@ from playout.core.arrays import Bools, Ints
 from playout.core.storing import stored
 from playout.methods.auto.doubt import Contest
 from playout.methods.auto.rounds import RARE, Arena, Setting
-from playout.sources.starts import Starts
 from playout.stats.intervals import ReturnRange
 from playout.stats.tallies import Tally
 
@@ -61,7 +60,7 @@ class Check:
         else:
             every = np.zeros(arena.legal.shape)
             every[:states] = wanted
-            setting = setting._replace(starts=Starts(every, pool=ledger.pool))
+            setting = arena.restarting(setting, every)
         actor = Actor.playing(self.policy, source.labels, source.action_space.size)
         (found,), counts = arena.play(actor, setting)
         self.returns.merge(found.rows, found.returns)

@@ -7,7 +7,7 @@ from playout.core.episodes import Counts
 from playout.methods.auto.check import Check
 from playout.methods.auto.rounds import Aim, Arena, Ledger
 from playout.methods.auto.search import Search
-from playout.methods.auto.trials import hold_trial
+from playout.methods.auto.trials import hold_trial, without_loops
 from playout.methods.control import TRIES_TO_END
 from playout.methods.curve import Point
 from playout.run.runner import Runner
@@ -152,11 +152,23 @@ class AutoLearner:
         """Hold the last trial, and fix the policy. Say whether that is the champion."""
         if not self._checking:
             self._begin_check(self.search.finalist(arena.legal), np.inf)
+        self._leads = False
+        if self.ledger.patience.ended and self.counts.cut:
+            own = self._covering(self.policy)
+            mended = without_loops(arena, own, self.search.memories[self.search.guide])
+            if not np.array_equal(mended, own):  # It takes the champion's place if it does better.
+                self._champion = self._better(arena, mended)
         self._review(arena, int(_LAST_TRIALS * self.counts.work))
         replaced, policy = self._leads, self.policy
         self._begin_check(policy, np.inf)
         self._fixed, self._leads = True, False
         return replaced
+
+    def _better(self, arena: Arena, challenger: Ints) -> Ints:
+        champion = challenger if self._champion is None else self._covering(self._champion)
+        candidates = [self._covering(challenger), self._covering(champion)]
+        trial = hold_trial(arena, candidates, int(_LAST_TRIALS * self.counts.work / 2))
+        return champion if trial and trial.mean(1) > trial.mean(0) else challenger
 
     def _covering(self, policy: Ints) -> Ints:
         legal = self.arena.legal

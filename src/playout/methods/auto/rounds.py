@@ -168,6 +168,13 @@ class Arena:
             kind=f"walk to {setting.kind}", starts=starts, epsilon=WALKING_EPSILON
         )
 
+    def restarting(self, setting: Setting, wanted: Floats) -> Setting:
+        """Have episodes begin with pairs in the wanted shares. No late visits are then needed."""
+        limit = setting.limit
+        if limit.run_on:
+            limit = replace(limit, steps=min(limit.steps, limit.run_on + 1))
+        return setting._replace(starts=Starts(wanted, pool=self.ledger.pool), limit=limit)
+
     def play(self, actor: Actor, setting: Setting) -> tuple[list[Experience], Counts]:
         source, aim, ledger = self.runner.source, self.aim, self.ledger
         seed, restarts = stream(aim.seed, 1, ledger.rounds), self.startable is not None

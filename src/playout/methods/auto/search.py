@@ -5,8 +5,6 @@ episodes start where the best action is most in doubt; elsewhere they are ε-gre
 later walk to such starts.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from playout.core.actor import Actor
@@ -18,7 +16,6 @@ from playout.methods.auto.memory import Memory
 from playout.methods.auto.rounds import WALKING_EPSILON, Aim, Arena, Setting
 from playout.methods.auto.trials import Trial
 from playout.run.jobs import stream
-from playout.sources.starts import Starts
 from playout.stats.tallies import MEAN, WEIGHT
 
 _DISCOUNTS = (0.95, 0.8, 0.5)
@@ -145,16 +142,13 @@ class Search:
         return np.asarray(_EVEN / open_.sum() * open_ + (1 - _EVEN) / (needs.sum() or 1) * needs)
 
     def _restarting(self, arena: Arena, setting: Setting, open_: Bools, needs: Floats) -> Setting:
-        ledger, pairs = arena.ledger, np.count_nonzero(open_)
-        setting = setting._replace(
-            starts=Starts(self._shares(arena, open_, needs), pool=ledger.pool)
-        )
+        setting = arena.restarting(setting, self._shares(arena, open_, needs))
         # Until each pair has had its share of steps, many short episodes teach more than few long.
-        sight = int(self._stretch * (_LEAST_SIGHT + ledger.counts.work / pairs / _STEPS_PER_SIGHT))
-        full = setting.limit.run_on + 1 if setting.limit.run_on else setting.limit.steps
-        if sight < full:
+        each = arena.ledger.counts.work / open_.sum()
+        sight = int(self._stretch * (_LEAST_SIGHT + each / _STEPS_PER_SIGHT))
+        if sight < setting.limit.steps:
             return setting._replace(kind="short", limit=Limit("horizon", sight, sight - 1))
-        return setting._replace(limit=replace(setting.limit, steps=min(setting.limit.steps, full)))
+        return setting
 
     def _reconsider(self, arena: Arena) -> None:
         legal = arena.legal

@@ -7,13 +7,18 @@ import numpy as np
 
 from playout.core.actor import Actor
 from playout.core.arrays import Floats, Ints
+from playout.methods.action_values import ActionValues
 from playout.methods.auto.rounds import Arena
 from playout.methods.comparison import Comparison, PairedJob
 from playout.methods.curve import Point, point
+from playout.methods.loops import break_loops, find_loops
 from playout.run.jobs import stream
 from playout.sources.base import Play
 from playout.stats.intervals import FEWEST_RETURNS, standard_errors
 from playout.stats.tallies import MEAN
+
+_REPAIRS = (0.02, 1.0)
+"""Steps for breaking loops, as a share of those so far: usually, and where a loop has no value."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,10 @@ class Trial:
         low, high = sorted((self.places[one], self.places[other]))
         error, count = standard_errors(self.cells[high, low])
         gap = self.mean(one) - self.mean(other)
+        if self.ended[self.places[one]] != self.ended[self.places[other]] and gap:
+            decisive = self.ended[self.places[one if gap > 0 else other]]
+            if decisive:  # One policy ends and does better, and the other has no value.
+                return float(np.copysign(np.inf, gap))
         if not gap or count < FEWEST_RETURNS:
             return 0.0
         return gap / float(error) if error else np.copysign(np.inf, gap)
@@ -57,3 +66,24 @@ def hold_trial(arena: Arena, candidates: Sequence[Ints], steps: int) -> Trial | 
     ledger.trial_episodes += sum(counts.episodes for counts in found.each)
     must_end = arena.aim.limit.kind == "safety"
     return Trial(found.cells, places, [not (must_end and c.capped) for c in found.each])
+
+
+def without_loops(arena: Arena, actions: Ints, table: ActionValues) -> Ints:
+    """Break a policy's loops, as far as a small share of the budget allows."""
+    source, ledger, width = arena.runner.source, arena.ledger, arena.runner.source.action_space.size
+    limit = arena.whole_episode_limit()
+    must_end = arena.aim.limit.kind == "safety"
+    last = ledger.counts.work + _REPAIRS[must_end] * ledger.counts.work
+    how = Play(stream(arena.aim.seed, 3), limit)
+
+    def loops(actions: Ints) -> list[tuple[int, ...]]:
+        episodes, steps = arena.allowance(int(last - ledger.counts.work))
+        if min(episodes, steps) < 1:
+            return []
+        actor = Actor.playing(actions, source.labels, width)
+        found = find_loops(arena.runner, actor, how, range(episodes), steps // 4 + 1)
+        ledger.counts += found.counts
+        ledger.trial_episodes += found.counts.episodes
+        return found.loops
+
+    return break_loops(actions, table, arena.legal, loops)

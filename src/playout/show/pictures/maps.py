@@ -17,13 +17,14 @@ from playout.core.bins import spell_bin
 from playout.core.cells import distinct_labels, label_array
 from playout.core.spaces import Space
 from playout.results.findings import Findings
-from playout.show import maps
+from playout.show import maps, wording
 from playout.show.pictures import style
 from playout.show.pictures.style import UNVISITED, WALL, figure_for, key_below, label, unvisited_key
 
 _MOST_SIDE, _MOST_TICKS, _MOST_MARKS = 1500, 10, 2500
 _MOST_NUMBERED = 12
 _DIRECTIONS = {"←": (-1, 0), "→": (1, 0), "↑": (0, -1), "↓": (0, 1)}
+_CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "in_layout": False}
 _OUTLINE = [withStroke(linewidth=2.5, foreground="white")]
 
 
@@ -52,12 +53,20 @@ def grid_world(findings: Findings) -> Figure:
             edgecolor=np.where(fills == "white", "black", "white"),
             linewidth=0.7,
         )
-    if numbered:
+    if numbered and np.isfinite(world.values).any():
+        low, high = np.nanmin(world.values), np.nanmax(world.values)
         for row, column in np.argwhere(np.isfinite(world.values)):
-            _mark(axes, column, row + 0.3, f"{world.values[row, column]:z.3g}", min(9, size / 3))
+            value = world.values[row, column]
+            text = wording.number(float(value), max(-low, high) / 10)
+            colour = "black" if value - low > 0.6 * (high - low) else "white"
+            axes.text(column, row + 0.3, text, fontsize=min(9, size / 3), color=colour, **_CENTRED)
     for kind, place in (("s", -0.33), ("g", 0.0)):
         for row, column in np.argwhere(world.kinds == kind)[:100]:
-            _mark(axes, column + place, row + place, kind.upper(), size / (3 if place else 2))
+            look: dict[str, Any] = {
+                "fontsize": size / (3 if place else 2),
+                "path_effects": _OUTLINE,
+            }
+            axes.text(column + place, row + place, kind.upper(), **look, **_CENTRED)
     if world.unsettled.any():
         axes.set_xlabel("White arrows are not settled", fontsize=9)
     return figure
@@ -102,11 +111,6 @@ def _keys(kinds: NDArray[np.str_], values: Floats, hazard: str | None) -> list[P
     keys = [Patch(color=style.PINK, label="goal")]
     keys += [Patch(color=WALL, label=hazard)] if hazard and (kinds == "x").any() else []
     return keys + [unvisited_key()] * bool((np.isnan(values) & np.isin(kinds, [".", "s"])).any())
-
-
-def _mark(axes: Axes, x: float, y: float, text: str, size: float) -> None:
-    place: dict[str, Any] = {"ha": "center", "va": "center", "in_layout": False}
-    axes.text(x, y, text, fontsize=size, path_effects=_OUTLINE, **place)
 
 
 def _shade(figure: Figure, axes: Axes, values: Floats, name: str, **how: Any) -> Any:

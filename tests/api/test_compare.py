@@ -1,0 +1,109 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+from toys import FALSE_ALARM, Tabular, log_of, loop, z_bound
+
+import playout
+from playout.results.formats import to_files
+
+GAME, RULES = "Blackjack-v1", ["stick:17", "stick:18", "stick:15"]
+EXACT = [playout.solve(GAME, rule).value.mean for rule in RULES]
+
+
+def assert_mostly_hold(misses, runs):
+    assert misses <= stats.binom.isf(FALSE_ALARM, runs, 0.05)
+
+
+def misses(found, exact):
+    gaps = zip(found.differences, exact[1:], strict=True)
+    return any(d.low is not None and not d.low <= value - exact[0] <= d.high for d, value in gaps)
+
+
+@pytest.mark.parametrize(("engine", "episodes"), [("table", 300_000), ("gymnasium", 4000)])
+def test_common_random_numbers_cut_the_variance(engine, episodes):
+    found = playout.compare(GAME, RULES[:2], engine=engine, episodes=episodes, seed=0, workers=1)
+    (gap,) = found.differences
+    assert 3 * gap.stderr**2 < sum(value.stderr**2 for value in found.values)
+    assert abs(gap.mean - (EXACT[1] - EXACT[0])) < z_bound() * gap.stderr
+    assert gap.mean == pytest.approx(found.values[1].mean - found.values[0].mean)
+
+
+def test_the_best_is_named_and_saved(tmp_path):
+    found = playout.compare(
+        GAME, dict(zip("abc", RULES, strict=True)), seed=0, out=tmp_path, episodes="2M"
+    )
+    assert (found.best, found.verdict) == ("abc"[np.argmax(EXACT)], "ok")
+    assert (
+        found.value
+        == found.values[0]
+        == playout.evaluate(GAME, RULES[0], seed=0, episodes="2M").value
+    )
+    assert to_files(playout.load(tmp_path)) == to_files(found)
+    assert [list(gap) for gap in json.loads(found.to_json())["differences"]] == [
+        ["mean", "stderr", "low", "high"]
+    ] * 2
+
+
+def test_a_policy_does_not_beat_itself():
+    found = playout.compare(GAME, ["stick:17"] * 2, episodes=1000, seed=0)
+    (gap,) = found.differences
+    assert (found.best, found.verdict, gap.mean) == (None, "weak", 0)
+    assert gap.low < 0 < gap.high
+    assert "cannot tell which is best: stick:17 (#1) or stick:17 (#2)" in found.reasons[0]
+
+
+def test_the_intervals_hold_together():
+    runs = [playout.compare(GAME, RULES, episodes=400, seed=seed) for seed in range(150)]
+    assert_mostly_hold(sum(misses(run, EXACT) for run in runs), 150)
+    two = playout.compare(GAME, RULES[:2], episodes=400, seed=0).differences[0]
+    three = runs[0].differences[0]
+    assert three.mean == pytest.approx(two.mean)
+    assert three.low < two.low < two.high < three.high
+
+
+def test_they_hold_where_policies_seldom_part():
+    env = Tabular(
+        [
+            [[(0.498, 0, 0, True), (0.5, 0, 1, True), (0.002, 1, 0, False)]] * 2,
+            [[(1, 0, r, True)] for r in (0, 1)],
+        ]
+    )
+    policies = [{0: 0, 1: 0}, {0: 0, 1: 1}]
+    runs = [
+        playout.compare(env, policies, engine="table", episodes=300, seed=s) for s in range(100)
+    ]
+    assert sum(run.differences[0].mean == 0 for run in runs) > 30
+    assert_mostly_hold(sum(misses(run, [0, 0.002]) for run in runs), 100)
+
+
+def test_a_policy_that_never_ends_is_named():
+    env = Tabular([[loop().P[0][0], [(1.0, 0, 1, True)]]])
+    found = playout.compare(env, {"goes": {0: 1}, "stays": {0: 0}}, engine="table")
+    assert (found.verdict, found.best) == ("unanswerable", None)
+    assert "An episode of stays had not ended" in found.reasons[0]
+    assert "cannot tell" in str(found)
+
+
+def test_on_a_log_the_episodes_are_paired():
+    logs = [playout.record(GAME, "stick:18", epsilon=0.3, episodes=6000, seed=s) for s in range(25)]
+    runs = [playout.compare(log, RULES[:2]) for log in logs]
+    assert_mostly_hold(sum(misses(run, EXACT[:2]) for run in runs), 25)
+    (gap,), values = runs[0].differences, runs[0].values
+    assert values[1] == playout.evaluate(logs[0], RULES[1]).value
+    assert gap.high - gap.low < min(value.high - value.low for value in values)
+    spread = np.var([run.differences[0].mean for run in runs], ddof=1) / gap.stderr**2
+    assert stats.chi2.ppf(FALSE_ALARM, 24) < 24 * spread < stats.chi2.isf(FALSE_ALARM, 24)
+
+
+def test_a_log_that_never_tried_an_action_cannot_rank_it():
+    log = log_of(*[[("s", "a", n % 2, 0.5)] for n in range(200)])
+    found = playout.compare(log, [{"s": "a"}, {"s": "b"}])
+    assert (found.verdict, found.best, found.differences[0].mean) == ("unanswerable", None, None)
+
+
+@pytest.mark.parametrize("policy", [None, "stick:17", ["stick:17"], ["random"] * 51])
+def test_it_takes_several_policies(policy):
+    with pytest.raises(playout.InputError, match="from 2 to 50 policies"):
+        playout.compare(GAME, policy)

@@ -1,0 +1,71 @@
+import pytest
+from scipy import stats
+from toys import FALSE_ALARM, Tabular, log_of
+
+import playout
+
+
+def lottery(*outcomes):
+    return Tabular([[[(p, 0, reward, True) for p, reward in outcomes]]])
+
+
+def half_width(estimate):
+    return (estimate.high - estimate.low) / 2
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "precision"),
+    [
+        ([(0.5, 0), (0.5, 1)], 0.02),
+        ([(0.9995, 0), (0.0005, 1)], 0.01),
+        ([(0.99, -1), (0.01, 80)], 0.3),
+    ],
+)
+def test_the_interval_is_narrow_enough_and_holds(outcomes, precision):
+    exact, task = sum(p * reward for p, reward in outcomes), {"engine": "table", "workers": 1}
+    env = lottery(*outcomes)
+    values = [
+        playout.evaluate(env, "random", precision=precision, seed=s, **task).value
+        for s in range(120)
+    ]
+    assert max(map(half_width, values)) <= precision
+    missed = sum(not value.low <= exact <= value.high for value in values)
+    assert missed <= stats.binom.isf(FALSE_ALARM, 120, 0.05)
+
+
+def test_it_plays_little_more_than_it_must():
+    found = playout.evaluate("Blackjack-v1", "stick:19", precision=0.003, seed=0)
+    assert 0.003 / 1.25 < half_width(found.value) <= 0.003
+
+
+def test_it_applies_to_differences_and_to_importance_sampling():
+    found = playout.compare("Blackjack-v1", ["stick:17", "stick:18"], precision=0.004, seed=0)
+    assert half_width(found.differences[0]) <= 0.004 < half_width(found.value)
+    weighed = playout.evaluate(
+        "Blackjack-v1", "stick:19", behavior="random", precision=0.02, seed=0
+    )
+    assert half_width(weighed.value) <= 0.02
+
+
+def test_a_precision_that_is_not_reached_is_admitted():
+    capped = playout.evaluate("Blackjack-v1", "random", precision=0.001, episodes=5000, seed=0)
+    assert (capped.episodes, capped.verdict) == (5000, "weak")
+    assert "--episodes ran out" in capped.reasons[0]
+    flat = playout.evaluate(
+        lottery((1, 3)), "random", engine="table", precision=0.1, episodes="100k"
+    )
+    assert (flat.value.low, flat.verdict) == (None, "weak")
+
+
+@pytest.mark.parametrize(
+    ("source", "keywords", "message"),
+    [
+        ("Blackjack-v1", {"precision": 1e-9}, "more than the limit"),
+        ("Blackjack-v1", {"precision": -1}, "above 0"),
+        ("Blackjack-v1", {"precision": 0.1, "step_size": 0.1}, "--step-size does not apply"),
+        (log_of([(0, 0, 1)]), {"precision": 0.1}, "--precision does not apply to a log"),
+    ],
+)
+def test_refusals(source, keywords, message):
+    with pytest.raises(playout.InputError, match=message):
+        playout.evaluate(source, "random", **keywords)

@@ -1,0 +1,176 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import playout
+from playout.api.result import Result
+from playout.results.formats import to_files
+from playout.run import checkpoint
+from playout.run.checkpoint import CHECKPOINT, Journal
+
+HERE = Path(__file__).parent
+ENV, SIMULATOR = f"{HERE}/wanderer.py:Wanderer", f"{HERE}/wanderer.py:hopper"
+
+RUNS = {
+    "evaluate": lambda **k: playout.evaluate(ENV, "random", precision=0.15, **k),
+    "behavior": lambda **k: playout.evaluate(
+        "Blackjack-v1", "stick:19", behavior="random", episodes="300k", **k
+    ),
+    "compare": lambda **k: playout.compare(
+        "Blackjack-v1", ["stick:17", "random"], episodes="1M", **k
+    ),
+    "auto": lambda **k: playout.learn("FrozenLake-v1", episodes="30k", **k),
+    "auto, stepped": lambda **k: playout.learn(ENV, episodes=600, **k),
+    "auto, compiled": lambda **k: playout.learn(SIMULATOR, episodes="20k", **k),
+    "exploring starts": lambda **k: playout.learn(SIMULATOR, "exploring-starts", episodes=300, **k),
+    "off-policy": lambda **k: playout.learn("CliffWalking-v1", "off-policy", episodes=300, **k),
+}
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture
+def kill_after(monkeypatch):
+    """Give a list. The run writes a checkpoint and dies after its first number of chunks."""
+    tick, fuse = Journal.tick, []
+
+    def ticking(journal):
+        tick(journal)
+        if fuse:
+            fuse[0] -= 1
+            if not fuse[0]:
+                fuse.pop(0)
+                journal._write()
+                raise Killed
+
+    monkeypatch.setattr(Journal, "tick", ticking)
+    monkeypatch.setattr(Result, "drawings", lambda _: {})
+    return fuse
+
+
+@pytest.mark.parametrize("marks", [0.0, 1e9], ids=["from a mark", "from the journal alone"])
+@pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
+def test_a_run_that_is_killed_again_and_again_gives_the_same_bytes(
+    run, marks, kill_after, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(checkpoint, "MARK_SECONDS", marks)
+    kill_after += [1, 2, 3, 5, 8, 13, 21, 34, 55, 89]
+    seed, found = 4, None
+    while not found:
+        try:
+            found = run(seed=seed, out=tmp_path, resume=True)
+        except Killed:
+            seed = None
+    assert len(kill_after) < 7
+    kill_after.clear()
+    assert to_files(found) == to_files(run(seed=4)) == to_files(run(out=tmp_path, resume=True))
+    assert not (tmp_path / CHECKPOINT).exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 2}, "--seed was 1, and is now 2"),
+        ({"episodes": 600}, "--episodes was 500, and is now 600"),
+        ({"discount": 0.5}, "--discount was 1.0, and is now 0.5"),
+        ({"set": {"pause": 0}}, "--set was not given"),
+        ({"visits": "every"}, "--visits was first"),
+        ({"source": "FrozenLake-v1"}, "the source was .*mine.py"),
+        ({"policy": lambda s: 1}, "a policy's code or table has changed"),
+        ({}, "the source's code or data has changed"),
+        ({"resume": False}, "unfinished run. Pass --resume"),
+    ],
+)
+def test_another_run_is_refused(kill_after, tmp_path, change, message):
+    code = (HERE / "wanderer.py").read_text()
+    (tmp_path / "mine.py").write_text(code)
+    task = {"source": f"{tmp_path}/mine.py:Wanderer", "episodes": 500, "seed": 1}
+    task |= {"policy": lambda s: 0, "out": tmp_path / "run", "resume": True}
+    kill_after.append(3)
+    with pytest.raises(Killed):
+        playout.evaluate(**task)
+    before = (tmp_path / "run" / CHECKPOINT).read_bytes()
+    (tmp_path / "mine.py").write_text(
+        "# A comment.\n" + (code if change else code.replace("0.2", "0.3"))
+    )
+    with pytest.raises(playout.InputError, match=message):
+        playout.evaluate(**task | change)
+    assert (tmp_path / "run" / CHECKPOINT).read_bytes() == before
+
+
+def test_a_full_disk_loses_neither_the_checkpoint_nor_the_answer(
+    kill_after, tmp_path, monkeypatch, capsys
+):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    kill_after.append(20)
+    with pytest.raises(Killed):
+        RUNS["auto"](seed=0, out=tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        patch.setattr(checkpoint, "SECONDS", 0)
+        with pytest.raises(playout.InputError, match="No space left") as caught:
+            RUNS["auto"](out=tmp_path, resume=True)
+    assert capsys.readouterr().err.count("Cannot write a checkpoint") == 1
+    assert [path.name for path in tmp_path.iterdir()] == [CHECKPOINT]
+    assert to_files(RUNS["auto"](out=tmp_path, resume=True)) == to_files(caught.value.result)
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    (tmp_path / CHECKPOINT).write_bytes(b"PK\3\4 half")
+    with pytest.raises(playout.InputError, match=r"damaged.*--overwrite"):
+        RUNS["auto"](out=tmp_path, resume=True)
+
+
+STORED = {
+    "evaluate": lambda **k: playout.evaluate(
+        "FrozenLake-v1", "random", engine="gymnasium", episodes=500, **k
+    ),
+    "behavior": lambda **k: playout.evaluate(
+        "FrozenLake-v1", "random", behavior="random", episodes=500, **k
+    ),
+    "compare": lambda **k: playout.compare(
+        "FrozenLake-v1", ["random", [0] * 16], episodes="30k", **k
+    ),
+    "auto": lambda **k: playout.learn("FrozenLake-v1", episodes=900, **k),
+    "textbook": lambda **k: playout.learn("FrozenLake-v1", "epsilon-greedy", episodes=300, **k),
+}
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_format_1_resumes(name, tmp_path, kill_after):
+    shutil.copy(HERE / "format-1" / f"{name}.npz", tmp_path / CHECKPOINT)
+    found = STORED[name](out=tmp_path, resume=True)
+    assert (found.seed, found.episodes) == (77, found.budget)
+    assert found.value.mean is not None
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
+def test_ctrl_c_and_kill_9_on_the_command_line(tmp_path):
+    line = f"learn {ENV} --set pause=0.0005 --episodes 3000 --seed 1 --out run --resume --json"
+    command, saved = [sys.executable, "-m", "playout", *line.split()], tmp_path / "run" / CHECKPOINT
+    quiet = {"cwd": tmp_path, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    for sign, status in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
+        before = saved.exists() and saved.stat().st_mtime_ns
+        listen = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+        with subprocess.Popen(command, **quiet, **listen) as process:
+            while (
+                process.poll() is None and (saved.exists() and saved.stat().st_mtime_ns) == before
+            ):
+                time.sleep(0.02)
+            process.send_signal(sign)
+        assert process.returncode == status
+        assert playout.load(tmp_path / "run").diagnostics["stopped"] == "interrupted"
+    subprocess.run(command, check=True, **quiet)
+    unbroken = to_files(playout.learn(ENV, episodes=3000, seed=1, workers=1))
+    for name in ("values.csv", "policy.csv"):
+        assert (tmp_path / "run" / name).read_bytes() == unbroken[name]

@@ -1,0 +1,85 @@
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+from distributed import Client
+from local_cluster import local_cluster
+
+import playout
+from playout.results.formats import to_files
+from playout.run import cluster
+
+FILE = Path(__file__).parent / "wanderer.py"
+
+
+@pytest.fixture(scope="module")
+def dask():
+    with local_cluster() as running:
+        yield running
+
+
+RUNS = {
+    "table": lambda **k: playout.evaluate("Blackjack-v1", "stick:19", episodes="1M", **k),
+    "compiled": lambda **k: playout.learn(
+        f"{FILE}:hopper", "exploring-starts", episodes="150k", round="50k", **k
+    ),
+    "gymnasium": lambda **k: playout.learn(f"{FILE}:Wanderer", episodes=300, **k),
+}
+
+
+@pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
+def test_a_cluster_gives_the_same_bytes(dask, run):
+    assert to_files(run(seed=3, cluster=dask[0])) == to_files(run(seed=3, workers=1))
+
+
+def test_the_users_files_travel_with_the_work(dask, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    shutil.copy(FILE, tmp_path / "beside.py")
+    (tmp_path / "mine.py").write_text("import beside\nmake = lambda **k: beside.Wanderer(**k)")
+    (notes := tmp_path / "notes").mkdir()
+    with Client(dask[0], set_as_default=False) as client:
+        task = {"set": {"notes": str(notes), "pause": 1e-4}, "episodes": 2000}
+        playout.evaluate(f"{tmp_path}/mine.py:make", "random", cluster=client, **task)
+        assert client.status == "running"
+    del sys.modules["beside"]
+    assert {int(path.name) for path in notes.iterdir()} == {worker.pid for worker in dask[1]}
+
+
+def test_a_killed_worker_changes_nothing_and_none_left_is_an_error(dask, monkeypatch):
+    (address, workers), result, waits = dask, cluster.Cluster.result, []
+
+    def killing(self, ticket):
+        waits.append(1)
+        if len(waits) == 12:
+            workers[0].kill()
+        return result(self, ticket)
+
+    task = {
+        "source": f"{FILE}:Wanderer",
+        "policy": "random",
+        "set": {"pause": 2e-4},
+        "seed": 0,
+        "episodes": 1500,
+    }
+    monkeypatch.setattr(cluster.Cluster, "result", killing)
+    assert to_files(playout.evaluate(**task, cluster=address)) == to_files(
+        playout.evaluate(**task, workers=1)
+    )
+    assert workers[0].poll() is not None
+
+    workers[1].kill()
+    monkeypatch.setattr(cluster, "EMPTY_SECONDS", 0.5)
+    with pytest.raises(playout.InputError, match="no worker"):
+        playout.evaluate(**task, cluster=address)
+
+
+def test_a_scheduler_that_is_not_there(monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        with pytest.raises(playout.InputError, match="Cannot reach a Dask scheduler"):
+            playout.evaluate(
+                "Blackjack-v1", "random", cluster=f"127.0.0.1:{silent.getsockname()[1]}"
+            )

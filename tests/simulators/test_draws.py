@@ -1,0 +1,41 @@
+import numpy as np
+from numba import njit
+
+from playout.simulators.dice import Dice
+from playout.simulators.draws import with_draws
+
+
+def draws(rng):
+    found = []
+    for _ in range(200):
+        found += [
+            rng.integers(13),
+            rng.integers(-5, 6),
+            rng.integers(1, 6, endpoint=True),
+            rng.integers(1),
+            rng.integers(3 * 2**30),
+            rng.integers(2**32),
+            rng.integers(2**50),
+            rng.integers(4, size=2)[1],
+            rng.choice(7),
+            rng.choice((3, 5, 8), p=(0.5, 0.0, 0.5)),
+            rng.choice(np.arange(4), p=np.array([0.1, 0.2, 0.3, 0.4])),
+            rng.poisson(3.0),
+        ]
+    return found
+
+
+def test_compiled_draws_are_numpys():
+    compiled = njit(draws)
+    assert njit(lambda rng: compiled(with_draws(rng)))(Dice().rng) == draws(Dice().rng)
+
+
+def test_reseeding_sets_the_whole_state():
+    dice = Dice()
+    dice.rng.integers(5)  # It leaves half a draw behind.
+    dice.reseed(7)
+    state = dice.rng.bit_generator.state
+    assert (state["state"]["state"].tolist(), state["has_uint32"]) == (dice.words[:4].tolist(), 0)
+    fresh = Dice()
+    fresh.reseed(7)
+    assert draws(dice.rng) == draws(fresh.rng)

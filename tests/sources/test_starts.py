@@ -1,0 +1,44 @@
+"""Walks to an exploring start, on each engine that makes them."""
+
+import numpy as np
+import pytest
+from toys import z_bound
+
+import playout
+from playout.core.actor import Actor
+from playout.core.episodes import Counts, Limit
+from playout.sources.base import Play
+from playout.sources.opening import Request, open_problem
+from playout.sources.starts import Pool, Starts
+
+LINE = playout.Simulator(lambda rng: 0, lambda s, a, rng: (s + 1, 1.0 * a, s == 3), 2, 5)
+
+
+@pytest.mark.parametrize(
+    ("source", "engine"), [(LINE, "compiled"), (LINE, "interpreted"), (LINE.to_env(), "auto")]
+)
+def test_an_episode_counts_from_its_exploring_start(source, engine):
+    with open_problem(source, Request({}, engine, None, None)) as problem:
+        player = problem.source
+        actor, limit = Actor(lambda _: np.array([1.0, 0]), player.labels, 2), Limit("safety", 99)
+        list(player.play(actor, Play(0, limit), 0, 1))
+        starts = Starts(np.array([[0, 0], [0, 0.5], [0.2, 0.2], [0, 0]]), walk=True)
+        (batch,) = player.play(actor, Play(0, limit, 0.9, starts), 0, 4000)
+
+    firsts = batch.bounds[:-1]
+    begun = list(zip(batch.states[firsts].tolist(), batch.actions[firsts].tolist(), strict=True))
+    counts = [*map(begun.count, [(1, 1), (2, 0), (2, 1)]), batch.missed]
+    assert np.abs(np.array(counts) - [2000, 400, 400, 1200]).max() < z_bound(4) * np.sqrt(1000)
+    assert sum(counts) == 4000
+    assert not np.delete(batch.actions, firsts).any()  # No more exploring after the start.
+    assert Counts.of(batch) == Counts(4000, 16_000)
+
+
+def test_restarts_follow_their_chances_and_the_newest_states():
+    old = Pool(np.array([1, 0]), np.array([[10], [0]]))
+    pool = Pool.joined([old, Pool(np.zeros(300, int), np.arange(1, 301)[:, None])])
+    codes, actions, states = Starts(np.array([[3.0, 0], [0, 1]]), pool=pool).draw(0, 0, 8000)
+    assert (codes == actions).all()
+    assert abs(codes.sum() - 2000) < z_bound() * np.sqrt(1500)
+    assert set(states[codes == 1, 0]) == {10}
+    assert set(states[codes == 0, 0]) == set(range(1, 257))
