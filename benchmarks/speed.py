@@ -15,6 +15,7 @@ from pathlib import Path
 
 import baseline
 import numpy as np
+from tables import heading, row
 
 import playout
 
@@ -28,16 +29,6 @@ PROBLEMS = [
     ("FrozenLake8x8-v1", "random", lambda _: int(random.random() * 4), "steps", 8_000, 3_000_000),
     ("Taxi-v4", "random", lambda _: int(random.random() * 6), "steps", 500, 300_000),
 ]
-
-
-def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def heading(*names):
-    print()
-    row(*names)
-    row(*["---"] * len(names))
 
 
 def baseline_rate(name, policy, unit, episodes):

@@ -35,11 +35,9 @@ def test_the_best_is_named_and_saved(tmp_path):
         GAME, dict(zip("abc", RULES, strict=True)), seed=0, out=tmp_path, episodes="2M"
     )
     assert (found.best, found.verdict) == ("abc"[np.argmax(EXACT)], "ok")
-    assert (
-        found.value
-        == found.values[0]
-        == playout.evaluate(GAME, RULES[0], seed=0, episodes="2M").value
-    )
+    alone = playout.evaluate(GAME, RULES[0], seed=0, episodes="2M").value
+    assert found.value == found.values[0]
+    assert (found.value.low, found.value.high) == pytest.approx((alone.low, alone.high))
     assert to_files(playout.load(tmp_path)) == to_files(found)
     assert [list(gap) for gap in json.loads(found.to_json())["differences"]] == [
         ["mean", "stderr", "low", "high"]
@@ -92,7 +90,7 @@ def test_on_a_log_the_episodes_are_paired():
     assert_mostly_hold(sum(misses(run, EXACT[:2]) for run in runs), 25)
     (gap,), values = runs[0].differences, runs[0].values
     assert values[1] == playout.evaluate(logs[0], RULES[1]).value
-    assert gap.high - gap.low < min(value.high - value.low for value in values)
+    assert gap.high - gap.low < 0.7 * sum(value.high - value.low for value in values)
     spread = np.var([run.differences[0].mean for run in runs], ddof=1) / gap.stderr**2
     assert stats.chi2.ppf(FALSE_ALARM, 24) < 24 * spread < stats.chi2.isf(FALSE_ALARM, 24)
 

@@ -33,6 +33,9 @@ RUNS = {
 }
 
 
+FIRST = lambda state: 0  # noqa: E731
+
+
 class Killed(BaseException):
     pass
 
@@ -84,6 +87,7 @@ def test_a_run_that_is_killed_again_and_again_gives_the_same_bytes(
         ({"set": {"pause": 0}}, "--set was not given"),
         ({"visits": "every"}, "--visits was first"),
         ({"source": "FrozenLake-v1"}, "the source was .*mine.py"),
+        ({"policy": {0: 1}}, "--policy was .*lambda.*, and is now dict"),
         ({"policy": lambda s: 1}, "a policy's code or table has changed"),
         ({}, "the source's code or data has changed"),
         ({"resume": False}, "unfinished run. Pass --resume"),
@@ -93,7 +97,7 @@ def test_another_run_is_refused(kill_after, tmp_path, change, message):
     code = (HERE / "wanderer.py").read_text()
     (tmp_path / "mine.py").write_text(code)
     task = {"source": f"{tmp_path}/mine.py:Wanderer", "episodes": 500, "seed": 1}
-    task |= {"policy": lambda s: 0, "out": tmp_path / "run", "resume": True}
+    task |= {"policy": FIRST, "out": tmp_path / "run", "resume": True}
     kill_after.append(3)
     with pytest.raises(Killed):
         playout.evaluate(**task)

@@ -90,17 +90,14 @@ def test_a_worker_that_dies_is_replaced_but_not_for_ever(eager, tmp_path):
         faulty("die", tmp_path)
 
 
-class Stubborn(Script):
-    def step(self, action):
-        self.own = getattr(self, "own", None) or np.random.default_rng(0)
-        return 0, self.own.random(), True, False, {}
+def test_copies_that_would_repeat_one_another_are_not_used(eager, capsys):
+    class Stubborn(Script):
+        def step(self, action):
+            self.own = getattr(self, "own", None) or np.random.default_rng(0)
+            return 0, self.own.random(), True, False, {}
 
-
-def test_copies_that_would_repeat_one_another_are_not_used(eager, capsys, monkeypatch):
-    monkeypatch.setattr(Stubborn, "__module__", "__main__")
-    assert playout.evaluate(
-        lambda: Stubborn([0], [0]), "random", episodes=900, workers=2
-    ).value.stderr
+    found = playout.evaluate(lambda: Stubborn([0], [0]), "random", episodes=900, workers=2)
+    assert found.value.mean == pytest.approx(np.random.default_rng(0).random(900).mean())
     assert "ignores the seed" in capsys.readouterr().err
     assert not eager
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from toys import random_problem
 
 import playout
 from playout.show import progress, wording
@@ -52,9 +53,9 @@ def test_the_chart_leaves_out_guesses():
 
 
 def test_any_other_problem_gets_sorted_intervals():
-    found = playout.evaluate("FrozenLake-v1", "random", episodes=5000, seed=0)
+    found = playout.evaluate(random_problem(0, states=15), "random", engine="table", seed=0)
     labels = [int(label.get_text()) for label in found.plot().axes[0].get_yticklabels()]
-    assert labels == sorted(found.states, key=lambda state: found.states[state].mean)
+    assert labels == sorted(found.states, key=lambda state: -found.states[state].mean)
     assert wording.interval(found.states[14]) in str(found)
 
 

@@ -6,7 +6,7 @@ from playout.simulators.draws import with_draws
 
 
 def draws(rng):
-    found = []
+    found = [0]
     for _ in range(200):
         found += [
             rng.integers(13),

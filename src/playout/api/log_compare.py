@@ -53,7 +53,7 @@ def compare_log(
         # The weighted estimate has an interval only where its weights are sound.
         if all(one.estimates["weighted"].low is not None and one.verdict == "ok" for one in pair):
             low, high = pair[0].diagnostics["return_range"]["episodes"]
-            return _paired(shares(later), shares(earlier), high - low, level)
+            return _paired(shares(later), shares(earlier), low, high, level)
         return _apart(wide(later), wide(earlier))
 
     ranking = rank(names, difference)
@@ -90,18 +90,20 @@ def compare_log(
     )
 
 
-def _paired(one: Shares, other: Shares, width: float, level: float) -> Estimate:
+def _paired(one: Shares, other: Shares, low: float, high: float, level: float) -> Estimate:
     """Subtract episode by episode. Where the two seldom part, allow for one more such episode."""
     gap = one.value - other.value
     terms = gap + one.influences - other.influences
-    most = width * max(float(np.abs(one.weights - other.weights).max()), 1.0)
+    most = (high - low) * max(float(np.abs(one.weights - other.weights).max()), 1.0)
     most = max(most, float(np.abs(terms).max()))
     cell = Averaging().overall(terms)[0, 0]
     found = Scorer(level, (-most, most)).estimate(cell, ReturnRange(0.0, 0.0))
     assert found.low is not None
     assert found.high is not None
-    margin = width * (one.untried + other.untried)
-    return Estimate(gap, found.stderr, found.low - margin, found.high + margin)
+    # What the log never tried could return anything in the range.
+    below = one.untried * (one.value - low) + other.untried * (high - other.value)
+    above = one.untried * (high - one.value) + other.untried * (other.value - low)
+    return Estimate(gap, found.stderr, found.low - below, found.high + above)
 
 
 def _apart(one: Estimate, other: Estimate) -> Estimate:

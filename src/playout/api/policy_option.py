@@ -145,10 +145,12 @@ def _built_in(word: str, states: Space, actions: Space) -> Rule:
             f"{word} needs the actions 0 and 1, or stick and hit, not {actions}."
         ) from None
 
+    lowest = int(found[1])
+
     def rule(state: Label) -> Floats:
         if isinstance(state[0], str):
             raise InputError(f"the state {spell(state)} must begin with the player's total.")
-        return np.asarray(hit if state[0] < int(found[1]) else stick)
+        return np.asarray(hit if state[0] < lowest else stick)
 
     return rule
 

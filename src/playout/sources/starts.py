@@ -26,7 +26,7 @@ class Pool:
     @classmethod
     def of(cls, batch: Episodes, known: int, *, renew: bool) -> "Pool | None":
         """Take a full state for each code from `known` on; and to `renew`, a sample of them all."""
-        if batch.details is None:
+        if batch.details is None or not len(batch):
             return None
         new = np.flatnonzero(batch.states >= known)
         steps = new[np.unique(batch.states[new], return_index=True)[1]]

@@ -101,12 +101,12 @@ class Contest:
 
     @cached_property
     def highs(self) -> Floats:
-        """The most by which each rival may be better. Infinite where too little is known."""
+        """The most by which each rival may be better. Infinite if returns are few or all equal."""
         z = float(-ndtri((1 - self.confidence) / _LOOKS))
         above = (self.span.high - self.cells[..., MEAN]) / self._counts
         below = self._own((self.cells[..., MEAN] - self.span.low) / self._counts)
         highs = self.advantages + self._reach(z, np.maximum(above, below))
-        highs[~self.known] = np.inf
+        highs[~self.known | (self.span.low == self.span.high)] = np.inf
         return np.where(self.rivals, highs, -np.inf)
 
     def lows(self, z: float) -> Floats:
