@@ -104,12 +104,8 @@ def variance():
         found = playout.compare(
             GAME, ["stick:17", "stick:18"], engine=engine, episodes=episodes, seed=0
         )
-        row(
-            engine,
-            ""
-            f"{sum(value.stderr**2 for value in found.values) / found.differences[0].stderr ** 2:.1f} "
-            "×",
-        )
+        apart = sum(value.stderr**2 for value in found.values)
+        row(engine, f"{apart / found.differences[0].stderr ** 2:.1f} ×")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def exact(source, policy, task):
 
 
 def wrongly_settled(source, found, task):
-    """Count the settled states that have an action better by over the tolerance, and all of them."""
+    """Count the settled states with an action better by over the tolerance, and all of them."""
     values, policy = playout.solve(source, found, **task).action_values, found.policy
     tolerance, actions = found.diagnostics["tolerance"], range(policy.action_space.size)
     states = [

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from speed import PLAYOUT, heading, peak_megabytes, row, seconds
+from speed import PLAYOUT, peak_megabytes, seconds
+from tables import heading, row
 
 
 def recorded(path, episodes):

@@ -46,7 +46,11 @@ class AutoCourse:
             check = Check(actions, self._runner.source.action_space.size, search.tolerance)
         contest = check.contest(arena)
         remembered = search.memories[0].returns.cells(states)
-        visits = (remembered[..., VISITS] + contest.cells[..., VISITS]).sum(axis=1).astype(np.int64)
+        visits = (
+            np.maximum(remembered[..., VISITS], contest.cells[..., VISITS])
+            .sum(axis=1)
+            .astype(np.int64)
+        )
         # The search's returns are of other policies, and may have been cut short.
         checked = (contest.cells[..., WEIGHT] >= FEWEST_RETURNS) | search.short_sighted
         cells = np.where(checked[..., None], contest.cells, remembered)

@@ -137,6 +137,7 @@ def predict_off_policy(runner: Runner, behavior: Actor, target: Actor, plan: Pla
 def carry_out(runner: Runner, job: Job[Any], plan: Plan, found: Found) -> Found:
     """Play the plan's episodes, up to the first that hits the safety cap."""
     done, total = 0, min(_PILOT, plan.episodes)
+    runner.expect(plan.episodes)
     while total > done:
         found = runner.fold(job, range(done, total), found)
         if plan.limit.exceeded(found.counts):

@@ -60,6 +60,7 @@ class RemoteCrew(Crew):
         super().__init__(source)
         self._workers = workers
         self._spent = self._chunk_seconds = 0.0
+        self._episodes = 0
 
     def play(self, job: Job[Any], episodes: range, size: int) -> Chunks:
         workers, chunks = self._workers, split(episodes, size)
@@ -67,7 +68,8 @@ class RemoteCrew(Crew):
         packed, known = b"", 0
         try:
             while left or pending:
-                hands = workers.hands(self._spent, left * self._chunk_seconds)
+                foreseen = self.in_sight * self._spent / max(self._episodes, 1)
+                hands = workers.hands(self._spent, max(left * self._chunk_seconds, foreseen))
                 worth_sending = workers.far or pending or left > 1
                 while left and worth_sending and len(pending) < 2 * hands:
                     if not packed or len(self.source.labels) > 1.1 * known:
@@ -100,9 +102,11 @@ class RemoteCrew(Crew):
 
     def _timed(self, job: Job[Any], chunk: range, began: float) -> Iterator[Played]:
         for played in self.play_here(job, chunk):
-            self._chunk_seconds = time.perf_counter() - began
+            # The very first chunk also loads kernels, and so says nothing of the pace.
+            self._chunk_seconds = (time.perf_counter() - began) * bool(self._episodes)
             yield played
         self._spent += self._chunk_seconds
+        self._episodes += len(chunk)
 
     def _outcome(self, pending: "deque[_Parcel]") -> Outcome:
         while True:

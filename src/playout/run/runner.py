@@ -89,6 +89,9 @@ class Runner:
                 for name, value in state.items():
                     setattr(owner, name, value)
 
+    def expect(self, episodes: int) -> None:
+        self._crew.in_sight = episodes
+
     def close(self) -> None:
         self._crew.close()
 

@@ -9,12 +9,13 @@ from playout.core.arrays import Bools, Ints
 from playout.core.storing import stored
 from playout.methods.auto.doubt import Contest
 from playout.methods.auto.rounds import RARE, Arena, Setting
+from playout.methods.experience import Experience
 from playout.stats.intervals import ReturnRange
 from playout.stats.tallies import Tally
 
 _FAINT = 1e-5
-_CLEARLY, _LIKELY = 3.0, 1.5
-"""Standard errors by which an action must lead."""
+_LIKELY = 1.5
+"""Standard errors by which an action must lead, where only one is in doubt."""
 
 
 @stored("check")
@@ -45,13 +46,13 @@ class Check:
             return arena.ledger.reach(states) > RARE
         return startable[:states]
 
-    def play_round(self, arena: Arena) -> bool:
-        """Try the actions that are still in doubt. Say whether there were any."""
+    def play_round(self, arena: Arena) -> Experience | None:
+        """Try the actions that are still in doubt, if there are any."""
         source, ledger, states = arena.runner.source, arena.ledger, len(self.policy)
         weights = self.matters(arena) * ledger.importance(states)
         wanted = self.contest(arena).wanted(self.tolerance) * weights[:, None]
         if not wanted.any():
-            return False
+            return None
         # Small rounds at first, so that a clearly better action is found early.
         steps = min(2 * arena.round_steps, max(arena.round_steps // 8, self.steps // 3))
         setting = Setting("check", arena.limit(_FAINT), steps, (arena.aim.discount,))
@@ -65,13 +66,13 @@ class Check:
         (found,), counts = arena.play(actor, setting)
         self.returns.merge(found.rows, found.returns)
         self.span, self.steps = self.span.joined(found.span), self.steps + counts.work
-        return True
+        return found
 
     def improved(self, arena: Arena) -> Ints | None:
         """Give a better policy, if some action is clearly better than the one chosen."""
         contest = self.contest(arena)
         open_ = max(1, int((contest.highs > self.tolerance).sum()))
-        clearly = math.sqrt(_CLEARLY**2 + 2 * math.log(open_))
+        clearly = math.sqrt(_LIKELY**2 + 4 * math.log(open_))
         if not (contest.lows(clearly) > self.tolerance / 2).any():
             return None
         lows = contest.lows(_LIKELY)  # Any change voids the evidence, so make the likely ones too.

@@ -25,7 +25,7 @@ _LAST_TRIAL = 0.93
 _TRIALS, _LAST_TRIALS = 0.04, 0.02
 
 _REVIEW_GROWTH = 1.4
-_STINT = 3.0
+_STINT = 5.0
 """An early check goes back to searching if it has not settled when the run is this much longer."""
 _EPISODES_PER_PAIR = 100
 _CLEARLY = 2.5
@@ -120,10 +120,14 @@ class AutoLearner:
 
     def _check(self, arena: Arena) -> None:
         assert self.check
-        if not self.check.play_round(arena):
+        before = self.counts.work
+        if (found := self.check.play_round(arena)) is None:
             if self._fixed or not self._fix(arena):
                 self.stopped = SETTLED
-        elif not self._fixed and (better := self.check.improved(arena)) is not None:
+            return
+        if self._checking_until < np.inf:  # The search may go on, and should know of it.
+            self.search.learn_from([found], before, arena)
+        if not self._fixed and (better := self.check.improved(arena)) is not None:
             self._begin_check(self._covering(better), self._checking_until)
         if not self._checking:
             self.search.changed = self.counts.work

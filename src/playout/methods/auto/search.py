@@ -15,6 +15,7 @@ from playout.methods.auto.doubt import spread_of, weigh_up
 from playout.methods.auto.memory import Memory
 from playout.methods.auto.rounds import WALKING_EPSILON, Aim, Arena, Setting
 from playout.methods.auto.trials import Trial
+from playout.methods.experience import Experience
 from playout.run.jobs import stream
 from playout.stats.tallies import MEAN, WEIGHT
 
@@ -59,7 +60,7 @@ class Search:
         self._rounds, self._stretch = 0, 1
 
     def play_round(self, arena: Arena) -> None:
-        ledger, before = arena.ledger, arena.ledger.counts.work
+        before = arena.ledger.counts.work
         surveys, self._rounds = self._rounds % _CYCLE == 0, self._rounds + 1
         discounts = tuple(memory.discount for memory in self.memories)
         restarts, walks = arena.startable is not None, arena.progress > _EPSILON_UNTIL
@@ -87,10 +88,14 @@ class Search:
             )
         found, counts = arena.play(actor, setting)
         self.short_sighted = setting.kind == "short" and counts.cut > 0
-        keep = (before / ledger.counts.work) ** _FORGETTING if before else 1.0
-        for memory, part in zip(self.memories, found, strict=True):
-            memory.update(part, keep)
+        self.learn_from(found, before, arena)
         self._reconsider(arena)
+
+    def learn_from(self, found: list[Experience], before: int, arena: Arena) -> None:
+        """Take in a round that began after `before` steps, with returns for the first memories."""
+        keep = (before / arena.ledger.counts.work) ** _FORGETTING if before else 1.0
+        for memory, part in zip(self.memories, found, strict=False):
+            memory.update(part, keep)
 
     def is_ripe(self, arena: Arena) -> bool:
         """Say whether the candidate has stood long enough to be checked. Else look further."""
