@@ -3,6 +3,7 @@
 python bootstrap.py playout ARGUMENTS...     the command line
 python bootstrap.py test [ARGUMENTS...]      the tests; arguments go to pytest
 python bootstrap.py lint                     Ruff and mypy
+python bootstrap.py browser                  the report in headless Chromium
 python bootstrap.py benchmark NAME           benchmarks/NAME.py; docs/benchmarks.md lists them
 """
 
@@ -59,10 +60,12 @@ def main(task="", *arguments):
         run("test", ["-m", "pytest", *arguments])
     elif task == "lint":
         run("lint", ["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"])
+    elif task == "browser":
+        run("browser", ["-m", "pytest", "tests/browser/test_report_page.py"])
     elif task == "benchmark" and arguments:
         if arguments[0] == "speed" and not install("benchmark"):
             print("Going on without envpool.", file=sys.stderr)
-        run(None, [f"benchmarks/{arguments[0]}.py", *arguments[1:]])
+        run("cluster", [f"benchmarks/{arguments[0]}.py", *arguments[1:]])
     else:
         sys.exit(__doc__)
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from playout.results.values import Estimate, Values
     from playout.simulators.simulator import Simulator
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Episode",
     "Estimate",

@@ -50,6 +50,7 @@ def test_format_1_opens(folder):
     record = json.loads(stored.pop("result.json"))
     assert {name: written[name] for name in stored} == stored
     assert record.items() <= json.loads(written["result.json"]).items()
+    assert f"playout {record['verb']} ".encode() in loaded.drawings()["report.html"]
 
 
 def test_the_files(tmp_path):

@@ -10,6 +10,8 @@ import pytest
 
 import playout
 from playout.api.result import Result
+from playout.core.code_scan import fingerprint
+from playout.core.user_code import file_digest
 from playout.results.formats import to_files
 from playout.run import checkpoint
 from playout.run.checkpoint import CHECKPOINT, Journal
@@ -108,6 +110,20 @@ def test_another_run_is_refused(kill_after, tmp_path, change, message):
     with pytest.raises(playout.InputError, match=message):
         playout.evaluate(**task | change)
     assert (tmp_path / "run" / CHECKPOINT).read_bytes() == before
+
+
+def test_an_edit_is_noticed_in_an_imported_file_and_in_an_objects_values(tmp_path):
+    (tmp_path / "mine.py").write_text("import os\nfrom prices import PRICE\nSTARTED = os.getpid()")
+    digests = set()
+    for text in ("PRICE = 1", "PRICE = 1  # each", "PRICE = 2"):
+        (tmp_path / "prices.py").write_text(text)
+        digests.add(file_digest(f"{tmp_path}/mine.py:make"))
+    assert len(digests) == 2
+
+    def priced(price):
+        return lambda state: price * len(sys.argv)
+
+    assert fingerprint(priced(1)) == fingerprint(priced(1)) != fingerprint(priced(2))
 
 
 def test_a_full_disk_loses_neither_the_checkpoint_nor_the_answer(

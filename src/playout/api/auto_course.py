@@ -82,6 +82,7 @@ class AutoCourse:
             cells,
             visits,
             learner.counts,
+            ledger.truncated,
             learner.curve,
             reasons + abandonment(ledger.patience.abandoned),
             diagnostics,

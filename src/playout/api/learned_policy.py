@@ -41,6 +41,7 @@ class Learned(NamedTuple):
     """The tallies behind the action values."""
     visits: Ints
     counts: Counts
+    truncated: int
     curve: list[Point]
     reasons: list[str]
     diagnostics: dict[str, Any]
@@ -144,7 +145,7 @@ class Ending:
             done=done,
             episodes=learned.counts.episodes,
             steps=learned.counts.steps,
-            truncated=truncated(learned.counts, limit),
+            truncated=learned.truncated,
             policy=policy,
             curve=learned.curve,
             **vars(replace(score, diagnostics=score.diagnostics | learned.diagnostics)),

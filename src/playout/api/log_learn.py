@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from playout.api.labelling import values_of
 from playout.api.log_option import LogOptions
 from playout.api.log_study import Study, counts_of
 from playout.api.policy_option import policy_table
 from playout.api.result import Result
 from playout.api.scoring import Score, Scorer
-from playout.api.task import Task, values_of
+from playout.api.task import Task
 from playout.core.arrays import Floats
 from playout.core.cells import Label
 from playout.core.errors import InputError

@@ -10,6 +10,7 @@ from playout.api.policy_option import GivenPolicy
 from playout.api.result import Result, load
 from playout.api.task import Origin, Task
 from playout.core.errors import InputError, SimulatorError, is_interrupt
+from playout.core.user_code import file_digest
 from playout.results.formats import RECORD
 from playout.run.checkpoint import Journal, read_checkpoint
 from playout.run.crews import Crew, Threads
@@ -99,8 +100,12 @@ class Run:
         self.seed = options.seed(
             earlier["seed"] if earlier and sampling.seed is None else sampling.seed
         )
-        marks = {"source": problem.fingerprint}
-        marks |= {"policy": ",".join(p.fingerprint for p in policies if p)} if any(policies) else {}
+        marks = {"source": file_digest(task.inputs.get("source")) or problem.fingerprint}
+        marks |= (
+            {"policy": ",".join(file_digest(p.name) or p.fingerprint for p in policies if p)}
+            if any(policies)
+            else {}
+        )
         self._keys: dict[str, Any] = keys | {
             "seed": self.seed,
             "budget": sampling.episodes,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from playout.api import options
-from playout.api.task import values_of
+from playout.api.labelling import values_of
 from playout.core.arrays import Floats
 from playout.core.episodes import Counts, Limit
 from playout.core.errors import InputError

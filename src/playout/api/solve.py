@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from playout.api import options
+from playout.api.labelling import values_of
 from playout.api.policy_option import given_policy, policy_table
 from playout.api.result import Result
-from playout.api.task import Origin, Task, values_of
+from playout.api.task import Origin, Task
 from playout.core.arrays import Bools, Floats
 from playout.core.episodes import LONGEST_EPISODE
 from playout.core.errors import at_step

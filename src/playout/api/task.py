@@ -1,30 +1,23 @@
 """What every verb does first and last: open the problem, and record and save the result."""
 
 import contextlib
-import math
-import os
 import platform
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from playout.api import options
+from playout.api.as_json import bins_text, jsonable, typed
 from playout.api.log_option import is_log
 from playout.api.policy_option import policy_bins
 from playout.api.result import Result
-from playout.core.arrays import Floats
-from playout.core.cells import Label, label_array, label_order, spell
+from playout.core.cells import Label, spell
 from playout.core.episodes import Limit
 from playout.core.errors import InputError, Unsaved
 from playout.core.spaces import Space
-from playout.core.user_code import name_of
 from playout.results.folder import check_folder, clear_checkpoint
-from playout.results.values import Values
-from playout.sources.base import Labelled
 from playout.sources.opening import Problem, Request, open_problem
 
 ENGINES = ("auto", "gymnasium", "table", "compiled", "interpreted")
@@ -79,12 +72,12 @@ class Task:
         discount = options.fraction("discount", given.get("discount", 1.0))
         overwrite, resume = bool(given.get("overwrite")), bool(given.get("resume"))
         inputs: dict[str, Any] = {
-            role: _typed(given[role])
+            role: typed(given[role])
             for role in ("source", "policy", "behavior")
             if given.get(role) is not None
         }
         if given.get("several"):
-            inputs["policy"] = list(map(_typed, given["several"]))
+            inputs["policy"] = list(map(typed, given["several"]))
         inputs |= {"engine": engine, "horizon": request.horizon != "default"}
         if any(str(value).startswith("<") for value in jsonable(request.options).values()):
             inputs["objects"] = True
@@ -130,7 +123,7 @@ class Task:
         """Give the keys of a result that say what the task was."""
         request = self.request
         extra = {
-            "bins": None if isinstance(request.bins, Space) else _bins_record(request.bins),
+            "bins": None if isinstance(request.bins, Space) else bins_text(request.bins),
             "action_mask": request.action_mask or None,
         }
         extra = {name: value for name, value in extra.items() if value is not None}
@@ -172,58 +165,3 @@ class Task:
             if done:
                 clear_checkpoint(self.out)
         return result
-
-
-def values_of(
-    source: Labelled, figures: Sequence[Floats], visits: Floats | None, by_action: bool
-) -> Values:
-    """Label the four figures, each an array by state code and action, and drop the unvisited."""
-    stacked = np.stack(figures, axis=-1)
-    listed = source.labels[: len(stacked)]
-    labels = label_array(listed, len(source.state_space.columns))
-    order = np.array(label_order(listed), np.int64)
-    positions, actions = np.nonzero(~np.isnan(figures[0][order]))
-    rows = order[positions]
-    return Values(
-        source.state_space,
-        source.action_space,
-        labels[rows],
-        actions if by_action else None,
-        stacked[rows, actions],
-        None if visits is None else visits[rows, actions].astype(np.int64),
-    )
-
-
-def _typed(given: Any) -> str | None:
-    return str(given) if isinstance(given, str | os.PathLike) else None
-
-
-def _bins_record(spec: Any) -> str | None:
-    """Write `bins` as the command line takes it. JSON could not tell a range from cut points."""
-
-    def entry(one: Any) -> str:
-        if isinstance(one, list | np.ndarray):
-            return "/".join(map(str, one)) + "/" * (len(one) == 1)
-        return (
-            ":".join(map(str, one)) if isinstance(one, tuple) else "-" if one is None else str(one)
-        )
-
-    if isinstance(spec, Mapping):
-        return ",".join(f"{name}={entry(one)}" for name, one in spec.items())
-    if isinstance(spec, list | tuple | np.ndarray):
-        return ",".join(map(entry, spec))
-    return None if spec is None else str(spec)
-
-
-def jsonable(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): jsonable(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [jsonable(inner) for inner in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    if isinstance(value, bytes | Path):
-        return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return value if value is None or isinstance(value, str | int) else f"<{name_of(value)}>"

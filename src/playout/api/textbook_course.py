@@ -6,6 +6,7 @@ import numpy as np
 
 from playout.api.learned_policy import Ending, Learned, abandonment
 from playout.api.policy_option import GivenPolicy
+from playout.api.scoring import truncated
 from playout.methods.control import OFF_POLICY, Learner, Lesson
 from playout.methods.final_policy import Choice, choose
 from playout.run.runner import Runner
@@ -65,5 +66,12 @@ class TextbookCourse:
         if self._behavior:
             reasons += self._behavior.notes(self._runner.source)
         return Learned(
-            choice.actions, cells, visits, learner.counts, learner.curve, reasons, diagnostics
+            choice.actions,
+            cells,
+            visits,
+            learner.counts,
+            truncated(learner.counts, learner.lesson.limit),
+            learner.curve,
+            reasons,
+            diagnostics,
         )

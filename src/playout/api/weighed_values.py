@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtri
 
+from playout.api.labelling import values_of
 from playout.api.scoring import Scorer
-from playout.api.task import values_of
 from playout.core.arrays import Bools, Floats
 from playout.methods.importance import ORDINARY, Weighing
 from playout.results.values import Values

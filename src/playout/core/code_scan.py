@@ -4,7 +4,7 @@ import dis
 import functools
 import hashlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -115,7 +115,10 @@ def fingerprint(*things: Any) -> str:
 
 
 def _function_parts(function: FunctionType) -> tuple[Any, ...]:
-    values = tuple(reference.value for reference in references(function))
+    scope = function.__globals__ | enclosed(function)
+    # A library's attribute, such as sys.argv, is no part of the user's problem.
+    own = (r for r in references(function) if len(r.path) == 1 or is_users(scope[r.path[0]]))
+    values = tuple(reference.value for reference in own)
     return function.__code__, function.__defaults__, function.__kwdefaults__, values
 
 
@@ -127,7 +130,7 @@ def _class_parts(kind: type) -> tuple[Any, ...]:
 def _parts(thing: Any) -> list[Any]:
     if isinstance(thing, CodeType):
         return [thing.co_code, thing.co_names, thing.co_consts]
-    if isinstance(thing, Mapping):
+    if isinstance(thing, dict):
         return list(thing.items())
     if isinstance(thing, list | tuple):
         return list(thing)

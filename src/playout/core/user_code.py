@@ -1,5 +1,6 @@
 """Finding the object that `file.py:name` or `module:name` names."""
 
+import ast
 import contextlib
 import hashlib
 import importlib
@@ -43,6 +44,29 @@ def attribute(module: ModuleType, where: str, name: str) -> Any:
         hint = f" It defines {', '.join(own[:10])}." if own else ""
         raise InputError(f"{where} has nothing called {name!r}.{hint}") from None
     return found
+
+
+def file_digest(given: Any) -> str | None:
+    """For `file.py:name`, digest that file and the files beside it that it imports.
+
+    Unlike a fingerprint of the objects, this is the same whatever the code computes as it loads.
+    """
+    where = given.rpartition(":")[0] if isinstance(given, str) else ""
+    if not where.lower().endswith(".py") or not (first := Path(where).expanduser()).is_file():
+        return None
+    digest, files = hashlib.sha256(), [first]
+    for path in files:
+        tree = ast.parse(path.read_bytes())
+        digest.update(ast.unparse(tree).encode(errors="replace"))
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                package = getattr(node, "module", None) or ""
+                home = path.parent if getattr(node, "level", 0) else first.parent
+                for name in (package, *(f"{package}.{alias.name}" for alias in node.names)):
+                    stem = home.joinpath(*name.split("."))
+                    others = (Path(f"{stem}.py"), stem / "__init__.py") if name else ()
+                    files += [one for one in others if one.is_file() and one not in files]
+    return digest.hexdigest()[:16]
 
 
 def name_of(thing: object) -> str:

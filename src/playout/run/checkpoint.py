@@ -91,9 +91,9 @@ class Journal:
         if self._to_restore:
             entry, self._to_restore = self._to_restore, None
             return self._restored(entry)
-        if not self._to_recall and time.monotonic() > self._marked + MARK_SECONDS:
+        if not self._to_recall and (began := time.monotonic()) > self._marked + MARK_SECONDS:
             self._mark, self._jobs = self._entry(state), []
-            self._marked = time.monotonic()
+            self._marked = began + 10 * (time.monotonic() - began)
         return None
 
     def recall(self) -> Any:

@@ -5,7 +5,8 @@ import numpy as np
 from playout.core.arrays import Ints
 from playout.core.episodes import Counts
 from playout.methods.auto.check import Check
-from playout.methods.auto.rounds import Aim, Arena, Ledger
+from playout.methods.auto.ledger import Ledger
+from playout.methods.auto.rounds import Aim, Arena
 from playout.methods.auto.search import Search
 from playout.methods.auto.trials import hold_trial, without_loops
 from playout.methods.control import TRIES_TO_END

@@ -7,25 +7,24 @@ from typing import NamedTuple
 import numpy as np
 
 from playout.core.actor import Actor
-from playout.core.arrays import Bools, Floats, Ints, with_room
+from playout.core.arrays import Bools, Floats, Ints
 from playout.core.catalog import legal_actions
 from playout.core.episodes import Counts, Episodes, Limit
 from playout.core.storing import stored
+from playout.methods.auto.ledger import Ledger
 from playout.methods.experience import Experience, Round
-from playout.methods.patience import Patience
 from playout.run.jobs import Job, stream
 from playout.run.runner import Runner
 from playout.sources.base import Play
 from playout.sources.starts import Pool, Starts
 from playout.stats.returns import Visits
-from playout.stats.tallies import VISITS, Averaging
+from playout.stats.tallies import Averaging
 
 WALKING_EPSILON = 0.3
 """The chance of a random action on the way to an exploring start."""
 
 _GROWTH = 0.03
 """A round takes this share of the steps played so far."""
-_BASE_IMPORTANCE = 0.3
 _FEWEST_ROUNDS, _ANY_NUMBER = 40, 10**12
 _FAINT = 1e-4
 RARE = 1e-4
@@ -79,32 +78,6 @@ class _Rounds:
     def absorb(self, counts: Counts, parts: _Parts) -> None:
         for one, part in zip(self.each, parts.each, strict=True):
             one.absorb(counts, part)
-
-
-@stored("ledger")
-class Ledger:
-    """What has been played, and where it went."""
-
-    def __init__(self, limit: Limit) -> None:
-        self.counts, self.rounds, self.trial_episodes = Counts(), 0, 0
-        self.patience = Patience(limit, textbook=False)
-        self.pool: Pool | None = None
-        self._visits, self._episodes = np.zeros(0), 0.0
-
-    def reach(self, states: int) -> Floats:
-        """Give each state's visits in a recent episode from the usual start."""
-        self._visits = with_room(self._visits, states)
-        return self._visits[:states] / (self._episodes or 1)
-
-    def importance(self, states: int) -> Floats:
-        """Give weights that favour the states in which the policy is used most."""
-        root = np.sqrt(self.reach(states))
-        return np.asarray(root / (root.mean() or 1) + _BASE_IMPORTANCE)
-
-    def note_reach(self, found: Experience, episodes: int) -> None:
-        self._visits = 0.7 * with_room(self._visits, int(found.rows.max(initial=-1)) + 1)
-        self._visits[found.rows] += found.returns[..., VISITS].sum(axis=1)
-        self._episodes = 0.7 * self._episodes + episodes
 
 
 @dataclass(frozen=True)
@@ -203,7 +176,8 @@ class Arena:
         job = Job(actor, how, digest, kind=setting.kind)
         rounds = self.runner.fold(job, range(episodes), _Rounds(len(discounts)), steps)
         found, counts = [one.total() for one in rounds.each], rounds.each[0].counts
-        ledger.counts, ledger.rounds = ledger.counts + counts, ledger.rounds + 1
+        ledger.charge(counts, setting.limit)
+        ledger.rounds += 1
         ledger.patience.note(found[0].endings, counts.capped * (setting.limit.kind == "safety"))
         if setting.starts is None:
             ledger.note_reach(found[0], counts.episodes)

@@ -62,8 +62,8 @@ def hold_trial(arena: Arena, candidates: Sequence[Ints], steps: int) -> Trial | 
     how = Play(stream(arena.aim.seed, 2, ledger.rounds), limit, paired=len(actors) > 1)
     job = PairedJob.of(actors, how, arena.aim.discount)
     found = arena.runner.fold(job, range(episodes // len(actors)), Comparison(len(actors)), steps)
-    ledger.counts = sum(found.each, ledger.counts)
-    ledger.trial_episodes += sum(counts.episodes for counts in found.each)
+    for counts in found.each:
+        ledger.charge(counts, limit, trial=True)
     must_end = arena.aim.limit.kind == "safety"
     return Trial(found.cells, places, [not (must_end and c.capped) for c in found.each])
 
@@ -82,8 +82,7 @@ def without_loops(arena: Arena, actions: Ints, table: ActionValues) -> Ints:
             return []
         actor = Actor.playing(actions, source.labels, width)
         found = find_loops(arena.runner, actor, how, range(episodes), steps // 4 + 1)
-        ledger.counts += found.counts
-        ledger.trial_episodes += found.counts.episodes
+        ledger.charge(found.counts, limit, trial=True)
         return found.loops
 
     return break_loops(actions, table, arena.legal, loops)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from playout.results.findings import Findings
 from playout.show import blackjack as game
-from playout.show.pictures import blackjack, curves, intervals, maps, weights
+from playout.show.pictures import blackjack, curves, intervals, maps, planes, weights
 from playout.show.pictures.style import to_png
 
 
@@ -53,9 +53,9 @@ def _of_states(findings: Findings) -> dict[str, Kind]:
         values = Kind(maps.grid_world, "Each cell's value, and the policy's move.")
     elif "track" in findings.scene:
         values = Kind(maps.racetrack, "The track's values, and the policy's routes.")
-    elif maps.is_plane(findings):
-        policy = Kind(maps.action_map, "Each state's action.")
-        values = Kind(maps.heat_map, "Each state's value.")
+    elif planes.is_plane(findings):
+        policy = Kind(planes.action_map, "Each state's action.")
+        values = Kind(planes.heat_map, "Each state's value.")
     else:
         values = Kind(intervals.states, "States' values, from the best down.")
     return ({"policy": policy} if policy and findings.found_policy else {}) | {"values": values}

@@ -6,11 +6,14 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter
 
+from playout.core.arrays import Floats
 from playout.results.findings import Findings
 from playout.show import wording
 
@@ -85,3 +88,10 @@ def count_axis(axes: Axes, name: str) -> None:
     axes.tick_params(axis="x", which="minor", labelbottom=False)
     axes.set_xlabel(name)
     axes.grid(alpha=0.25)
+
+
+def shade(figure: Figure, axes: Axes, values: Floats, name: str, **how: Any) -> Any:
+    """Colour a grid by value, and give its colour bar."""
+    colours = colormaps["viridis"].with_extremes(bad=UNVISITED)
+    image = axes.imshow(np.ma.masked_invalid(values), cmap=colours, interpolation="nearest", **how)
+    return figure.colorbar(image, ax=axes, label=name, shrink=0.8)
