@@ -117,6 +117,10 @@ def test_a_small_budget_is_kept_and_admitted(episodes):
     assert not found.policy.settled.any()
 
 
+def test_one_try_of_each_action_is_enough_where_nothing_is_random():
+    assert playout.learn("Taxi-v4", horizon=1, episodes=10_000, seed=0).value.mean == -1
+
+
 def test_equal_returns_settle_nothing_and_the_policy_still_ends():
     corridor = Tabular([[[(1.0, s, 0, False)], [(1.0, (s + 1) % 5, 0, s == 4)]] for s in range(5)])
     for horizon in (None, 50):

@@ -80,6 +80,8 @@ def given_policy(given: Any, states: Space, actions: Space) -> GivenPolicy:
 
 
 def policy_name(given: Any) -> str:
+    if isinstance(given, Findings):
+        return f"from {given.verb}"
     return str(given) if isinstance(given, str | os.PathLike) else name_of(given)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from playout.core.alias import alias_slots
 from playout.core.arrays import Bools, Floats, Ints, one_hot, with_room
-from playout.core.catalog import legal_actions
+from playout.core.catalog import Catalog, legal_actions
 from playout.core.cells import Label, spell
 from playout.core.episodes import Episodes
 from playout.core.errors import InputError
@@ -108,7 +108,7 @@ class Actor:
     def complaint(self, code: int) -> InputError:
         """Say why a state has no probabilities."""
         try:
-            self._answer(code, self.legal)
+            self._answer(code)
         except InputError as error:
             return error
         raise AssertionError("A rule must give the same answer every time.")
@@ -116,16 +116,17 @@ class Actor:
     def _catch_up(self) -> None:
         if self._asked < len(self.labels):
             with _ASKING:
-                legal = self.legal
-                self._probabilities = with_room(self._probabilities, len(legal))
-                for code in range(self._asked, len(legal)):
+                states = len(self.labels)
+                self._probabilities = with_room(self._probabilities, states)
+                for code in range(self._asked, states):
                     with contextlib.suppress(InputError):
-                        self._probabilities[code] = self._answer(code, legal)
+                        self._probabilities[code] = self._answer(code)
                     self._asked = code + 1
 
-    def _answer(self, code: int, legal: Bools) -> Floats:
+    def _answer(self, code: int) -> Floats:
         answer = self._rule(self.labels[code])
-        if not legal.strides[0] or not answer[~legal[code]].any():  # No stride, no masks.
+        legal = self.labels.masks if isinstance(self.labels, Catalog) else None
+        if legal is None or not answer[~legal[code]].any():
             return answer
         if answer.min() == answer.max():
             return np.asarray(legal[code] / legal[code].sum())

@@ -36,4 +36,4 @@ def legal_actions(labels: Sequence[Label], actions: int) -> Bools:
     """Mark the legal actions of each state."""
     if isinstance(labels, Catalog) and labels.masks is not None:
         return labels.masks[: len(labels)]
-    return np.broadcast_to(True, (len(labels), actions))
+    return np.ndarray((len(labels), actions), bool, b"\1", strides=(0, 0))  # One byte, all over.

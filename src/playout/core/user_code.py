@@ -71,7 +71,7 @@ def file_digest(given: Any) -> str | None:
 
 def name_of(thing: object) -> str:
     """Name a function or object in words that are the same on every run."""
-    return str(getattr(thing, "__qualname__", type(thing).__name__))
+    return str(getattr(thing, "__qualname__", type(thing).__name__)).rpartition("<locals>.")[2]
 
 
 def _run_file(path: Path) -> ModuleType:

@@ -91,6 +91,7 @@ def _compile(simulator: Simulator, layout: Layout, bare: bool) -> Compiled:
 
 def _kinds(state: Any) -> str:
     kinds: dict[Any, str] = {types.Boolean: "b", types.Integer: "i", types.Float: "f"}
+    state = state.type if isinstance(state, types.Optional) else state  # None, once it is done.
     parts: Any = state if isinstance(state, types.BaseTuple) else [state]
     return "".join(kinds[type(types.unliteral(part))] for part in parts)
 
@@ -111,6 +112,11 @@ def _glue(simulator: Simulator, layout: Layout, bare: bool) -> str:
         f"shown = {'observe(state)' if simulator.observe else 'state'}",
         f"{', '.join(seen)}{'' if bare else ','} = shown",
         "key, inside = 0, True",
+        *(
+            f"inside &= reals[{n}] == reals[{n}]"
+            for n, kind in enumerate(layout.kinds)
+            if kind == "f"
+        ),
     ]
     for name, allowed in zip(seen, simulator.ranges, strict=True):
         lines += [
@@ -142,7 +148,7 @@ class _Cloner:
 
     def entry(self, function: Any) -> Any:
         if function is not None and plain_function(function) is None:
-            raise TypeError(f"{function!r:.60} is not a plain function")
+            raise TypeError(f"a {type(function).__name__} is not a plain function")
         return self._converted(function)
 
     def _converted(self, value: Any) -> Any:
@@ -184,7 +190,7 @@ def _obstacle(simulator: Simulator, error: Exception) -> str:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     functions = reachable(simulator.start, simulator.step, simulator.observe)
     files = {Path(function.__code__.co_filename).name for function in functions}
-    places = re.findall(r'File "([^"]+)", line (\d+)|\bat (\S+) \((\d+)\)', text)
+    places = re.findall(r'File "([^"]+)", line (\d+)|\b(?:at|from) (\S+) \((\d+)\)', text)
     named = [(Path(a or c).name, b or d) for a, b, c, d in places]
     own = [place for place in named if place[0] in files]
     if not own:  # Numba refused a function as a whole.
@@ -192,7 +198,6 @@ def _obstacle(simulator: Simulator, error: Exception) -> str:
         own = [(Path(code.co_filename).name, code.co_firstlineno)] * (code.co_name != "_obstacle")
     lines = (line.strip() for line in text.splitlines())
     cause = next((line for line in lines if line and not line.startswith("Failed in ")), "")
+    cause = re.sub(r" at 0x\w+|(Raised from|, defined at).*", "", cause)[:200].rstrip(".: ")
     where = f"{own[0][0]}, line {own[0][1]}" if own else "it"
-    return (
-        f"Numba cannot compile {where}: {re.sub(' at 0x[0-9a-f]+', '', cause)[:160].rstrip('.:')}"
-    )
+    return f"Numba cannot compile {where}: {cause}"

@@ -142,6 +142,8 @@ class Simulator:
 
     def label(self, state: Any) -> Label:
         """Give what the policy sees of a state, checked against `shape`."""
+        if any(part != part for part in (state if isinstance(state, tuple) else (state,))):
+            raise InputError(f"the simulator's state {state!r:.120} holds NaN. Mend what made it.")
         shown = self.shown(state)
         parts = shown if isinstance(shown, tuple) else (shown,)
         try:
@@ -149,7 +151,9 @@ class Simulator:
         except (TypeError, ValueError, OverflowError):
             label = ()
         if label != parts:
-            fault = "which is not all whole numbers. Give `observe=` a function that rounds it."
+            fault = (
+                "which is not a tuple of whole numbers. Give `observe=` a function that makes one."
+            )
         elif len(label) != len(self.ranges):
             fault = f"and `shape` has {len(self.ranges)} parts. Mend that, or give `observe=`."
         elif not all(map(operator.contains, self.ranges, label)):

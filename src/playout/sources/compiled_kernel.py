@@ -4,10 +4,11 @@ It takes the user's functions as pointers, so it is itself compiled once and cac
 stops when it meets a new state or runs out of room, and is then called again to carry on.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, typeof, types, uint64
+from numba import njit, types, uint64
 
 from playout.core.arrays import Floats, Ints
 from playout.core.episodes import CUT, ENDED, LARGEST_REWARD, STOPPED
@@ -99,24 +100,42 @@ def _draw(sums: Floats, code: Any, bits: Any) -> int:
     return int(low + (sums[code, uint64(low)] <= draw))
 
 
-@primitive
-def _pointers(context: Any, address: Any) -> Any:
-    """See one address as whole numbers and as floats."""
-    both = types.Tuple(BEGIN.args[:2])
+def _pointer_to(kind: Any) -> Callable[..., Any]:
+    """Give a function for compiled code that sees an address as holding that type."""
+    pointer = types.CPointer(kind)
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointers = [builder.inttoptr(arguments[0], context.get_value_type(kind)) for kind in both]
-        return context.make_tuple(builder, both, pointers)
+        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
 
-    return both(types.uintp), build
+    return primitive(lambda context, address: (pointer(types.uintp), build))
 
 
-def _play(
-    begin: Any, advance: Any, rng: Any, dice: Ints, tables: Tables, order: Order, notes: Notes
-) -> int:
+_FUNCTIONS = types.FunctionType(BEGIN), types.FunctionType(ADVANCE)
+_as_begin, _as_advance, _as_words, _as_reals = map(
+    _pointer_to, (*_FUNCTIONS, types.int64, types.float64)
+)
+
+
+def _note(begin: Any, advance: Any, memory: Ints) -> None:
+    _as_begin(memory[0].ctypes.data)[0] = begin
+    _as_advance(memory[1].ctypes.data)[0] = advance
+
+
+def addresses(begin: Any, advance: Any) -> Ints:
+    """Look the functions up once. Passed as they are, that takes 100 µs at every call."""
+    memory = np.zeros((2, 8), np.int64)
+    njit([(*_FUNCTIONS, types.int64[:, ::1])], cache=True)(_note)(begin, advance, memory)
+    return memory
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def play(functions: Ints, rng: Any, dice: Ints, tables: Tables, order: Order, notes: Notes) -> int:
+    """Play on from `notes.place`, and say why it stopped. `functions` is from `addresses`."""
+    begin = _as_begin(functions[0].ctypes.data)[0]
+    advance = _as_advance(functions[1].ctypes.data)[0]
     known, slots, keys, policy, walking, triggers = tables
     states, actions, rewards, details, bounds, endings, trail, place, state = notes
-    words, reals = _pointers(state.ctypes.data)
+    words, reals = _as_words(state.ctypes.data), _as_reals(state.ctypes.data)
     origins, window, width = order.origins, order.window, policy.shape[1]
     episode, time, key, lead = place[EPISODE], place[TIME], place[KEY], place[LEAD]
     row, kept, why = place[ROW], place[KEPT], DONE
@@ -197,16 +216,3 @@ def _play(
     place[EPISODE], place[TIME], place[KEY], place[LEAD] = episode, time, key, lead
     place[ROW], place[KEPT] = row, kept
     return why
-
-
-_KERNEL: list[Any] = []
-
-
-def kernel(*arguments: Any) -> Any:
-    """Give the loop, compiled for arguments like these after the two functions."""
-    if not _KERNEL:
-        pointers = types.FunctionType(BEGIN), types.FunctionType(ADVANCE)
-        signature = (*pointers, *map(typeof, arguments))
-        loop: Any = njit([signature], cache=True, nogil=True, error_model="numpy")(_play)
-        _KERNEL.append(loop.overloads[signature].entry_point)
-    return _KERNEL[0]

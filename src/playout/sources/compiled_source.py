@@ -42,7 +42,7 @@ class CompiledSource:
         self.simulator, self.code = simulator, code
         self.state_space, self.action_space = state_space, simulator.action_space
         self.hides = simulator.observe is not None
-        self._layout = layout
+        self._layout, self.functions = layout, loop.addresses(code.begin, code.advance)
         self._sizes = [len(part) for part in simulator.ranges]
         keep_pages()
         self.adopt(Catalog(self.action_space.size, masked=simulator.legal is not None))
@@ -155,10 +155,11 @@ class _Player:
         notes = _blank(order, len(code.layout.kinds), how.details)
         place = notes.place
         while True:
-            arguments = dice.rng, dice.words, self.tables, order, notes
-            run, raised = loop.kernel(*arguments), None
+            raised = None
             try:
-                why = run(code.begin, code.advance, *arguments)
+                why = loop.play(
+                    self.source.functions, dice.rng, dice.words, self.tables, order, notes
+                )
                 if why == loop.NEW_STATE:
                     if not self.grows:
                         raise Unready

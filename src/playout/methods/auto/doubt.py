@@ -61,6 +61,9 @@ def weigh_up(cells: Floats, legal: Bools, sharpness: float) -> tuple[Floats, Flo
         if leader >= 0:
             policy[state, leader], needs[state, leader] = 1.0, rivalry
         policy[state] /= policy[state].sum()
+        for action in range(actions):  # Fading invites a new try, but one return is still one.
+            if 0 < row[action, WEIGHT] < 1:
+                errors[state, action] *= row[action, WEIGHT]
     return policy, needs, errors
 
 

@@ -131,7 +131,8 @@ class Arena:
         """Give the most episodes for a round, and its steps, within what is left."""
         aim, counts = self.aim, self.ledger.counts
         if aim.episodes:
-            return min(aim.episodes - counts.episodes, 1 + aim.episodes // _FEWEST_ROUNDS), steps
+            share = min(steps / self.round_steps, 1) / _FEWEST_ROUNDS
+            return min(aim.episodes - counts.episodes, 1 + int(share * aim.episodes)), steps
         return _ANY_NUMBER, min(steps, aim.steps - counts.work)
 
     def walking(self, setting: Setting, wanted: Floats) -> Setting:
