@@ -20,6 +20,7 @@ def holds(estimate, value):
 def precision(runs=1000):
     heading("`evaluate --precision`", "W", "Median episodes", "Shown", "Held")
     skewed = [(0.8 * 0.2**n / (1 - 0.2**8), 2**n) for n in range(8)]
+    jackpot = lottery((0.49995, -1), (0.49995, 1), (0.0001, 5000))
     for name, source, policy, width in [
         ("Blackjack-v1, stick:19", GAME, "stick:19", 0.02),
         ("FrozenLake8x8-v1, random", "FrozenLake8x8-v1", "random", 0.001),
@@ -31,10 +32,13 @@ def precision(runs=1000):
             "random",
             0.25,
         ),
+        ("±1, or 5,000 with chance 0.0001", jackpot, "random", 0.5),
+        ("The same, with `--return-range`", jackpot, "random", 0.5),
         ("2ⁿ with chance 0.8 × 0.2ⁿ", lottery(*skewed), "random", 0.05),
     ]:
         exact = playout.solve(source, policy).value.mean
         task = {"engine": "table", "precision": width}
+        task["return_range"] = (-1, 5000) if "--return-range" in name else None
         found = [playout.evaluate(source, policy, seed=seed, **task) for seed in range(runs)]
         shown = np.mean([run.value.low is not None for run in found])
         held = np.mean([holds(run.value, exact) for run in found])

@@ -21,7 +21,7 @@ from playout.run import remote
 
 HERE = Path(__file__).parent
 GAME, SLOW = f"{HERE.parent}/examples/blackjack.py:game", f"{HERE}/slow_walk.py:SlowWalk"
-CART_BINS = "3,-1.5:1.5:3,-0.15:0.15:6,-1.5:1.5:6"
+CART_BINS = "-2.4:2.4:3,-1:1:4,-0.12:0.12:8,-1:1:8"
 
 
 def speed():

@@ -16,9 +16,9 @@ def half_width(estimate):
 @pytest.mark.parametrize(
     ("outcomes", "precision"),
     [
-        ([(0.5, 0), (0.5, 1)], 0.02),
+        ([(0.5, 0), (0.5, 1)], 0.008),
         ([(0.9995, 0), (0.0005, 1)], 0.01),
-        ([(0.99, -1), (0.01, 80)], 0.3),
+        ([(0.499, -1), (0.499, 1), (0.002, 500)], 0.3),
     ],
 )
 def test_the_interval_is_narrow_enough_and_holds(outcomes, precision):

@@ -26,7 +26,10 @@ def test_it_passes_gymnasiums_checks(track):
 
 
 def test_a_straight_takes_as_long_as_speeding_up_does():
-    assert playout.solve(TRACK, set={"track": ["s.........g"], "noise": 0}).value.mean == -4
+    best = playout.solve(TRACK, set={"track": ["s.........g"], "noise": 0})
+    assert best.value.mean == -4
+    assert "S o . o . . o . . . G" in str(best)
+    assert best.plot().axes[0].lines[0].get_xdata().tolist() == [0, 1, 3, 6, 10]
 
 
 def test_a_car_cannot_jump_a_wall():

@@ -20,7 +20,7 @@ HERE = Path(__file__).parent
 ENV, SIMULATOR = f"{HERE}/wanderer.py:Wanderer", f"{HERE}/wanderer.py:hopper"
 
 RUNS = {
-    "evaluate": lambda **k: playout.evaluate(ENV, "random", precision=0.15, **k),
+    "evaluate": lambda **k: playout.evaluate(ENV, "random", precision=0.1, **k),
     "behavior": lambda **k: playout.evaluate(
         "Blackjack-v1", "stick:19", behavior="random", episodes="300k", **k
     ),

@@ -23,7 +23,8 @@ from playout.sources.base import Engine
 from playout.stats.intervals import ReturnRange
 from playout.stats.tallies import MEAN, SQUARES, Averaging
 
-_FIRST_LOOK = 1000
+_FIRST_LOOK = 0.1
+"""As a share of the engine's default episodes."""
 _SPARE = 1.15
 _LEAST_GROWTH, _MOST_GROWTH = 1.25, 8
 _PEAK = 0.1
@@ -60,7 +61,8 @@ class Size:
                 bar.stage("Evaluating", further, found.counts.episodes)
                 return further
 
-            plan = replace(plan, episodes=min(episodes, _FIRST_LOOK), more=more)
+            first = int(_FIRST_LOOK * self.engine.evaluation_episodes)
+            plan = replace(plan, episodes=min(episodes, first), more=more)
         bar.stage("Evaluating", plan.episodes)
         return plan
 

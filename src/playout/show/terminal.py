@@ -17,7 +17,7 @@ from playout.show import blackjack, maps, wording
 _ALL_STATES_UP_TO = 64
 _OTHERWISE_SHOWN = 20
 _MOST_STATE_COLUMNS = 5
-_WIDEST_GRID = 12
+_WIDEST_VALUES, _WIDEST_MAP = 12, 80
 _VERDICT_STYLES = {"ok": "green", "weak": "yellow", "unanswerable": "red"}
 
 
@@ -70,8 +70,13 @@ def _tables(findings: Findings) -> Iterator[RenderableType]:
     if not blackjack.fits(findings):
         if findings.found_policy and findings.engine == "log":
             yield _policy_table(findings.policy)
-        elif len(findings.states) and 0 < len(findings.scene.get("grid", [""])[0]) <= _WIDEST_GRID:
+        elif (
+            len(findings.states)
+            and 0 < len(findings.scene.get("grid", [""])[0]) <= _WIDEST_MAP // 3
+        ):
             yield from _world(findings)
+        elif len(findings.states) and 0 < len(findings.scene.get("track", [""])[0]) <= _WIDEST_MAP:
+            yield _track(findings)
         elif len(findings.states):
             yield _state_table(findings)
     elif findings.found_policy:
@@ -132,15 +137,28 @@ def _world(findings: Findings) -> Iterator[RenderableType]:
         [wording.number(float(x), largest / 10) for x in row] for row in np.nan_to_num(world.values)
     ]
     doubt = ", ? not settled" * bool(world.unsettled.any())
-    grids = {"Values": np.where(np.isnan(world.values), bare, numbers)}
-    if (world.arrows != "").any():
-        grids = {"Moves": arrows} | grids
+    grids = {"Moves": arrows} if (world.arrows != "").any() else {}
+    if bare.shape[1] <= _WIDEST_VALUES or not grids:
+        grids["Values"] = np.where(np.isnan(world.values), bare, numbers)
     for title, cells in grids.items():
         width = max(map(len, cells.ravel()))
         place = str.ljust if title == "Moves" else str.rjust
         lines = (" ".join(place(cell, width) for cell in row) for row in cells.tolist())
         yield Group(Text(title, "bold"), Text("\n".join(lines), no_wrap=True))
     yield Text(f"# hole or cliff, G goal, . not visited{doubt}", "dim")
+
+
+def _track(findings: Findings) -> RenderableType:
+    cells = [list(row.upper().replace("X", "#")) for row in findings.scene["track"]]
+    for path in maps.track_paths(findings):
+        for row, column in path[1:-1]:
+            cells[row][column] = "o"
+    gap = " " * (2 * len(cells[0]) <= _WIDEST_MAP)
+    return Group(
+        Text("Routes", "bold"),
+        Text("\n".join(map(gap.join, cells)), no_wrap=True),
+        Text("S start, G goal, # wall, o where the car stops if no push fails", "dim"),
+    )
 
 
 def _state_table(findings: Findings) -> Table:
