@@ -1,7 +1,7 @@
 """Set up .venv with the tested versions, if that has not been done, and run something in it.
 
 python bootstrap.py playout ARGUMENTS...     the command line
-python bootstrap.py test [ARGUMENTS...]      the tests; arguments go to pytest
+python bootstrap.py test [ARGUMENTS...]      the tests, in two processes; or pytest with these
 python bootstrap.py lint                     Ruff and mypy
 python bootstrap.py browser                  the report in headless Chromium
 python bootstrap.py benchmark NAME           benchmarks/NAME.py; docs/benchmarks.md lists them
@@ -57,7 +57,7 @@ def main(task="", *arguments):
     if task == "playout":
         run(None, ["-m", "playout", *arguments], cwd=None)
     elif task == "test":
-        run("test", ["-m", "pytest", *arguments])
+        run("test", ["-m", "pytest", *(arguments or ["-n", "2", "--dist", "loadfile"])])
     elif task == "lint":
         run("lint", ["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"])
     elif task == "browser":
