@@ -116,8 +116,8 @@ def processes():
     fast = seconds([*MAIN_JOB, "500k"], REPEATS)
     row("500k episodes of Blackjack", f"{fast:.2f} s; baseline {plain:.1f} s, {plain / fast:.0f} ×")
     row("`playout --help`", f"{seconds([*PLAYOUT, '--help'], REPEATS):.2f} s")
-    learning = [*PLAYOUT, "learn", "Blackjack-v1", "--method", "exploring-starts", "--episodes"]
-    for name, command in (("evaluate", [*MAIN_JOB, "500k"]), ("learn", [*learning, "10M"])):
+    learning = [*PLAYOUT, "learn", "Blackjack-v1", "--seed", "0"]
+    for name, command in (("evaluate", [*MAIN_JOB, "500k"]), ("learn", learning)):
         with tempfile.TemporaryDirectory() as empty:
             caches = {"NUMBA_CACHE_DIR": f"{empty}/numba", "MPLCONFIGDIR": f"{empty}/matplotlib"}
             cold = seconds([*command, "--out", f"{empty}/first"], **caches)

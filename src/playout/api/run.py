@@ -38,8 +38,6 @@ class Sampling:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Sampling":
-        if given.get("cluster") is not None:
-            options.refuse("a run with --cluster", workers=given["workers"])
         return cls(
             None if given["episodes"] is None else options.count("episodes", given["episodes"]),
             None if given["seed"] is None else options.seed(given["seed"]),

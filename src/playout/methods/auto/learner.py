@@ -24,6 +24,7 @@ _LAST_TRIAL = 0.93
 """After this trial the policy is fixed, and the rest of the budget judges it."""
 
 _TRIALS, _LAST_TRIALS = 0.04, 0.02
+"""Shares of the steps: of those since the previous trial, and for the last one of them all."""
 
 _REVIEW_GROWTH = 1.4
 _STINT = 5.0
@@ -66,7 +67,7 @@ class AutoLearner:
         """The best policy so far. It has no action for states found since it was made."""
         if self._leads and self._champion is not None:
             return self._champion
-        return self.check.policy if self.check and self._checking else self.search.policy
+        return self.search.policy
 
     @property
     def _checking(self) -> bool:
@@ -114,7 +115,7 @@ class AutoLearner:
         return _LAST_CHECK if affordable and not self.search.guide else _LATE_CHECK
 
     def _begin_check(self, policy: Ints, until: float) -> None:
-        """Check a policy. The evidence so far stands if it is the same one."""
+        """Make a policy the candidate, and check it. The evidence stands if it is the same one."""
         if not (self.check and np.array_equal(self.check.policy, policy)):
             self.check = Check(policy, self._actions, self.search.tolerance)
         self.search.policy, self._checking_until = policy, until
@@ -137,19 +138,14 @@ class AutoLearner:
         """Hold a trial: for the curve, for the champion, and between the search's discounts."""
         rungs = len(self.search.memories) > 1 and not self._checking
         candidates = self.search.candidates(arena.legal) if rungs else []
-        own = self._covering(
-            self.check.policy if self.check and self._checking else self.search.policy
-        )
+        own = self._covering(self.search.policy)
         champion = own if self._champion is None else self._covering(self._champion)
         trial = hold_trial(arena, [*candidates, own, champion], max(steps, arena.round_steps))
         self._reviewed = self.counts.work
         if trial:
             self.curve.append(trial.point(-2, arena))
-            lead = trial.lead(-1, -2)
-            self._leads, self._champion = (
-                lead > _CLEARLY,
-                champion if trial.mean(-1) > trial.mean(-2) else own,
-            )
+            self._leads = trial.lead(-1, -2) > _CLEARLY
+            self._champion = champion if trial.mean(-1) > trial.mean(-2) else own
             if rungs:
                 self.search.heed(trial)
 
