@@ -63,14 +63,9 @@ def compare(
     """
     arguments = locals()
     names, policies = _named(policy)
-    task, sampling = (
-        Task.of(arguments | {"several": policies}).with_bins_of(*policies, behavior),
-        Sampling.of(arguments),
-    )
-    scorer, precision = (
-        Scorer.of(confidence, return_range),
-        options.positive("precision", precision),
-    )
+    task = Task.of(arguments | {"several": policies}).with_bins_of(*policies, behavior)
+    sampling, scorer = Sampling.of(arguments), Scorer.of(confidence, return_range)
+    precision = options.positive("precision", precision)
     if is_log(source):
         from playout.api.log_compare import compare_log
 

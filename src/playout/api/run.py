@@ -99,11 +99,8 @@ class Run:
             earlier["seed"] if earlier and sampling.seed is None else sampling.seed
         )
         marks = {"source": file_digest(task.inputs.get("source")) or problem.fingerprint}
-        marks |= (
-            {"policy": ",".join(file_digest(p.name) or p.fingerprint for p in policies if p)}
-            if any(policies)
-            else {}
-        )
+        if given := [file_digest(one.name) or one.fingerprint for one in policies if one]:
+            marks["policy"] = ",".join(given)
         self._keys: dict[str, Any] = keys | {
             "seed": self.seed,
             "budget": sampling.episodes,

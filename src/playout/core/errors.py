@@ -47,10 +47,10 @@ class Interrupted(KeyboardInterrupt):
 
 
 def is_interrupt(error: BaseException | None) -> bool:
-    """Notice Ctrl-C, even when a library that it struck has turned it into another error."""
-    while error and not isinstance(error, KeyboardInterrupt):
-        error = error.__cause__ or error.__context__
-    return error is not None
+    """Notice Ctrl-C, even when it struck inside Numba, which turns it into a SystemError."""
+    while isinstance(error, SystemError):
+        error = error.__cause__
+    return isinstance(error, KeyboardInterrupt)
 
 
 def describe(error: BaseException) -> str:
