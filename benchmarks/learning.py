@@ -94,7 +94,7 @@ def stepped():
 
 
 def unseen():
-    """Problems whose seeds and sizes had no part in choosing the defaults."""
+    """Problems whose seeds had no part in choosing the defaults."""
     heading(
         "States × actions",
         "Rewards",
