@@ -128,3 +128,21 @@ def test_a_key_that_is_missing_or_no_number_is_refused_with_those_seen(policy, n
 def test_what_cannot_give_measures_is_refused(given, words):
     with pytest.raises(playout.InputError, match=words):
         playout.evaluate("FrozenLake-v1", "random", **({"metrics": ["prob"]} | given))
+
+
+def test_a_key_that_looks_misspelt_is_named_before_the_run_is_over():
+    task = {"horizon": 2, "episodes": 20, **SURE}
+    with (
+        pytest.warns(playout.PlayoutWarning, match="given 'solds' so far. If you meant 'sold'"),
+        pytest.raises(playout.InputError, match="No step gave"),
+    ):
+        playout.evaluate(Shop, "always:0", metrics=["solds"], **task)
+
+
+@pytest.mark.parametrize("mode", gym.vector.AutoresetMode)
+def test_a_vector_environment_gives_the_long_run_rate_of_a_measure(mode):
+    shops = gym.vector.SyncVectorEnv([Shop] * 8, autoreset_mode=mode)
+    task = {"average": True, "metrics": ["sold"], "horizon": 100, "episodes": 64, **SURE}
+    result = playout.evaluate(shops, playout.batched(np.zeros_like), **task)
+    assert holds(result.value, 0.5)
+    assert holds(result.metrics["sold"], 0.3)

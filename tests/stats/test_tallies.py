@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from twins import batch_of, return_from, returns_by_key
 
 from playout.stats.intervals import standard_errors
-from playout.stats.returns import RUN_ON, Visits
+from playout.stats.returns import RUN_ON, Visits, episode_returns
 from playout.stats.tallies import MEAN, SQUARES, VISITS, Averaging, Tally
 
 STATES, ACTIONS = 4, 2
@@ -33,6 +33,9 @@ def test_returns_match_their_definition(played, discount, window):
     ]
     assert visits.returns[visits.owners != RUN_ON] == pytest.approx(expected)
     assert (visits.lowest, visits.highest) == pytest.approx((min(expected), max(expected)))
+    batch = batch_of(played, window)
+    whole = episode_returns(batch.rewards, batch.bounds, window, discount)
+    assert whole.tolist() == visits.returns[batch.bounds[:-1]].tolist()
 
 
 @given(

@@ -23,7 +23,7 @@ from playout.policies.coded import CodedPolicy
 from playout.run.jobs import Accumulator, Job, any_capped
 from playout.run.runner import Runner
 from playout.sources.base import Play
-from playout.stats.returns import Visits, discounted_returns
+from playout.stats.returns import Visits, episode_returns
 from playout.stats.tallies import Averaging
 
 Kind = type[Collector[Any]]
@@ -114,12 +114,9 @@ class Summariser:
         bounds, visits = episodes.bounds, None
         if self.needs_visits:
             visits = Visits.of(episodes, self.discount, *self.policy.shape)
-            returns = visits.returns
+            whole = visits.returns[bounds[:-1]]
         else:
-            returns = discounted_returns(episodes.rewards, bounds, episodes.window, self.discount)[
-                0
-            ]
-        whole = returns[bounds[:-1]]
+            whole = episode_returns(episodes.rewards, bounds, episodes.window, self.discount)
         return Batch(episodes, self.policy, self.discount, whole, visits)
 
     def summarise(self, batch: Batch) -> Summaries:

@@ -21,7 +21,7 @@ from playout.policies.table import PolicyTable
 from playout.results.answer import Answer
 from playout.results.values import Estimate
 from playout.stats.intervals import ReturnRange
-from playout.stats.returns import discounted_returns
+from playout.stats.returns import episode_returns
 from playout.stats.tallies import Averaging
 
 _KEPT_PROBABILITIES = 20_000_000
@@ -42,7 +42,7 @@ class Influence(NamedTuple):
     def of(cls, log: Log, log_ratios: Floats, target: Floats, discount: float) -> "Influence":
         batch, firsts = log.episodes, log.episodes.bounds[:-1]
         so_far, of_states, _, _ = log_weights(log_ratios, batch.bounds, batch.window)
-        returns = discounted_returns(batch.rewards, batch.bounds, batch.window, discount)[0][firsts]
+        returns = episode_returns(batch.rewards, batch.bounds, batch.window, discount)
         weights = np.exp(of_states[firsts] - of_states[firsts].max())
         weights /= weights.mean()
         value = float(weights @ returns / len(log))

@@ -26,7 +26,7 @@ from playout.results.answer import Answer
 from playout.results.distribution import Distribution
 from playout.stats.guessing import Guessing
 from playout.stats.intervals import ReturnRange
-from playout.stats.returns import discounted_returns
+from playout.stats.returns import episode_returns
 from playout.stats.sketch import Counted, Sketch
 
 
@@ -101,9 +101,9 @@ class LogEvaluator:
         batch, unknown = self.log.episodes, unfinished(self.log, self.horizon)
         if unknown.all():
             return None
-        returns = discounted_returns(batch.rewards, batch.bounds, batch.window, self.discount)[0]
+        returns = episode_returns(batch.rewards, batch.bounds, batch.window, self.discount)
         sketch = Sketch()
-        sketch.add(Counted.of(returns[batch.bounds[:-1][~unknown]]))
+        sketch.add(Counted.of(returns[~unknown]))
         return from_sketch(sketch, span, self.intervals.confidence, int(unknown.sum()))
 
     def _cut_short(self, part: Log) -> Iterator[Note]:

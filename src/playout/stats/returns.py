@@ -77,6 +77,23 @@ def _renumbered(codes: Ints, states: int) -> tuple[Ints, Ints]:
 
 
 @njit(cache=True, nogil=True)
+def episode_returns(rewards: Floats, bounds: Ints, window: int, discount: float) -> Floats:
+    """Give what `discounted_returns` gives for each episode's first step, to the last bit."""
+    returns, one = np.empty(len(bounds) - 1), np.uint64(1)
+    for episode in range(len(returns)):
+        first, total = np.uint64(bounds[episode]), 0.0
+        at = min(np.uint64(bounds[episode + 1]), first + np.uint64(window))
+        while discount == 1 and at > first:  # Waiting for a product would double the time.
+            at -= one
+            total += rewards[at]
+        while at > first:
+            at -= one
+            total = rewards[at] + discount * total
+        returns[episode] = total
+    return returns
+
+
+@njit(cache=True, nogil=True)
 def discounted_returns(
     rewards: Floats, bounds: Ints, window: int, discount: float
 ) -> tuple[Floats, Ints, Floats, Floats]:

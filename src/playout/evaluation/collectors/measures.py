@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from playout.core.arrays import Floats
 from playout.core.catalog import Labelled
-from playout.core.episodes import Counts, Episodes
-from playout.core.errors import InputError
+from playout.core.episodes import Counts
+from playout.core.errors import InputError, warn
 from playout.core.storing import stored
 from playout.evaluation.collectors.base import Batch, Collector
 from playout.evaluation.estimates import Intervals
@@ -21,7 +22,7 @@ from playout.results.answer import Answer
 from playout.results.values import Estimate
 from playout.stats.extremes import Extremes
 from playout.stats.intervals import ReturnRange
-from playout.stats.returns import discounted_returns
+from playout.stats.returns import episode_returns
 from playout.stats.tails import KEPT, Tails
 from playout.stats.tallies import FIELDS, MEAN, VISITS, WEIGHT, WEIGHT2, Averaging, Tally
 
@@ -75,11 +76,14 @@ class Measures(Collector[_Summary]):
         episodes = batch.episodes
         summary = _Summary(len(episodes), {}, {}, episodes.info_keys)
         for name, column in episodes.measures.items():
-            sums = summary.sums[name] = _within_window(episodes, column)
+            sums = episode_returns(column, episodes.bounds, episodes.window, 1.0)
+            summary.sums[name] = sums
             summary.extremes[name] = Extremes.of(replace(episodes, rewards=column), 1.0, sums)
         return summary
 
     def merge(self, summary: _Summary, played: Counts) -> None:
+        if not self.episodes:
+            self._warn_of_misspelling(summary)
         self.episodes += summary.episodes
         self.info_keys = self.info_keys or list(summary.info_keys)
         for name, sums in summary.sums.items():
@@ -119,6 +123,13 @@ class Measures(Collector[_Summary]):
             answer = replace(answer, metric_values=values, metric_differences=differences)
         return answer.adding(_notes(each, values))
 
+    def _warn_of_misspelling(self, first: _Summary) -> None:
+        """A key may be given only now and then, so it is an error only once the run is over."""
+        others = [key for key in (*first.info_keys, *first.sums) if key not in self.asked]
+        for name in self.asked:
+            if name not in first.sums and (near := get_close_matches(name, others, 1, 0.75)):
+                warn(f"No step has given {name!r} so far. If you meant {near[0]!r}, start again.")
+
     def _own(self, name: str) -> tuple[Floats, ReturnRange]:
         return self.sums.get(name, _Sums()).among(self.episodes)
 
@@ -139,11 +150,6 @@ class Measures(Collector[_Summary]):
         reach = max(mean - seen.low, seen.high - mean)
         span = ReturnRange(mean - reach, mean + reach, tails=tails)
         return Intervals(level, None).estimate(cell, span, certain)
-
-
-def _within_window(episodes: Episodes, column: Floats) -> Floats:
-    bounds = episodes.bounds
-    return np.asarray(discounted_returns(column, bounds, episodes.window, 1.0)[0][bounds[:-1]])
 
 
 def _joined(summaries: Sequence[_Summary], name: str) -> Floats:
