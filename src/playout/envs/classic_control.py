@@ -34,7 +34,8 @@ def cart_pole(sutton_barto_reward: bool = False) -> Simulator:
 
     def step(state: State, action: int, rng: Rng) -> Step:
         x, speed, angle, spin = state
-        sin, cos = math.sin(angle), math.cos(angle)
+        sin = math.sin(angle)
+        cos = math.sqrt(1 - sin * sin)  # The pole never leans past 12°, and a root is quicker.
         thrust = (push if action == 1 else -push) * per_mass + moment * (spin * spin) * sin
         inertia = half_length * (4 / 3 - pole_mass * per_mass * (cos * cos))
         spin_up = (gravity * sin - cos * thrust) / inertia

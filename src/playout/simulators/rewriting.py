@@ -231,6 +231,9 @@ class _Rewriter:
             value.args = [self._call(arithmetic.plain, argument) for argument in value.args]
             if function is float:
                 return value
+            if function in (math.sin, math.cos):
+                value.args = [self._call(arithmetic.angle, *value.args)]
+                return value
             result = self._new(value)
             return self._call(amending(arithmetic.finite), result, result, value.args[0])
         else:

@@ -52,7 +52,7 @@ class CompiledWaves(SimulatorWaves):
         chunk_steps=1 << 17,
         evaluation_episodes=100_000,
         evaluation_steps=4_000_000,
-        wave_episodes=1024,
+        wave_episodes=4096,
     )
 
     def __init__(
@@ -204,7 +204,7 @@ class CompiledWaves(SimulatorWaves):
 class CompiledPolicies(CompiledWaves):
     """For a run whose policies are all compiled. Threads can play it, and the run replays it."""
 
-    ENGINE = CompiledSource.engine
+    ENGINE = replace(CompiledSource.engine, chunk_steps=1 << 19)
 
     def for_threads(self, policy: CodedPolicy, how: Play) -> Sampler:
         sampler = self._sampler(policy, how, grows=False)
