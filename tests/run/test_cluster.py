@@ -28,6 +28,18 @@ def dask():
         yield running
 
 
+class Machine(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        broken = int(self.np_random.random() < 0.3)
+        return broken, float(action - broken), False, False, {"broken": broken}
+
+
 RUNS = {
     "table": lambda **k: playout.evaluate("Blackjack-v1", "stick:19", episodes="1M", **k),
     "compiled": lambda **k: playout.learn(
@@ -36,6 +48,12 @@ RUNS = {
     "gymnasium": lambda **k: playout.learn(f"{FILE}:Wanderer", episodes=300, **k),
     "predict": lambda **k: playout.evaluate(
         "CartPole-v1", f"{AGENT}:network", engine="gymnasium", episodes=400, **k
+    ),
+    "average": lambda **k: playout.evaluate(
+        Machine, "random", average=True, metrics=["broken"], horizon=400, **k
+    ),
+    "model": lambda **k: playout.evaluate(
+        playout.Model(lambda policy, rng: policy(rng.normal())), abs, episodes=3000, **k
     ),
 }
 

@@ -12,6 +12,8 @@ import uuid
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from playout.core.episodes import Episodes
 from playout.core.errors import InputError
 from playout.policies.coded import CodedPolicy
@@ -155,8 +157,16 @@ class _Watched:
 
     def play(self, policy: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
         for batch in self._source.play(policy, how, first, count):
-            self.hash.update(repr([self._source.labels[code] for code in batch.states]).encode())
-            for column in (batch.actions, batch.rewards, batch.bounds, batch.endings):
+            _, firsts, places = np.unique(batch.states, return_index=True, return_inverse=True)
+            met = batch.states[np.sort(firsts)].tolist()  # A copy has codes of its own.
+            self.hash.update(repr([self._source.labels[code] for code in met]).encode())
+            for column in (
+                firsts[places],
+                batch.actions,
+                batch.rewards,
+                batch.bounds,
+                batch.endings,
+            ):
                 self.hash.update(column.tobytes())
             self.steps += len(batch.states)
             yield batch

@@ -11,10 +11,13 @@ from playout.core.errors import InputError
 from playout.run import worker
 from playout.run.copies import PackedSource
 from playout.run.remote import WorkerDied
+from playout.user_code.networks import has_network_library
 
 WORTH_STARTING = 3.0
 """Seconds of play, done or in sight, that repay the second or so that a worker takes to start."""
 
+_SLOW_START = 4
+"""A worker takes this many times as long to start if it has to import a network's library."""
 _WARM = 0.03
 """Play this long before trusting the forecast."""
 _MOST_DEATHS = 3
@@ -32,7 +35,8 @@ class ProcessPool:
         self._deaths = 0
 
     def wanted(self, spent: float, ahead: float) -> bool:
-        return spent >= min(_WARM, WORTH_STARTING) and spent + ahead >= WORTH_STARTING
+        worth = WORTH_STARTING * (_SLOW_START if has_network_library() else 1)
+        return spent >= min(_WARM, worth) and spent + ahead >= worth
 
     def start(self, packed_source: PackedSource) -> None:
         self._packed_source = packed_source

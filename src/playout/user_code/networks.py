@@ -12,6 +12,10 @@ _DELEGATING = ("stable_baselines3", "sb3_contrib")
 """With `deterministic=True`, the `predict` of their models only calls that of `model.policy`."""
 
 
+def has_network_library() -> bool:
+    return not sys.modules.keys().isdisjoint(("torch", "jax", "tensorflow"))
+
+
 def deciding_part(model: Any) -> Any:
     """Leave behind a model's environment and replay buffer, which no worker needs."""
     home = str(getattr(getattr(model, "predict", None), "__module__", ""))
