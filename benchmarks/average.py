@@ -68,7 +68,7 @@ def busy():
 
 def differences():
     heading("Task", *COLUMNS)
-    study("Loads of 80% and 81%", queue(0.8, 0.81, room=80), ["always:0", "always:1"], 450)
+    study("Loads of 80% and 81%", queue(0.8, 0.81, room=80), ["always:0", "always:1"], 1000)
 
 
 def unsettled():
@@ -93,7 +93,7 @@ class Shop(gym.Env):
         return 0, draw + action, True, False, info
 
 
-def measures(runs=300, episodes=200):
+def measures(runs=1000, episodes=200):
     heading(f"Measure, from {episodes} episodes", "Shown", "Missed")
     truths = {"complaints": (0.02, 0.02), "bill": (np.exp(0.5), np.exp(0.5) / 2)}
     task = {"metrics": list(truths), "episodes": episodes, "workers": 1}
