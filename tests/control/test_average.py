@@ -143,3 +143,10 @@ def test_the_model_counts_moves_under_the_coordinators_codes():
 def test_what_it_cannot_learn_is_refused(given, words):
     with pytest.raises(playout.InputError, match=words):
         playout.learn("FrozenLake-v1", average=True, **given)
+
+
+def test_a_rare_accident_does_not_swell_the_tolerance():
+    moves, rewards = np.zeros((2, 3, 3)), np.array([[1, 2], [3, 1], [-1e5, -1e5]])
+    moves[:, :2], moves[:, 2, 0] = [0.5, 0.4999, 1e-4], 1
+    result = playout.learn(playout.from_arrays(moves, rewards), average=True, episodes=500, seed=0)
+    assert result.diagnostics["tolerance"] < 0.05

@@ -42,6 +42,7 @@ _VISITED = 0.01
 """A policy visits a state if its last trial made this share of all tries of its action there."""
 _TOLERANCE, _LARGE_LOSS = 1e-3, 50
 """The default, as a share of the deviation of a step's reward; and what makes the verdict weak."""
+_TIMES_TYPICAL = 10
 _CLEARLY = 3.0
 
 
@@ -175,9 +176,11 @@ def _figures(trial: Transitions) -> tuple[float, float]:
 
 
 def _deviation(seen: Transitions, states: int) -> float:
-    """Give the standard deviation of one step's reward."""
+    """Give the standard deviation of one step's reward, as far as rare rewards do not swell it."""
     cells = seen.rewards.cells(states)
     tries, means = cells[..., VISITS], cells[..., MEAN]
     mean = np.average(means, weights=tries)
     deviation = math.sqrt((cells[..., SQUARES] + tries * (means - mean) ** 2).sum() / tries.sum())
+    typical = np.median(np.abs(means[tries > 0])) or np.average(np.abs(means), weights=tries)
+    deviation = min(deviation, _TIMES_TYPICAL * float(typical) or deviation)
     return deviation if deviation > 1e-9 * abs(mean) else 0.0
