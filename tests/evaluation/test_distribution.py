@@ -147,3 +147,18 @@ def test_the_table_of_bins_is_guarded_like_the_others(tmp_path, no_drawings):
     table.write_text(table.read_text().replace("-10", "-20"))
     with pytest.raises(playout.InputError, match=r"distribution\.csv has been changed"):
         playout.load(tmp_path)
+
+
+def drawn(outcome):
+    model = playout.Model(lambda policy, rng: outcome(rng))
+    result = playout.evaluate(model, "always:0", episodes=2000, seed=0, workers=1)
+    return result.plot("distribution").axes[0]
+
+
+def test_the_picture_joins_returns_that_differ_only_by_rounding():
+    axes = drawn(lambda rng: rng.choice([0.1 + 0.2, 0.3, 1.0]))
+    assert len(axes.lines[0].get_xdata()) == 2
+
+
+def test_the_picture_shows_a_rare_loss_that_decides_the_value():
+    assert drawn(lambda rng: rng.normal(10) - 1e4 * (rng.random() < 0.005)).get_xlim()[0] < -9000

@@ -25,10 +25,12 @@ def histogram(findings: Findings) -> Figure:
     figure, distribution = figure_for(findings, 4.2), findings.distribution
     axes, (low, high, mean, counts) = figure.subplots(), distribution.sample.bins
     shares, (left, right) = counts / counts.sum(), _view(axes, [distribution])
-    seen = (left <= mean) & (mean <= right)
-    if np.count_nonzero(seen) <= _MOST_STEMS and (low == high)[seen].all():
-        axes.vlines(mean[seen], 0, shares[seen], color=BLUE, linewidth=2)
-        axes.plot(mean[seen], shares[seen], "o", color=BLUE, markersize=5)
+    seen, rounding = (left <= mean) & (mean <= right), 1e-9 * (right - left)
+    stems = np.flatnonzero(np.diff(mean[seen], prepend=-np.inf) > rounding)
+    if len(stems) <= _MOST_STEMS and (high - low <= rounding)[seen].all():
+        heights = np.add.reduceat(shares[seen], stems)
+        axes.vlines(mean[seen][stems], 0, heights, color=BLUE, linewidth=2)
+        axes.plot(mean[seen][stems], heights, "o", color=BLUE, markersize=5)
     else:
         width, first = (right - left) / _BARS, left
         if (mean[seen] % 1 == 0).all():  # Each bar then holds equally many whole numbers.
@@ -80,7 +82,9 @@ def _view(axes: Axes, each: Sequence[Distribution]) -> tuple[float, float]:
     highest = max(float(one.sample.bins.high[-1]) for one in each)
     inner = [one.quantile(share).mean or 0.0 for one in each for share in (_FAR, 1 - _FAR)]
     left, right = min(inner), max(inner)
-    room = 2 * (right - left) or np.inf
+    means = [np.average(one.sample.bins.mean, weights=one.sample.bins.episodes) for one in each]
+    # What is left out must not be what decides the value.
+    room = 2 * (right - left) if left < min(means) and max(means) < right else np.inf
     left, right = (
         lowest if left - lowest <= room else left,
         highest if highest - right <= room else right,
