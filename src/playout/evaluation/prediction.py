@@ -11,6 +11,7 @@ from playout.core.episodes import Counts, Episodes, Limit
 from playout.core.storing import stored
 from playout.evaluation.collectors.base import Batch, Collector
 from playout.evaluation.collectors.bins import StepsInBins
+from playout.evaluation.collectors.dependence import Dependence
 from playout.evaluation.collectors.distribution import ReturnDistribution
 from playout.evaluation.collectors.guesses import Guesses
 from playout.evaluation.collectors.measures import Measures
@@ -36,6 +37,7 @@ COLLECTORS: tuple[Kind, ...] = (
     Measures,
     Settling,
     StepsInBins,
+    Dependence,
 )
 """These see a policy's own episodes in `evaluate`, in `compare` and in the scoring of `learn`."""
 

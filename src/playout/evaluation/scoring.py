@@ -42,12 +42,13 @@ def evaluate_policy(sampling: Sampling, policy: CodedPolicy, averaging: Averagin
 
     collectors = collectors_for(source, sampling.options, averaging)
     found = predict(sampling.runner, policy, sampling.plan(averaging, look), collectors)
-    answer = with_reports(score(source, policy, found, intervals), {policy.name: found}, source)
+    answer = score(source, policy, found, intervals)
+    answer = replace(answer, curve=_convergence(found, intervals, exact=answer.value.stderr == 0))
+    answer = with_reports(answer, {policy.name: found}, source)
     if StateReturns in found:
         policy.audit(found[StateReturns].visits(len(source.labels)))
     elif sampling.options.average:
         policy.audit(policy.probabilities.sum(axis=1).round() * _AUDIT_VISITS)
-    answer = replace(answer, curve=_convergence(found, intervals, exact=answer.value.stderr == 0))
     return sampling.judged(counted(answer, found.counts, found.limit), [answer.value])
 
 

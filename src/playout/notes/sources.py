@@ -1,6 +1,6 @@
 """Notes on how a source was played."""
 
-from playout.notes.base import Note, Severity, weak_if
+from playout.notes.base import Note, Severity, Weak, weak_if
 
 
 class RanAsPlainPython(Note):
@@ -17,6 +17,25 @@ class TrustedTable(Note):
 
     def __str__(self) -> str:
         return f"The environment's table was trusted, although {self.objection}."
+
+
+class ConstantSeed(Weak):
+    place: str
+
+    def __str__(self) -> str:
+        return (
+            f"Every episode seeds a generator with the same number ({self.place}), so the answer "
+            "is only for that one set of draws. Take that seed out: Playout seeds each episode."
+        )
+
+
+class DependentEpisodes(Weak):
+    def __str__(self) -> str:
+        return (
+            "Neighbouring episodes have similar returns, so they are not independent, and no "
+            "interval holds. The simulator or the policy may keep something from one episode to "
+            "the next, or a vector environment's copies may share their draws."
+        )
 
 
 class CrowdedBin(Note):

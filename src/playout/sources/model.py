@@ -13,6 +13,7 @@ from playout.core.episodes import ENDED, LONGEST_EPISODE, Episodes, measure_colu
 from playout.core.errors import InputError, at_step
 from playout.core.labels import NO_STATE, Label
 from playout.core.spaces import ANYTHING, UNCODED_ACTIONS, UNCODED_STATES
+from playout.notes.sources import ConstantSeed
 from playout.options.shared import PlayOptions
 from playout.options.verbs import LearnOptions, RecordOptions
 from playout.policies.acting import Wave
@@ -25,6 +26,7 @@ from playout.sources.policy_draws import draws_seeded
 from playout.sources.seeding import Entropy, OwnGenerators
 from playout.sources.stepping import SteppedSource
 from playout.user_code.bytecode import fingerprint
+from playout.user_code.constant_seeds import constant_seeds
 
 _MODEL_STREAM = 0x6D6F64
 
@@ -60,6 +62,7 @@ def open_model(model: Model, name: str, options: PlayOptions, needs_table: bool)
         None,
         None,
         fingerprint(model.run),
+        notes=tuple(map(ConstantSeed, constant_seeds(model.run))),
     )
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from playout.core.errors import InputError
 from playout.core.spaces import Space
 from playout.envs.maps import scene_of
-from playout.notes.sources import TrustedTable
+from playout.notes.sources import ConstantSeed, TrustedTable
 from playout.options.shared import PlayOptions
 from playout.policies.acting import is_listed
 from playout.policies.base import Policy
@@ -23,6 +23,7 @@ from playout.sources.making import Made
 from playout.sources.starts import start_label
 from playout.sources.table.source import TableSource
 from playout.user_code.bytecode import fingerprint
+from playout.user_code.constant_seeds import constant_seeds
 
 
 @contextlib.contextmanager
@@ -95,8 +96,10 @@ def open_environment(
         if states.discrete and is_listed(actions):
             source = GymSource(env, spaces, masked, partial(_copy, again, spaces, masked))
             cleanup.enter_context(source.generators.kept())
+        resets = (type(one).reset for one in (*wrappers.layers(env), env.unwrapped))
+        seeds = tuple(map(ConstantSeed, constant_seeds(*resets)))
         yield OpenedSource(
-            name, source, spaces, lockstep, horizon, own_horizon, digest, scene=scene
+            name, source, spaces, lockstep, horizon, own_horizon, digest, notes=seeds, scene=scene
         )
 
 

@@ -122,8 +122,10 @@ class VectorDriver:
         return [each[place] for place in positions]
 
 
-def info_of(info: Mapping[str, Any], position: int) -> dict[str, Any]:
+def info_of(info: Mapping[str, Any] | list[dict[str, Any]], position: int) -> dict[str, Any]:
     """Give one copy's share of a vector `info`. `_key` marks those that have `key`."""
+    if isinstance(info, list):  # As `DictInfoToList` gives it.
+        return info[position]
     own: dict[str, Any] = {}
     for key, values in info.items():
         is_marks = key.startswith("_") and key[1:] in info
