@@ -37,6 +37,12 @@ def test_compiled_draws_are_numpys():
     )
 
 
+def test_a_poisson_count_of_zero_comes_as_seldom_as_in_numpy():
+    counts = njit(lambda rng, mean: with_draws(rng).poisson(mean, 200_000))
+    for mean in (10.0, 3000.5):
+        assert (counts(RandomStream().rng, mean) == RandomStream().rng.poisson(mean, 200_000)).all()
+
+
 def test_reseeding_sets_the_whole_state():
     stream = RandomStream()
     stream.rng.integers(5)  # It leaves half a draw behind.

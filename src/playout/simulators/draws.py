@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core.datamodel.registry import default_manager
-from numba.extending import overload_method, register_jitable, register_model
+from numba.extending import overload, overload_method, register_jitable, register_model
 from numba.np.random.generator_core import next_uint32
 from numba.np.random.random_methods import bounded_lemire_uint64
 from numpy import uint32, uint64
@@ -143,6 +143,43 @@ def _unsigned(number: Any) -> bool:
     return math.copysign(1.0, number) > 0
 
 
+@register_jitable
+def _one_poisson(rng: Any, mean: float) -> int:
+    """From a mean of 10, Hörmann's rejection method, as in NumPy.
+
+    Numba's rounds towards zero where it should round down, and so draws 0 too often.
+    """
+    if mean < 10:
+        return int(_numbas(rng).poisson(mean))
+    b = 0.931 + 2.53 * math.sqrt(mean)
+    a, inverse_alpha = -0.059 + 0.02483 * b, 1.1239 + 1.1328 / (b - 3.4)
+    while True:
+        u, v = rng.random() - 0.5, rng.random()
+        edge = 0.5 - abs(u)
+        count = int(np.floor((2 * a / edge + b) * u + mean + 0.43)) if edge else -1
+        if edge >= 0.07 and v <= 0.9277 - 3.6224 / (b - 2):
+            return count
+        if count >= 0 and (edge >= 0.013 or v <= edge):
+            height = np.log(v * inverse_alpha / (a / (edge * edge) + b))
+            if height <= count * math.log(mean) - mean - math.lgamma(count + 1.0):
+                return count
+
+
+def _poisson(rng: Any, mean: Any, size: Any) -> Any:
+    raise NotImplementedError  # It is only for compiled code.
+
+
+@overload(_poisson, strict=False)
+def _drawing_poisson(rng: Any, mean: Any, size: Any) -> Any:
+    def many(rng: Any, mean: Any, size: Any) -> Any:
+        counts = np.empty(size, np.int64)
+        for place in range(counts.size):
+            counts.flat[place] = _one_poisson(rng, float(mean))
+        return counts
+
+    return (lambda rng, mean, size: _one_poisson(rng, float(mean))) if _absent(size) else many
+
+
 _DISTRIBUTIONS = {
     "beta": ("a, b", "a > 0 and b > 0"),
     "binomial": ("n, p", "n >= 0 and n == whole(n) and 0 <= p <= 1"),
@@ -178,6 +215,9 @@ def _check_parameters(name: str, parameters: str, condition: str) -> None:
     # Numba needs the method and its typing function each to spell out NumPy's signature.
     names = ", ".join(parameter.partition("=")[0] for parameter in parameters.split(", "))
     widened = ", ".join(f"plain({parameter})" for parameter in names.split(", "))
+    drawing = (
+        "_poisson(rng, lam, size)" if name == "poisson" else f"_numbas(rng).{name}({names}, size)"
+    )
     source = f"""
 def typed(rng, {parameters}, size=None):
     return draw
@@ -186,7 +226,7 @@ def draw(rng, {parameters}, size=None):
     {names} = {widened}
     if not ({condition}):
         raise BadParameter("a parameter of rng.{name} is out of range")
-    return _numbas(rng).{name}({names}, size)
+    return {drawing}
 """
     scope = dict(globals())
     exec(source, scope)
