@@ -139,11 +139,15 @@ def acrobot() -> Simulator:
         shoulder, elbow, swing, bend = state
         sin, cos = math.sin(elbow), math.cos(elbow)
         inertia, coupling = 3.5 + cos, 1.25 + cos / 2
-        outer = gravity / 2 * math.sin(shoulder + elbow)
-        inner = 1.5 * gravity * math.sin(shoulder) + outer - (bend / 2 + swing) * bend * sin
+        lean = math.sin(shoulder)
+        outer = gravity / 2 * (lean * cos + math.cos(shoulder) * sin)  # The sine of their sum.
+        inner = 1.5 * gravity * lean + outer - (bend / 2 + swing) * bend * sin
         force = torque + coupling / inertia * inner - swing * swing * sin / 2 - outer
         bend_up = force / (1.25 - coupling * coupling / inertia)
         return swing, bend, -(coupling * bend_up + inner) / inertia, bend_up
+
+    def wrapped(angle: float) -> float:
+        return angle if abs(angle) <= math.pi else (angle + math.pi) % math.tau - math.pi
 
     def moved(state: State, slope: State, time: float) -> State:
         return (
@@ -165,11 +169,11 @@ def acrobot() -> Simulator:
         fourth = slopes(moved(state, third, tick), torque)
         total = moved(moved(moved(first, second, 2.0), third, 2.0), fourth, 1.0)
         shoulder, elbow, swing, bend = moved(state, total, tick / 6)
-        shoulder = (shoulder + math.pi) % math.tau - math.pi
-        elbow = (elbow + math.pi) % math.tau - math.pi
+        shoulder, elbow = wrapped(shoulder), wrapped(elbow)
         swing = min(max(swing, -4 * math.pi), 4 * math.pi)
         bend = min(max(bend, -9 * math.pi), 9 * math.pi)
-        done = -math.cos(shoulder) - math.cos(shoulder + elbow) > 1
+        height = math.sin(shoulder) * math.sin(elbow) - math.cos(shoulder) * (1 + math.cos(elbow))
+        done = height > 1
         return (shoulder, elbow, swing, bend), 0.0 if done else -1.0, done
 
     def observe(state: State) -> Any:

@@ -130,7 +130,7 @@ class Cloner:
                 measures=self._measures,
                 shows=function is self._shows,
             )
-            clone = njit(boundscheck=True, pipeline_class=compiler)(copy)
+            clone = njit(boundscheck=True, forceinline=True, pipeline_class=compiler)(copy)
         else:  # Plain Python too runs this with Numba's arithmetic.
             options = {
                 k: v for k, v in given.targetoptions.items() if k in ("fastmath", "error_model")
