@@ -1,0 +1,201 @@
+"""Racing candidates on the same random numbers, so that clear losers cost few episodes.
+
+A race is a series of rounds, each on episodes of its own and about twice as long as the one before.
+A candidate is judged against the leader on the rounds that it has played. So one that has dropped
+out comes back, and catches up, if it cannot be told from a new leader. The idea is Maron and
+Moore's (1993); where the budget is short it becomes successive halving (Karnin and others, 2013).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from playout.core.arrays import Floats, Ints
+from playout.core.jit import njit
+from playout.core.storing import stored
+
+BLOCKS = 16
+"""A round's returns are kept as the means of this many blocks, so memory does not grow with it."""
+
+
+@stored("block returns", 1, "sums", "sizes", "lows", "highs")
+@dataclass(frozen=True)
+class BlockReturns:
+    """Some candidates' returns on the same episodes."""
+
+    sums: Floats
+    """By candidate and block."""
+    sizes: Ints
+    lows: Floats
+    highs: Floats
+    """Each candidate's least and greatest return."""
+
+    @classmethod
+    def blank(cls, candidates: int, episodes: int) -> "BlockReturns":
+        blocks = min(BLOCKS, episodes)
+        sizes = (episodes - np.arange(blocks) + blocks - 1) // blocks
+        ends = np.full(candidates, np.inf), np.full(candidates, -np.inf)
+        return cls(np.zeros((candidates, blocks)), sizes, *ends)
+
+    @classmethod
+    def of(cls, returns: Floats) -> "BlockReturns":
+        """Take a row of returns for each candidate."""
+        found = cls.blank(*returns.shape)
+        found.add(0, returns.ravel())
+        return found
+
+    @property
+    def means(self) -> Floats:
+        return np.asarray(self.sums.sum(axis=1) / self.sizes.sum())
+
+    def add(self, first: int, returns: Floats) -> None:
+        """Take in returns from number `first` on, counting through each candidate's in turn."""
+        _deal(self.sums, self.sizes, self.lows, self.highs, first, returns)
+
+    def reliability(self) -> float:
+        """Give the share of the variance between the means that is not noise."""
+        spread, (candidates, blocks) = self.means.var(ddof=1), self.sums.shape
+        if blocks < 2 or not spread:
+            return 1.0
+        left = self.sums / self.sizes - self.means[:, None]
+        left -= left.mean(axis=0)  # The luck that all candidates share is no noise.
+        noise = (left**2 @ self.sizes).sum() / ((candidates - 1) * (blocks - 1) * self.sizes.sum())
+        return float(max(0.0, 1 - noise / spread))
+
+
+class Round(NamedTuple):
+    number: int
+    """It is to set the round's seed."""
+    candidates: Ints
+    episodes: int
+
+
+class Standings(NamedTuple):
+    leader: int
+    gaps: Floats
+    """How far each candidate is behind the leader."""
+    errors: Floats
+    margins: Floats
+    """How much of a gap may be chance. It allows for one more episode as extreme as any so far."""
+
+    @property
+    def ranked(self) -> Ints:
+        """The leader, and then the others by their gaps."""
+        gaps = np.where(np.arange(len(self.gaps)) == self.leader, -np.inf, self.gaps)
+        return np.argsort(gaps, kind="stable")
+
+
+@stored("race", 1, "first", "risk", "rounds", "sums", "sizes", "blocks", "lows", "highs")
+class Race:
+    def __init__(self, candidates: int, first: int, risk: float) -> None:
+        """`first` is the first round's episodes, and `risk` a comparison's chance to mislead."""
+        self.first, self.risk = first, risk
+        self.rounds: list[int] = []
+        """The episodes of each."""
+        self.sums, self.sizes = np.zeros((candidates, 0)), np.zeros(0, np.int64)
+        self.blocks = np.zeros(candidates, np.int64)
+        """How many of the blocks each candidate has played."""
+        self.lows, self.highs = np.full(candidates, np.inf), np.full(candidates, -np.inf)
+
+    @property
+    def episodes(self) -> Ints:
+        return np.append(0, self.sizes.cumsum())[self.blocks]
+
+    def enter(self, count: int) -> None:
+        """Add candidates, which will catch up."""
+        self.sums = np.pad(self.sums, ((0, count), (0, 0)))
+        self.blocks = np.pad(self.blocks, (0, count))
+        self.lows = np.append(self.lows, [np.inf] * count)
+        self.highs = np.append(self.highs, [-np.inf] * count)
+
+    def mean(self, candidate: int) -> float:
+        return float(self.sums[candidate].sum() / self.episodes[candidate])
+
+    def error(self, candidate: int) -> float:
+        """Give the standard error of a candidate's own mean."""
+        sizes = self.sizes[: self.blocks[candidate]]
+        gaps = self.sums[candidate, : len(sizes)] / sizes - self.mean(candidate)
+        return float(np.sqrt(sizes @ gaps**2 / sizes.sum() / max(len(sizes) - 1, 1)))
+
+    def add(self, round_: Round, returns: BlockReturns) -> None:
+        rows, width = round_.candidates, len(returns.sizes)
+        if round_.number == len(self.rounds):
+            self.rounds.append(round_.episodes)
+            self.sizes = np.concatenate((self.sizes, returns.sizes))
+            self.sums = np.concatenate((self.sums, np.zeros((len(self.sums), width))), axis=1)
+        start = self.blocks[rows[0]]
+        self.sums[rows, start : start + width] = returns.sums
+        self.blocks[rows] += width
+        self.allow_for(rows, returns.lows, returns.highs)
+
+    def allow_for(self, rows: Ints | int, lows: Floats | float, highs: Floats | float) -> None:
+        """Note returns that these candidates have been seen to have."""
+        self.lows[rows] = np.minimum(self.lows[rows], lows)
+        self.highs[rows] = np.maximum(self.highs[rows], highs)
+
+    def standings(self, leader: int | None = None) -> Standings:
+        """Set all against the best of those that have played most, or against another of them."""
+        figures = self.sums, self.sizes, self.blocks, self.highs - self.lows
+        leader, gaps, errors, unseen = _paired(*figures, -1 if leader is None else leader)
+        allowed = -stdtrit(np.maximum(self.blocks - 1, 1), self.risk)
+        return Standings(leader, gaps, errors, allowed * errors + unseen)
+
+    def next_round(self, left: float, tolerance: float = 0.0) -> Round | None:
+        """Plan a round within `left` episodes, unless none may beat the leader by the tolerance."""
+        if not self.rounds:
+            return Round(0, np.arange(len(self.blocks)), self.first)
+        found = self.standings()
+        ranked = found.ranked
+        rivals = ranked[1:][(found.margins - found.gaps)[ranked[1:]] > tolerance]
+        if not len(rivals):
+            return None
+        size = 2 * self.rounds[-1]
+        # At most half of what is left goes on one round, and those furthest behind make way.
+        rivals = rivals[: max(1, int(left / (2 * size)) - 1)]
+        if (fewest := self.blocks[rivals].min()) < len(self.sizes):
+            number = int(np.searchsorted(np.minimum(self.rounds, BLOCKS).cumsum(), fewest, "right"))
+            behind = rivals[self.blocks[rivals] == fewest]
+            if len(behind) * self.rounds[number] > left:
+                return None
+            return Round(number, behind, self.rounds[number])
+        entrants = np.concatenate((ranked[:1], rivals))
+        size = min(size, int(left / len(entrants)))
+        return Round(len(self.rounds), entrants, size) if 4 * size >= self.rounds[-1] else None
+
+
+@njit(cache=True, nogil=True)
+def _deal(
+    sums: Floats, sizes: Ints, lows: Floats, highs: Floats, first: int, returns: Floats
+) -> None:
+    each = sizes.sum()
+    for place, value in enumerate(returns):
+        row, episode = divmod(first + place, each)
+        sums[row, episode % len(sizes)] += value
+        lows[row], highs[row] = min(lows[row], value), max(highs[row], value)
+
+
+@njit(cache=True, nogil=True)
+def _paired(
+    sums: Floats, sizes: Ints, blocks: Ints, ranges: Floats, leader: int
+) -> tuple[int, Floats, Floats, Floats]:
+    """Give the leader; and each gap, its standard error, and what one more episode could change."""
+    count = len(blocks)
+    if leader < 0:
+        for row in range(count):
+            if blocks[row] == len(sizes) and (leader < 0 or sums[row].sum() > sums[leader].sum()):
+                leader = row
+    gaps, errors, unseen = np.zeros(count), np.zeros(count), np.zeros(count)
+    for row in range(count):
+        episodes, squares = sizes[: blocks[row]].sum(), 0.0
+        for block in range(blocks[row]):
+            gaps[row] += (sums[leader, block] - sums[row, block]) / episodes
+        for block in range(blocks[row]):
+            own = (sums[leader, block] - sums[row, block]) / sizes[block]
+            squares += sizes[block] * (own - gaps[row]) ** 2
+        if row != leader:
+            free = blocks[row] - 1
+            errors[row] = np.sqrt(squares / episodes / free) if free > 0 else np.inf
+            unseen[row] = max(ranges[row], ranges[leader]) / max(episodes, 1)
+    return leader, gaps, errors, unseen
