@@ -5,6 +5,7 @@ import inspect
 import itertools
 import traceback
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,23 @@ def at_step(message: InputError | str, step: int, episode: int | None = None) ->
     """Place a fault in the run. Both numbers count from 0."""
     error = InputError(message) if isinstance(message, str) else message
     place = f"step {step}" if episode is None else f"step {step} of episode {episode}"
-    placed = type(error)(f"At {place}: {error.args[0]}")
+    return within(error, f"At {place}")
+
+
+@contextlib.contextmanager
+def naming(candidate: str) -> Iterator[None]:
+    """Say which of many candidates was playing when a fault came, if it has a name."""
+    try:
+        yield
+    except InputError as error:
+        if not candidate:
+            raise
+        raise within(error, f"With {candidate}") from error.__cause__
+
+
+def within(error: InputError, context: str) -> InputError:
+    """Give the same error, with some words before its message."""
+    placed = type(error)(f"{context}: {error.args[0]}")
     vars(placed).update(vars(error))
     placed.__cause__ = error.__cause__
     return placed

@@ -1,4 +1,4 @@
-"""Playing several policies on the same random numbers, and tallying their differences."""
+"""Tallying the differences between policies that play on the same random numbers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,8 +18,9 @@ from playout.evaluation.prediction import (
     Summariser,
     carry_out,
 )
+from playout.evaluation.shared_play import SharedJob
 from playout.policies.coded import CodedPolicy
-from playout.run.jobs import Job, Played
+from playout.run.jobs import Played
 from playout.run.runner import Runner
 from playout.sources.base import Play, Sampler
 from playout.stats.differences import DifferenceExtremes
@@ -41,7 +42,7 @@ class _Chunk(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairedJob(Job[Any]):
+class PairedJob(SharedJob):
     summarisers: Sequence[Summariser]
     keeps_extremes: bool = False
     """Whether the furthest differences are wanted, as they are for intervals."""
@@ -56,41 +57,40 @@ class PairedJob(Job[Any]):
     @classmethod
     def keeping(cls, summarisers: Sequence[Summariser], how: Play) -> "PairedJob":
         first = summarisers[0]
-        return cls(first.policy, how, first, _hit_cap, "paired", summarisers=summarisers)
+        entrants = [summariser.policy for summariser in summarisers]
+        return cls(
+            first.policy, how, first, _hit_cap, "paired", entrants=entrants, summarisers=summarisers
+        )
 
-    @property
-    def policies(self) -> tuple[CodedPolicy, ...]:
-        return tuple(summariser.policy for summariser in self.summarisers)
+    def how_for(self, place: int) -> Play:
+        """Only the values of states need episodes to run on past the limit."""
+        if self.summarisers[place].needs_visits:
+            return self.how
+        return replace(self.how, limit=replace(self.how.limit, run_on=0))
 
     def play(self, samplers: tuple[Sampler, ...], episodes: range) -> Iterator[Played]:
-        chunk, total, returns = _Chunk([[] for _ in samplers], None), Counts(), []
-        # Only the values of states need episodes to run on past the limit.
-        short = replace(self.how, limit=replace(self.how.limit, run_on=0))
-        for sampler, summariser, kept in zip(
-            samplers, self.summarisers, chunk.batches, strict=True
-        ):
-            how, own = self.how if summariser.needs_visits else short, []
-            for played in sampler.play(summariser.policy, how, episodes.start, len(episodes)):
-                counts, batch = Counts.of(played), summariser.batch(played)
-                total += counts
-                kept.append((counts, summariser.summarise(batch)))
-                if how.limit.exceeded(counts):
-                    yield total, chunk
-                    return
-                own.append(batch.returns)
-            returns.append(np.concatenate(own))
-        chunk = chunk._replace(cells=_paired_cells(returns))
-        if self.keeps_extremes:
-            chunk = chunk._replace(returns=np.array(returns))
+        chunk, total = _Chunk([[] for _ in samplers], None), Counts()
+        returns = np.empty((len(samplers), len(episodes)))
+        for place, first, played in self.batches(samplers, episodes):
+            summariser = self.summarisers[place]
+            counts, batch = Counts.of(played), summariser.batch(played)
+            total += counts
+            chunk.batches[place].append((counts, summariser.summarise(batch)))
+            if self.how.limit.exceeded(counts):
+                yield total, chunk
+                return
+            returns[place, first - episodes.start :][: len(played)] = batch.returns
+        kept = returns if self.keeps_extremes else None
         # The runner takes the pace from these counts, so an episode is one play by every policy.
-        yield replace(total, episodes=len(episodes)), chunk
+        total = replace(total, episodes=len(episodes))
+        yield total, chunk._replace(cells=_paired_cells(returns), returns=kept)
 
 
 def _hit_cap(counts: Counts, chunk: _Chunk) -> bool:
     return chunk.cells is None
 
 
-def _paired_cells(returns: Sequence[Floats]) -> Floats:
+def _paired_cells(returns: Floats) -> Floats:
     cells = np.zeros((len(returns), len(returns), FIELDS))
     for later, own in enumerate(returns):
         for earlier in range(later + 1):
