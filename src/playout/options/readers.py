@@ -164,7 +164,7 @@ def typed_columns(texts: list[str]) -> dict[str, str]:
     """Read `--column` options."""
     found: dict[str, str] = {}
     for text in texts:
-        role, names = _assignment(text, "--column takes ROLE=NAME, as in reward=clicks")
+        role, names = assignment(text, "--column takes ROLE=NAME, as in reward=clicks")
         found[role] = ",".join(filter(None, [found.get(role), names]))
     return found
 
@@ -175,7 +175,7 @@ def typed_keywords(
     """Read KEY=VALUE options."""
     found: dict[str, Any] = {}
     for text in texts:
-        key, word = _assignment(text, usage)
+        key, word = assignment(text, usage)
         found[key] = literal(word)
     return found
 
@@ -188,7 +188,7 @@ def literal(word: str) -> Any:
         return word
 
 
-def _assignment(text: str, form: str) -> tuple[str, str]:
+def assignment(text: str, form: str) -> tuple[str, str]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not key or not equals:
         raise InputError(f"{form}, not {text!r}.")

@@ -32,6 +32,8 @@ class Wave:
     """Makes an episode's generator for the policy, if the source has its own way."""
     chances: dict[int, Floats] | None = None
     """If they are wanted: by row, the probabilities that this step's action was drawn from."""
+    time: int = 0
+    """The number of the step to come."""
     _generators: dict[int, np.random.Generator] = field(default_factory=dict)
 
     def rng(self, row: int) -> np.random.Generator:

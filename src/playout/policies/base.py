@@ -27,6 +27,9 @@ class Policy(ABC):
     action_space: Space
     name: str = field(default="", kw_only=True)
     """What the user called it."""
+    family: Any = field(default=None, kw_only=True)
+    """Shared by policies that differ only in their `vector`, and so are compiled only once."""
+    vector: Floats = field(default_factory=lambda: np.zeros(0), kw_only=True)
 
     reads_observations: ClassVar[bool] = False
     """Whether a raw observation tells it more than the bins that the observation falls in."""
@@ -48,6 +51,11 @@ class Policy(ABC):
     def tabular(self) -> bool:
         """Whether one `answer` for each state says all that it does, so that it need not `act`."""
         return not (self.reads_observations and self.state_space.edges)
+
+    @property
+    def slowness(self) -> float:
+        """How many ordinary steps in Python one of its decisions is known to take as long as."""
+        return 1.0
 
     def fault(self, state: Label) -> InputError:
         """Say why a state's row was zeros."""

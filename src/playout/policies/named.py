@@ -1,0 +1,102 @@
+"""A policy that a result holds by name, because it is the user's own code."""
+
+import functools
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from playout.core.arrays import Floats
+from playout.core.errors import InputError, warn
+from playout.core.labels import Label
+from playout.policies.acting import Wave
+from playout.policies.base import Policy
+from playout.policies.callables import policy_of
+from playout.policies.direct import DirectPolicy
+from playout.policies.rules import setting_text, with_values
+from playout.user_code.loading import FILE_MODULE, attribute, file_digest, load_module, name_of
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Where a policy is to be found again."""
+
+    name: str
+    """A function's name in its module, or else what was typed, such as `random`."""
+    module: str | None = None
+    file: str | None = None
+    digest: str | None = None
+    lost: bool = False
+    """Whether it had no name that leads back to it, as a lambda has none."""
+
+    @classmethod
+    def to(cls, given: Any) -> "Reference":
+        """Take what the user gave as a policy."""
+        if isinstance(given, str | os.PathLike):
+            given = os.fspath(given)
+            where, _, name = given.rpartition(":")
+            if digest := file_digest(given):
+                return cls(name, None, os.path.abspath(os.path.expanduser(where)), digest)
+            if os.path.exists(os.path.expanduser(given)):
+                return cls(os.path.abspath(os.path.expanduser(given)))
+            return cls(name, where) if where in sys.modules else cls(given)
+        name, module = name_of(given), sys.modules.get(getattr(given, "__module__", ""))
+        if module is None or getattr(module, name, None) is not given:
+            return cls(name, lost=True)
+        file = getattr(module, "__file__", None)
+        home = None if module.__name__.startswith(FILE_MODULE) else module.__name__
+        return cls(name, home, file, file_digest(f"{file}:{name}"))
+
+    @property
+    def is_word(self) -> bool:
+        return not (self.lost or self.module or self.file)
+
+    def load(self) -> Any:
+        """Give the function. This runs the user's file, unless its module is already loaded."""
+        module = sys.modules.get(self.module or "")
+        if module is None or self.file not in (None, getattr(module, "__file__", None)):
+            where = None if self.module == "__main__" else self.file or self.module
+            if where is None:
+                raise InputError(
+                    f"The result's policy is {self.name}, which it cannot load. Give that policy "
+                    "itself, with the result's `parameters`; or name it as file.py:name when the "
+                    "result is made."
+                )
+            module = load_module(where)
+        if self.digest != file_digest(f"{self.file}:{self.name}"):
+            warn(f"{self.file} has changed since the result was made, and is used as it is now.")
+        return attribute(module, self.file or str(self.module), self.name)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NamedPolicy(DirectPolicy):
+    reference: Reference
+    values: dict[str, Any] = field(default_factory=dict)
+    """Of a rule's parameters."""
+    known: tuple[Any, Policy] | None = None
+    """Unless the result was read from a folder: the policy as a user gives it, and as it plays."""
+
+    def given(self) -> Any:
+        """Give it as the user could have given it."""
+        if self.known is not None:
+            return self.known[0]
+        if self.reference.is_word:
+            return self.reference.name
+        return with_values(self.reference.load(), self.values)
+
+    @functools.cached_property
+    def _policy(self) -> Policy:
+        if self.known is not None:
+            return self.known[1]
+        loaded = with_values(self.reference.load(), self.values)
+        return policy_of(loaded, self.state_space, self.action_space)
+
+    def __repr__(self) -> str:
+        return f"<Policy: {self.reference.name}({setting_text(self.values)})>"
+
+    def answer(self, states: Sequence[Label]) -> Floats:
+        return self._policy.answer(states)
+
+    def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
+        return self._policy.act(observations, wave)

@@ -1,0 +1,151 @@
+"""A small network as a policy: what policy search finds."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from playout.core.arrays import Floats, one_hot
+from playout.core.errors import InputError
+from playout.core.labels import Label
+from playout.core.spaces import Space, numbers_in
+from playout.core.storing import stored
+from playout.policies import network_kernel as kernel
+from playout.policies.acting import Wave, is_listed
+from playout.policies.direct import DirectPolicy
+
+NETWORK = "network"
+"""The family of them all, since their sizes are part of the vector."""
+
+_ALL_LEGAL = np.zeros(0, bool)
+
+
+@stored("architecture", 1, "centre", "scale", "hidden", "outputs", "scores")
+@dataclass(frozen=True, eq=False)
+class Architecture:
+    """All of a network but its weights."""
+
+    centre: Floats
+    scale: Floats
+    """Each input is an observation's number, less its centre, over its scale."""
+    hidden: int
+    outputs: int
+    scores: bool
+    """Whether each action has an output, and the highest wins. Otherwise outputs are amounts."""
+
+    @property
+    def size(self) -> int:
+        return (1 + len(self.centre)) * (self.hidden + self.outputs) + self.hidden * self.outputs
+
+    def suits(self, other: "Architecture", factor: float) -> bool:
+        """Say whether the other's inputs would here be within a factor of standard."""
+        reach = other.scale + np.abs(other.centre - self.centre)
+        return bool(
+            (self.scale < factor * other.scale).all() and (reach < 3 * factor * self.scale).all()
+        )
+
+    def layers(self, weights: Floats) -> tuple[Floats, Floats]:
+        """See the weights as the two layers of `network_kernel.py`."""
+        split = self.size - self.hidden * self.outputs
+        first = weights[:split].reshape(1 + len(self.centre), -1)
+        return first, weights[split:].reshape(self.hidden, self.outputs)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NetworkPolicy(DirectPolicy):
+    architecture: Architecture
+    weights: Floats
+
+    def __post_init__(self) -> None:
+        shape = self.architecture
+        inputs = len(shape.centre)
+        sizes = inputs, shape.hidden, shape.outputs, shape.scores
+        ranges = amount_ranges(self.action_space.low, self.action_space.high).ravel()
+        parts = (
+            np.zeros(inputs + shape.outputs),
+            shape.centre,
+            1 / shape.scale,
+            self.weights,
+            ranges,
+        )
+        vars(self).update(family=NETWORK, vector=np.concatenate((sizes, *parts)))
+
+    @property
+    def tabular(self) -> bool:
+        states = self.state_space
+        return states.discrete and not (states.edges or self.masked)
+
+    @property
+    def content(self) -> tuple[Any, ...]:
+        return (self.vector,)
+
+    def __repr__(self) -> str:
+        return f"<Policy: a network of {len(self.weights):,} weights>"
+
+    def answer(self, states: Sequence[Label]) -> Floats:
+        if not is_listed(self.action_space):
+            raise InputError("This needs discrete actions, few enough to have a probability each.")
+        space = self.action_space
+        if self.architecture.scores or len(space.low) == 1:
+            numbers = np.array(states, float).reshape(len(states), len(self.architecture.centre))
+            return one_hot(kernel.choices(self.vector.copy(), numbers), space.size)
+        actions = self.act(states, Wave(0, range(0), []))
+        return one_hot(np.array(list(map(space.code, actions)), np.int64), space.size)
+
+    def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
+        shape, space, net, actions = self.architecture, self.action_space, self.vector.copy(), []
+        end = kernel.FIRST_INPUT + len(shape.centre)
+        for row, observation in enumerate(observations):
+            net[kernel.FIRST_INPUT : end] = self._numbers(observation)
+            code = kernel.forward(net, _ALL_LEGAL if wave.masks is None else wave.masks[row])
+            if shape.scores:
+                actions.append(space.rebuild(space.members[code]))
+            else:
+                amounts = net[end : end + shape.outputs].tolist()
+                kinds = zip(space.low, amounts, strict=True)
+                actions.append(space.rebuild(tuple([type(low)(x) for low, x in kinds])))
+        return actions
+
+    def fitted(self, states: Space, actions: Space, masked: bool) -> "NetworkPolicy":
+        """Restate it in a source's spaces."""
+        own, inputs = self.action_space, len(self.architecture.centre)
+        if len(states.columns) != inputs or (own.low, own.high) != (actions.low, actions.high):
+            raise InputError(
+                f"The policy is a network for observations of {inputs} numbers and the actions "
+                f"{own}. This source has {len(states.columns)} and {actions}. Give it the source "
+                "and the options that it was learned with."
+            )
+        if masked and not self.architecture.scores and len(actions.low) > 1:
+            raise InputError("The policy was learned with no action mask. Learn it with one.")
+        return replace(self, state_space=states, action_space=actions, masked=masked)
+
+    def _numbers(self, observation: Any) -> Any:
+        form = self.state_space.form
+        if isinstance(observation, Mapping) and form[0] == "dict":  # It may have had --observe.
+            observation = [observation.get(key) for key, _ in form[1]]
+        plain = isinstance(observation, np.ndarray)
+        try:
+            numbers = np.asarray(observation if plain else numbers_in(observation), float)
+            return numbers.reshape(self.architecture.centre.shape)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"the policy takes {len(self.architecture.centre)} numbers, and was shown "
+                f"{observation!r:.80}."
+            ) from None
+
+
+@functools.lru_cache(8, typed=True)
+def _ranges(*ends: Any) -> Floats:
+    low, high = np.array(ends, float).reshape(2, -1)
+    whole = np.array([isinstance(end, int) for end in ends[: len(low)]])
+    bounded = (low > -1e30) & (high < 1e30)
+    span = np.where(bounded, high, 2) - np.where(bounded, low, 0)
+    middle = np.where(bounded, low + span / 2, np.clip(0, low, high))
+    return np.column_stack((low, high, middle, (span + whole) / 2, whole))
+
+
+def amount_ranges(low: Label, high: Label) -> Floats:
+    """Give the kernel's fields for each part of an action. Outputs of ±1 span its range."""
+    return _ranges(*low, *high)
