@@ -7,7 +7,7 @@ with room to spare; and the run does not stop while one return makes up much of 
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from playout.core.arrays import Floats
@@ -56,6 +56,8 @@ class Sampling:
     options: PredictionOptions
     limit: Limit
     seed: int
+    name: str = field(default="evaluation", kw_only=True)
+    """What a checkpoint files the episodes under."""
 
     @property
     def intervals(self) -> Intervals:
@@ -72,7 +74,7 @@ class Sampling:
             asked or engine.evaluation_episodes,
             None if asked else engine.evaluation_steps,
             growth=0.5,
-            name="evaluation",
+            name=self.name,
             metrics=self.options.info_keys,
         )
         if precision := self.options.precision:

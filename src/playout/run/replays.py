@@ -66,7 +66,8 @@ class ReplayingExecutor(Executor):
             covered = self._compiled.replay(policy, how, spread, calls, self._reward_size)
             self._calls += covered
         # Records are kept for each kind of play, so that exploring hides none of the scoring's.
-        kind, selections = (job.kind, place, bool(how.starts or how.epsilon)), {}
+        whose = getattr(policy.origin, "family", None) or place
+        kind, selections = (job.kind, whose, bool(how.starts or how.epsilon)), {}
         for which, (value, selection) in enumerate(sample.extremes):
             if value > self._records.get((*kind, which), -math.inf):
                 self._records[*kind, which] = value

@@ -9,21 +9,31 @@ from numba import njit, types
 from numba.extending import overload, register_jitable
 
 from playout.core.spaces import Space
+from playout.options.parameters import Span
+from playout.policies import network_kernel
 from playout.policies.answers import ROUNDING
 from playout.policies.base import Policy
 from playout.policies.fixed import FixedPolicy, UnlistedFixedPolicy
 from playout.policies.functions import DrawingPolicy, FunctionPolicy
+from playout.policies.network import NETWORK, NetworkPolicy
 from playout.simulators.arithmetic import plain
 from playout.simulators.checks import is_random
 from playout.simulators.cloning import Cloner, refresh_jitted
 from playout.simulators.compiling import BEGIN, Uncompilable, has_arrays, remembered
 from playout.simulators.draws import with_draws
+from playout.simulators.layout import ARRAY, Layout
 from playout.simulators.memory import Glue, Memory
 from playout.simulators.objects import survey
+from playout.simulators.replaying import STATE, TIME
 from playout.simulators.simulator import Simulator
 
 NO_ACTION = -1
 """What compiled code gives where it leaves the answer, or the error, to plain Python."""
+
+_STEP = f"words[{TIME - STATE}] - 1"
+"""The number of the step to come. An episode's memory follows the columns of a trace."""
+_LONGEST_VECTOR = 1 << 30
+"""A network's vector holds its own sizes, so compiled code needs no other."""
 
 
 class CompiledPolicy(NamedTuple):
@@ -58,21 +68,33 @@ def compiled_legal(simulator: Simulator, memory: Memory) -> Any:
 
 def compiled_policy(policy: Policy, memory: Memory) -> CompiledPolicy | Uncompilable | None:
     """Give None for a kind of policy that is never compiled."""
-    found, actions = _as_function(policy), policy.action_space
-    if found is None or (memory.action and actions.discrete):
+    found, actions, clock = _as_function(policy), policy.action_space, policy.state_space.clock
+    if memory.action and actions.discrete:
+        return None
+    if isinstance(policy, NetworkPolicy):
+        return remembered([], (NETWORK, memory, clock), lambda: _network(memory, clock))
+    if isinstance(policy, FixedPolicy) and policy.action is None:
+        return remembered(
+            [], ("random", memory, actions.size), lambda: _random(memory, actions.size)
+        )
+    if found is None:
         return None
     function, draws = found
+    parameters = policy.family.parameters if policy.family else {}
+    listed = [each for each in parameters.values() if not isinstance(each, Span)]
 
     def make() -> CompiledPolicy:
         if any(map(is_random, survey(function).values)):
             raise TypeError("it has randomness of its own, where it could take `rng`")
         refresh_jitted(function)
-        arrays = has_arrays(memory.observation)
+        arrays = has_arrays(memory.observation) and not clock
         cloner = Cloner(function, arrays=arrays)
         glue = Glue(policy=cloner.entry(function, (0,) if arrays else ()), with_draws=with_draws)
         glue.scope |= {"chosen": _chosen, "put_action": _put_action}
-        seen = glue.load(memory.observation, memory.observation_at)
-        answer = f"policy({seen}, with_draws(rng))" if draws else f"policy({seen})"
+        arguments = [_seen(glue, memory, clock), *(["with_draws(rng)"] if draws else [])]
+        for at, (name, each) in enumerate(parameters.items(), memory.words):
+            arguments.append(f"{name}={_parameter(glue, each, at)}")
+        answer = f"policy({', '.join(arguments)})"
         if memory.action:
             line = f"return put_action({glue.load(memory.action, memory.action_at)}, {answer})"
         else:
@@ -81,17 +103,78 @@ def compiled_policy(policy: Policy, memory: Memory) -> CompiledPolicy | Uncompil
         act = njit(BEGIN, nogil=True)(glue.define("act(words, reals, rng)", [line]))
         return CompiledPolicy(act, cloner.precision)
 
-    return remembered([function], ("policy", memory, str(actions), draws), make)
+    kinds = [(name, getattr(each, "whole", None)) for name, each in parameters.items()]
+    settings = "policy", memory, str(actions), draws, clock, repr((kinds, listed))
+    return remembered([function], settings, make)
+
+
+def _seen(glue: Glue, memory: Memory, clock: bool) -> str:
+    """Give the observation, which with a clock is as `with_time` makes it."""
+    if not clock:
+        return glue.load(memory.observation, memory.observation_at)
+    parts: list[str] = []
+    for value, size in glue.numbers(memory.observation, memory.observation_at):
+        parts += [value] if size is None else [f"plain({value}[{n}])" for n in range(size)]
+    return f"({', '.join(parts)}, {_STEP})"
+
+
+def _parameter(glue: Glue, values: Span | list[Any], at: int) -> str:
+    if isinstance(values, Span):
+        return f"int(reals[{at}])" if values.whole else f"reals[{at}]"
+    kinds = set(map(type, values))
+    if kinds in ({bool}, {int}, {float}, {int, float}):
+        return f"{glue.constant(np.array(values))}[int(reals[{at}])]"
+    if kinds == {str}:
+        return f"{glue.constant(tuple(values))}[int(reals[{at}])]"
+    raise TypeError("a parameter's choices are not all numbers or all text")
+
+
+def _random(memory: Memory, count: int) -> CompiledPolicy:
+    """Draw a legal action without a branch on each, since rollouts spend their time here."""
+    glue = Glue()
+    if memory.mask is None:
+        lines = [f"return int(rng.random() * {count})" if count > 1 else "return 0"]
+    else:
+        lines = [
+            f"mask, legal, action = {glue.load(memory.mask, memory.mask_at)}, 0, 0",
+            f"for n in range({count}): legal += mask[n]",
+            "left = int(rng.random() * legal) if legal > 1 else 0",
+            f"for n in range({count}):",
+            "    left -= mask[n]",
+            "    action += left >= 0",
+            "return action",
+        ]
+    return CompiledPolicy(
+        njit(BEGIN, nogil=True)(glue.define("act(words, reals, rng)", lines)), 0.0
+    )
+
+
+def _network(memory: Memory, clock: bool) -> CompiledPolicy:
+    glue = Glue(forward=network_kernel.forward, np=np)
+    at = network_kernel.FIRST_INPUT
+    lines = [f"net = carray(address(words, {memory.words}), {_LONGEST_VECTOR}, np.float64)"]
+    numbers = [*glue.numbers(memory.observation, memory.observation_at), *[(_STEP, None)] * clock]
+    for value, size in numbers:
+        each = f"for n in range({size}): net[{at} + n] = {value}[n]"
+        lines.append(f"net[{at}] = {value}" if size is None else each)
+        at += size or 1
+    no_mask = Layout(ARRAY, shape=(0,), dtype="bool")
+    lines.append(f"code = forward(net, {glue.load(memory.mask or no_mask, memory.mask_at)})")
+    if memory.action:
+        ((target, size),) = glue.numbers(memory.action, memory.action_at)
+        lines.append(f"for n in range({size}): {target}[n] = net[{at} + n]")
+    act = glue.define("act(words, reals, rng)", [*lines, "return code"])
+    return CompiledPolicy(njit(BEGIN, nogil=True)(act), 0.0)
 
 
 def _as_function(policy: Policy) -> tuple[Callable[..., Any], bool] | None:
     """Give what the policy computes, and whether that takes `rng`."""
     if isinstance(policy, FunctionPolicy | DrawingPolicy):
-        return policy.function, isinstance(policy, DrawingPolicy)
+        function = policy.family.function if policy.family else policy.function
+        return function, isinstance(policy, DrawingPolicy)
     actions = policy.action_space
     if isinstance(policy, FixedPolicy):
-        uniform = policy.action is None and actions.size > 1
-        return _constant(policy.answer([()])[0] if uniform else policy.action or 0), False
+        return _constant(policy.action), False
     if isinstance(policy, UnlistedFixedPolicy):
         numbers = policy.numbers
         return (_constant(np.array(numbers)), False) if numbers else (_uniform(actions), True)

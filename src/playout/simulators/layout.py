@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -106,6 +106,20 @@ class Layout:
         starts = itertools.accumulate((part.words for part in self.parts), initial=0)
         pairs = zip(self.parts, starts, strict=False)
         return self._joined([part.unpack(words[start:]) for part, start in pairs])
+
+    def pack(self, numbers: Sequence[Any]) -> Ints:
+        """Write a value's numbers as compiled code has them. Raises ValueError for other ones."""
+        if len(numbers) != len(self.kinds):
+            raise ValueError(numbers)
+        left, parts = iter(numbers), []
+        for leaf in self.leaves:
+            if leaf.kind == ARRAY:
+                parts.append(leaf.build(left).tobytes().ljust(8 * leaf.words, b"\0"))
+            else:
+                parts.append(
+                    _reader(leaf.kind).pack((float if leaf.kind == "f" else int)(next(left)))
+                )
+        return np.frombuffer(b"".join(parts), np.int64)
 
     def pack_loosely(self, state: Any) -> list[int]:
         """Write a state with each number's kind beside it, since plain Python may vary them."""

@@ -21,7 +21,10 @@ RNG_WORDS = 5
 
 @dataclass(frozen=True)
 class Memory:
-    """A row of words. The state comes first, and the properties say where the rest begins."""
+    """A row of words. The state comes first, and the properties say where the rest begins.
+
+    A compiled policy's `vector` follows it.
+    """
 
     state: Layout
     observation: Layout
@@ -95,6 +98,17 @@ class Glue:
                 f"carray(address(words, {at}), {layout.shape}, {dtype}){'.copy()' if copy else ''}"
             )
         return {"b": f"(words[{at}] != 0)", "i": f"words[{at}]", "f": f"reals[{at}]"}[layout.kind]
+
+    def numbers(self, layout: Layout, at: int) -> Iterator[tuple[str, int | None]]:
+        """Give an expression for each number, or for each array made flat, with its size."""
+        if layout.kind == TUPLE:
+            for placed in _placed(layout, at):
+                yield from self.numbers(*placed)
+        elif layout.kind == ARRAY:
+            size = math.prod(layout.shape)
+            yield self.load(Layout(ARRAY, shape=(size,), dtype=layout.dtype), at), size
+        else:
+            yield self.load(layout, at), None
 
     def store(self, layout: Layout, at: int, value: str, numbers: list[str]) -> list[str]:
         """Give lines that store a value and clear `sound` at a NaN. Add each number's name."""

@@ -13,7 +13,7 @@ from playout.core.errors import InputError, SimulatorError
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A source for `evaluate` and `compare` that plays each episode in one call, as SimPy does.
+    """A source that plays each episode in one call, as SimPy does.
 
     `run(policy, rng)` calls `policy(observation)` for each decision, and gives the episode's
     return, or `(return, {"name": number, ...})` with further measures. `rng` is a

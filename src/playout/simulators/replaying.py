@@ -13,7 +13,7 @@ import numpy as np
 
 from playout.core.arrays import Bools, Ints
 from playout.core.errors import CompiledMismatch, InputError, at_step, describe
-from playout.core.spaces import numbers_in
+from playout.core.spaces import numbers_in, with_time
 from playout.policies.acting import Wave
 from playout.policies.base import Policy
 from playout.simulators.compiling import UNSOUND, Compiled, key_of
@@ -208,7 +208,8 @@ class Replayer:
         wave = Wave(trace.seed, range(episode, episode + 1), [0], masks)
         wave.generator = lambda episode: stream.rng
         try:
-            (mine,) = acting.policy.act([as_state(seen)], wave)
+            shown = with_time(seen, time - 1) if acting.policy.state_space.clock else as_state(seen)
+            (mine,) = acting.policy.act([shown], wave)
         except InputError as error:
             if left < 0 and after[OUTCOME] == CHOOSING:  # Past the limit, both may fail.
                 raise _BothFail from None

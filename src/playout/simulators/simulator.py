@@ -110,7 +110,7 @@ class Simulator:
                 state, done = self.begin(stream.rng), False
                 while not done and len(actions) < min(horizon or steps, steps // 2):
                     observation = self.observation(state)
-                    actions.append(self._any_action(observation, chooser))
+                    actions.append(self.any_action(observation, chooser))
                     following, reward, done, measures = self.advance(state, actions[-1], stream.rng)
                     played.append((state, observation, (reward, measures)))
                     state = following
@@ -223,7 +223,7 @@ class Simulator:
         _, shape, dtype = self.action_space.form
         return np.array(action, dtype).reshape(shape)
 
-    def _any_action(self, observation: Any, chooser: np.random.Generator) -> Any:
+    def any_action(self, observation: Any, chooser: np.random.Generator) -> Any:
         if self.counted:
             mask = self.mask(observation)
             return int(

@@ -22,6 +22,7 @@ from playout.policies.coded import CodedPolicy
 from playout.sources.starts import Pool, Starts
 
 if TYPE_CHECKING:
+    from playout.simulators.simulator import Simulator
     from playout.sources.simulator.samples import Selection
 
 OnlyAction = Callable[[Label], int | None]
@@ -67,6 +68,8 @@ class Engine:
     """The budget of `auto`."""
     wave_episodes: int = 1
     """How many episodes it plays side by side. A chunk holds a multiple of this."""
+    plays_populations: bool = False
+    """Whether a `Population` may stand for its members."""
     own_processes: bool = False
     """Whether it plays in processes of its own, so that workers would only compete with them."""
 
@@ -187,6 +190,10 @@ class OpenedSource:
     """Whether it is a simulator whose states' bounds are only a guess."""
     no_tables: str = ""
     """Why there is no `source`, if the spaces are not the cause."""
+    masked: bool = False
+    """Whether some actions may be illegal."""
+    model: "Callable[[], Simulator | Table] | None" = None
+    """Gives what can be played from any state, if there is such a thing."""
 
     def for_tables(self) -> Source:
         """Give `source`, or say why there is none."""

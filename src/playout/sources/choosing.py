@@ -1,7 +1,9 @@
 """Choosing whether policies are drawn from as tables, or act at each step."""
 
 import contextlib
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from playout.core.catalog import MOST_PAIRS
 from playout.core.episodes import Limit
@@ -9,7 +11,9 @@ from playout.core.errors import InputError
 from playout.policies.acting import is_listed
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
+from playout.policies.fixed import FixedPolicy
 from playout.sources.base import OpenedSource, Play, Restartable, Source, Tabular
+from playout.sources.lockstep import LockstepSource
 
 _PILOT_STEPS, _PILOT_EPISODE_STEPS = 3000, 300
 _MOST_NEW = 0.5
@@ -23,7 +27,9 @@ def source_for(opened: OpenedSource, policies: Sequence[Policy], by_state: bool 
     Unless `by_state`, one on which they act codes no states.
     """
     tabular = opened.source is not None and all(policy.tabular for policy in policies)
-    coded = opened.spaces[0].discrete and not _seldom_repeats(opened, policies)
+    # Random play stands in for a policy that would take long over the pilot.
+    piloted = [one if one.slowness <= 1 else FixedPolicy(*opened.spaces) for one in policies]
+    coded = opened.spaces[0].discrete and not _seldom_repeats(opened, piloted)
     if tabular and coded:
         return opened.for_tables()
     return acting_source(opened, policies, coded and by_state)
@@ -34,7 +40,16 @@ def acting_source(opened: OpenedSource, policies: Sequence[Policy], coded: bool)
     # A function may remember its episode, so it shares no wave with a batched policy's.
     batched = any(one.batched for one in policies)
     batched &= all(one.batched or not one.reads_observations for one in policies)
-    return opened.lockstep(coded, batched, policies)
+    source = opened.lockstep(coded, batched, policies)
+    slowness = max(policy.slowness for policy in policies)
+    if slowness > 1 and isinstance(source, LockstepSource):
+        engine = source.engine
+        source.engine = replace(
+            engine,
+            least_chunk_steps=math.ceil(engine.least_chunk_steps / slowness),
+            evaluation_steps=math.ceil(engine.evaluation_steps / slowness),
+        )
+    return source
 
 
 def _seldom_repeats(opened: OpenedSource, policies: Sequence[Policy]) -> bool:

@@ -131,7 +131,7 @@ class LockstepSource(ABC):
         try:
             seen = self._reset(wave, reseed)
             while owners and time < window + run_on:
-                observations, wave.masks = seen
+                (observations, wave.masks), wave.time = seen, time
                 if clock:
                     observations = [with_time(observation, time) for observation in observations]
                 states = self._codes(observations) if self._coded else ()

@@ -13,6 +13,7 @@ from playout.core.labels import Label
 from playout.core.spaces import Space, numbers_in
 from playout.policies.acting import Wave, is_listed
 from playout.policies.base import Policy
+from playout.policies.network import NetworkPolicy
 from playout.sources.faults import outside_space
 from playout.sources.policy_draws import draw_positions
 
@@ -68,7 +69,7 @@ class Transcript:
         policy = self._policy
         if policy.draws or not is_listed(policy.action_space):
             return list(policy.act(observations, wave)), None
-        watched = policy.reads_observations
+        watched = policy.reads_observations and not isinstance(policy, NetworkPolicy)
         before, wave.chances = watched and draw_positions(policy), {}
         actions = list(policy.act(observations, wave))
         chances, wave.chances = wave.chances, None

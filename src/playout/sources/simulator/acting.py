@@ -4,9 +4,9 @@ A function that Numba can compile runs inside the loop. Any other policy stays i
 given the observations of a wave of episodes that compiled code steps.
 """
 
-import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,12 @@ import numpy as np
 from playout.core.arrays import Ints, keep_pages
 from playout.core.episodes import Episodes
 from playout.core.errors import CompiledMismatch, InputError, at_step, is_interrupt
+from playout.core.labels import Label
 from playout.core.spaces import Space
 from playout.policies.acting import Wave
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
+from playout.policies.population import Population
 from playout.simulators.acting import CompiledPolicy, compiled_legal, compiled_policy
 from playout.simulators.compiling import OUTSIDE, Compiled, Uncompilable, compiled
 from playout.simulators.forms import Forms
@@ -68,9 +70,13 @@ class CompiledWaves(SimulatorWaves):
         self._look = simulator.legal and _usable(compiled_legal(simulator, self.code.memory))
         self._keyed = bool(simulator.ranges)
         self._program = kernel.program(self.code, self._look, None, 0 if self._keyed else OUTSIDE)
-        self._inside: weakref.WeakKeyDictionary[Policy, Any] = weakref.WeakKeyDictionary()
+        self._inside: dict[Any, tuple[InsideSampler, InsideSampler] | None] = {}
         self._stream = RandomStream()
         keep_pages()
+
+    def adopt(self, labels: Sequence[Label]) -> None:
+        super().adopt(labels)
+        self._inside.clear()
 
     def play(self, policy: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
         inside = self._sampler(policy, how, grows=True)
@@ -78,36 +84,46 @@ class CompiledWaves(SimulatorWaves):
             yield from self._in_waves(policy, how, first, count)
             return
         for batch in inside.play(policy, how, first, count):
-            self._check(inside, how, batch, _LATER_CALLS if first else _FIRST_CALLS)
+            self._check(inside, policy, how, batch, _LATER_CALLS if first else _FIRST_CALLS)
             yield batch
 
-    def _check(self, inside: InsideSampler, how: Play, batch: SampledEpisodes, calls: int) -> None:
+    def _check(
+        self,
+        inside: InsideSampler,
+        policy: CodedPolicy,
+        how: Play,
+        batch: SampledEpisodes,
+        calls: int,
+    ) -> None:
         extremes = batch.sample.extremes
         size = max(size for size, _ in extremes[:2])
         for selection in (batch.sample.spread, *(selection for _, selection in extremes)):
-            inside.replay(how, selection, calls, size, self._stream)
+            inside.replay(policy, how, selection, calls, size, self._stream)
 
     def _sampler(self, policy: CodedPolicy, how: Play, grows: bool) -> InsideSampler | None:
         """Give what plays a policy inside the compiled loop, if it can be played there."""
         origin = policy.origin
         if origin is None or how.details or how.epsilon:
             return None
-        if origin not in self._inside:
-            found = compiled_inside(origin, self.code, self.spaces[0], self._coded)
-            self._inside[origin] = None
-            if isinstance(found, CompiledPolicy):
-                least_key = 0 if self._keyed or self._coded else OUTSIDE
-                self._inside[origin] = (
-                    found,
-                    kernel.program(self.code, self._look, found.act, least_key),
-                )
-        if self._inside[origin] is None:
+        key = origin.family or origin
+        if key not in self._inside:
+            self._inside[key] = self._compiled(
+                origin.members[0] if isinstance(origin, Population) else origin
+            )
+        found = self._inside[key]
+        return found[grows] if found else None
+
+    def _compiled(self, policy: Policy) -> tuple[InsideSampler, InsideSampler] | None:
+        """Give the sampler for threads, and the one that may add labels."""
+        found = compiled_inside(policy, self.code, self.spaces[0], self._coded)
+        if not isinstance(found, CompiledPolicy):
             return None
-        found, program = self._inside[origin]
-        acting = Acting(self._keyed or self._coded, origin, found.precision)
+        keyed = self._keyed or self._coded
+        program = kernel.program(self.code, self._look, found.act, 0 if keyed else OUTSIDE)
         labels = self.labels if self._coded else None
         room = 2 * self.engine.chunk_steps
-        return InsideSampler(self.simulator, self.code, program, acting, labels, grows, room)
+        made = partial(InsideSampler, self.simulator, self.code, program, found, keyed, room)
+        return made(labels, False), made(labels, True)
 
     def _in_waves(
         self, policy: CodedPolicy, how: Play, first: int, count: int
@@ -204,7 +220,12 @@ class CompiledWaves(SimulatorWaves):
 class CompiledPolicies(CompiledWaves):
     """For a run whose policies are all compiled. Threads can play it, and the run replays it."""
 
-    ENGINE = replace(CompiledSource.engine, chunk_steps=1 << 19)
+    ENGINE = replace(
+        CompiledSource.engine,
+        least_chunk_steps=1 << 15,
+        chunk_steps=1 << 19,
+        plays_populations=True,
+    )
 
     def for_threads(self, policy: CodedPolicy, how: Play) -> Sampler:
         sampler = self._sampler(policy, how, grows=False)
@@ -216,17 +237,24 @@ class CompiledPolicies(CompiledWaves):
     ) -> int:
         sampler = self._sampler(policy, how, grows=False)
         assert sampler
-        return sampler.replay(how, selection, calls, reward_size, self._stream)
+        return sampler.replay(policy, how, selection, calls, reward_size, self._stream)
 
-    def _check(self, inside: InsideSampler, how: Play, batch: SampledEpisodes, calls: int) -> None:
+    def _check(
+        self,
+        inside: InsideSampler,
+        policy: CodedPolicy,
+        how: Play,
+        batch: SampledEpisodes,
+        calls: int,
+    ) -> None:
         """The run's executor chooses what to replay."""
 
 
 def compiled_inside(
     policy: Policy, code: Compiled, states: Space, coded: bool
 ) -> CompiledPolicy | Uncompilable | None:
-    """Compile a policy, unless it is shown a clock or its states' values need more than keys."""
-    if states.clock or (coded and (states.edges or not code.forms.ranges)):
+    """Compile a policy, unless its states' values need more than keys."""
+    if coded and (states.clock or states.edges or not code.forms.ranges):
         return None
     return compiled_policy(policy, code.memory)
 

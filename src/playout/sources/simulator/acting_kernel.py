@@ -123,12 +123,19 @@ def _arrive(code: Any, at: Any, key: int) -> None:
     slot[KEY] = key
 
 
-@njit(cache=True, nogil=True)
-def _begin(code: Any, at: Any, run_seed: Any, episode: int, window: int) -> None:
-    slot, seed = as_words(at), mix(run_seed + uint64(episode) * _GOLDEN)
-    slot[EPISODE], slot[TIME], slot[LEFT], slot[OUTCOME] = episode, 0, window, RAISED
+@njit(cache=True, inline="always")
+def _seed_episode(code: Any, at: Any, run_seed: Any, episode: int) -> Any:
+    seed = mix(run_seed + uint64(episode) * _GOLDEN)
     _reseed(as_words(at + 8 * RNG_STATE), seed)
     _reseed(as_words(at + 8 * _setting(code, _POLICY_RNG)), seed ^ _POLICY_STREAM)
+    return seed
+
+
+@njit(cache=True, nogil=True)
+def _begin(code: Any, at: Any, run_seed: Any, episode: int, window: int) -> None:
+    slot = as_words(at)
+    slot[EPISODE], slot[TIME], slot[LEFT], slot[OUTCOME] = episode, 0, window, RAISED
+    _seed_episode(code, at, run_seed, episode)
     key = _call(code, _BEGIN, at, RNG_STATE)
     slot[OUTCOME], slot[REWARD] = GOES_ON, 0
     _arrive(code, at, key)
@@ -162,10 +169,17 @@ def _trace(trace: Ints, place: Ints, at: Any) -> bool:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def play(functions: Ints, row_of_slot: Ints, spec: BatchSpec, buffers: Buffers) -> int:
+def play(
+    functions: Ints,
+    row_of_slot: Ints,
+    vectors: Floats,
+    each: int,
+    spec: BatchSpec,
+    buffers: Buffers,
+) -> int:
     """Play on from `buffers.place` with a compiled policy, and say why it stopped.
 
-    Any `details` get each step's key.
+    Each of the policies' `vectors` has `each` episodes. Any `details` get each step's key.
     """
     code, at = np.int64(functions.ctypes.data), np.int64(row_of_slot.ctypes.data)
     _, actions, rewards, keys, bounds, endings, place = buffers[:7]
@@ -175,12 +189,16 @@ def play(functions: Ints, row_of_slot: Ints, spec: BatchSpec, buffers: Buffers) 
     since = spec.since if len(trace) else _NEVER
     low, high, total = -extremes[loop.REWARD_LOSS], extremes[loop.REWARD], extremes[loop.EXTREMES]
     least_key, policy_rng = _setting(code, _LEAST_KEY), _setting(code, _POLICY_RNG)
+    member, vector = -1, as_reals(at + 8 * (len(row_of_slot) - vectors.shape[1]))
 
     while episode < spec.episodes and why == loop.DONE and (time >= 0 or row < spec.room):
         if time < 0:
             time, total = 0, 0.0
             place[loop.EPISODE], place[loop.TIME], place[loop.ROW] = episode, time, row
-            _begin(code, at, spec.seed, spec.first + episode, window)
+            if (spec.first + episode) // each != member:
+                member = (spec.first + episode) // each
+                _copy(vectors[member], vector, vectors.shape[1])
+            _begin(code, at, spec.seed, spec.first + episode - member * each, window)
             if since == 0 and not _trace(trace, place, at):
                 return loop.TRACE_FULL
         while True:
@@ -224,6 +242,69 @@ def play(functions: Ints, row_of_slot: Ints, spec: BatchSpec, buffers: Buffers) 
     place[loop.EPISODE], place[loop.TIME], place[loop.ROW] = episode, time, row
     extremes[loop.EXTREMES] = total
     return why
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def play_out(
+    functions: Ints,
+    row_of_slot: Ints,
+    origins: Ints,
+    actions: Ints,
+    seed: Any,
+    time: int,
+    steps: int,
+    discount: float,
+    returns: Floats,
+) -> bool:
+    """Take each first action from some of the `origins`, and go on with the compiled policy.
+
+    Fill in the returns, and say whether all went well.
+    """
+    code, at = np.int64(functions.ctypes.data), np.int64(row_of_slot.ctypes.data)
+    slot, least_key, policy_rng = (
+        as_words(at),
+        _setting(code, _LEAST_KEY),
+        _setting(code, _POLICY_RNG),
+    )
+    for row in range(len(actions)):
+        for number in range(returns.shape[1]):
+            origin = _seed_episode(code, at, seed, number) % uint64(len(origins))
+            _copy(origins[origin], as_words(at + 8 * STATE), origins.shape[1])
+            action, total, weight = actions[row], 0.0, 1.0
+            for step in range(steps):
+                slot[TIME] = time + step + 1
+                if step:
+                    action = _call(code, _ACT, at, policy_rng) if slot[KEY] >= least_key else -1
+                    if action < 0:
+                        return False
+                reward, done = _advance(code, at, action)
+                total, weight = total + weight * reward, weight * discount
+                if done:
+                    break
+            if not abs(total) <= LARGEST_REWARD * steps:
+                return False
+            returns[row, number] = total
+    return True
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def keep_states(functions: Ints, row_of_slot: Ints, seed: Any, window: int, kept: Ints) -> bool:
+    """Play episodes until each row holds the start of a step's memory. Say if all went well."""
+    code, at = np.int64(functions.ctypes.data), np.int64(row_of_slot.ctypes.data)
+    slot, episode, over = as_words(at), 0, True
+    for row in range(len(kept)):
+        if over:
+            _begin(code, at, seed, episode, window)
+            episode += 1
+        if slot[KEY] < _setting(code, _LEAST_KEY):
+            return False
+        _copy(as_words(at + 8 * STATE), kept[row], kept.shape[1])
+        slot[TIME] += 1
+        action = _call(code, _ACT, at, _setting(code, _POLICY_RNG))
+        if action < 0:
+            return False
+        over = _advance(code, at, action)[1] or slot[TIME] == window
+    return True
 
 
 class WaveBuffers(NamedTuple):

@@ -8,8 +8,11 @@ import numpy as np
 from playout.core.arrays import Ints
 from playout.core.catalog import Catalog
 from playout.core.episodes import STOPPED
-from playout.core.errors import CompiledMismatch, at_step, is_interrupt
+from playout.core.errors import CompiledMismatch, at_step, is_interrupt, naming
+from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
+from playout.policies.population import Population
+from playout.simulators.acting import CompiledPolicy
 from playout.simulators.compiling import Compiled, label_of
 from playout.simulators.random_stream import RandomStream
 from playout.simulators.replaying import STATE, Acting, Replayer, Trace
@@ -27,44 +30,63 @@ from playout.sources.simulator.samples import (
 )
 
 _NO_ORIGINS = np.zeros((0, 3), np.int64)
+_ALL_EPISODES = 1 << 62
 
 
 @dataclass(frozen=True)
 class InsideSampler:
-    """Unless it `grows`, it adds no label, and so suits a thread."""
+    """Plays one family of policies. Unless it `grows` it adds no label, and suits a thread."""
 
     simulator: Simulator
     code: Compiled
     program: Ints
-    acting: Acting
+    compiled: CompiledPolicy
+    keyed: bool
+    room: int
     labels: Catalog | None
     """None if states get no values."""
     grows: bool
-    room: int
 
     def play(
         self, policy: CodedPolicy, how: Play, first: int, count: int
     ) -> Iterator[SampledEpisodes]:
         while count:
             selection = Selection(first, min(count, self.room), _NO_ORIGINS)
-            batch = self._batch(how, self._spec(how, selection, self.room))
+            batch = self._batch(policy, how, self._spec(how, selection, self.room))
             yield batch
             first, count = first + len(batch), count - len(batch)
 
     def replay(
-        self, how: Play, selection: Selection, calls: int, reward_size: float, stream: RandomStream
+        self,
+        policy: CodedPolicy,
+        how: Play,
+        selection: Selection,
+        calls: int,
+        reward_size: float,
+        stream: RandomStream,
     ) -> int:
         """Play episodes again, this time with a trace, and hold that against plain Python."""
-        spec, slot = self._spec(how, selection, selection.since + TRACE_ROWS), self._slot()
+        origin = policy.origin
+        assert origin is not None
+        if isinstance(origin, Population):
+            member, first = divmod(selection.first, origin.each)
+            episodes = min(selection.episodes, origin.each - first)
+            origin, selection = (
+                origin.members[member],
+                selection._replace(first=first, episodes=episodes),
+            )
+        spec, slot = self._spec(how, selection, selection.since + TRACE_ROWS), self._slot(origin)
         buffers = Buffers.blank(spec, self.code.memory, traced=TRACE_ROWS)
-        _, raised = self._run(slot, spec, buffers)
+        _, raised = self._run(origin, slot, spec, buffers)
         rows = buffers.trace[: buffers.place[loop.TRACED]]
-        trace = Trace(np.vstack((rows, slot)) if raised else rows, how.seed, False, raised)
-        replayer = Replayer(self.simulator, self.code, stream, self.acting)
-        return replayer.check(trace, calls, reward_size)
+        rows = np.vstack((rows, slot[: rows.shape[1]])) if raised else rows
+        acting = Acting(self.keyed, origin, self.compiled.precision)
+        replayer = Replayer(self.simulator, self.code, stream, acting)
+        with naming(origin.name if origin is not policy.origin else ""):
+            return replayer.check(Trace(rows, how.seed, False, raised), calls, reward_size)
 
-    def _slot(self) -> Ints:
-        return np.zeros(STATE + self.code.memory.words, np.int64)
+    def _slot(self, policy: Policy) -> Ints:
+        return np.zeros(STATE + self.code.memory.words + policy.vector.shape[-1], np.int64)
 
     def _spec(self, how: Play, selection: Selection, room: int) -> BatchSpec:
         first, episodes, origins, since = selection
@@ -73,18 +95,24 @@ class InsideSampler:
         seed = np.uint64(how.seed)
         return BatchSpec(seed, first, episodes, window, run_on, room, origins, 0, 0, 1.0, since)
 
-    def _run(self, slot: Ints, spec: BatchSpec, buffers: Buffers) -> tuple[int, Exception | None]:
+    def _run(
+        self, policy: Policy, slot: Ints, spec: BatchSpec, buffers: Buffers
+    ) -> tuple[int, Exception | None]:
+        each = policy.each if isinstance(policy, Population) else _ALL_EPISODES
         try:
-            return acting_kernel.play(self.program, slot, spec, buffers), None
+            vectors = np.atleast_2d(policy.vector)
+            return acting_kernel.play(self.program, slot, vectors, each, spec, buffers), None
         except Exception as error:
             if is_interrupt(error):
                 raise KeyboardInterrupt from None
             return loop.FAULT, error
 
-    def _batch(self, how: Play, spec: BatchSpec) -> SampledEpisodes:
+    def _batch(self, policy: CodedPolicy, how: Play, spec: BatchSpec) -> SampledEpisodes:
+        origin = policy.origin
+        assert origin is not None
         buffers = Buffers.blank(spec, self.code.memory, details=int(self.labels is not None))
-        place, slot, stopped = buffers.place, self._slot(), None
-        while (why := self._run(slot, spec, buffers)[0]) != loop.DONE:
+        place, slot, stopped = buffers.place, self._slot(origin), None
+        while (why := self._run(origin, slot, spec, buffers)[0]) != loop.DONE:
             if why == loop.FULL:
                 buffers = buffers.enlarged()
                 continue
@@ -92,7 +120,7 @@ class InsideSampler:
             failing = Selection.of(spec, episode, time)
             if row - buffers.bounds[episode] < spec.window:
                 size = float(buffers.extremes[: loop.RETURN].max())
-                self.replay(how, failing, TRACE_ROWS, size, RandomStream())
+                self.replay(policy, how, failing, TRACE_ROWS, size, RandomStream())
                 mismatch = CompiledMismatch("the simulator or the policy fails only when compiled.")
                 raise at_step(mismatch, max(time - 1, 0), spec.first + episode)
             # Past the limit, nothing has promised to work.

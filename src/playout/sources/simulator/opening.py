@@ -11,7 +11,7 @@ from playout.core.labels import Label
 from playout.core.spaces import Space, flatten
 from playout.notes.base import Note
 from playout.notes.sources import RanAsPlainPython
-from playout.options.shared import PlayOptions, PredictionOptions
+from playout.options.shared import EstimateOptions, PlayOptions
 from playout.policies.base import Policy
 from playout.simulators.acting import CompiledPolicy, compiled_legal
 from playout.simulators.checks import check_simulator
@@ -92,6 +92,8 @@ def open_simulator(
         start,
         notes,
         legal=legal,
+        model=lambda: simulator,
+        masked=legal is not None,
         shapeless=not simulator.ranges,
         no_tables=no_tables,
     )
@@ -112,13 +114,13 @@ def _goes_inside(
     policy: Policy, code: Compiled, states: Space, coded: bool, options: PlayOptions
 ) -> bool:
     """Say whether a policy is to run inside the compiled loop, which keeps only what it paid."""
-    if not isinstance(options, PredictionOptions) or len(options.all_policies) > len(
-        options.policies
-    ):
+    has_behavior = len(options.all_policies) > len(options.policies)
+    if has_behavior or not isinstance(options, EstimateOptions):
         return False
     found = compiled_inside(policy, code, states, coded)
-    if isinstance(found, Uncompilable) and options.engine == "compiled":
-        warn(f"Running the policy {policy.name} as plain Python. {found}.")
+    if isinstance(found, Uncompilable) and (options.engine == "compiled" or policy.family):
+        what = "the rule" if policy.family else f"the policy {policy.name}"
+        warn(f"Running {what} as plain Python. {found}.")
     return isinstance(found, CompiledPolicy)
 
 

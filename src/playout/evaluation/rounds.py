@@ -1,0 +1,110 @@
+"""Playing one round of a race: many candidates on the same episodes, for their returns alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from playout.core.arrays import Bools, Floats, Ints
+from playout.core.episodes import CUT, Counts, Episodes
+from playout.core.storing import stored
+from playout.evaluation.replications import never_ending
+from playout.evaluation.shared_play import SharedJob
+from playout.policies.base import Policy
+from playout.policies.coded import CodedPolicy
+from playout.policies.population import Population
+from playout.run.jobs import Played
+from playout.run.runner import Runner
+from playout.sources.base import Play, Sampler, Tabular
+from playout.stats.racing import BlockReturns
+from playout.stats.returns import episode_returns
+
+RUN_PARTS = 5
+"""For a long-run average, a run has this many equal parts. The first is the warm-up."""
+
+
+class _Batch(NamedTuple):
+    first: int
+    """Counting through the episodes of each candidate in turn."""
+    returns: Floats
+    drifts: Floats
+    capped: Bools
+
+
+class _Chunk(NamedTuple):
+    batches: list[_Batch]
+
+    def recoded(self, codes: Ints) -> "_Chunk":
+        return self
+
+
+@stored("round scores", 1, "returns", "drifts", "capped", "counts")
+class Scores:
+    def __init__(self, candidates: int, episodes: int) -> None:
+        self.returns = BlockReturns.blank(candidates, episodes)
+        self.drifts = BlockReturns.blank(candidates, episodes)
+        """For a long-run average: the reward per step late in a run, less that early in it."""
+        self.capped = np.zeros(candidates, np.int64)
+        """By candidate, the episodes that the limit cut."""
+        self.counts = Counts()
+
+    def absorb(self, counts: Counts, part: _Chunk) -> None:
+        self.counts += counts
+        for first, returns, drifts, capped in part.batches:
+            self.returns.add(first, returns)
+            self.drifts.add(first, drifts)
+            np.add.at(self.capped, (first + np.flatnonzero(capped)) // self.returns.sizes.sum(), 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RoundJob(SharedJob):
+    discount: float | None
+    title: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.title}, seed {self.how.seed}"
+
+    def play(self, samplers: tuple[Sampler, ...], episodes: range) -> Iterator[Played]:
+        chunk, counts = _Chunk([]), Counts()
+        for place, first, batch in self.batches(samplers, episodes):
+            capped = batch.endings == CUT
+            chunk.batches.append(_Batch(place * self.each + first, *self._returns(batch), capped))
+            counts += Counts.of(batch)
+        yield counts, chunk
+
+    def _returns(self, batch: Episodes) -> tuple[Floats, Floats]:
+        if self.discount is not None:
+            returns = episode_returns(batch.rewards, batch.bounds, batch.window, self.discount)
+            return returns, returns[:0]
+        never_ending(batch)
+        parts = batch.rewards.reshape(len(batch), RUN_PARTS, -1).mean(axis=2)
+        early, late = parts[:, 1:3].mean(axis=1), parts[:, 3:].mean(axis=1)
+        return (early + late) / 2, late - early
+
+
+def play_round(
+    runner: Runner,
+    candidates: Sequence[Policy],
+    how: Play,
+    discount: float | None,
+    episodes: int,
+    kind: str,
+    name: str,
+) -> Scores:
+    """With no discount, an episode is a run of a task that never ends, and returns its average.
+
+    A checkpoint files the round under `name`.
+    """
+    source = runner.source
+    together = Population.of(candidates, episodes) if source.engine.plays_populations else None
+    acts, each = not isinstance(source, Tabular), 0 if together else episodes
+    coded = [
+        CodedPolicy.asking(one, source, acts=acts)
+        for one in ([together] if together else candidates)
+    ]
+    job = _RoundJob(
+        coded[0], how, len, kind=kind, entrants=coded, each=each, discount=discount, title=name
+    )
+    return runner.fold(job, range(len(candidates) * episodes), Scores(len(candidates), episodes))
