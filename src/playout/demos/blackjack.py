@@ -39,7 +39,7 @@ def blackjack_control(seed: int) -> Demo:
     values = playout.evaluate(GAME, found, episodes="10M", seed=seed)
     figure = new_figure("Figure 5.2: the policy that was learned, and its values", 8.4, 9.2)
     for row, panel in enumerate(BLACKJACK.surfaces):
-        chart = Choices.on(panel, found.policy)
+        chart = Choices.on(panel, found.table)
         draw_letters(figure.add_subplot(2, 2, 1 + 2 * row), panel, chart, BLACKJACK.actions)
         draw_surface(figure, (2, 2, 2 + 2 * row), panel, values.states, BLACKJACK)
     key_below(figure, action_keys(BLACKJACK.actions))

@@ -24,6 +24,8 @@ class Answer:
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
     estimates: Mapping[str, Estimate] = field(default_factory=dict)
     gain: Estimate | None = None
+    baselines: Mapping[str, Estimate] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = field(default_factory=dict)
     values: Sequence[Estimate] = ()
     differences: Sequence[Estimate] = ()
     best: str | None = None

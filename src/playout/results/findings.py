@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from playout.notes.base import Verdict
+from playout.policies.base import Policy
 from playout.policies.table import PolicyTable
 from playout.results.distribution import Distribution
 from playout.results.values import Estimate, Values
@@ -21,6 +24,10 @@ class Findings:
     """The expected return of an episode; after `learn`, from episodes it was not learned on."""
     gain: Estimate | None = None
     """After `learn` on a log: the policy's value less the logged player's."""
+    baselines: dict[str, Estimate] = field(default_factory=dict)
+    """After policy search: the value less that of `random` play, and of any `start`."""
+    parameters: dict[str, Any] = field(default_factory=dict)
+    """After `tune`: the winner's."""
     values: list[Estimate] = field(default_factory=list)
     """After `compare`: each policy's value."""
     differences: list[Estimate] = field(default_factory=list)
@@ -76,8 +83,16 @@ class Findings:
 
     states: Values
     action_values: Values
-    policy: PolicyTable
+    policy: Policy
     """The policy that `value` belongs to."""
+
+    @property
+    def table(self) -> PolicyTable:
+        """The policy if it is a table, and otherwise one that lists no state."""
+        if isinstance(self.policy, PolicyTable):
+            return self.policy
+        states, actions = self.states.state_space, self.states.action_space
+        return PolicyTable(states, actions, [], np.zeros((0, actions.size)))
 
     @property
     def all_distributions(self) -> list[Distribution]:
@@ -96,4 +111,5 @@ class Findings:
     @property
     def found_policy(self) -> bool:
         """Whether the policy is the run's answer, not its question."""
-        return self.verb in ("learn", "solve") and self.settings.get("policy") is None
+        solves = self.verb == "solve" and self.settings.get("policy") is None
+        return solves or self.verb in ("learn", "tune")

@@ -19,8 +19,10 @@ from playout.policies.answers import action_code
 from playout.policies.reading import read_policy_file
 from playout.policies.table import PolicyTable
 from playout.results import distribution_file
+from playout.results.as_json import jsonable
 from playout.results.distribution_file import DISTRIBUTION, SAMPLE_TYPES, figures_record
 from playout.results.findings import Findings
+from playout.results.policy_record import policy_record, read_policy_record
 from playout.results.schema import check_types
 from playout.results.values import FIGURES, Estimate, Values
 
@@ -33,7 +35,10 @@ _VALUES = {"states": "values.csv", "action_values": "action_values.csv"}
 TABLES = (*_VALUES.values(), POLICY)
 _KEYS = [field.name for field in fields(Findings) if field.name not in (*_VALUES, "policy")]
 _LISTS = ("values", "differences")
-_NAMED, _NAMED_LISTS = ("estimates", "metrics"), ("metric_values", "metric_differences")
+_NAMED, _NAMED_LISTS = (
+    ("estimates", "metrics", "baselines"),
+    ("metric_values", "metric_differences"),
+)
 _TYPES = {key: kind for key, kind in get_type_hints(Findings).items() if key in _KEYS} | {
     "curve": list[dict[str, float | None]],
     "distribution": dict[str, Any] | None,
@@ -76,9 +81,10 @@ def _record(findings: Findings, tables: Mapping[str, bytes]) -> str:
     record["distribution"] = findings.distribution and figures_record(findings.distribution)
     record["distributions"] = list(map(figures_record, findings.distributions))
     record["samples"] = list(map(distribution_file.sample_record, findings.all_distributions))
-    policy = findings.policy
+    record["parameters"], policy = jsonable(findings.parameters), findings.table
     record["policy"] = {"states": len(policy), "elsewhere": policy.elsewhere}
-    record["masked"] = policy.masked
+    record["policy"] |= policy_record(findings.policy)
+    record["masked"] = getattr(findings.policy, "masked", False)
     record["rows"] = {name: len(getattr(findings, key)) for key, name in _VALUES.items()}
     record["digests"] = {name: digest(content) for name, content in tables.items()}
     record["state_space"] = _space_record(policy.state_space)
@@ -98,7 +104,7 @@ def _figures(estimate: Estimate) -> dict[str, float | None]:
 def to_files(findings: Findings) -> dict[str, bytes]:
     files = {name: to_csv(getattr(findings, key).to_frame()) for key, name in _VALUES.items()}
     with io.BytesIO() as file:
-        for block in findings.policy.blocks():
+        for block in findings.table.blocks():
             file.write(to_csv(block, header=not file.tell()))
         files[POLICY] = file.getvalue()
     if findings.distribution:
@@ -135,6 +141,7 @@ def read_folder(folder: Path) -> dict[str, Any]:
         for key in ("gain", "lead"):
             found[key] = None if record[key] is None else Estimate(**record[key])
         states, actions = _space(record["state_space"]), _space(record["action_space"])
+        direct = read_policy_record(record)
     for name in TABLES:
         with reading(folder / name):
             _check_whole(folder / name, record["digests"])
@@ -149,6 +156,8 @@ def read_folder(folder: Path) -> dict[str, Any]:
             _check_whole(folder / DISTRIBUTION, record["digests"])
             each = distribution_file.read_distributions(folder / DISTRIBUTION, record["samples"])
         found |= {"distribution": each[0], "distributions": each if found["values"] else []}
+    if direct is not None:
+        return found | {"policy": direct}
     with reading(folder / POLICY):
         policy = _read_policy(folder / POLICY, states, actions, record["policy"])
     masked = _may_be_masked(record, actions) if record["masked"] is None else record["masked"]
@@ -220,9 +229,19 @@ def _may_be_masked(record: dict[str, Any], actions: Space) -> bool:
 def saved_states(folder: Path) -> Space | None:
     """Give the state space of the result in a folder, if it holds one that can be read."""
     try:
-        return _space(_read_record(folder / RECORD)["state_space"])
+        record = _read_record(folder / RECORD)
+        direct = read_policy_record(record)
+        return _space(record["state_space"]) if direct is None else direct.state_space
     except (OSError, ValueError, LookupError, TypeError):
         return None
+
+
+def holds_table(folder: Path) -> bool:
+    """Say whether a result's policy is its `policy.csv`. So it is if the record cannot be read."""
+    try:
+        return read_policy_record(_read_record(folder / RECORD)) is None
+    except (OSError, ValueError, LookupError, TypeError):
+        return True
 
 
 def _with_later_keys(record: dict[str, Any]) -> dict[str, Any]:
@@ -230,7 +249,7 @@ def _with_later_keys(record: dict[str, Any]) -> dict[str, Any]:
     sampled = record["engine"] != "log" and record["verb"] != "solve"
     empty: dict[str, Any] = {key: [] for key in (*_LISTS, "curve", "distributions", "samples")}
     empty |= {key: {} for key in ("inputs", "scene", "fingerprints", "digests")}
-    empty |= {key: {} for key in ("metrics", *_NAMED_LISTS)}
+    empty |= {key: {} for key in ("metrics", "baselines", "parameters", *_NAMED_LISTS)}
     empty |= dict.fromkeys(("best", "runner_up", "lead", "distribution", "masked"))
     empty["digest"] = BLANK
     return empty | {"budget": record["episodes"] if sampled else None} | record

@@ -45,6 +45,8 @@ def _options(findings: Findings) -> Iterator[tuple[str, Any]]:
                 r"(?!true$|false$|none$|null$)[a-z/~][\w./~-]*", value, re.I
             )
             yield name, f"{key}={value if plain else repr(value)}"
+    for name, values in (settings.pop("params", None) or {}).items():
+        yield "params", f"{name}={values}"
     yield "observe", ",".join(settings.pop("observe", None) or ()) or None
     for role, names in (settings.pop("columns", None) or {}).items():
         yield "columns", f"{role}={','.join(names) if isinstance(names, list) else names}"

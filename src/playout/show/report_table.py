@@ -35,14 +35,14 @@ class Table(NamedTuple):
 
 def table_of(runs: Sequence[Findings], titles: Sequence[str]) -> Table | None:
     """Join the runs' states, if they have the same kind."""
-    space = runs[0].policy.state_space
+    space = runs[0].table.state_space
     visits: dict[Label, float] = {}
     for run in runs:
-        own = run.policy.state_space
+        own = run.table.state_space
         if (own.columns, own.edges) != (space.columns, space.edges):
             return None
         if run.found_policy:
-            visits = dict.fromkeys(run.policy.labels, 0) | visits
+            visits = dict.fromkeys(run.table.labels, 0) | visits
         counts = [1] * len(run.states) if run.states.visits is None else run.states.visits.tolist()
         visits |= zip(map(tuple, run.states.states.tolist()), counts, strict=True)
     if not visits:
@@ -87,7 +87,7 @@ def _run_columns(run: Findings, labels: Sequence[Label]) -> list[tuple[str, list
     def aligned(own: Sequence[Label], cells: list[Any]) -> list[Any]:
         return list(map(dict(zip(own, cells, strict=True)).get, labels))
 
-    values, policy, columns = run.states, run.policy, []
+    values, policy, columns = run.states, run.table, []
     if len(policy):
         words = [_cell(policy.action_space.word(code)) for code in range(policy.action_space.size)]
         chances = policy.table.max(axis=1).tolist()

@@ -77,19 +77,20 @@ def _states(findings: Findings) -> Iterable[RenderableType]:
     """Show the states in the way that fits them best."""
     if findings.verb == "compare":
         return []
-    if layout := layout_of(findings.policy):
+    if layout := layout_of(findings.table):
         if findings.found_policy:
-            return _strategy_chart(findings.policy, layout)
+            return _strategy_chart(findings.table, layout)
         return _value_chart(findings, layout)
-    if findings.verb == "learn" and (findings.engine == "log" or findings.per_step):
-        return [_policy_table(findings.policy)]
+    lacks_values = findings.verb == "learn" and (findings.engine == "log" or findings.per_step)
+    if lacks_values and findings.policy is findings.table:
+        return [_policy_table(findings.table)]
     if not len(findings.states):
         return []
     world = map_of(findings.scene)
     if isinstance(world, GridMap) and len(world.rows[0]) <= _WIDEST_MAP // 3:
         return _grid_map(findings, world)
     if isinstance(world, RouteMap) and len(world.rows[0]) <= _WIDEST_MAP:
-        return [_route_map(findings.policy, world)]
+        return [_route_map(findings.table, world)]
     return [_state_table(findings)]
 
 
@@ -137,7 +138,7 @@ def _panel(panel: Panel, texts: Mapping[tuple[int, ...], Text]) -> Table:
 
 
 def _grid_map(findings: Findings, world: GridMap) -> Iterator[RenderableType]:
-    grid = cells.GridCells.of(world, findings.states, findings.policy)
+    grid = cells.GridCells.of(world, findings.states, findings.table)
     bare = np.select([grid.kinds == "x", grid.kinds == "g"], ["#", "G"], ".")
     has_moves = (grid.arrows != "").any()
     if has_moves:
@@ -170,7 +171,7 @@ def _aligned(title: str, texts: NDArray[np.str_], side: str, gap: str = " ") -> 
 
 
 def _state_table(findings: Findings) -> Table:
-    values, policy, space = findings.states, findings.policy, findings.states.state_space
+    values, policy, space = findings.states, findings.table, findings.states.state_space
     shown = values.most_visited(_how_many(len(values)))
     states = list(map(tuple, values.states[shown].tolist()))
     unsettled = set(compress(policy.labels, cells.unsettled(policy)))

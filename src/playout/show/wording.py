@@ -4,6 +4,7 @@ from playout.core.bins import spell_bin
 from playout.core.labels import Label, spell
 from playout.core.spaces import Space
 from playout.notes.numbers import counted, number
+from playout.policies.rules import setting_text
 from playout.policies.table import PolicyTable
 from playout.results.findings import Findings
 from playout.results.values import Estimate, Values
@@ -82,6 +83,8 @@ def _whose(findings: Findings) -> str:
         return "the policy learned from it"
     if findings.verb == "solve":
         return "the best policy"
+    if findings.verb == "tune":
+        return f"{findings.settings['policy']} with {setting_text(findings.parameters)}"
     if findings.method == "auto":
         return "the learned policy"
     return f"the policy learned by {findings.method}"

@@ -8,9 +8,18 @@ from matplotlib.figure import Figure
 
 from playout.envs.layouts import layout_of
 from playout.envs.maps import GridMap, RouteMap, map_of
+from playout.policies.network import NetworkPolicy
 from playout.results.findings import Findings
 from playout.show import cells, wording
-from playout.show.pictures import charts, curves, distributions, intervals, maps, weights
+from playout.show.pictures import (
+    candidates,
+    charts,
+    curves,
+    distributions,
+    intervals,
+    maps,
+    weights,
+)
 from playout.show.pictures.style import to_png
 
 
@@ -28,11 +37,11 @@ def pictures(findings: Findings) -> dict[str, Kind]:
             caption = "The policies' returns. A curve that lies to the right is better."
             kinds["distribution"] = Kind(distributions.together, caption)
         return kinds
-    kinds = _of_states(findings)
+    kinds = _of_candidates(findings) | _of_states(findings)
     if findings.distribution and not findings.distribution.exact:
         kinds["distribution"] = Kind(distributions.histogram, "The distribution of returns.")
     if sum(point["mean"] is not None for point in findings.curve) > 1:
-        if findings.verb == "learn":
+        if findings.verb in ("learn", "tune"):
             kinds["learning"] = Kind(curves.learning, "The learning curve.")
         else:
             kinds["convergence"] = Kind(curves.convergence, "The estimate as the episodes came in.")
@@ -51,9 +60,19 @@ def pngs(findings: Findings) -> dict[str, bytes]:
     return {name: to_png(kind.draw(findings)) for name, kind in pictures(findings).items()}
 
 
+def _of_candidates(findings: Findings) -> dict[str, Kind]:
+    if findings.diagnostics.get("tried"):
+        caption = "Each setting's value: the winner's, less how far behind it was in the race."
+        return {"parameters": Kind(candidates.settings, caption)}
+    if findings.diagnostics.get("extent") and isinstance(findings.policy, NetworkPolicy):
+        legal = ", where it is legal" if findings.policy.masked else ""
+        return {"policy": Kind(candidates.network_map, f"The action at each observation{legal}.")}
+    return {}
+
+
 def _of_states(findings: Findings) -> dict[str, Kind]:
     states, world, policy = findings.states, map_of(findings.scene), None
-    if layout := layout_of(findings.policy):
+    if layout := layout_of(findings.table):
         policy = Kind(partial(charts.strategy_chart, layout=layout), "The strategy chart.")
         values = Kind(partial(charts.surfaces, layout=layout), "Each state's value.")
     elif not len(states):

@@ -69,10 +69,10 @@ def draw_surface(
 def strategy_chart(findings: Findings, layout: Layout) -> Figure:
     """Write each state's action as a letter, with the panels side by side."""
     figure, keys = figure_for(findings, 6.3), action_keys(layout.actions)
-    charts = [Choices.on(panel, findings.policy) for panel in layout.panels]
+    charts = [Choices.on(panel, findings.table) for panel in layout.panels]
     for place, (panel, chart) in enumerate(zip(layout.panels, charts, strict=True), 1):
         draw_letters(figure.add_subplot(1, len(charts), place), panel, chart, layout.actions)
-    if not findings.policy.deterministic:
+    if not findings.table.deterministic:
         small = ", ".join(action.letter.lower() for action in layout.actions)
         keys.append(Patch(color="none", label=f"{small}  mostly"))
     if any(chart.unsettled.any() for chart in charts):
@@ -120,7 +120,7 @@ def heat_map(findings: Findings, panel: Panel) -> Figure:
 
 def action_map(findings: Findings, visited: Panel) -> Figure:
     """Colour each state by its likeliest action. The policy may list more states than `visited`."""
-    policy, space = findings.policy, findings.policy.action_space
+    policy, space = findings.table, findings.table.action_space
     panel = cells.plane(policy.state_space, label_array(policy.labels, 2))
     if panel is None:
         return heat_map(findings, visited)

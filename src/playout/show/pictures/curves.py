@@ -13,6 +13,8 @@ from playout.show import wording
 from playout.show.pictures import style
 from playout.show.pictures.style import BLUE, ORANGE, count_axis, figure_for, key_below
 
+_CURVES = {"auto": "policy in trials", "search": "best in trials", "race": "leader of the race"}
+
 
 def column(findings: Findings, key: str) -> Floats:
     """Give one of the curve's figures, with NaN where it is not known."""
@@ -40,7 +42,7 @@ def convergence(findings: Findings) -> Figure:
 def learning(findings: Findings) -> Figure:
     figure = figure_for(findings, 4.2)
     axes = figure.subplots()
-    name = "policy in trials" if findings.method == "auto" else "episodes learned from"
+    name = _CURVES.get(findings.method, "episodes learned from")
     keys = _learning_curve(axes, findings, BLUE, name)
     if (value := findings.value.mean) is not None:
         keys.append(axes.axhline(value, color=ORANGE, ls="--", label="returned policy"))

@@ -26,7 +26,7 @@ def states(findings: Findings) -> Figure:
     title = "State"
     if findings.found_policy:
         title += " → action"
-        actions = (label(wording.action(findings.policy, one), 16) for one in labels)
+        actions = (label(wording.action(findings.table, one), 16) for one in labels)
         names = [f"{name} → {action}" for name, action in zip(names, actions, strict=True)]
     draw(axes, names, values.figures[rows], size=8)
     exact = findings.verb == "solve"

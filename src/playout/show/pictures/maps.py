@@ -23,7 +23,7 @@ _OUTLINE = [withStroke(linewidth=2.5, foreground="white")]
 
 
 def grid_map(findings: Findings, world: GridMap) -> Figure:
-    grid = cells.GridCells.of(world, findings.states, findings.policy)
+    grid = cells.GridCells.of(world, findings.states, findings.table)
     figure, axes = _map_figure(findings, grid.kinds, grid.values, "Value")
     key_below(figure, _keys(grid.kinds, grid.values, world.hazard))
     size = min(250 / max(grid.kinds.shape), 44.0)
@@ -72,7 +72,7 @@ def _draw_arrows(axes: Axes, grid: cells.GridCells, above_numbers: bool) -> None
 def route_map(findings: Findings, world: RouteMap) -> Figure:
     kinds, values = cells.kinds_of(world), cells.mean_values(world, findings.states)
     figure, axes = _map_figure(findings, kinds, values, f"Value, over all {world.other_parts}")
-    for route in cells.routes(world, findings.policy):
+    for route in cells.routes(world, findings.table):
         rows, columns = np.array(route).T
         axes.plot(columns, rows, "o-", color="black", markersize=3, lw=1.1, path_effects=_OUTLINE)
     rows, columns = np.nonzero(kinds == "s")

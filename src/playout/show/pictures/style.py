@@ -86,8 +86,9 @@ def unvisited_keys(needed: bool | np.bool_, name: str = "not visited") -> list[P
 
 
 def count_axis(axes: Axes, name: str) -> None:
-    """Make the horizontal axis one of counts, on a log scale."""
-    axes.set_xscale("log")
+    """Make the horizontal axis one of counts, on a log scale if they span a power of ten."""
+    least, most = axes.dataLim.intervalx
+    axes.set_xscale("log" if most >= 10 * least else "linear")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.tick_params(axis="x", which="minor", labelbottom=False)
     axes.set_xlabel(name)

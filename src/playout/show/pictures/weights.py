@@ -34,7 +34,7 @@ def concentration(findings: Findings) -> Figure:
 
 def coverage(findings: Findings) -> Figure:
     """Draw how often each action was tried, in the states where the policy lacks most."""
-    found, policy = findings.diagnostics["coverage"], findings.policy
+    found, policy = findings.diagnostics["coverage"], findings.table
     tries, wanted = np.array(found["tries"], float), np.array(found["policy"]) > 0
     figure = figure_for(findings, 2.9 + 0.2 * len(tries))
     axes = figure.subplots()

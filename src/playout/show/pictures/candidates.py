@@ -1,0 +1,104 @@
+"""What search and tuning found: a network's actions, and a rule's value by its parameters."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from playout.core.arrays import Floats
+from playout.core.spaces import numbers_in
+from playout.policies.acting import Wave, is_listed
+from playout.results.findings import Findings
+from playout.show import wording
+from playout.show.pictures import style
+from playout.show.pictures.style import BLUE, GREEN, RED, figure_for, key_below, label
+
+_CELLS, _MOST_PANELS = 120, 6
+_FAR = 0.75
+"""This share of the settings is sure to be in view. The rest may be so bad as to squeeze them."""
+
+
+def network_map(findings: Findings) -> Figure:
+    """Colour the observations that the policy meets by its action, or that action's first part."""
+    policy, space = findings.policy, findings.policy.action_space
+    low, high = np.array(findings.diagnostics["extent"])
+    margin = np.where(high > low, (high - low) / 20, 0.5)
+    across, up = np.linspace(low - margin, high + margin, _CELLS).T
+    actions = policy.act([np.array((x, y)) for y in up for x in across], Wave(0, range(0), []))
+    figure, keys = figure_for(findings, 5.4), list[Any]()
+    axes = figure.subplots()
+    how: dict[str, Any] = {
+        "origin": "lower",
+        "aspect": "auto",
+        "extent": (*across[[0, -1]], *up[[0, -1]]),
+    }
+    if is_listed(space) and space.size < len(style.CYCLE):
+        codes = np.reshape(list(map(space.code, actions)), (_CELLS, _CELLS))
+        colours = ListedColormap(style.CYCLE[: space.size])
+        how |= {"cmap": colours, "vmin": -0.5, "vmax": space.size - 0.5, "interpolation": "nearest"}
+        axes.imshow(codes, **how)
+        for code in np.unique(codes).tolist():
+            name = ("" if space.names else "action ") + label(space.word(code), 20)
+            keys.append(Patch(color=style.CYCLE[code], label=name))
+    else:
+        amounts = np.reshape([numbers_in(action)[0] for action in actions], (_CELLS, _CELLS))
+        style.shade(
+            figure, axes, amounts, "Action" if len(space.low) == 1 else "Action, first part", **how
+        )
+    for side, name in zip((axes.xaxis, axes.yaxis), policy.state_space.columns, strict=True):
+        side.set_label_text(label(name), parse_math=False)
+    key_below(figure, keys)
+    return figure
+
+
+def settings(findings: Findings) -> Figure:
+    """Give each parameter a panel, with a dot for each setting that was raced."""
+    tried = findings.diagnostics["tried"]
+    names = list(tried["parameters"])[:_MOST_PANELS]
+    top = findings.value.mean
+    values = (top or 0) - np.array(tried["behind"])
+    tied = np.array(tried["margin"]) >= np.array(tried["behind"])
+    figure = figure_for(findings, 2.2 + 2.0 * len(names))
+    panels = figure.subplots(len(names), squeeze=False, sharey=True)[:, 0]
+    for axes, name in zip(panels, names, strict=True):
+        places = _places(axes, tried["parameters"][name])
+        dots: dict[str, Any] = {"markersize": 4 if len(values) < 200 else 2.5}
+        keys = axes.plot(places[~tied], values[~tied], "o", color=BLUE, label="worse", **dots)
+        keys += axes.plot(
+            places[tied][1:],
+            values[tied][1:],
+            "s",
+            color=GREEN,
+            label="cannot be told from it",
+            **dots,
+        )
+        keys += axes.plot(places[0], values[0], "*", color=RED, markersize=13, label="winner")
+        axes.set_xlabel(label(name), parse_math=False)
+        axes.set_ylabel(
+            "Value less the winner's" if top is None else f"Value{wording.per_step(findings)}"
+        )
+        axes.grid(alpha=0.25)
+    reach = values.max() - np.quantile(values, 1 - _FAR)
+    if reach and np.ptp(values) > 3 * reach:
+        panels[0].set_ylim(values.max() - 1.5 * reach, values.max() + reach / 10)
+        panels[0].set_title("Some far worse settings are out of view.", fontsize=9)
+    key_below(figure, [key for key in keys[::-1] if np.size(key.get_xdata())])
+    return figure
+
+
+def _places(axes: Axes, values: list[Any]) -> Floats:
+    """Put numbers at their own places, and other choices side by side."""
+    if {int, float}.issuperset(map(type, values)):
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=float not in map(type, values)))
+        return np.array(values, float)
+    words = list(map(str, values))
+    places = {word: place for place, word in enumerate(sorted(set(words)))}
+    shown = list(places)[:: -(-len(places) // 12)]
+    axes.set_xticks(
+        [places[word] for word in shown], [label(w, 12) for w in shown], parse_math=False
+    )
+    return np.array([places[word] for word in words], float)
