@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from playout.api.record import record
     from playout.api.report import report
     from playout.api.result import Result, load
+    from playout.api.rollout import Rollout
     from playout.api.solve import solve
+    from playout.api.tune import tune
     from playout.demos.catalogue import demo
     from playout.envs.matrices import from_arrays
     from playout.logs.log import Episode, Log
@@ -37,6 +39,7 @@ __all__ = [
     "PlayoutWarning",
     "Policy",
     "Result",
+    "Rollout",
     "Simulator",
     "Values",
     "batched",
@@ -50,12 +53,14 @@ __all__ = [
     "record",
     "report",
     "solve",
+    "tune",
 ]
 
 # Names are imported on first use, so that `playout --help` does not wait for Numba and SciPy.
 _HOMES = {
     "evaluate": "api.evaluate",
     "learn": "api.learn",
+    "tune": "api.tune",
     "compare": "api.compare",
     "report": "api.report",
     "demo": "demos.catalogue",
@@ -68,6 +73,7 @@ _HOMES = {
     "Log": "logs.log",
     "Episode": "logs.log",
     "load": "api.result",
+    "Rollout": "api.rollout",
     "Result": "api.result",
     "Policy": "policies.base",
     "batched": "policies.batched",

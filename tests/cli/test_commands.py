@@ -75,7 +75,7 @@ def test_unanswerable_is_exit_3_and_still_saved(tmp_path):
     [
         "evaluate Nothing-v0 --policy random",
         "evaluate Taxi-v3 --policy random",
-        "learn CartPole-v1",
+        "learn CartPole-v1 --method epsilon-greedy",
         "evaluate FrozenLake-v1 --policy bad.py:uneven",
         "evaluate FrozenLake-v1 --policy bad.py:raises",
         "solve FrozenLake-v1 --discount 1.5",

@@ -19,7 +19,7 @@ def roaming(states, actions):
 
 VERBS = {
     "record": (lambda *a, **k: playout.record(*a, "random", **k), "100"),
-    "learn": (playout.learn, "30"),
+    "learn": (lambda *a, **k: playout.learn(*a, "epsilon-greedy", **k), "30"),
 }
 
 

@@ -204,5 +204,5 @@ def test_what_needs_the_real_environment_gets_it():
     env = gym.make("CartPole-v1")
     assert engine_of(env, bins=2) == engine_of(env, reset={"low": 0}) == "gymnasium"
     assert engine_of(env, lambda _: int(env.unwrapped.state[2] > 0)) == "gymnasium"
-    with pytest.raises(InputError, match="only `evaluate` and `compare`"):
+    with pytest.raises(InputError, match="`record` needs the real"):
         playout.record(env, "random", episodes=1, engine="compiled")

@@ -23,6 +23,7 @@ from playout.user_code.loading import file_digest
 
 HERE = Path(__file__).parent
 ENV, SIMULATOR = f"{HERE}/wanderer.py:Wanderer", f"{HERE}/wanderer.py:hopper"
+RULE = f"{HERE}/wanderer.py:rule"
 
 RUNS = {
     "evaluate": lambda **k: playout.evaluate(ENV, "random", precision=0.1, **k),
@@ -37,6 +38,8 @@ RUNS = {
     "auto, compiled": lambda **k: playout.learn(SIMULATOR, episodes="20k", **k),
     "exploring starts": lambda **k: playout.learn(SIMULATOR, "exploring-starts", episodes=300, **k),
     "off-policy": lambda **k: playout.learn("CliffWalking-v1", "off-policy", episodes=300, **k),
+    "search": lambda **k: playout.learn(ENV, "search", episodes=400, **k),
+    "tune": lambda **k: playout.tune(ENV, RULE, {"shift": (0, 10**6)}, episodes=400, **k),
 }
 
 

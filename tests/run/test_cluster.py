@@ -52,6 +52,11 @@ RUNS = {
     "average": lambda **k: playout.evaluate(
         Machine, "random", average=True, metrics=["broken"], horizon=400, **k
     ),
+    "search": lambda **k: playout.learn(f"{FILE}:hopper", "search", episodes=600, **k),
+    "tune": lambda **k: playout.tune(
+        f"{FILE}:Wanderer", f"{FILE}:rule", {"shift": (0, 2)}, episodes=300, **k
+    ),
+    "rollouts": lambda **k: playout.evaluate(f"{FILE}:hopper", "rollout:8", episodes=60, **k),
     "model": lambda **k: playout.evaluate(
         playout.Model(lambda policy, rng: policy(rng.normal())), abs, episodes=3000, **k
     ),

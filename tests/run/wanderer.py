@@ -48,3 +48,7 @@ def hop(state, action, rng):
 hopper = playout.Simulator(
     lambda rng: (0, 0.0), hop, 3, 400, observe=lambda s: s[0], legal=lambda s, a: a != s % 7
 )
+
+
+def rule(state, shift):
+    return (state + shift) % 3

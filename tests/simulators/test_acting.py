@@ -355,8 +355,11 @@ def test_faults_are_named_with_pythons_error(engine):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: playout.learn(replace(shop, legal=None), engine="interpreted"), "no `shape`"),
-        (lambda: playout.learn(boat, engine="interpreted"), "are a Box"),
+        (
+            lambda: playout.learn(replace(shop, legal=None), epsilon=0.1, engine="interpreted"),
+            "no `shape`",
+        ),
+        (lambda: playout.learn(boat, epsilon=0.1, engine="interpreted"), "are a Box"),
         (lambda: replace(boat, legal=fits), "clip the action"),
         (lambda: replace(boat, columns=["one"]).to_env(), "a name for each"),
         (lambda: replace(boat, observe=lambda s: np.zeros(s[1] + 1)).to_env(), "its length"),

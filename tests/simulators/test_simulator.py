@@ -43,9 +43,11 @@ def test_every_method_learns_and_keeps_to_legal_actions(engine, method):
     )
     assert found.engine == engine
     assert [found.policy((level,)) for level in range(4)] == [1] * 4
-    assert {action for _, action in found.action_values} == {0, 1}
+    assert {action for _, action in found.action_values} == (
+        set() if method == "search" else {0, 1}
+    )
     assert abs(found.value.mean - 7.29) < z_bound(8) * found.value.stderr
-    assert "Climb" in str(found)
+    assert "Climb" in str(found) or method == "search"
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -147,10 +147,10 @@ def test_faults_are_named(env, message):
         (Script([0], [0], actions=spaces.Box(0, 1)), "action space is continuous"),
     ],
 )
-def test_what_no_table_can_hold_is_evaluated_and_not_learned(env, message):
+def test_what_no_table_can_hold_is_evaluated_and_gets_no_table(env, message):
     assert playout.evaluate(env, "random", episodes=2).episodes == 2
     with pytest.raises(playout.InputError, match=message):
-        playout.learn(env, episodes=2)
+        playout.learn(env, "epsilon-greedy", episodes=2)
 
 
 def test_the_old_step_interface_is_named():

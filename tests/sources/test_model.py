@@ -170,7 +170,7 @@ def test_what_needs_steps_is_refused(options, message):
     [playout.learn, playout.solve, functools.partial(playout.record, policy=positive, episodes=1)],
 )
 def test_other_verbs_are_refused(verb):
-    with pytest.raises(InputError, match="Use `evaluate` or `compare`"):
+    with pytest.raises(InputError, match="Use `evaluate`, `compare` or `tune`"):
         verb(Model(haggle))
 
 

@@ -112,5 +112,5 @@ def test_faults_are_named(make, message):
 
 
 def test_learning_needs_a_single_environment():
-    with pytest.raises(playout.InputError, match="give a single environment"):
+    with pytest.raises(playout.InputError, match="Give a single environment"):
         playout.learn(gym.make_vec("FrozenLake-v1", 2))

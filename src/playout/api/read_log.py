@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from playout.logs.log import Log
-from playout.options.shared import EstimateOptions
+from playout.options.shared import LogOptions
 from playout.problems.log_policies import read_given_log
 
 
@@ -21,5 +21,5 @@ def read_log(
     `columns` maps a role to the column, or columns, that play it. With `one_step`, each row is an
     episode. `bins` cuts numeric state columns into states. `clock` adds the step's number to them.
     """
-    options = EstimateOptions(source, columns=columns, one_step=one_step, bins=bins, clock=clock)
+    options = LogOptions(source, columns=columns, one_step=one_step, bins=bins, clock=clock)
     return read_given_log(options)

@@ -22,6 +22,7 @@ from playout.options.verbs import (
     LearnOptions,
     RecordOptions,
     SolveOptions,
+    TuneOptions,
 )
 
 BAD_INPUT, UNANSWERABLE, INTERRUPTED = 2, 3, 130
@@ -88,6 +89,7 @@ _add_verb(
     "SOURCE",
     "Learn a policy from sampled or logged episodes, and score it on others.",
 )
+_add_verb(TuneOptions, "ENV", "Find the best parameters of your own rule, and score them afresh.")
 _add_verb(
     CompareOptions,
     "SOURCE",

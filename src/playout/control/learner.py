@@ -1,6 +1,6 @@
 """What every learner does, and the loop that drives one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from playout.core.arrays import Bools, Floats, Ints
@@ -8,6 +8,9 @@ from playout.core.episodes import Counts, Limit
 from playout.evaluation.curve import Point
 from playout.evaluation.prediction import Plan, Prediction
 from playout.notes.base import Note
+from playout.policies.base import Policy
+from playout.results.answer import Answer
+from playout.results.values import Estimate
 from playout.run.checkpoint import Resumable
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
@@ -62,10 +65,36 @@ class Learner(Resumable, Protocol):
         """Do whatever is left to do after the last step."""
         return
 
+
+class TableLearner(Learner, Protocol):
     def learned(self) -> Learned:
         """Give what has been learned so far. It plays nothing, so it also serves an interrupt."""
 
     def reconsider(self, scored: Prediction) -> bool:
+        """Take in the policy's scoring, and say whether it shows that training must go on."""
+        return False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A policy of any kind, and the account of how it was found."""
+
+    policy: Policy
+    counts: Counts
+    curve: list[Point]
+    notes: list[Note]
+    diagnostics: dict[str, Any]
+    baselines: dict[str, Estimate] = field(default_factory=dict)
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+
+class PolicyLearner(Learner, Protocol):
+    """One whose policy is scored just as `evaluate` would score it."""
+
+    def outcome(self) -> Outcome | None:
+        """Give the policy so far, if there is one. It plays nothing."""
+
+    def reconsider(self, scored: Answer) -> bool:
         """Take in the policy's scoring, and say whether it shows that training must go on."""
         return False
 

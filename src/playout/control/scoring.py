@@ -1,4 +1,4 @@
-"""Scoring a learner's policy on fresh episodes, whether it has finished or was interrupted."""
+"""Scoring a learned table on fresh episodes, whether it has finished or was interrupted."""
 
 import contextlib
 import time
@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from playout.control.learner import Learned, Learner, fresh_plan, train
-from playout.core.arrays import one_hot
+from playout.control.learner import Learned, TableLearner, fresh_plan, train
+from playout.core.arrays import Ints, one_hot
 from playout.core.episodes import Limit
 from playout.core.errors import InputError, Interrupted, is_interrupt
 from playout.evaluation.collectors.states import StateReturns
@@ -34,13 +34,13 @@ from playout.stats.intervals import means_only
 _HURRIED_SECONDS = 0.5
 
 
-def policy_table(source: Source, learned: Learned) -> PolicyTable:
+def policy_table(source: Source, actions: Ints, visits: Ints) -> PolicyTable:
     return PolicyTable(
         source.state_space,
         source.action_space,
-        source.labels[: len(learned.actions)],
-        one_hot(learned.actions, source.action_space.size),
-        learned.visits,
+        source.labels[: len(actions)],
+        one_hot(actions, source.action_space.size),
+        visits,
         # A table has listed all its states. Any other source may yet show new ones.
         None if isinstance(source, Tabular) else "random",
     )
@@ -54,7 +54,7 @@ class Scorer:
     seed: int
 
     def train_and_score(
-        self, learner: Learner, runner: Runner, bar: ProgressBar
+        self, learner: TableLearner, runner: Runner, bar: ProgressBar
     ) -> tuple[Answer, PolicyTable]:
         """Learn, and score the policy on episodes that had no part in choosing it."""
         try:
@@ -123,7 +123,7 @@ class Scorer:
         else:
             answer = Answer.empty(source, Endless(self.limit.steps, "Every episode that was tried"))
         answer = replace(answer.adding([], learned.diagnostics), curve=learned.curve)
-        policy = replace(policy_table(source, learned), settled=settled)
+        policy = replace(policy_table(source, learned.actions, learned.visits), settled=settled)
         return answer.counting(
             learned.counts.episodes, learned.counts.steps, learned.truncated
         ), policy

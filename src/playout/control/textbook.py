@@ -14,7 +14,7 @@ from playout.control.episode_cap import TRIES_TO_END, EpisodeCap
 from playout.control.experience import Experience, ExperienceSum
 from playout.control.final_policy import final_policy
 from playout.control.history import History
-from playout.control.learner import Budget, Learned, Learner, fresh_plan
+from playout.control.learner import Budget, Learned, TableLearner, fresh_plan
 from playout.control.loops import find_loops
 from playout.control.off_policy import Soft, tail_returns
 from playout.core.arrays import Ints
@@ -44,7 +44,7 @@ _ROUNDS_PER_FRESH_START = 10
 """A simulator's exploring starts give way to its own start in one round of this many."""
 
 
-class TextbookLearner(Learner):
+class TextbookLearner(TableLearner):
     """Learns action values, and gets past policies that never end.
 
     Returns from a policy that loops are so bad that a plain average never recovers from them. So

@@ -160,7 +160,7 @@ class ResultOptions(TaskOptions):
 
 @dataclass(kw_only=True)
 class EstimateOptions(ResultOptions, PlayOptions):
-    """How to estimate values, from a simulator or a log."""
+    """How to estimate values."""
 
     confidence: Option[float, float] = Option(
         0.95, read.fraction("(0, 1)"), "C", SAMPLING, "Of the intervals.", setting=False
@@ -187,6 +187,19 @@ class EstimateOptions(ResultOptions, PlayOptions):
         SIMULATOR,
         setting=False,
     )
+    resume: Option[bool, bool] = Option(
+        False, read.switch, None, OUTPUT, "Carry on the run in --out.", SIMULATOR, setting=False
+    )
+
+    @property
+    def info_keys(self) -> tuple[str, ...]:
+        return self.metrics or ()
+
+
+@dataclass(kw_only=True)
+class LogOptions(EstimateOptions):
+    """For the verbs that also take a log, or another policy's episodes."""
+
     behavior: Option[Any, Any] = Option(
         None, read.later, "POLICY", LOGS, "Who plays a simulator, or who played a log."
     )
@@ -203,28 +216,21 @@ class EstimateOptions(ResultOptions, PlayOptions):
     one_step: Option[bool, bool] = Option(
         False, read.switch, None, LOGS, "Each row of the log is an episode.", LOG
     )
-    resume: Option[bool, bool] = Option(
-        False, read.switch, None, OUTPUT, "Carry on the run in --out.", SIMULATOR, setting=False
-    )
 
     @property
     def all_policies(self) -> list[Any]:
         return self.policies if self.behavior is None else [*self.policies, self.behavior]
 
-    @property
-    def info_keys(self) -> tuple[str, ...]:
-        return self.metrics or ()
-
 
 @dataclass(kw_only=True)
-class PredictionOptions(EstimateOptions):
+class PredictionOptions(LogOptions):
     precision: Option[float | None, float | None] = Option(
         None, read.positive, "W", SAMPLING, "Run until the half-width is at most W.", SIMULATOR
     )
 
 
 @dataclass(kw_only=True)
-class AveragingOptions(EstimateOptions):
+class AveragingOptions(LogOptions):
     step_size: Option[float | None, float | None] = Option(
         None,
         read.fraction("(0, 1]"),

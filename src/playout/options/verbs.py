@@ -8,6 +8,7 @@ from typing import Any
 from playout.core.errors import InputError
 from playout.options import readers as read
 from playout.options.declaring import LOG, SIMULATOR, Option, refusal
+from playout.options.parameters import Parameters, parameters, typed_parameters
 from playout.options.readers import Count, Folder
 from playout.options.shared import (
     LEARNING,
@@ -16,24 +17,27 @@ from playout.options.shared import (
     SAMPLING,
     TASK,
     AveragingOptions,
+    EstimateOptions,
     PlayOptions,
     PredictionOptions,
     ResultOptions,
     TaskOptions,
 )
 
-AUTO, EXPLORING_STARTS, EPSILON_GREEDY, OFF_POLICY = METHODS = (
+AUTO, EXPLORING_STARTS, EPSILON_GREEDY, OFF_POLICY, SEARCH = METHODS = (
     "auto",
     "exploring-starts",
     "epsilon-greedy",
     "off-policy",
+    "search",
 )
+_TEXTBOOK = ("behavior", "epsilon", "final_epsilon", "round", "visits", "step_size")
 EPSILON, HOLDOUT = 0.1, 0.2
 """Defaults that hold only for some methods or sources, and so are None in the signature."""
 
 POLICY_FORMS = (
-    "a policy table, a result folder, file.py:function, random, always:ACTION, or for Blackjack "
-    "stick:N"
+    "a policy table, a result folder, file.py:function, random, always:ACTION, rollout:N, or for "
+    "Blackjack stick:N"
 )
 
 
@@ -102,16 +106,26 @@ class LearnOptions(AveragingOptions):
         read.one_of(*METHODS),
         "METHOD",
         LEARNING,
-        "auto stops when settled; or exploring-starts, epsilon-greedy, off-policy.",
+        "auto fills a table where one fits, and otherwise uses search, a small network; or the "
+        "textbook's exploring-starts, epsilon-greedy, off-policy.",
         setting=False,
     )
     _: KW_ONLY
+    policy: Option[Any, Any] = Option(
+        None,
+        read.later,
+        "POLICY",
+        LEARNING,
+        "Search from this policy, and return none that is worse.",
+        SIMULATOR,
+        repeated=read.typed_policy,
+    )
     tolerance: Option[float | None, float | None] = Option(
         None,
         read.positive,
         "T",
         LEARNING,
-        "Actions closer than this are equally good. Default: suits the returns.",
+        "Actions or policies closer than this are equally good. Default: suits the returns.",
         SIMULATOR,
     )
     epsilon: Option[float | None, float | None] = Option(
@@ -159,8 +173,72 @@ class LearnOptions(AveragingOptions):
     )
 
     def __post_init__(self) -> None:
-        textbook = ("method", "epsilon", "final_epsilon", "round", "visits", "step_size")
-        self.refuse_with_average("behavior", *textbook)
+        self.refuse_with_average(*_TEXTBOOK, *(() if self.method == SEARCH else ("method",)))
+        if self.policy is not None and self.method not in (AUTO, SEARCH):
+            raise refusal("--policy", f"the method {self.method}")
+        for name, option in self.given().items() if self.asks_for_search else ():
+            if name in (*_TEXTBOOK, "bins"):
+                raise refusal(option.flag, "policy search")
+
+    @property
+    def policies(self) -> list[Any]:
+        return [] if self.policy is None else [self.policy]
+
+    @property
+    def asks_for_search(self) -> bool:
+        return self.method == SEARCH or self.policy is not None
+
+    @property
+    def asks_for_table(self) -> bool:
+        textbook = self.method not in (AUTO, SEARCH) or not self.given().keys().isdisjoint(
+            _TEXTBOOK
+        )
+        return textbook or self.bins is not None
+
+
+@dataclass
+class TuneOptions(EstimateOptions):
+    verb = "tune"
+
+    policy: Option[Any, Any] = Option(
+        None,
+        read.later,
+        "RULE",
+        TASK,
+        "file.py:function, which takes an observation and then the parameters by name.",
+        repeated=read.typed_policy,
+    )
+    params: Option[Mapping[str, Any] | tuple[()], Parameters] = Option(
+        (),
+        parameters,
+        "NAME=VALUES",
+        TASK,
+        "LOW:HIGH, which with whole ends means whole numbers; or a,b,c.",
+        flag="--param",
+        repeated=typed_parameters,
+    )
+    _: KW_ONLY
+    tolerance: Option[float | None, float | None] = Option(
+        None,
+        read.positive,
+        "T",
+        LEARNING,
+        "Settings closer than this are equally good. Default: 0.1% of the value.",
+    )
+    score_episodes: Option[Count | None, int | None] = Option(
+        None, read.count, "N", LEARNING, "Fresh episodes to score the winner on."
+    )
+
+    def __post_init__(self) -> None:
+        self.refuse_with_average()
+        if self.policy is None:
+            raise InputError("Say which rule to tune, as in --policy shop.py:rule.")
+        if self.bins is not None:
+            raise refusal("--bins", "`tune`")
+
+    @property
+    def policies(self) -> list[Any]:
+        return [self.policy]
 
 
 @dataclass(kw_only=True)
@@ -203,5 +281,12 @@ class RecordOptions(PlayOptions, OnePolicy):
 
 VERBS: dict[str, type[TaskOptions]] = {
     one.verb: one
-    for one in (EvaluateOptions, LearnOptions, CompareOptions, SolveOptions, RecordOptions)
+    for one in (
+        EvaluateOptions,
+        LearnOptions,
+        TuneOptions,
+        CompareOptions,
+        SolveOptions,
+        RecordOptions,
+    )
 }

@@ -17,7 +17,7 @@ from playout.envs import stick
 from playout.files.frames import BOOKKEEPING
 from playout.files.locks import OWN_PREFIX
 from playout.logs.log import Log
-from playout.options.shared import EstimateOptions
+from playout.options.shared import LogOptions
 from playout.policies.batched import has_predict, is_batched
 from playout.policies.spellings import Spellings
 from playout.policies.table import PolicyTable
@@ -52,7 +52,7 @@ def is_log(source: Any) -> bool:
     return bool(named) or os.path.isfile(text)
 
 
-def read_given_log(options: EstimateOptions, state_columns: Sequence[str] = ()) -> Log:
+def read_given_log(options: LogOptions, state_columns: Sequence[str] = ()) -> Log:
     """Read the source as a log. `state_columns` are those of a policy table that goes with it."""
     from playout.logs.reading import read
     from playout.logs.roles import Roles
@@ -72,7 +72,7 @@ def read_given_log(options: EstimateOptions, state_columns: Sequence[str] = ()) 
     return log.with_clock() if options.clock else log
 
 
-def log_with_policies(options: EstimateOptions) -> tuple[Log, GivenPolicies]:
+def log_with_policies(options: LogOptions) -> tuple[Log, GivenPolicies]:
     """Give the log and its policies, on the actions that any of them takes."""
     from playout.logs.reading import check_size
 

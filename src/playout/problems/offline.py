@@ -13,7 +13,7 @@ from playout.offpolicy.behavior import Behavior
 from playout.offpolicy.log_comparison import compare_on_log
 from playout.offpolicy.log_evaluation import LogEvaluator
 from playout.offpolicy.log_prediction import common_horizon
-from playout.options.shared import EstimateOptions
+from playout.options.shared import LogOptions
 from playout.options.verbs import (
     AUTO,
     HOLDOUT,
@@ -31,7 +31,7 @@ from playout.run.choosing import usable_cores
 
 
 class OfflineProblem:
-    def __init__(self, options: EstimateOptions, seed: int) -> None:
+    def __init__(self, options: LogOptions, seed: int) -> None:
         log, (self._targets, behavior) = log_with_policies(with_policy_bins(options))
         horizon = common_horizon(log) if options.horizon == "default" else options.horizon
         self._log, self._seed = log.cut_at(horizon) if horizon else log, seed
@@ -71,7 +71,7 @@ class OfflineProblem:
         setup = self._setup(replace(options, holdout=holdout), method)
         return replace(setup, seed=self._seed).findings(answer, policy)
 
-    def _setup(self, options: EstimateOptions, method: str) -> Setup:
+    def _setup(self, options: LogOptions, method: str) -> Setup:
         log, notes = self._log, list[Note](map(HowRead, self._log.notes))
         notes += crowded_bin(log, log.pairs.visits, learning=isinstance(options, LearnOptions))
         return Setup(options, method, log.name, "log", self._evaluator.horizon, notes)

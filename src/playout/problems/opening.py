@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from playout.options.declaring import LOG, SIMULATOR
-from playout.options.shared import EstimateOptions
+from playout.options.shared import EstimateOptions, LogOptions
 from playout.options.verbs import CompareOptions, EvaluateOptions, LearnOptions
 from playout.problems.attempts import Attempt
 from playout.problems.log_policies import is_log
@@ -25,7 +25,7 @@ class Problem(Protocol):
 
 @contextlib.contextmanager
 def open_problem(options: EstimateOptions, attempt: Attempt) -> Iterator[Problem]:
-    if is_log(options.source):
+    if isinstance(options, LogOptions) and is_log(options.source):
         from playout.problems.offline import OfflineProblem  # A simulator has no need to load it.
 
         options.refuse_others(LOG)

@@ -10,26 +10,31 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from playout.core.errors import InputError
+from playout.core.errors import InputError, warn
 from playout.core.labels import Label, as_label, plain_name, spell
 from playout.core.spaces import ANYTHING, CLOCK, Space
 from playout.envs import stick
 from playout.options.readers import literal
-from playout.options.shared import PlayOptions, TaskOptions
+from playout.options.shared import PlayOptions, ResultOptions, TaskOptions
 from playout.options.verbs import POLICY_FORMS, CompareOptions
+from playout.policies import rollouts
 from playout.policies.acting import is_listed
 from playout.policies.answers import action_code, read_answer
 from playout.policies.base import Policy
-from playout.policies.batched import BatchedPolicy, PredictPolicy, has_predict, is_batched
+from playout.policies.batched import has_predict
+from playout.policies.callables import policy_of
 from playout.policies.clocks import IgnoringClock, without_clock
+from playout.policies.direct import DirectPolicy
 from playout.policies.fixed import FixedPolicy, UnlistedFixedPolicy
-from playout.policies.functions import DrawingPolicy, FunctionPolicy, takes_rng
+from playout.policies.named import NamedPolicy
+from playout.policies.network import NetworkPolicy
 from playout.policies.reading import read_policy_file, read_policy_frame, read_policy_header
+from playout.policies.rollouts import RolloutRequest
 from playout.policies.table import NO_TABLE, PolicyTable
 from playout.results.findings import Findings
-from playout.results.formats import POLICY, RECORD, read_folder, saved_states
+from playout.results.formats import POLICY, RECORD, holds_table, read_folder, saved_states
+from playout.sources.base import OpenedSource
 from playout.user_code.loading import attribute, load_module, name_of
-from playout.user_code.networks import deciding_part
 
 ALWAYS = "always:"
 
@@ -60,20 +65,32 @@ class GivenPolicies(NamedTuple):
 
     @classmethod
     def read(
-        cls, options: TaskOptions, given: Sequence[Any], states: Space, actions: Space
+        cls,
+        options: TaskOptions,
+        given: Sequence[Any],
+        states: Space,
+        actions: Space,
+        on: OpenedSource | None = None,
     ) -> "GivenPolicies":
         """`given` is the options' `all_policies`, or what those have been found to name."""
         policies = [
-            replace(_policy(one, states, actions), name=name)
+            replace(_policy(one, states, actions, options, on), name=name)
             for one, name in zip(given, policy_names(options), strict=True)
         ]
         count = len(options.policies)
         return cls(policies[:count], policies[count] if policies[count:] else None)
 
+    @classmethod
+    def for_source(cls, options: TaskOptions, opened: OpenedSource) -> "GivenPolicies":
+        return cls.read(options, options.all_policies, *opened.spaces, opened)
+
 
 def policy_name(given: Any) -> str:
     if isinstance(given, Findings):
         return f"from {given.verb}"
+    if isinstance(given, RolloutRequest):
+        base = policy_name(given.base)
+        return f"{rollouts.PREFIX}{given.playouts}{'' if base == 'random' else ':' + base}"
     return str(given) if isinstance(given, str | os.PathLike) else name_of(given)
 
 
@@ -88,6 +105,8 @@ def located(given: Any, states: Space, actions: Space) -> Any:
         if isinstance(given, str):
             raise InputError(f"{text} is text, not a policy. Give {POLICY_FORMS}.")
     given = given.policy if isinstance(given, Findings) else given
+    if isinstance(given, NamedPolicy):
+        return located(given.given(), states, actions)
     if isinstance(given, PolicyTable) and given.is_blank:
         raise InputError(NO_TABLE)
     return read_policy_frame(given, states, actions) if hasattr(given, "columns") else given
@@ -99,6 +118,8 @@ def policy_columns(given: Any) -> Sequence[str]:
         path = Path(os.path.expanduser(given))
         if os.path.isdir(path) or path.name == RECORD:
             path = (path.parent if path.name == RECORD else path) / POLICY
+            if not holds_table(path.parent):
+                return ()
         return read_policy_header(path) if os.path.isfile(path) and path.suffix != ".py" else ()
     given = given.policy if isinstance(given, Findings) else given
     columns = (
@@ -129,7 +150,7 @@ def brings_clock(*policies: Any) -> bool:
 def _own_states(given: Any) -> Space | None:
     """Give the state space that a policy was made for, if it keeps one."""
     given = given.policy if isinstance(given, Findings) else given
-    if isinstance(given, PolicyTable):
+    if isinstance(given, PolicyTable | DirectPolicy):
         return given.state_space
     if isinstance(given, str | os.PathLike) and os.path.exists(os.path.expanduser(given)):
         path = Path(os.path.expanduser(given))
@@ -151,22 +172,26 @@ def _has_clock(table: Any, states: Space) -> bool:
 
 def _is_word(text: str) -> bool:
     return text.strip().lower() == "random" or text.strip().lower().startswith(
-        (stick.PREFIX, ALWAYS)
+        (stick.PREFIX, ALWAYS, rollouts.PREFIX)
     )
 
 
-def _policy(given: Any, states: Space, actions: Space) -> Policy:
+def _policy(
+    given: Any, states: Space, actions: Space, options: TaskOptions, on: OpenedSource | None
+) -> Policy:
     if actions is ANYTHING:
         given = _for_model(given)
     given = located(given, states, actions)
+    if isinstance(given, str) and given.startswith(rollouts.PREFIX):
+        given = RolloutRequest.typed(given)
+    if isinstance(given, RolloutRequest):
+        return _rollouts(given, options, on)
     if isinstance(given, str):
         return _built_in(given, states, actions)
-    if has_predict(given):
-        return PredictPolicy(states, actions, deciding_part(given))
-    if callable(given) and not isinstance(given, PolicyTable):
-        if is_batched(given):
-            return BatchedPolicy(states, actions, given)
-        return (DrawingPolicy if takes_rng(given) else FunctionPolicy)(states, actions, given)
+    if isinstance(given, NetworkPolicy) and on is not None:
+        return given.fitted(states, actions, on.masked)
+    if has_predict(given) or (callable(given) and not isinstance(given, PolicyTable)):
+        return policy_of(given, states, actions)
     if not states.discrete or not is_listed(actions):
         raise InputError(
             "A policy table needs discrete states and actions. Give a function, or --bins if only "
@@ -175,6 +200,32 @@ def _policy(given: Any, states: Space, actions: Space) -> Policy:
     if states.clock and not _has_clock(given, states):
         return IgnoringClock(states, actions, _as_table(given, without_clock(states), actions))
     return _as_table(given, states, actions)
+
+
+def _rollouts(request: RolloutRequest, options: TaskOptions, on: OpenedSource | None) -> Policy:
+    from playout.control.rollouts.policy import RolloutPolicy  # It loads the compiler.
+
+    if on is None or on.model is None:
+        raise InputError(
+            "Rollouts play from a state of their choosing, which needs a playout.Simulator or an "
+            "environment with a transition table. Write the task as one, or use `learn`."
+        )
+    states, actions = on.spaces
+    if not is_listed(actions):
+        raise InputError(
+            "Rollouts try each action in turn, so they need a count or a list of them."
+        )
+    base = replace(
+        _policy(request.base, states, actions, options, on), name=policy_name(request.base)
+    )
+    returns = options if isinstance(options, ResultOptions) else ResultOptions(options.source)
+    task = on.horizon, returns.discount, returns.average
+    policy = RolloutPolicy(
+        states, actions, request.playouts, base, on.model(), *task, legal=on.legal, masked=on.masked
+    )
+    if policy.obstacle:
+        warn(f"Playing the rollouts as plain Python. {policy.obstacle}.")
+    return policy
 
 
 def _for_model(given: Any) -> Any:
@@ -187,8 +238,8 @@ def _for_model(given: Any) -> Any:
         if callable(given) or has_predict(given):
             return given
     raise InputError(
-        "A Model does not list its actions or states, so it cannot take `random` or a table. "
-        "Give a function of the observation, or of that and `rng`."
+        "A Model does not list its actions or states, so it cannot take `random`, rollouts or "
+        "a table. Give a function of the observation, or of that and `rng`."
     )
 
 

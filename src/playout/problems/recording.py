@@ -48,7 +48,7 @@ def recorded_frames(
     with opened_to_play(options, attempt) as opened:
         if options.policy is None:
             raise InputError("Say who plays with --policy, such as --policy random.")
-        (given,) = GivenPolicies.read(options, options.policies, *opened.spaces).targets
+        (given,) = GivenPolicies.for_source(options, opened).targets
         source, epsilon = source_for(opened, [given], by_state=False), options.epsilon
         policy = CodedPolicy.asking(given, source, acts=source is not opened.source)
         limit = replace(Limit.of(opened.own_horizon, 1.0, source.engine.safety_cap), run_on=0)

@@ -13,7 +13,13 @@ _CHANGED = {
     "policy": "a policy's code or table",
     "weights": "one of a policy's weights",
 }
-_FLAGS = {"budget": "--episodes", "source": "the source", "options": "--set", "metrics": "--metric"}
+_FLAGS = {
+    "budget": "--episodes",
+    "source": "the source",
+    "options": "--set",
+    "metrics": "--metric",
+    "params": "--param",
+}
 
 
 def finished(setup: Setup, attempt: Attempt) -> Findings | None:

@@ -9,9 +9,10 @@ from typing import Any
 from playout.core.labels import Label, spell
 from playout.notes.base import Note, Severity, verdict
 from playout.options.declaring import LOG, SIMULATOR
+from playout.options.parameters import spelled
 from playout.options.shared import EstimateOptions
-from playout.options.verbs import CompareOptions, SolveOptions
-from playout.policies.table import PolicyTable
+from playout.options.verbs import CompareOptions, SolveOptions, TuneOptions
+from playout.policies.base import Policy
 from playout.problems.policies import policy_names
 from playout.results.answer import Answer
 from playout.results.as_json import bins_text, jsonable, typed
@@ -38,13 +39,15 @@ class Setup:
     difference: str | None = None
     by_state: bool = True
 
-    def findings(self, answer: Answer, policy: PolicyTable) -> Findings:
+    def findings(self, answer: Answer, policy: Policy) -> Findings:
         notes = [*answer.notes, *self.notes]
         return Findings(
             verb=self.verb,
             source=self.source,
             value=answer.value,
             gain=answer.gain,
+            baselines=dict(answer.baselines),
+            parameters=dict(answer.parameters),
             values=list(answer.values),
             differences=list(answer.differences),
             best=answer.best,
@@ -126,6 +129,8 @@ class Setup:
             settings["start"] = spell(self.start)
         if settings.get("bins") is not None:
             settings["bins"] = bins_text(settings["bins"])
+        if isinstance(given, TuneOptions):
+            settings["params"] = {name: spelled(one) for name, one in given.params.items()}
         if columns := settings.get("columns"):
             settings["columns"] = {role: "" if n is None else n for role, n in columns.items()}
         return dict(jsonable(settings))

@@ -22,7 +22,7 @@ def solved(options: SolveOptions) -> Findings:
     with opened_for(options.policies, task, needs_table=True) as opened:
         source, horizon = opened.source, opened.horizon
     assert isinstance(source, Tabular)
-    policies = GivenPolicies.read(options, options.policies, *opened.spaces).targets
+    policies = GivenPolicies.for_source(options, opened).targets
     given = policies[0] if policies else None
     if options.average:
         refuse_time(opened)

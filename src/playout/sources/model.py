@@ -32,6 +32,7 @@ _MODEL_STREAM = 0x6D6F64
 
 _OPTIONS = {
     *("set", "policy", "episodes", "precision", "seed", "confidence", "return_range", "step_size"),
+    *("params", "tolerance", "score_episodes"),
     *("workers", "cluster", "progress", "out", "overwrite", "resume"),
 }
 """The options that need nothing but whole episodes' returns."""
@@ -47,7 +48,7 @@ def open_model(model: Model, name: str, options: PlayOptions, needs_table: bool)
     reason = f"{name} is a Model, which runs its own loop and gives only each episode's return"
     if needs_table or isinstance(options, LearnOptions | RecordOptions):
         raise InputError(
-            f"{reason}. Use `evaluate` or `compare`, or write it as a playout.Simulator."
+            f"{reason}. Use `evaluate`, `compare` or `tune`, or write it as a playout.Simulator."
         )
     harmless = {"horizon": None, "engine": ModelSource.engine.name}
     for key, option in options.given().items():

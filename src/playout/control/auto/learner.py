@@ -19,7 +19,7 @@ from playout.control.auto.search import Search
 from playout.control.auto.training import Training
 from playout.control.auto.trials import hold_trial, repaired, with_departures
 from playout.control.episode_cap import TRIES_TO_END
-from playout.control.learner import Budget, Learned, Learner
+from playout.control.learner import Budget, Learned, TableLearner
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.episodes import Counts, Limit
 from playout.core.storing import Schema
@@ -48,7 +48,7 @@ class Phase(StrEnum):
     """The last trials are over, and the check only judges the policy."""
 
 
-class AutoLearner(Learner):
+class AutoLearner(TableLearner):
     kept = Schema.of(
         "auto learner",
         2,

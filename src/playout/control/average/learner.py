@@ -11,7 +11,8 @@ import numpy as np
 
 from playout.control.average.planning import Planner
 from playout.control.average.transitions import Steps, Transitions
-from playout.control.learner import Budget, Learned, Learner
+from playout.control.learner import Budget, Outcome, PolicyLearner
+from playout.control.scoring import policy_table
 from playout.core.arrays import Floats, Ints, one_hot
 from playout.core.catalog import legal_actions
 from playout.core.episodes import Limit
@@ -46,7 +47,7 @@ _TIMES_TYPICAL = 10
 _CLEARLY = 3.0
 
 
-class AverageLearner(Learner):
+class AverageLearner(PolicyLearner):
     kept = Schema.of(
         "average learner",
         1,
@@ -154,7 +155,9 @@ class AverageLearner(Learner):
         self.seen.add(found, len(labels))
         return found
 
-    def learned(self) -> Learned:
+    def outcome(self) -> Outcome | None:
+        if not len(self.policy):
+            return None
         cells = self.seen.rewards.cells(len(self.policy))
         large = self.could_gain > _LARGE_LOSS * self.tolerance
         notes: list[Note] = [CouldBeBetter(self.could_gain, self.stopped == SETTLED, large)]
@@ -166,8 +169,8 @@ class AverageLearner(Learner):
             "could_gain": self.could_gain,
         }
         visits = cells[..., VISITS].sum(axis=1).astype(np.int64)
-        counts = self.seen.counts
-        return Learned(self.policy, cells, visits, counts, 0, self.curve, notes, diagnostics)
+        table = policy_table(self._runner.source, self.policy, visits)
+        return Outcome(table, self.seen.counts, self.curve, notes, diagnostics)
 
 
 def _figures(trial: Transitions) -> tuple[float, float]:

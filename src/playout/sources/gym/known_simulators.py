@@ -7,8 +7,8 @@ from typing import Any
 
 from playout.core.errors import InputError
 from playout.envs import known_control
-from playout.options.shared import PlayOptions
-from playout.options.verbs import CompareOptions, EvaluateOptions
+from playout.options.shared import EstimateOptions, PlayOptions
+from playout.options.verbs import LearnOptions
 from playout.simulators.simulator import Simulator
 from playout.sources.gym import wrappers
 from playout.sources.gym.wrappers import Env
@@ -17,6 +17,7 @@ from playout.user_code.bytecode import reachable, references
 _OPTIONS = {
     *("set", "policy", "engine", "horizon", "clock", "discount", "average", "visits", "step_size"),
     *("episodes", "precision", "seed", "confidence", "return_range"),
+    *("method", "params", "tolerance", "score_episodes"),
     *("workers", "cluster", "progress", "out", "overwrite", "resume"),
 }
 """Any other option needs the real environment."""
@@ -39,8 +40,10 @@ def known_simulator(env: Env, name: str, options: PlayOptions) -> Simulator | No
 
 def _objections(env: Env, options: PlayOptions) -> Iterator[str]:
     core = env.unwrapped
-    if not isinstance(options, EvaluateOptions | CompareOptions):
-        yield "only `evaluate` and `compare` can do without the real environment"
+    if not isinstance(options, EstimateOptions):
+        yield f"`{getattr(options, 'verb', 'solve')}` needs the real environment"
+    if isinstance(options, LearnOptions) and options.asks_for_table:
+        yield "a table is learned on the real environment"
     for key, option in options.given().items():
         if key not in _OPTIONS:
             yield f"{option.flag} needs the real environment"

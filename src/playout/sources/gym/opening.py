@@ -6,6 +6,7 @@ from functools import partial
 
 from playout.core.errors import InputError
 from playout.core.spaces import Space
+from playout.core.table import Table
 from playout.envs.maps import scene_of
 from playout.notes.sources import ConstantSeed, TrustedTable
 from playout.options.shared import PlayOptions
@@ -77,7 +78,17 @@ def open_environment(
         tabular = TableSource(table, *spaces)
         with wrappers.lifted(liftable), cleanup:
             yield OpenedSource(
-                name, tabular, spaces, lockstep, horizon, horizon, digest, start, notes, scene
+                name,
+                tabular,
+                spaces,
+                lockstep,
+                horizon,
+                horizon,
+                digest,
+                start,
+                notes,
+                scene,
+                model=lambda: table,
             )
         return
 
@@ -89,6 +100,11 @@ def open_environment(
         )
     if options.clock:
         spaces = states.with_clock(horizon), actions
+
+    def read_model() -> Table:
+        table = known_models.read_table(env, states, actions, None)
+        return table.with_clock(horizon) if options.clock else table
+
     own_horizon = wrappers.tightest(liftable) if keeps_limit else horizon
     digest = fingerprint(wrappers.makeup(env), states.edges)
     with wrappers.lifted(liftable if keeps_limit else liftable + embedded), cleanup:
@@ -99,7 +115,17 @@ def open_environment(
         resets = (type(one).reset for one in (*wrappers.layers(env), env.unwrapped))
         seeds = tuple(map(ConstantSeed, constant_seeds(*resets)))
         yield OpenedSource(
-            name, source, spaces, lockstep, horizon, own_horizon, digest, notes=seeds, scene=scene
+            name,
+            source,
+            spaces,
+            lockstep,
+            horizon,
+            own_horizon,
+            digest,
+            notes=seeds,
+            scene=scene,
+            masked=masked,
+            model=read_model if known_models.has_table(env) and not states.edges else None,
         )
 
 

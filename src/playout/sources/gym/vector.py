@@ -94,8 +94,8 @@ class VectorSource(LockstepSource):
 def open_vector(found: Made, options: PlayOptions, needs_table: bool) -> Iterator[OpenedSource]:
     env, name, masked = found.thing, found.name, options.action_mask
     only = (
-        f"{name} is a vector environment, on which policies can be evaluated, compared and "
-        "recorded. For anything else, give a single environment."
+        f"{name} is a vector environment, on which no table can be learned or solved, and no "
+        "start or engine be chosen. Give a single environment."
     )
     if needs_table or options.start is not None or options.engine not in ("auto", "gymnasium"):
         raise InputError(only)
@@ -123,7 +123,15 @@ def open_vector(found: Made, options: PlayOptions, needs_table: bool) -> Iterato
     digest = fingerprint(_makeup(env), states.edges)
     with cleanup:
         yield OpenedSource(
-            name, None, spaces, lockstep, horizon, own_horizon, digest, no_tables=only
+            name,
+            None,
+            spaces,
+            lockstep,
+            horizon,
+            own_horizon,
+            digest,
+            no_tables=only,
+            masked=masked,
         )
 
 

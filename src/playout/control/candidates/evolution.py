@@ -1,0 +1,49 @@
+"""Generations of CMA-ES, with as many episodes for each candidate as the noise calls for."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from playout.control.candidates.objective import Objective
+from playout.core.arrays import Floats
+from playout.policies.base import Policy
+from playout.sources.one_thread import one_thread
+from playout.stats.cma import Cma
+from playout.stats.racing import BlockReturns
+
+FEWEST_EPISODES = 2.0
+
+_RELIABLE = 0.5
+"""Of the variance between candidates' means, this share is to be real, and the rest noise."""
+_GROWTH = 1.15
+
+
+def evolve(
+    objective: Objective,
+    searches: Sequence[Cma],
+    policy: Callable[[int, Floats], Policy],
+    pairs: int,
+    episodes: float,
+) -> tuple[float, list[tuple[Floats, bool]]]:
+    """Play a generation of each search. `policy` makes a sample of the search at some place.
+
+    Give the episodes that the next generation should have; and for each search its best sample,
+    and whether half of its samples tied with that.
+    """
+    rng = objective.rng
+    with one_thread():
+        asked = [search.ask(rng, pairs) for search in searches]
+    policies = [policy(place, one) for place, (samples, _) in enumerate(asked) for one in samples]
+    found = objective.play(policies, round(episodes), "generation").returns
+    reliabilities, best = [], []
+    with one_thread():
+        for place, (search, (samples, draws)) in enumerate(zip(searches, asked, strict=True)):
+            rows = slice(2 * pairs * place, 2 * pairs * (place + 1))
+            own = BlockReturns(found.sums[rows], found.sizes, found.lows[rows], found.highs[rows])
+            search.tell(samples, draws, own.means)
+            reliabilities.append(own.reliability())
+            best.append(
+                (samples[own.means.argmax()], bool(np.median(own.means) == own.means.max()))
+            )
+    change = _GROWTH if np.median(reliabilities) < _RELIABLE else 1 / _GROWTH
+    return max(FEWEST_EPISODES, episodes * change), best

@@ -1,0 +1,134 @@
+"""Playing candidate policies for their returns, within a budget."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from playout.control.learner import Budget
+from playout.core.episodes import Counts, Limit
+from playout.core.storing import stored
+from playout.evaluation.rounds import RUN_PARTS, Scores, play_round
+from playout.options.verbs import LearnOptions, TuneOptions
+from playout.policies.base import Policy
+from playout.run.jobs import stream
+from playout.run.runner import Runner
+from playout.sources.base import Engine, Play
+from playout.stats.racing import Race, Round
+
+FIRST_LENGTH = 1000
+"""Where the task sets no limit, a candidate's episodes are at first cut after this many steps."""
+MOST_STEPS = 100_000_000
+_STEPS_PER_START = 4
+"""To begin an episode costs about as much as this many steps."""
+_FAINT = 1e-4
+"""Rewards that the discount shrinks below this share are left out."""
+
+
+@stored("spending", 1, "length", "counts", "latest", "rounds")
+@dataclass
+class Spending:
+    length: int = FIRST_LENGTH
+    counts: Counts = field(default_factory=Counts)
+    latest: Counts = field(default_factory=Counts)
+    """Of the last round."""
+    rounds: int = 0
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Only its `spending` changes. All its randomness is from `seed`."""
+
+    runner: Runner
+    options: LearnOptions | TuneOptions
+    task_limit: Limit
+    seed: int
+    engine: Engine
+    most_steps: int = MOST_STEPS
+    """The default budget is the engine's, up to this."""
+    spending: Spending = field(default_factory=Spending)
+
+    @property
+    def budget(self) -> Budget:
+        counts = self.spending.counts
+        if self.options.episodes:
+            return Budget(self.options.episodes, counts.episodes)
+        return Budget(self._steps, counts.work, "steps at most")
+
+    @property
+    def progress(self) -> float:
+        return self.share(self.spending.counts)
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """A new generator for whatever is to be drawn before the next round."""
+        return np.random.default_rng([self.seed, self.spending.rounds])
+
+    def share(self, counts: Counts) -> float:
+        """Give the share of the budget that it takes to play so much."""
+        if self.options.episodes:
+            return counts.episodes / self.options.episodes
+        share = (counts.work + _STEPS_PER_START * counts.episodes) / self._steps
+        if isinstance(self.options, TuneOptions) and not self.engine.threaded:
+            # A model's steps are its decisions, which say little of its time.
+            return max(share, counts.episodes / self.engine.learning_episodes)
+        return share
+
+    def episodes_for(self, share: float) -> int:
+        """Give the episodes that a share of the budget allows, if they are like the latest."""
+        latest = self.spending.latest
+        return max(0, int(share * latest.episodes / self.share(latest)))
+
+    def few(self, episodes: int) -> int:
+        """Give so many episodes, or fewer where --episodes is very small."""
+        return max(2, min(episodes, (self.options.episodes or 50 * episodes) // 50))
+
+    @property
+    def longest(self) -> int:
+        """The steps beyond which there is no need, or no leave, to follow an episode."""
+        options, limit = self.options, self.task_limit
+        if options.average:
+            return options.horizon if isinstance(options.horizon, int) else self.engine.safety_cap
+        if 0 < options.discount < 1:
+            return min(limit.steps, math.ceil(math.log(_FAINT) / math.log(options.discount)))
+        return limit.steps if options.discount else 1
+
+    @property
+    def length(self) -> int:
+        """The steps after which a candidate's episode is cut."""
+        if self.options.average:
+            return max(1, min(self.spending.length, self.longest) // RUN_PARTS) * RUN_PARTS
+        open_ended = self.task_limit.kind == "safety"
+        return min(self.spending.length, self.longest) if open_ended else self.longest
+
+    @property
+    def can_lengthen(self) -> bool:
+        return self.length + (RUN_PARTS if self.options.average else 1) <= self.longest
+
+    def play(
+        self, policies: Sequence[Policy], episodes: int, kind: str, seed: int | None = None
+    ) -> Scores:
+        """Give all the same episodes, which are new ones unless a `seed` is given."""
+        spending, options = self.spending, self.options
+        seed = stream(self.seed, 1, spending.rounds) if seed is None else seed
+        how = Play(seed, Limit("horizon", self.length), paired=True)
+        discount = None if options.average else options.discount
+        name = f"{kind} {spending.rounds}"
+        scores = play_round(self.runner, policies, how, discount, episodes, kind, name)
+        spending.counts += scores.counts
+        spending.latest, spending.rounds = scores.counts, spending.rounds + 1
+        return scores
+
+    def trial(self, policies: Sequence[Policy], episodes: int) -> tuple[Race, Scores]:
+        """Hold a race of one round, whose margins are those of the run's intervals."""
+        risk = (1 - self.options.confidence) / 2
+        race, scores = Race(len(policies), episodes, risk), self.play(policies, episodes, "trial")
+        round_ = race.next_round(math.inf)
+        assert isinstance(round_, Round)
+        race.add(round_, scores.returns)
+        return race, scores
+
+    @property
+    def _steps(self) -> int:
+        return min(self.engine.learning_steps, self.most_steps)

@@ -1,0 +1,1 @@
+"""Policy search over a small network."""

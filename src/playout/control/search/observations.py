@@ -1,0 +1,57 @@
+"""What a policy sees and does in a few episodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from playout.core.arrays import Floats, Ints
+from playout.core.episodes import Episodes, Limit
+from playout.policies.base import Policy
+from playout.policies.coded import CodedPolicy
+from playout.sources.base import Play, Source, Tabular
+from playout.sources.transcript import ACTION, STATE
+
+
+class Observed(NamedTuple):
+    """A row for each step."""
+
+    states: Floats
+    actions: Floats
+    episodes: Ints
+
+    def standardisation(self) -> tuple[Floats, Floats]:
+        """Give each number's centre, and its scale, which is 0 where it never changed."""
+        states = np.where(np.abs(self.states) < 1e30, self.states, 0)
+        least = np.where((states % 1).any(axis=0), 0, 0.5)  # A whole number moves by 1 or more.
+        return states.mean(axis=0), np.maximum(states.std(axis=0), least) * (
+            np.ptp(states, axis=0) > 0
+        )
+
+
+def observe(
+    source: Source, policy: Policy, seed: int, steps: int, longest: int, epsilon: float = 0.0
+) -> Observed:
+    """Play about so many steps here, in episodes of at most `longest`."""
+    acts = not isinstance(source, Tabular)
+    coded = CodedPolicy.asking(policy, source, acts=acts)
+    how = Play(seed, Limit("horizon", longest), epsilon, details=acts)
+    batches: list[Episodes] = []
+    played = episodes = 0
+    while played < steps:
+        count = max(1, min(episodes, (steps - played) * episodes // max(played, 1)))
+        batches += source.play(coded, how, episodes, count)
+        played, episodes = sum(len(batch.rewards) for batch in batches), episodes + count
+    states, actions = zip(*(_numbers(source, batch) for batch in batches), strict=True)
+    lengths = np.concatenate([np.diff(batch.bounds) for batch in batches])
+    return Observed(
+        np.concatenate(states, dtype=float),
+        np.concatenate(actions, dtype=float),
+        np.repeat(np.arange(episodes), lengths),
+    )
+
+
+def _numbers(source: Source, batch: Episodes) -> tuple[Floats, Floats]:
+    if batch.details is not None:
+        return batch.details[STATE], batch.details[ACTION]
+    states = [source.labels[code] for code in batch.states.tolist()]
+    return np.array(states), np.array(source.action_space.members)[batch.actions]

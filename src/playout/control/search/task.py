@@ -1,0 +1,128 @@
+"""The networks that suit a task's observations and actions."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from playout.control.candidates.objective import MOST_STEPS
+from playout.control.search.observations import Observed
+from playout.core.arrays import Floats, one_hot
+from playout.core.errors import InputError
+from playout.core.spaces import Space
+from playout.core.storing import stored
+from playout.policies import network_kernel as kernel
+from playout.policies.acting import is_listed
+from playout.policies.base import Policy
+from playout.policies.fixed import FixedPolicy, UnlistedFixedPolicy
+from playout.policies.network import Architecture, NetworkPolicy, amount_ranges
+
+MOST_INPUTS, MOST_WEIGHTS = 1000, 50_000
+HIDDEN = 8
+_MOST_SCORES = 64
+"""With more actions than this, a score for each is tried only if nothing else keeps them legal."""
+_USUAL_WEIGHTS = 36
+_RIDGE = 1e-3
+
+
+@stored("network", 1, "architecture", "weights")
+@dataclass(frozen=True)
+class Network:
+    architecture: Architecture
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a network is shown, and what it may do."""
+
+    states: Space
+    actions: Space
+    masked: bool
+
+    def __post_init__(self) -> None:
+        inputs = len(self.states.columns)
+        unlisted = self.states.form[0] == "array" and np.prod(self.states.form[1]) > inputs
+        if unlisted or inputs > MOST_INPUTS or self.blank().architecture.size > MOST_WEIGHTS:
+            raise InputError(
+                f"Policy search takes observations of at most {MOST_INPUTS:,} numbers, and "
+                f"networks of at most {MOST_WEIGHTS:,} weights. Show it a few features, with "
+                "`observe=`, --observe or a wrapper."
+            )
+
+    def playing(self, network: Network) -> NetworkPolicy:
+        shape, weights = network.architecture, network.weights
+        return NetworkPolicy(self.states, self.actions, shape, weights, masked=self.masked)
+
+    def random(self) -> Policy:
+        """Give random play. An action with no bounds is drawn from the range of a unit output."""
+        if is_listed(self.actions):
+            return FixedPolicy(self.states, self.actions)
+        ranges = amount_ranges(self.actions.low, self.actions.high).T
+        reach = (
+            ranges[kernel.MIDDLE] - ranges[kernel.HALF],
+            ranges[kernel.MIDDLE] + ranges[kernel.HALF],
+        )
+        kinds = list(map(type, self.actions.low))
+        low, high = (
+            tuple(kind(end) for kind, end in zip(kinds, ends.tolist(), strict=True))
+            for ends in np.clip(reach, ranges[kernel.LOW], ranges[kernel.HIGH])
+        )
+        return UnlistedFixedPolicy(self.states, replace(self.actions, low=low, high=high))
+
+    @property
+    def heads(self) -> list[bool]:
+        """The values of `Architecture.scores` to try. Numbered actions may be in order or not."""
+        if not is_listed(self.actions):
+            return [False]
+        if self.masked and len(self.actions.low) > 1:
+            return [True]
+        return [True, False] if 2 < self.actions.size <= _MOST_SCORES else [False]
+
+    def architectures(self, seen: Observed, spare: Floats | None = None) -> list[Architecture]:
+        """Standardise by these observations. One that stood still has at most a `spare` scale."""
+        centre, scale = seen.standardisation()
+        unknown = np.minimum(np.maximum(np.abs(centre), 1), np.inf if spare is None else spare)
+        scale = np.where(scale, scale, unknown)
+        return [self._architecture(centre, scale, scores) for scores in self.heads]
+
+    @property
+    def most_steps(self) -> int:
+        """A larger network takes longer over a step, so by default it gets fewer."""
+        weights = (1 + len(self.states.columns)) * (HIDDEN + 1)
+        return int(np.clip(_USUAL_WEIGHTS / weights, 0.5, 1) * MOST_STEPS)
+
+    def blank(self) -> Network:
+        inputs = len(self.states.columns)
+        shape = self._architecture(np.zeros(inputs), np.ones(inputs), self.heads[0])
+        return Network(shape, np.zeros(shape.size))
+
+    def imitation(self, shape: Architecture, seen: Observed, rng: np.random.Generator) -> Network:
+        """Fit the outputs to a policy's actions by least squares, on random hidden units."""
+        if shape.scores:
+            codes = [self.actions.code(tuple(map(int, row))) for row in seen.actions.tolist()]
+            targets = one_hot(np.array(codes), shape.outputs)
+        else:
+            ranges = amount_ranges(self.actions.low, self.actions.high).T
+            targets = (seen.actions - ranges[kernel.MIDDLE]) / ranges[kernel.HALF]
+        weights = fresh_weights(shape, rng)
+        first, second = shape.layers(weights)
+        inputs = np.clip(np.nan_to_num((seen.states - shape.centre) / shape.scale), -1e6, 1e6)
+        inputs = np.column_stack((np.ones(len(inputs)), inputs))
+        hidden = inputs @ first[:, : shape.hidden]
+        features = np.column_stack((inputs, hidden / (1 + np.abs(hidden))))
+        penalty = _RIDGE * len(features) * np.eye(features.shape[1])
+        fitted = np.linalg.solve(features.T @ features + penalty, features.T @ targets)
+        first[:, shape.hidden :], second[:] = np.split(fitted, [len(first)])
+        return Network(shape, weights)
+
+    def _architecture(self, centre: Floats, scale: Floats, scores: bool) -> Architecture:
+        outputs = self.actions.size if scores else len(self.actions.low)
+        return Architecture(centre, scale, HIDDEN, outputs, scores)
+
+
+def fresh_weights(shape: Architecture, rng: np.random.Generator) -> Floats:
+    """Give random hidden units that do not yet move the outputs."""
+    weights = np.zeros(shape.size)
+    first, _ = shape.layers(weights)
+    first[:, : shape.hidden] = rng.normal(0, 1 / np.sqrt(len(first)), (len(first), shape.hidden))
+    return weights

@@ -1,0 +1,53 @@
+"""What a race among a rule's settings has shown."""
+
+from typing import Any
+
+import numpy as np
+
+from playout.control.tuning.settings import Settings
+from playout.core.arrays import Floats
+from playout.notes.base import Note
+from playout.notes.tuning import AtEdge, Raced
+from playout.options.parameters import Span
+from playout.policies.rules import setting_text
+from playout.results.as_json import jsonable
+from playout.stats.racing import Race
+
+LARGE_LOSS = 10
+"""In tolerances: how much better another setting may be before the verdict is weak."""
+_NAMED = 4
+
+
+def account_of(
+    settings: Settings, entered: Floats, race: Race, tolerance: float
+) -> tuple[list[Note], dict[str, Any]]:
+    """Give the notes, and the diagnostics `tried` and `tied`."""
+    rule, found = settings.rule, race.standings()
+    others, could_gain = found.ranked[1:], found.margins - found.gaps
+    tied = [rule.values(entered[row]) for row in others[could_gain[others] >= 0]]
+    most = float(could_gain[others].max(initial=0))
+    notes: list[Note] = [
+        Raced(
+            len(entered),
+            every=len(entered) == settings.count,
+            tied=len(tied),
+            nearest=list(map(setting_text, tied[:_NAMED])),
+            could_gain=most,
+            large=most > LARGE_LOSS * tolerance and bool(found.errors[others].any()),
+        )
+    ]
+    for name, value in rule.values(entered[found.leader]).items():
+        span = rule.parameters[name]
+        if isinstance(span, Span) and span.high - span.low > span.whole:
+            near = 0 if span.whole else (span.high - span.low) / 200
+            if min(value - span.low, span.high - value) <= near:
+                notes.append(AtEdge(name, span.high if 2 * value > sum(span) else span.low))
+    rows = found.ranked
+    values = [rule.values(entered[row]) for row in rows]
+    tried = {
+        "parameters": {name: [one[name] for one in values] for name in rule.parameters},
+        "behind": found.gaps[rows],
+        "margin": np.minimum(found.margins[rows], 1e300),
+        "episodes": race.episodes[rows],
+    }
+    return notes, {"tried": jsonable(tried), "tied": jsonable(tied)}

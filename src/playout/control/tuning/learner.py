@@ -1,0 +1,247 @@
+"""`tune`: a race among all the settings, or among those that a search has found.
+
+Where there are too many to race, scattered settings are tried, and CMA-ES goes on from the best.
+What it finds enters the race. The leader's neighbours are then added, until it stays where it is.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from playout.control.candidates.evolution import FEWEST_EPISODES, evolve
+from playout.control.candidates.learner import BUDGET, KEPT, SETTLED, CandidateLearner
+from playout.control.candidates.objective import Objective
+from playout.control.learner import Outcome
+from playout.control.tuning.findings import LARGE_LOSS, account_of
+from playout.control.tuning.settings import Settings
+from playout.core.arrays import Floats
+from playout.core.storing import Schema
+from playout.evaluation.rounds import Scores
+from playout.notes.search import ShortRunsMisled
+from playout.notes.tuning import CutEpisodes
+from playout.results.answer import Answer
+from playout.run.jobs import stream
+from playout.stats.cma import Cma
+from playout.stats.racing import BLOCKS, Race, Round
+
+_ALWAYS_RACED, _MOST_RACED, _FIRST_ROUND_SHARE = 64, 4096, 0.25
+"""Between those, all settings are raced if their first round takes at most this of the budget."""
+_SCATTERED, _SEARCHES, _SIGMA, _SEARCH_SHARE = 256, 4, 0.15, 0.4
+_NARROW = 0.003
+"""A search has converged when its samples spread over this share of each range."""
+_MOST_MOVES = 8
+_RISK = 1 / 50
+"""A comparison's chance of a wrong drop, as a share of one less the confidence."""
+_TOLERANCE, _TIMES_SPREAD = 0.001, 10
+_FEWEST_IN_ALL, _LEAST_SHARE = 512, 0.005
+"""A first round has at least that many episodes, and this share of the budget."""
+_FIRST_RUNS, _LONGEST_RUN = 8, 10_000
+"""For a long-run average it has that many runs of each setting, of at most this length."""
+_LONGER = 4
+"""Episodes that prove too short are made this many times as long."""
+_RISING = 0.25
+"""Runs are too short if a loser makes up this share of its gap from their start to their end."""
+
+
+class TuningLearner(CandidateLearner):
+    kept = Schema.of(
+        "tuning learner",
+        1,
+        *KEPT,
+        *("entered", "race", "drifts", "races", "searches", "generations", "episodes"),
+        *("centre", "moves", "capped"),
+    )
+
+    def __init__(self, objective: Objective, settings: Settings) -> None:
+        super().__init__(objective)
+        self._settings = settings
+        self.entered: Floats = np.zeros((0, len(settings.middle)))
+        """The setting of each of the race's candidates."""
+        self.race = self.drifts = Race(0, 0, 0.0)
+        self.races = self.generations = self.moves = 0
+        self.searches: list[Cma] = []
+        self.episodes = FEWEST_EPISODES
+        self.centre: int | None = None
+        """The candidate whose neighbours were last added."""
+        self.capped = np.zeros(0, bool)
+
+    def step(self) -> None:
+        objective = self.objective
+        if not len(self.entered):
+            self._begin(objective)
+        elif self.searches:
+            self._search(objective)
+        elif round_ := self._next_round(objective):
+            self._play(objective, round_)
+        elif self._is_rising() and self._lengthen(objective, 1 - objective.progress):
+            return
+        elif not self._add_neighbours(objective):
+            self.misled = self._is_rising()
+            self.stopped = BUDGET if self.race.next_round(1e18, self._tolerance) else SETTLED
+
+    def _begin(self, objective: Objective) -> None:
+        settings = self._settings
+        objective.play([settings.policy(settings.middle)], 2, "pace")
+        count = int(min(settings.count, _SCATTERED))
+        fits = settings.count * BLOCKS <= objective.episodes_for(_FIRST_ROUND_SHARE)
+        if settings.count <= _ALWAYS_RACED or (fits and settings.count <= _MOST_RACED):
+            entered = settings.all()
+        else:
+            count = int(np.clip(objective.episodes_for(0.1) // BLOCKS, _SEARCHES, count))
+            points = settings.scattered(count, objective.rng)
+            entered = settings.at(points)
+            episodes = int(np.clip(objective.episodes_for(0.1) // count, 2, BLOCKS))
+            means = objective.play(
+                list(map(settings.policy, entered)), episodes, "round"
+            ).returns.means
+            best = np.argsort(-means, kind="stable")[: _SEARCHES if count == _SCATTERED else 1]
+            self.searches = [Cma(points[place], _SIGMA) for place in best]
+        if objective.options.average and not objective.options.episodes:
+            times = objective.episodes_for(_LEAST_SHARE) / (len(entered) * _FIRST_RUNS)
+            self.spending.length = int(
+                np.clip(times * objective.length, objective.length, _LONGEST_RUN)
+            )
+        self._restart(entered)
+
+    def _search(self, objective: Objective) -> None:
+        settings, size = self._settings, len(self._settings.middle)
+        pairs, most = 4 + size // 2, 30 + 10 * size
+        room = objective.episodes_for(2 * _SEARCH_SHARE / most) / (2 * pairs * len(self.searches))
+        episodes = max(FEWEST_EPISODES, min(self.episodes, room))
+        self.episodes, _ = evolve(
+            objective,
+            self.searches,
+            lambda _, point: settings.policy(settings.at(point)),
+            pairs,
+            episodes,
+        )
+        self.generations += 1
+        narrow = all(one.spread.max() < _NARROW for one in self.searches)
+        if narrow or self.generations == most or objective.progress > 0.1 + _SEARCH_SHARE:
+            found = settings.at(np.array([one.mean for one in self.searches]))
+            self.searches = []
+            self._restart(np.concatenate((found, self.entered)))
+
+    def _restart(self, entered: Floats) -> None:
+        """Begin a new race."""
+        self.entered = entered[np.sort(np.unique(entered, axis=0, return_index=True)[1])]
+        count, objective = len(self.entered), self.objective
+        first = _FIRST_RUNS
+        if not objective.options.average:  # A rare prize must have its chance to come.
+            first = max(BLOCKS, max(_FEWEST_IN_ALL, objective.episodes_for(_LEAST_SHARE)) // count)
+        first = int(np.clip(objective.episodes_for(_FIRST_ROUND_SHARE) // count, 2, first))
+        risk = _RISK * (1 - objective.options.confidence)
+        self.race, self.drifts = Race(count, first, risk), Race(count, first, risk)
+        self.capped, self.centre, self.races = np.zeros(count, bool), None, self.races + 1
+
+    def _next_round(self, objective: Objective) -> Round | None:
+        if not self.race.rounds:
+            return self.race.next_round(np.inf)
+        # Where neighbours are yet to come, they need some of the budget.
+        waiting = self.centre is None and len(self.entered) < self._settings.count
+        left = objective.episodes_for((0.7 if waiting else 1) - objective.progress)
+        return self.race.next_round(left, self._tolerance)
+
+    def _play(self, objective: Objective, round_: Round) -> None:
+        policies = [self._settings.policy(self.entered[row]) for row in round_.candidates]
+        seed, new = stream(objective.seed, 4, self.races, round_.number), not self.race.rounds
+        scores = objective.play(policies, round_.episodes, "round", seed)
+        if (
+            self._is_cut_short(objective, scores)
+            and new
+            and self._lengthen(objective, _FIRST_ROUND_SHARE)
+        ):
+            return
+        self.race.add(round_, scores.returns)
+        self.drifts.add(round_, scores.drifts)
+        if self._is_cut_short(objective, scores):
+            self.capped[round_.candidates] |= scores.capped > 0
+        self.add_point(self.race, self.race.standings().leader)
+
+    def _is_cut_short(self, objective: Objective, scores: Scores) -> bool:
+        return (
+            not objective.options.average and objective.can_lengthen and bool(scores.capped.any())
+        )
+
+    def _is_rising(self) -> bool:
+        """Say whether some loser is catching up with the leader within the runs."""
+        if not self._objective.options.average:
+            return False
+        found = self.race.standings()
+        drifts = self.drifts.standings(found.leader)
+        gaining = -drifts.gaps - drifts.margins
+        return bool((gaining > np.maximum(_RISING * found.gaps, self._tolerance)).any())
+
+    def _lengthen(self, objective: Objective, share: float) -> bool:
+        """Race again with longer episodes, if a first round takes at most half of this share."""
+        times = 1 if objective.options.episodes else _LONGER
+        needed = 2 * times * len(self.entered) * self.race.first
+        if (
+            not objective.can_lengthen
+            or objective.episodes_for(min(share, 1 - objective.progress)) < needed
+        ):
+            return False
+        self.spending.length = _LONGER * objective.length
+        self._restart(self.entered)
+        return True
+
+    def _add_neighbours(self, objective: Objective) -> bool:
+        """Enter the leader's neighbours, if it is clearly another than the last that had them."""
+        found = self.race.standings()
+        moved = self.centre is None or found.gaps[self.centre] > self._tolerance
+        if not moved or self.moves == _MOST_MOVES:
+            return False
+        known = set(map(tuple, self.entered.tolist()))
+        around = dict.fromkeys(
+            map(tuple, self._settings.around(self.entered[found.leader]).tolist())
+        )
+        new = [setting for setting in around if setting not in known]
+        if not new or len(new) * self.race.first > objective.episodes_for(1 - objective.progress):
+            return False
+        self.centre, self.moves = found.leader, self.moves + 1
+        self.entered, self.capped = (
+            np.vstack((self.entered, new)),
+            np.pad(self.capped, (0, len(new))),
+        )
+        self.race.enter(len(new))
+        self.drifts.enter(len(new))
+        self._play(objective, Round(0, np.arange(len(known), len(self.entered)), self.race.first))
+        return True
+
+    def reconsider(self, scored: Answer) -> bool:
+        """Race on if the fresh episodes show what the race had not: a rare return, or a drift."""
+        objective, race, value = self.objective, self.race, scored.value
+        leader = race.standings().leader
+        if objective.options.average:
+            differs = self.differs_from(value, LARGE_LOSS * self._tolerance)
+            again = differs and self._lengthen(objective, 1)
+            self.misled |= differs
+        else:
+            if seen := scored.diagnostics.get("return_range"):
+                race.allow_for(leader, *seen["episodes"])
+            again = self._next_round(objective) is not None
+        if again:
+            self.stopped, self.scorings, self.misled = None, self.scorings + 1, False
+        return again
+
+    def outcome(self) -> Outcome | None:
+        if not self.race.rounds:
+            return None
+        rule, found = self._settings.rule, self.race.standings()
+        notes, account = account_of(self._settings, self.entered, self.race, self._tolerance)
+        length = self.objective.length
+        notes += [ShortRunsMisled(length)] if self.misled else []
+        if self.capped.any():
+            notes.append(CutEpisodes(int(self.capped.sum()), length))
+        diagnostics: dict[str, Any] = {"stopped": self.stopped, "tolerance": self._tolerance}
+        setting = self.entered[found.leader]
+        policy, counts = self._settings.policy(setting), self.spending.counts
+        diagnostics |= account
+        return Outcome(policy, counts, self.curve, notes, diagnostics, {}, rule.values(setting))
+
+    @property
+    def _tolerance(self) -> float:
+        """The default follows the value, unless the settings differ by far less than that."""
+        found = self.race.standings()
+        size = min(abs(self.race.mean(found.leader)), _TIMES_SPREAD * np.abs(found.gaps).mean())
+        return self._objective.options.tolerance or _TOLERANCE * float(size)

@@ -1,0 +1,110 @@
+"""Carrying out a verb's work on a source: workers, checkpoints and the account of the run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from playout.core.catalog import Catalog, limit_pairs
+from playout.core.episodes import Limit
+from playout.options.shared import EstimateOptions
+from playout.policies.base import Policy
+from playout.policies.coded import CodedPolicy
+from playout.policies.direct import DirectPolicy
+from playout.policies.table import PolicyTable
+from playout.problems.attempts import Attempt
+from playout.problems.playing import running
+from playout.problems.policies import policy_name
+from playout.problems.resuming import finished
+from playout.problems.setup import Setup
+from playout.results.answer import Answer
+from playout.results.as_json import typed
+from playout.results.findings import Findings
+from playout.results.folder import set_aside
+from playout.results.formats import CHECKPOINT
+from playout.run.checkpoint import Checkpointer
+from playout.run.choosing import make_executor
+from playout.run.progress import ProgressBar
+from playout.run.runner import Runner
+from playout.sources.base import OpenedSource, Source
+from playout.user_code.bytecode import fingerprint
+from playout.user_code.loading import file_digest
+from playout.user_code.weights import weights_in
+
+Work = Callable[[Runner, ProgressBar], tuple[Answer, Policy]]
+
+
+@dataclass(frozen=True)
+class OnlineRun:
+    options: EstimateOptions
+    opened: OpenedSource
+    attempt: Attempt
+    policies: list[Policy]
+    """One for each of the options' `all_policies`."""
+    source: Source
+
+    @property
+    def limit(self) -> Limit:
+        cap = self.source.engine.safety_cap
+        return Limit.of(self.opened.own_horizon, self.options.discount, cap)
+
+    @property
+    def acts(self) -> bool:
+        return self.source is not self.opened.source
+
+    def coded(self, policy: Policy) -> CodedPolicy:
+        return CodedPolicy.asking(policy, self.source, acts=self.acts)
+
+    def carry_out(self, method: str, work: Work, most_pairs: int) -> Findings:
+        """Do the work on the workers, from a checkpoint if there is one, and keep new ones."""
+        options, source, attempt = self.options, self.source, self.attempt
+        setup = self._setup(method)
+        if earlier := finished(setup, attempt):
+            return earlier
+        limit_pairs(source.labels, source.action_space.size, most_pairs)
+        checkpointer = None
+        if options.out is not None:
+            set_aside(options.out, [CHECKPOINT])
+            identity = setup.identity | {"inputs": setup.inputs}
+            checkpointer = Checkpointer(options.out, identity, source.labels, attempt.checkpoint)
+        executor = make_executor(source, options.workers, options.cluster)
+        with running(executor, attempt.seed, options.progress, checkpointer) as (runner, bar):
+            answer, policy = work(runner, bar)
+        if isinstance(policy, PolicyTable):
+            masked = isinstance(source.labels, Catalog) and source.labels.masks is not None
+            policy = replace(policy, masked=masked)
+        elif isinstance(policy, DirectPolicy):
+            policy = replace(policy, legal=self.opened.legal)
+        return setup.findings(answer, policy)
+
+    def _setup(self, method: str) -> Setup:
+        options, opened, attempt, policies = self.options, self.opened, self.attempt, self.policies
+        marks = {"source": file_digest(typed(options.source)) or opened.fingerprint}
+        if policies:
+            marks["policy"] = ",".join(
+                file_digest(name) or fingerprint(*policy.content or [name])
+                for name, policy in zip(
+                    map(policy_name, options.all_policies), policies, strict=True
+                )
+            )
+        code = [
+            one.content for one in policies if one.reads_observations and (self.acts or one.batched)
+        ]
+        if weights := weights_in(*code):
+            marks["weights"] = fingerprint(weights)
+        # With --average the source has no horizon, and one that was given bounds the runs.
+        horizon = opened.horizon
+        if options.average and isinstance(options.horizon, int):
+            horizon = options.horizon
+        return Setup(
+            options,
+            method,
+            opened.name,
+            self.source.engine.name,
+            horizon,
+            [*opened.notes, *attempt.notes],
+            attempt.seed,
+            opened.start,
+            opened.scene,
+            marks,
+            attempt.difference,
+            attempt.by_state,
+        )
