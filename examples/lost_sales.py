@@ -26,14 +26,12 @@ def shop(penalty=4.0):
     return playout.Simulator(start, step, actions=LARGEST_ORDER + 1)
 
 
-def base_stock(level):
+def rule(state, level=25):
     """Order what brings the stock and the open orders up to a level."""
-    return lambda state: min(max(level - sum(state), 0), LARGEST_ORDER)
+    return min(max(level - sum(state), 0), LARGEST_ORDER)
 
-
-rule = base_stock(25)
 
 if __name__ == "__main__":
-    for penalty, levels in ((4.0, range(23, 28)), (9.0, range(26, 31))):
-        rules = {f"up to {level}": base_stock(level) for level in levels}
-        print(playout.compare(shop(penalty), rules, average=True))
+    for penalty in (4.0, 9.0):
+        print(playout.tune(shop(penalty), rule, {"level": (10, 40)}, average=True))
+        print(playout.learn(shop(penalty), average=True))

@@ -1,5 +1,9 @@
+from functools import partial
+
+import american_put
 import blackjack
 import casino
+import game_2048
 import inventory
 import lost_sales
 import numpy as np
@@ -51,7 +55,29 @@ def test_the_casino_does_not_deal_a_card_twice():
 
 @pytest.mark.parametrize(("penalty", "level", "cost"), [(4.0, 25, 5.20), (9.0, 28, 7.27)])
 def test_the_best_base_stock_rules_have_the_published_costs(penalty, level, cost):
-    shop, rule = lost_sales.shop(penalty), lost_sales.base_stock(level)
+    shop, rule = lost_sales.shop(penalty), partial(lost_sales.rule, level=level)
     found = playout.evaluate(shop, rule, average=True, episodes=64, horizon=2000, seed=0)
     assert abs(found.value.mean + cost) < z_bound(2) * found.value.stderr + 0.005
     assert found.value.stderr < 0.05
+
+
+def test_the_put_has_the_published_value_and_a_rule_its_exact_one():
+    def rule(state):
+        return int(state[0] < 33)
+
+    assert american_put.exact_value() == pytest.approx(4.4778, abs=1e-4)
+    found = playout.evaluate(american_put.put, rule, seed=0).value
+    assert abs(found.mean - american_put.exact_value(rule)) < z_bound() * found.stderr
+
+
+def test_2048_slides_joins_and_adds_one_tile():
+    board = np.array([[1, 1, 2, 0], [1, 0, 2, 2], [3, 3, 3, 3], [0, 0, 0, 4]])
+    for move, turns in enumerate((0, 2, 1, 3)):
+        lines, points = zip(*map(game_2048.slid, np.rot90(board, turns).tolist()), strict=True)
+        after, reward, _ = game_2048.step(
+            tuple(board.ravel().tolist()), move, np.random.default_rng(0)
+        )
+        added = np.ravel(after) - np.rot90(lines, -turns).ravel()
+        assert (added[added != 0].tolist(), reward) in [([tile], sum(points)) for tile in (1, 2)]
+    assert game_2048.slid([1, 1, 1, 2]) == ([2, 1, 2, 0], 4)
+    assert not game_2048.legal((1, 0, 0, 0) * 4, game_2048.LEFT)

@@ -1,0 +1,167 @@
+import shlex
+
+import numpy as np
+import pytest
+import reorder
+from toys import z_bound
+from typer.testing import CliRunner
+
+import playout
+from playout.cli.commands import app
+from playout.options.parameters import Span, parameters
+from playout.show.command import command
+from playout.simulators import compiling
+
+QUICK = {"seed": 0, "workers": 1}
+
+DESK = """
+import playout
+
+def run(policy, rng):
+    amount, kind = policy("morning")
+    return -(amount - 3.3) ** 2 + (kind == "b") + rng.normal() + 0.1 * amount * rng.normal()
+
+def rule(observation, amount, kind="a"):
+    return amount, kind
+
+desk = playout.Model(run)
+"""
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "desk.py").write_text(DESK)
+    return "desk.py:desk", "desk.py:rule"
+
+
+def test_a_thousand_settings_are_raced_with_one_compilation():
+    ranges = {"low": (1, 20), "high": (21, 70)}
+    task = {"average": True, "horizon": 400, "score_episodes": 50, **QUICK}
+    playout.evaluate(reorder.shop, "always:10", horizon=5, episodes=2, clock=True)
+    before = len(compiling._made)
+    result = playout.tune(reorder.shop, reorder.rule, ranges, **task)
+    assert len(compiling._made) - before <= 1
+    exact, tried = reorder.exact_value(**result.parameters), result.diagnostics["tried"]
+    assert (result.engine, result.verdict) == ("compiled", "ok")
+    assert exact > -35.022 * 1.002
+    assert abs(result.value.mean - exact) < z_bound() * result.value.stderr
+    assert {"low": 6, "high": 40} in [result.parameters, *result.diagnostics["tied"]]
+    assert len(tried["episodes"]) == 1000
+    assert np.median(tried["episodes"]) * 10 < tried["episodes"][0]
+    assert result.policy(0) == result.parameters["high"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        (lambda stock, low: 12 // (low - 3) % 5 + 10, "With low=3: At step 0.*ZeroDivisionError"),
+        (lambda stock, low: 100 * low, "With low=3: At step 0.*gave 300"),
+    ],
+)
+def test_a_fault_names_the_setting(rule, words):
+    with pytest.raises(playout.InputError, match=words):
+        playout.tune(reorder.shop, rule, {"low": (0, 4)}, horizon=5, **QUICK)
+
+
+def test_real_and_listed_parameters_of_a_model_and_the_folder_as_a_policy(desk):
+    words = f"tune {desk[0]} --policy {desk[1]} --param amount=-5.5:20.5 --param kind=a,b,c"
+    words += " --episodes 4000 --seed 0"
+    done = CliRunner().invoke(app, [*words.split(), "--out", "best", "--workers", "1"])
+    assert done.exit_code == 0, done.stderr
+    result = playout.load("best")
+    assert result.parameters == {"amount": pytest.approx(3.3, abs=0.25), "kind": "b"}
+    assert result.episodes <= 4000
+    assert shlex.split(command(result)[0]) == ["playout", *words.split()]
+    assert "kind=b" in done.stdout
+    assert result.policy("morning") == tuple(result.parameters.values())
+    assert result.plot().axes[1].get_xlabel() == "kind"
+    again = playout.evaluate(desk[0], "best", episodes=1000, **QUICK).value
+    assert abs(again.mean - 1 + (result.parameters["amount"] - 3.3) ** 2) < z_bound() * again.stderr
+
+
+def test_a_winner_at_the_edge_is_weak(desk):
+    result = playout.tune(*desk, {"amount": (5, 9)}, episodes=500, **QUICK)
+    assert (result.parameters, result.verdict) == ({"amount": 5}, "weak")
+    assert "edge of its range, 5" in result.reasons[1]
+
+
+def test_a_folder_finds_its_rule_again_or_says_why_not(desk, tmp_path, monkeypatch):
+    monkeypatch.setattr(playout.Result, "drawings", lambda _: {})
+    task = {"params": {"amount": [3]}, "score_episodes": 20, **QUICK}
+    playout.tune(*desk, out="named", **task)
+    result = playout.tune(desk[0], lambda seen, amount: (amount, "a"), out="nameless", **task)
+    assert playout.evaluate(desk[0], result, episodes=20).value.mean is not None
+    with pytest.raises(playout.InputError, match="cannot load"):
+        playout.evaluate(desk[0], "nameless")
+    (tmp_path / "desk.py").write_text(DESK + "\nmore = 1\n")
+    with pytest.warns(playout.PlayoutWarning, match="has changed"):
+        assert playout.load("named").policy(None) == (3, "a")
+
+
+def test_on_a_table_the_winner_is_the_exact_best():
+    def rule(hand, stick_at):
+        return int(hand[0] < stick_at)
+
+    result = playout.tune("Blackjack-v1", rule, {"stick_at": range(12, 22)}, **QUICK)
+    exact = {n: playout.solve("Blackjack-v1", f"stick:{n}").value.mean for n in range(12, 22)}
+    assert result.engine == "table"
+    assert result.parameters == {"stick_at": max(exact, key=exact.get)}
+    assert playout.solve("Blackjack-v1", result).value.mean == max(exact.values())
+
+
+def test_a_rare_loss_that_the_scoring_finds_reopens_the_race():
+    moves, rewards = np.zeros((2, 3, 3)), np.array([[10.0, 9.0], [-1e5, -1e5], [0, 0]])
+    moves[:, :, 2], moves[0, 0] = 1, [0, 1e-4, 1 - 1e-4]
+    table = playout.from_arrays(moves, rewards)
+    result = playout.tune(table, lambda state, insure: insure, {"insure": [0, 1]}, **QUICK)
+    assert result.parameters == {"insure": 1}
+
+
+def test_runs_are_made_longer_if_a_loser_is_catching_up():
+    """Investing pays more with every step, and overtakes only after the first runs have ended."""
+    moves, ages = np.zeros((2, 1500, 1500)), np.arange(1500)
+    moves[0, :, 0], moves[1, ages, np.minimum(ages + 1, 1499)] = 1, 1
+    table = playout.from_arrays(moves, np.column_stack((np.ones(1500), ages / 1000)))
+    task = {"average": True, "episodes": 500, "horizon": 40_000, "score_episodes": 10, **QUICK}
+    result = playout.tune(table, lambda age, invest: invest, {"invest": [0, 1]}, **task)
+    assert result.parameters == {"invest": 1}
+
+
+@pytest.mark.parametrize(
+    ("given", "read"),
+    [
+        ("5:30", Span(5, 30)),
+        (" -1 : 2.5", Span(-1.0, 2.5)),
+        ("a, b,3,true", ["a", "b", 3, True]),
+        ("7", [7]),
+        (range(2, 5), Span(2, 4)),
+        (np.array([0.5, 0.5, 2]), [0.5, 2.0]),
+    ],
+)
+def test_parameters_are_read_as_typed(given, read):
+    assert repr(parameters("--param", {"x": given})) == repr({"x": read})
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"params": {"amount": "30:5"}}, "lower end first"),
+        ({"params": {"amount": "1:9:2"}}, "needs two numbers"),
+        ({"params": {"amount": "a:b"}}, "needs two numbers"),
+        ({"params": {"amount": "1:"}}, "NAME=LOW:HIGH"),
+        ({"params": {"amount": (0, np.inf)}}, "finite ends"),
+        ({"params": {"amount": []}}, "list of 1 to"),
+        ({"params": {}}, "parameters to tune"),
+        ({"params": {"amuont": (1, 2)}}, "cannot be called as"),
+        ({"params": {"kind": ["a"]}}, "missing a required argument: 'amount'"),
+        ({"policy": "random"}, "needs a function"),
+        ({"policy": None}, "which rule"),
+        ({"source": "log.csv"}, "not a log"),
+    ],
+)
+def test_bad_input_is_named(desk, given, words):
+    usual = {"source": desk[0], "policy": desk[1], "params": {"amount": (1, 2)}}
+    with pytest.raises(playout.InputError, match=words):
+        playout.tune(**(usual | given))
