@@ -61,7 +61,8 @@ def test_it_does_not_see_the_episodes_own_draws():
 
 
 def test_compiled_playouts_agree_with_their_twin_and_share_their_draws():
-    playouts, origins = playout.Rollout(10).on(HIDDEN)._planner
+    planner = playout.Rollout(10).on(HIDDEN)._planner
+    playouts, origins = planner.playouts, planner.origins
     arguments = origins((1, 0)), np.array([1, 2, 1]), 7, 50, Span(0, 3, 0.9)
     found = playouts.returns(*arguments)
     assert not playouts.obstacle
@@ -77,7 +78,7 @@ def test_it_keeps_to_its_playouts_and_spends_most_on_the_close_actions(monkeypat
         spent[actions] += count
         return rng.normal(np.array([[0], [0], [-5]]), size=(3, count))[actions]
 
-    monkeypatch.setattr(policy._planner[0], "returns", returns)
+    monkeypatch.setattr(policy._planner.playouts, "returns", returns)
     assert policy((0, 0, 0)) != 2
     assert 300 < spent.sum() <= 400
     assert spent[2] * 4 < spent[0] == spent[1]

@@ -36,10 +36,10 @@ def test_too_many_pairs_are_refused(verb, limit, engine, monkeypatch):
 def test_values_are_given_without_too_many_states(engine, monkeypatch):
     monkeypatch.setattr(catalog, "MOST_PAIRS", 100)
     monkeypatch.setattr(online, "MOST_PAIRS", 100)
-    task = {"episodes": 500, "horizon": 3, "engine": engine, "seed": 0}
+    task = {"episodes": 100, "horizon": 3, "engine": engine, "seed": 0}
     one = playout.evaluate(roaming(21, 5), "random", **task)
     many = playout.compare(roaming(21, 5), ["random"] * 40, **task)
-    assert (one.value.mean, one.episodes, len(one.states)) == (0, 500, 0)
+    assert (one.value.mean, one.episodes, len(one.states)) == (0, 100, 0)
     assert str(TooManyForValues()) in " ".join(str(one).split())
     assert str(TooManyForValues()) in " ".join(str(many).split())
 

@@ -26,6 +26,7 @@ def account_of(
     others, could_gain = found.ranked[1:], found.margins - found.gaps
     tied = [rule.values(entered[row]) for row in others[could_gain[others] >= 0]]
     most = float(could_gain[others].max(initial=0))
+    parted = (found.gaps != 0) | (found.errors > 0)  # The rest have played just as the winner did.
     notes: list[Note] = [
         Raced(
             len(entered),
@@ -33,7 +34,7 @@ def account_of(
             tied=len(tied),
             nearest=list(map(setting_text, tied[:_NAMED])),
             could_gain=most,
-            large=most > LARGE_LOSS * tolerance and bool(found.errors[others].any()),
+            large=bool((could_gain[parted] > LARGE_LOSS * tolerance).any()),
         )
     ]
     for name, value in rule.values(entered[found.leader]).items():

@@ -16,9 +16,9 @@ from playout.control.tuning.findings import LARGE_LOSS, account_of
 from playout.control.tuning.settings import Settings
 from playout.core.arrays import Floats
 from playout.core.storing import Schema
-from playout.evaluation.rounds import Scores
 from playout.notes.search import ShortRunsMisled
 from playout.notes.tuning import CutEpisodes
+from playout.policies.base import Policy
 from playout.results.answer import Answer
 from playout.run.jobs import stream
 from playout.stats.cma import Cma
@@ -91,16 +91,13 @@ class TuningLearner(CandidateLearner):
             points = settings.scattered(count, objective.rng)
             entered = settings.at(points)
             episodes = int(np.clip(objective.episodes_for(0.1) // count, 2, BLOCKS))
-            means = objective.play(
-                list(map(settings.policy, entered)), episodes, "round"
-            ).returns.means
-            best = np.argsort(-means, kind="stable")[: _SEARCHES if count == _SCATTERED else 1]
+            scores = objective.play(list(map(settings.policy, entered)), episodes, "round")
+            best = np.argsort(-scores.returns.means, kind="stable")
+            best = best[: _SEARCHES if count == _SCATTERED else 1]
             self.searches = [Cma(points[place], _SIGMA) for place in best]
         if objective.options.average and not objective.options.episodes:
             times = objective.episodes_for(_LEAST_SHARE) / (len(entered) * _FIRST_RUNS)
-            self.spending.length = int(
-                np.clip(times * objective.length, objective.length, _LONGEST_RUN)
-            )
+            self.spending.length = int(min(max(times, 1) * objective.length, _LONGEST_RUN))
         self._restart(entered)
 
     def _search(self, objective: Objective) -> None:
@@ -108,13 +105,11 @@ class TuningLearner(CandidateLearner):
         pairs, most = 4 + size // 2, 30 + 10 * size
         room = objective.episodes_for(2 * _SEARCH_SHARE / most) / (2 * pairs * len(self.searches))
         episodes = max(FEWEST_EPISODES, min(self.episodes, room))
-        self.episodes, _ = evolve(
-            objective,
-            self.searches,
-            lambda _, point: settings.policy(settings.at(point)),
-            pairs,
-            episodes,
-        )
+
+        def policy(place: int, point: Floats) -> Policy:
+            return settings.policy(settings.at(point))
+
+        self.episodes, _ = evolve(objective, self.searches, policy, pairs, episodes)
         self.generations += 1
         narrow = all(one.spread.max() < _NARROW for one in self.searches)
         if narrow or self.generations == most or objective.progress > 0.1 + _SEARCH_SHARE:
@@ -146,22 +141,14 @@ class TuningLearner(CandidateLearner):
         policies = [self._settings.policy(self.entered[row]) for row in round_.candidates]
         seed, new = stream(objective.seed, 4, self.races, round_.number), not self.race.rounds
         scores = objective.play(policies, round_.episodes, "round", seed)
-        if (
-            self._is_cut_short(objective, scores)
-            and new
-            and self._lengthen(objective, _FIRST_ROUND_SHARE)
-        ):
+        cut_short = not objective.options.average and objective.can_lengthen and scores.capped.any()
+        if cut_short and new and self._lengthen(objective, _FIRST_ROUND_SHARE):
             return
         self.race.add(round_, scores.returns)
         self.drifts.add(round_, scores.drifts)
-        if self._is_cut_short(objective, scores):
+        if cut_short:
             self.capped[round_.candidates] |= scores.capped > 0
         self.add_point(self.race, self.race.standings().leader)
-
-    def _is_cut_short(self, objective: Objective, scores: Scores) -> bool:
-        return (
-            not objective.options.average and objective.can_lengthen and bool(scores.capped.any())
-        )
 
     def _is_rising(self) -> bool:
         """Say whether some loser is catching up with the leader within the runs."""
@@ -176,10 +163,8 @@ class TuningLearner(CandidateLearner):
         """Race again with longer episodes, if a first round takes at most half of this share."""
         times = 1 if objective.options.episodes else _LONGER
         needed = 2 * times * len(self.entered) * self.race.first
-        if (
-            not objective.can_lengthen
-            or objective.episodes_for(min(share, 1 - objective.progress)) < needed
-        ):
+        room = objective.episodes_for(min(share, 1 - objective.progress))
+        if not objective.can_lengthen or room < needed:
             return False
         self.spending.length = _LONGER * objective.length
         self._restart(self.entered)
@@ -192,17 +177,13 @@ class TuningLearner(CandidateLearner):
         if not moved or self.moves == _MOST_MOVES:
             return False
         known = set(map(tuple, self.entered.tolist()))
-        around = dict.fromkeys(
-            map(tuple, self._settings.around(self.entered[found.leader]).tolist())
-        )
-        new = [setting for setting in around if setting not in known]
+        around = self._settings.around(self.entered[found.leader]).tolist()
+        new = [setting for setting in dict.fromkeys(map(tuple, around)) if setting not in known]
         if not new or len(new) * self.race.first > objective.episodes_for(1 - objective.progress):
             return False
         self.centre, self.moves = found.leader, self.moves + 1
-        self.entered, self.capped = (
-            np.vstack((self.entered, new)),
-            np.pad(self.capped, (0, len(new))),
-        )
+        self.entered = np.vstack((self.entered, new))
+        self.capped = np.pad(self.capped, (0, len(new)))
         self.race.enter(len(new))
         self.drifts.enter(len(new))
         self._play(objective, Round(0, np.arange(len(known), len(self.entered)), self.race.first))
