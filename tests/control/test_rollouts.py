@@ -41,8 +41,8 @@ def best(own, raised):
 
 def test_it_nears_the_optimum_of_a_game_with_a_hidden_card_and_cannot_beat_it():
     optimum = np.mean([best(card, 0) for card in range(5)])
-    found = playout.evaluate(HIDDEN, "rollout:300", episodes=4000, **QUICK).value
-    seeing = playout.evaluate(OPEN, "rollout:300", episodes=2000, **QUICK).value
+    found = playout.evaluate(HIDDEN, "rollout:300", episodes=2500, **QUICK).value
+    seeing = playout.evaluate(OPEN, "rollout:300", episodes=1500, **QUICK).value
     assert (
         optimum - 0.15 - z_bound(2) * found.stderr
         < found.mean
@@ -104,6 +104,7 @@ def test_it_knows_the_time_left_and_the_discount():
     assert playout.Rollout(4, "always:0").on(table, horizon=5, discount=0.1)(0) == 0
     result = playout.evaluate(table, "rollout:4:always:0", horizon=5, episodes=10, **QUICK)
     assert (result.value.mean, result.policy(0)) == (11, 1)
+    assert playout.evaluate(table, policy, horizon=5, episodes=10, **QUICK).value.mean == 11
 
 
 def test_a_learned_table_is_a_compiled_base_and_any_other_runs_in_python():

@@ -193,3 +193,18 @@ def test_auto_turns_to_search_if_its_table_overflows(monkeypatch):
 def test_what_does_not_go_with_search_is_refused(given, words):
     with pytest.raises(playout.InputError, match=words):
         playout.learn(OFFERS, **given)
+
+
+@pytest.mark.parametrize("known", [None, (-2000, 0)])
+def test_a_rare_loss_keeps_a_network_from_replacing_its_start(known):
+    moves, rewards = np.zeros((2, 3, 3)), np.array([[-0.8, 0.0], [-2000, -2000], [0, 0]])
+    moves[:, :, 2], moves[1, 0] = 1, [0, 1e-3, 1 - 1e-3]
+    task = {"episodes": 1000, "score_episodes": 20_000, "return_range": known, **QUICK}
+    result = playout.learn(playout.from_arrays(moves, rewards), policy="always:0", **task)
+    assert result.value.mean == pytest.approx(-0.8)
+
+
+def test_a_network_ignores_a_clock(learned):
+    task = {"episodes": 100, "horizon": 5, "engine": "interpreted", "seed": 0}
+    plain, timed = (playout.evaluate(OFFERS, learned[0], clock=on, **task) for on in (False, True))
+    assert plain.value == timed.value

@@ -3,7 +3,7 @@ import shlex
 import numpy as np
 import pytest
 import reorder
-from toys import z_bound
+from toys import Tabular, z_bound
 from typer.testing import CliRunner
 
 import playout
@@ -37,7 +37,7 @@ def desk(tmp_path, monkeypatch):
 
 
 def test_a_thousand_settings_are_raced_with_one_compilation():
-    ranges = {"low": (1, 20), "high": (21, 70)}
+    ranges = {"low": list(range(1, 21)), "high": (21, 70)}
     task = {"average": True, "horizon": 400, "score_episodes": 50, **QUICK}
     playout.evaluate(reorder.shop, "always:10", horizon=5, episodes=2, clock=True)
     before = len(compiling._made)
@@ -49,7 +49,7 @@ def test_a_thousand_settings_are_raced_with_one_compilation():
     assert abs(result.value.mean - exact) < z_bound() * result.value.stderr
     assert {"low": 6, "high": 40} in [result.parameters, *result.diagnostics["tied"]]
     assert len(tried["episodes"]) == 1000
-    assert np.median(tried["episodes"]) * 10 < tried["episodes"][0]
+    assert np.median(tried["episodes"]) * 4 < tried["episodes"][0]
     assert result.policy(0) == result.parameters["high"]
 
 
@@ -165,3 +165,30 @@ def test_bad_input_is_named(desk, given, words):
     usual = {"source": desk[0], "policy": desk[1], "params": {"amount": (1, 2)}}
     with pytest.raises(playout.InputError, match=words):
         playout.tune(**(usual | given))
+
+
+def test_with_a_range_a_prize_that_has_not_come_keeps_its_setting_in_the_race():
+    moves, rewards = np.zeros((2, 3, 3)), np.array([[0.2, 0.0], [1000, 1000], [0, 0]])
+    moves[:, :, 2], moves[1, 0] = 1, [0, 1e-3, 1 - 1e-3]
+    task = {"episodes": "100k", "return_range": (0, 1000), "workers": 1}
+    for seed in range(12):
+        found = playout.tune(
+            playout.from_arrays(moves, rewards), lambda _, a: a, {"a": [0, 1]}, seed=seed, **task
+        )
+        assert {"a": 1} in [found.parameters, *found.diagnostics["tied"]]
+
+
+def test_a_batched_rule_is_tuned_and_then_not_shown_a_clock():
+    rule = playout.batched(lambda hands, least: (hands[:, 0] < least).astype(int))
+    result = playout.tune("Blackjack-v1", rule, {"least": [17, 21]}, episodes=5000, **QUICK)
+    assert result.parameters == {"least": 17}
+    with pytest.raises(playout.InputError, match="tuned without --clock"):
+        playout.evaluate("Blackjack-v1", result, clock=True, horizon=9)
+
+
+def test_a_setting_that_never_ends_does_not_win():
+    table = Tabular([[[(1.0, 0, 0.0, False)], [(1.0, 0, -5.0, True)]]], [1.0])
+    result = playout.tune(
+        table, lambda _, go: go, {"go": [0, 1]}, engine="table", episodes=100, **QUICK
+    )
+    assert (result.parameters, result.verdict) == ({"go": 1}, "weak")

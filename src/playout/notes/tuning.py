@@ -50,5 +50,5 @@ class CutEpisodes(Weak):
     def __str__(self) -> str:
         return (
             f"Under {counted(self.settings, 'setting')}, some episodes had not ended after "
-            f"{self.steps:,} steps, and were judged on those steps. Set a --horizon."
+            f"{self.steps:,} steps, so they could not be judged. Set a --horizon."
         )

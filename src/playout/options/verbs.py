@@ -223,7 +223,7 @@ class TuneOptions(EstimateOptions):
         read.positive,
         "T",
         LEARNING,
-        "Settings closer than this are equally good. Default: 0.1% of the value.",
+        "Settings closer than this are equally good. Default: 0.2% of the value.",
     )
     score_episodes: Option[Count | None, int | None] = Option(
         None, read.count, "N", LEARNING, "Fresh episodes to score the winner on."

@@ -19,15 +19,15 @@ from playout.policies.functions import called
 _MARK = "takes_a_batch"
 
 
-def batched(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def batched(function: Callable[..., Any]) -> Callable[..., Any]:
     """Mark a policy as taking an array of observations, and giving an action for each.
 
     It is then given many episodes' observations at once, so it must keep nothing between calls.
     """
 
     @functools.wraps(function)
-    def marked(observations: Any) -> Any:
-        return function(observations)
+    def marked(observations: Any, **parameters: Any) -> Any:
+        return function(observations, **parameters)
 
     setattr(marked, _MARK, True)
     return marked

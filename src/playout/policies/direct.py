@@ -20,6 +20,8 @@ class DirectPolicy(Policy):
     """A simulator's rule. It is not saved."""
     masked: bool = field(default=False, kw_only=True)
     """Whether some actions may be illegal, so that it needs `legal` or a mask."""
+    request: Any = field(default=None, kw_only=True)
+    """If it was made for one source, what makes it again for another."""
 
     reads_observations = True
 

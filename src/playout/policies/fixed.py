@@ -39,8 +39,13 @@ class FixedPolicy(Policy):
         return rows
 
     def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
-        (row,) = self.answer([()])
-        return [drawn(row, self.action_space, wave, place) for place in range(len(observations))]
+        (row,), space, places = self.answer([()]), self.action_space, range(len(observations))
+        if self.action is not None or wave.masks is not None or space.size == 1:
+            return [drawn(row, space, wave, place) for place in places]
+        if wave.chances is not None:
+            wave.chances |= dict.fromkeys(places, row)
+        codes = (int(wave.rng(place).random() * len(row)) for place in places)  # Without a sum.
+        return [space.rebuild(space.members[code]) for code in codes]
 
 
 @dataclass(frozen=True, eq=False)

@@ -110,6 +110,8 @@ class NetworkPolicy(DirectPolicy):
 
     def fitted(self, states: Space, actions: Space, masked: bool) -> "NetworkPolicy":
         """Restate it in a source's spaces."""
+        if states.clock and not self.state_space.clock:
+            return self._ignoring_clock().fitted(states, actions, masked)
         own, inputs = self.action_space, len(self.architecture.centre)
         if len(states.columns) != inputs or (own.low, own.high) != (actions.low, actions.high):
             raise InputError(
@@ -120,6 +122,14 @@ class NetworkPolicy(DirectPolicy):
         if masked and not self.architecture.scores and len(actions.low) > 1:
             raise InputError("The policy was learned with no action mask. Learn it with one.")
         return replace(self, state_space=states, action_space=actions, masked=masked)
+
+    def _ignoring_clock(self) -> "NetworkPolicy":
+        """Add a last input that has no weight."""
+        shape, (first, second) = self.architecture, self.architecture.layers(self.weights)
+        wider = replace(shape, centre=np.append(shape.centre, 0), scale=np.append(shape.scale, 1))
+        weights = np.concatenate((first.ravel(), np.zeros(first.shape[1]), second.ravel()))
+        states = replace(self.state_space, clock=True)
+        return replace(self, state_space=states, architecture=wider, weights=weights)
 
     def _numbers(self, observation: Any) -> Any:
         form = self.state_space.form

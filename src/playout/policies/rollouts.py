@@ -18,6 +18,9 @@ class RolloutRequest:
     def __post_init__(self) -> None:
         vars(self)["playouts"] = read.count("The number of playouts", self.playouts, MOST_PLAYOUTS)
 
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        raise InputError("Rollouts need a source to play on. Call Rollout(...).on(source) first.")
+
     @classmethod
     def typed(cls, word: str) -> "RolloutRequest":
         playouts, colon, base = word.removeprefix(PREFIX).partition(":")

@@ -26,6 +26,7 @@ from playout.policies.callables import policy_of
 from playout.policies.clocks import IgnoringClock, without_clock
 from playout.policies.direct import DirectPolicy
 from playout.policies.fixed import FixedPolicy, UnlistedFixedPolicy
+from playout.policies.functions import FunctionPolicy
 from playout.policies.named import NamedPolicy
 from playout.policies.network import NetworkPolicy
 from playout.policies.reading import read_policy_file, read_policy_frame, read_policy_header
@@ -105,7 +106,13 @@ def located(given: Any, states: Space, actions: Space) -> Any:
         if isinstance(given, str):
             raise InputError(f"{text} is text, not a policy. Give {POLICY_FORMS}.")
     given = given.policy if isinstance(given, Findings) else given
+    given = given.request if isinstance(given, DirectPolicy) and given.request else given
     if isinstance(given, NamedPolicy):
+        if states.clock and given.values and not given.state_space.clock:
+            raise InputError(
+                f"The rule {given.reference.name} was tuned without --clock, and here its "
+                "observations would hold the clock. Tune it with --clock, or run it apart."
+            )
         return located(given.given(), states, actions)
     if isinstance(given, PolicyTable) and given.is_blank:
         raise InputError(NO_TABLE)
@@ -150,6 +157,10 @@ def brings_clock(*policies: Any) -> bool:
 def _own_states(given: Any) -> Space | None:
     """Give the state space that a policy was made for, if it keeps one."""
     given = given.policy if isinstance(given, Findings) else given
+    if isinstance(given, str) and given.strip().lower().startswith(rollouts.PREFIX):
+        given = RolloutRequest.typed(located(given, ANYTHING, ANYTHING))
+    if isinstance(given, RolloutRequest):
+        return _own_states(given.base)
     if isinstance(given, PolicyTable | DirectPolicy):
         return given.state_space
     if isinstance(given, str | os.PathLike) and os.path.exists(os.path.expanduser(given)):
@@ -188,7 +199,9 @@ def _policy(
         return _rollouts(given, options, on)
     if isinstance(given, str):
         return _built_in(given, states, actions)
-    if isinstance(given, NetworkPolicy) and on is not None:
+    if isinstance(given, NetworkPolicy):
+        if on is None:  # On a log it is asked about each state, as any function is.
+            return FunctionPolicy(states, actions, given)
         return given.fitted(states, actions, on.masked)
     if has_predict(given) or (callable(given) and not isinstance(given, PolicyTable)):
         return policy_of(given, states, actions)
@@ -221,7 +234,15 @@ def _rollouts(request: RolloutRequest, options: TaskOptions, on: OpenedSource | 
     returns = options if isinstance(options, ResultOptions) else ResultOptions(options.source)
     task = on.horizon, returns.discount, returns.average
     policy = RolloutPolicy(
-        states, actions, request.playouts, base, on.model(), *task, legal=on.legal, masked=on.masked
+        states,
+        actions,
+        request.playouts,
+        base,
+        on.model(),
+        *task,
+        request=request,
+        legal=on.legal,
+        masked=on.masked,
     )
     if policy.obstacle:
         warn(f"Playing the rollouts as plain Python. {policy.obstacle}.")

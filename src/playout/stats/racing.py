@@ -6,6 +6,7 @@ out comes back, and catches up, if it cannot be told from a new leader. The idea
 Moore's (1993); where the budget is short it becomes successive halving (Karnin and others, 2013).
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -87,11 +88,14 @@ class Standings(NamedTuple):
         return np.argsort(gaps, kind="stable")
 
 
-@stored("race", 1, "first", "risk", "rounds", "sums", "sizes", "blocks", "lows", "highs")
+@stored("race", 1, "first", "risk", "rounds", "sums", "sizes", "blocks", "lows", "highs", "reach")
 class Race:
-    def __init__(self, candidates: int, first: int, risk: float) -> None:
-        """`first` is the first round's episodes, and `risk` a comparison's chance to mislead."""
-        self.first, self.risk = first, risk
+    def __init__(self, candidates: int, first: int, risk: float, reach: float = 0.0) -> None:
+        """`first` is the first round's episodes, and `risk` a comparison's chance to mislead.
+
+        `reach` is the width of a range that any candidate's returns are known to be able to span.
+        """
+        self.first, self.risk, self.reach = first, risk, reach
         self.rounds: list[int] = []
         """The episodes of each."""
         self.sums, self.sizes = np.zeros((candidates, 0)), np.zeros(0, np.int64)
@@ -140,6 +144,10 @@ class Race:
         figures = self.sums, self.sizes, self.blocks, self.highs - self.lows
         leader, gaps, errors, unseen = _paired(*figures, -1 if leader is None else leader)
         allowed = -stdtrit(np.maximum(self.blocks - 1, 1), self.risk)
+        if self.reach:  # A return that far out may have had any chance that n episodes can miss.
+            episodes = np.maximum(self.episodes, 1)
+            missed = -math.log(self.risk) * np.maximum(self.reach / episodes - unseen, 0)
+            unseen = unseen + np.where(np.arange(len(gaps)) == leader, 0, missed)
         return Standings(leader, gaps, errors, allowed * errors + unseen)
 
     def next_round(self, left: float, tolerance: float = 0.0) -> Round | None:

@@ -1,6 +1,7 @@
 """Generations of CMA-ES, with as many episodes for each candidate as the noise calls for."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,32 +19,40 @@ _RELIABLE = 0.5
 _GROWTH = 1.15
 
 
+class Generation(NamedTuple):
+    best: Floats
+    """The sample that returned most."""
+    on_plateau: bool
+    """Whether half of the samples tied with that."""
+    spread: float
+    """The standard deviation of the samples' mean returns."""
+
+
 def evolve(
     objective: Objective,
     searches: Sequence[Cma],
     policy: Callable[[int, Floats], Policy],
     pairs: int,
     episodes: float,
-) -> tuple[float, list[tuple[Floats, bool]]]:
+) -> tuple[float, list[Generation]]:
     """Play a generation of each search. `policy` makes a sample of the search at some place.
 
-    Give the episodes that the next generation should have; and for each search its best sample,
-    and whether half of its samples tied with that.
+    Give the episodes that the next generation should have, and what each search found.
     """
     rng = objective.rng
     with one_thread():
         asked = [search.ask(rng, pairs) for search in searches]
     policies = [policy(place, one) for place, (samples, _) in enumerate(asked) for one in samples]
     found = objective.play(policies, round(episodes), "generation").returns
-    reliabilities, best = [], []
+    reliabilities, generations = [], []
     with one_thread():
         for place, (search, (samples, draws)) in enumerate(zip(searches, asked, strict=True)):
             rows = slice(2 * pairs * place, 2 * pairs * (place + 1))
             own = BlockReturns(found.sums[rows], found.sizes, found.lows[rows], found.highs[rows])
             search.tell(samples, draws, own.means)
             reliabilities.append(own.reliability())
-            best.append(
-                (samples[own.means.argmax()], bool(np.median(own.means) == own.means.max()))
-            )
+            means = own.means
+            tied = bool(np.median(means) == means.max())
+            generations.append(Generation(samples[means.argmax()], tied, float(means.std())))
     change = _GROWTH if np.median(reliabilities) < _RELIABLE else 1 / _GROWTH
-    return max(FEWEST_EPISODES, episodes * change), best
+    return max(FEWEST_EPISODES, episodes * change), generations

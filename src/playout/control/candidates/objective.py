@@ -26,7 +26,7 @@ _FAINT = 1e-4
 """Rewards that the discount shrinks below this share are left out."""
 
 
-@stored("spending", 1, "length", "counts", "latest", "rounds")
+@stored("spending", 1, "length", "counts", "latest", "rounds", "reach")
 @dataclass
 class Spending:
     length: int = FIRST_LENGTH
@@ -34,6 +34,8 @@ class Spending:
     latest: Counts = field(default_factory=Counts)
     """Of the last round."""
     rounds: int = 0
+    reach: float = 0.0
+    """The width of the returns' range, where it is known to be wider than a round shows."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Objective:
         counts = self.spending.counts
         if self.options.episodes:
             return Budget(self.options.episodes, counts.episodes)
-        return Budget(self._steps, counts.work, "steps at most")
+        return Budget(self.steps, counts.work, "steps at most")
 
     @property
     def progress(self) -> float:
@@ -69,7 +71,7 @@ class Objective:
         """Give the share of the budget that it takes to play so much."""
         if self.options.episodes:
             return counts.episodes / self.options.episodes
-        share = (counts.work + _STEPS_PER_START * counts.episodes) / self._steps
+        share = (counts.work + _STEPS_PER_START * counts.episodes) / self.steps
         if isinstance(self.options, TuneOptions) and not self.engine.threaded:
             # A model's steps are its decisions, which say little of its time.
             return max(share, counts.episodes / self.engine.learning_episodes)
@@ -120,15 +122,23 @@ class Objective:
         spending.latest, spending.rounds = scores.counts, spending.rounds + 1
         return scores
 
+    def race(self, candidates: int, first: int, risk: float) -> Race:
+        low, high = self.options.return_range or (0, 0)
+        return Race(candidates, first, risk, max(high - low, self.spending.reach))
+
     def trial(self, policies: Sequence[Policy], episodes: int) -> tuple[Race, Scores]:
         """Hold a race of one round, whose margins are those of the run's intervals."""
         risk = (1 - self.options.confidence) / 2
-        race, scores = Race(len(policies), episodes, risk), self.play(policies, episodes, "trial")
+        race, scores = (
+            self.race(len(policies), episodes, risk),
+            self.play(policies, episodes, "trial"),
+        )
         round_ = race.next_round(math.inf)
         assert isinstance(round_, Round)
         race.add(round_, scores.returns)
         return race, scores
 
     @property
-    def _steps(self) -> int:
+    def steps(self) -> int:
+        """The default budget. Under --episodes it still bounds how long episodes are made."""
         return min(self.engine.learning_steps, self.most_steps)

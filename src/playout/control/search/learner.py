@@ -27,11 +27,13 @@ _TRIAL_SHARE = 0.1
 """Of what has been played since the trial before."""
 _CUT_BY = 2.5
 """From the first cut on, each trial divides the restarts by this."""
-_TOLERANCE = 0.002
+_TOLERANCE, _NEAR_ZERO = 0.002, 1e-4
 """The default, as a share of the value, or of its lead over random play if that is less."""
 _LARGE_GAIN, _UNKNOWN_GAIN = 5, 50
 """In tolerances: a late gain that makes the verdict weak, and a margin on it that does."""
 _OFTEN_CUT = 0.02
+_FAR_WIDER = 4.0
+"""Fresh returns with this many times the range of the last trial show that it missed something."""
 _FIRST_RUN, _USUAL_RUN = 250, 2000
 """For a long-run average, runs double from the first of these lengths as the restarts drop out."""
 _EPISODES_TO_GO_ON = 640
@@ -44,7 +46,7 @@ class SearchLearner(CandidateLearner):
         1,
         *KEPT,
         *("restarts", "champions", "episodes", "next_trial", "random_value", "gain"),
-        *("baselines", "keeps_start", "extent"),
+        *("baselines", "keeps_start", "extent", "width", "ending"),
     )
 
     def __init__(self, objective: Objective, task: Task, start: Policy | None) -> None:
@@ -58,7 +60,10 @@ class SearchLearner(CandidateLearner):
         """Since the earlier of the champions: its mean, standard error and margin."""
         self.baselines: dict[str, list[float]] = {}
         """The same figures for the lead over each."""
-        self.keeps_start = start is not None
+        self.keeps_start, self.width = start is not None, 0.0
+        """The width is that of the returns on which the baselines were measured."""
+        self.ending: str | None = None
+        """Why the search has stopped, if only its baselines have to be measured again."""
         self.extent: list[list[float]] = []
         """Of an observation of two numbers: the least and the greatest that the policy meets."""
 
@@ -72,6 +77,8 @@ class SearchLearner(CandidateLearner):
             self.random_value = float(scores.returns.means[0])
             self.restarts, champion = restarting.first(self._start)
             self.champions = [champion]
+        elif self.ending:
+            self._finish(restarting, self.ending)
         elif self._is_spent(objective):
             self._finish(restarting, SETTLED if self._trial(restarting) else BUDGET)
         elif objective.progress < self.next_trial or not self.restarts[0].generations:
@@ -125,7 +132,9 @@ class SearchLearner(CandidateLearner):
 
     def _lengthen(self, objective: Objective, times: int) -> bool:
         """Let episodes run longer, if the task and the budget allow."""
-        left = objective.episodes_for(1 - objective.progress)
+        left = min(
+            objective.episodes_for(1 - objective.progress), objective.steps // objective.length
+        )
         if not objective.can_lengthen or left < times * _EPISODES_TO_GO_ON:
             return False
         self.spending.length, self.episodes = times * objective.length, self.episodes / times
@@ -135,7 +144,7 @@ class SearchLearner(CandidateLearner):
         """Choose between the network and any start, and then measure the choice afresh."""
         objective, start = restarting.objective, self._start
         network = self._task.playing(self.champions[-1])
-        episodes = max(objective.few(32), objective.episodes_for(0.01 * objective.progress))
+        episodes = max(objective.few(32), objective.episodes_for(0.01 * min(objective.progress, 1)))
         others = {"random": self._task.random()}
         if start is not None:
             found = objective.trial([start, network], episodes)[0].standings(0)
@@ -143,6 +152,7 @@ class SearchLearner(CandidateLearner):
             others |= {} if self.keeps_start else {"start": start}
         race = objective.trial([self._chosen, *others.values()], episodes)[0]
         self.baselines = dict(zip(others, _leads(race)[1:], strict=True))
+        self.width = max(race.reach, float((race.highs - race.lows).max()))
         self.add_point(race, 0)
         if len(self._task.states.columns) == 2 and not self.keeps_start:
             states = np.nan_to_num(restarting.observed(network).states)
@@ -150,8 +160,14 @@ class SearchLearner(CandidateLearner):
         self.stopped = stopped
 
     def reconsider(self, scored: Answer) -> bool:
-        """Go on with longer runs if the long run is not what the short ones showed."""
+        """Allow for a rare return that the trials had not met, or for runs that were too short."""
         objective = self.objective
+        if not objective.options.average and (seen := scored.diagnostics.get("return_range")):
+            low, high = seen["episodes"]
+            if high - low > _FAR_WIDER * self.width:
+                self.spending.reach, self.ending, self.stopped = high - low, self.stopped, None
+                self.scorings += 1
+                return True
         if objective.options.average:
             self.misled = self.differs_from(scored.value, _LARGE_GAIN * self._tolerance)
         if not (self.misled and self._lengthen(objective, 4)):
@@ -196,7 +212,8 @@ class SearchLearner(CandidateLearner):
     @property
     def _tolerance(self) -> float:
         value: float = self.curve[-1]["mean"]
-        size = min(abs(value), abs(value - self.random_value))
+        lead = abs(value - self.random_value)
+        size = min(max(abs(value), _NEAR_ZERO * lead), lead)
         return self._objective.options.tolerance or _TOLERANCE * size
 
 

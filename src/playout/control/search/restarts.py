@@ -109,7 +109,7 @@ class Restarting:
         episodes = max(FEWEST_EPISODES, min(episodes, room / (2 * pairs)))
         episodes, found = evolve(objective, [one.cma for one in restarts], policy, pairs, episodes)
         for restart, generation in zip(restarts, found, strict=True):
-            restart.advance(*generation)
+            restart.advance(generation.best, generation.on_plateau)
         return episodes
 
     def renewed(self, restarts: list[Restart], champion: Network) -> list[Restart]:

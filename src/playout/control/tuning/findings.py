@@ -13,7 +13,7 @@ from playout.policies.rules import setting_text
 from playout.results.as_json import jsonable
 from playout.stats.racing import Race
 
-LARGE_LOSS = 10
+LARGE_LOSS = 5
 """In tolerances: how much better another setting may be before the verdict is weak."""
 _NAMED = 4
 

@@ -24,15 +24,18 @@ from playout.run.jobs import stream
 from playout.stats.cma import Cma
 from playout.stats.racing import BLOCKS, Race, Round
 
-_ALWAYS_RACED, _MOST_RACED, _FIRST_ROUND_SHARE = 64, 4096, 0.25
-"""Between those, all settings are raced if their first round takes at most this of the budget."""
-_SCATTERED, _SEARCHES, _SIGMA, _SEARCH_SHARE = 256, 4, 0.15, 0.4
-_NARROW = 0.003
-"""A search has converged when its samples spread over this share of each range."""
+_ALWAYS_RACED, _MOST_RACED, _CHEAP_SHARE, _FIRST_ROUND_SHARE = 64, 4096, 0.02, 0.25
+"""Between those counts, all settings are raced if their first round is cheap. If they are listed,
+and so have no order to search by, it may take the larger share of the budget."""
+_SCATTERED, _SEARCHES, _SIGMA, _SEARCH_SHARE = 256, 3, 0.1, 0.4
+_LEVEL = 2
+"""A search ends once its samples' values spread over fewer tolerances than this."""
+_FINALISTS = 32
+"""Of the scattered settings, this many enter the race."""
 _MOST_MOVES = 8
 _RISK = 1 / 50
 """A comparison's chance of a wrong drop, as a share of one less the confidence."""
-_TOLERANCE, _TIMES_SPREAD = 0.001, 10
+_TOLERANCE, _TIMES_SPREAD = 0.002, 5
 _FEWEST_IN_ALL, _LEAST_SHARE = 512, 0.005
 """A first round has at least that many episodes, and this share of the budget."""
 _FIRST_RUNS, _LONGEST_RUN = 8, 10_000
@@ -49,7 +52,7 @@ class TuningLearner(CandidateLearner):
         1,
         *KEPT,
         *("entered", "race", "drifts", "races", "searches", "generations", "episodes"),
-        *("centre", "moves", "capped"),
+        *("centre", "moves", "capped", "search_tolerance", "endless"),
     )
 
     def __init__(self, objective: Objective, settings: Settings) -> None:
@@ -58,9 +61,10 @@ class TuningLearner(CandidateLearner):
         self.entered: Floats = np.zeros((0, len(settings.middle)))
         """The setting of each of the race's candidates."""
         self.race = self.drifts = Race(0, 0, 0.0)
-        self.races = self.generations = self.moves = 0
+        self.races = self.generations = self.moves = self.endless = 0
         self.searches: list[Cma] = []
         self.episodes = FEWEST_EPISODES
+        self.search_tolerance = 0.0
         self.centre: int | None = None
         """The candidate whose neighbours were last added."""
         self.capped = np.zeros(0, bool)
@@ -83,17 +87,24 @@ class TuningLearner(CandidateLearner):
         settings = self._settings
         objective.play([settings.policy(settings.middle)], 2, "pace")
         count = int(min(settings.count, _SCATTERED))
-        fits = settings.count * BLOCKS <= objective.episodes_for(_FIRST_ROUND_SHARE)
+        share = _FIRST_ROUND_SHARE if settings.has_lists else _CHEAP_SHARE
+        fits = settings.count * BLOCKS <= objective.episodes_for(share)
         if settings.count <= _ALWAYS_RACED or (fits and settings.count <= _MOST_RACED):
             entered = settings.all()
         else:
             count = int(np.clip(objective.episodes_for(0.1) // BLOCKS, _SEARCHES, count))
             points = settings.scattered(count, objective.rng)
             entered = settings.at(points)
-            episodes = int(np.clip(objective.episodes_for(0.1) // count, 2, BLOCKS))
+            most = 2 if objective.options.average else BLOCKS
+            episodes = int(np.clip(objective.episodes_for(0.1) // count, 2, most))
             scores = objective.play(list(map(settings.policy, entered)), episodes, "round")
             best = np.argsort(-scores.returns.means, kind="stable")
-            best = best[: _SEARCHES if count == _SCATTERED else 1]
+            entered, best = (
+                entered[best[:_FINALISTS]],
+                best[: _SEARCHES if count == _SCATTERED else 1],
+            )
+            top = scores.returns.means.max()
+            self.search_tolerance = self._tolerance_for(top, top - scores.returns.means)
             self.searches = [Cma(points[place], _SIGMA) for place in best]
         if objective.options.average and not objective.options.episodes:
             times = objective.episodes_for(_LEAST_SHARE) / (len(entered) * _FIRST_RUNS)
@@ -109,13 +120,16 @@ class TuningLearner(CandidateLearner):
         def policy(place: int, point: Floats) -> Policy:
             return settings.policy(settings.at(point))
 
-        self.episodes, _ = evolve(objective, self.searches, policy, pairs, episodes)
+        self.episodes, found = evolve(objective, self.searches, policy, pairs, episodes)
         self.generations += 1
-        narrow = all(one.spread.max() < _NARROW for one in self.searches)
-        if narrow or self.generations == most or objective.progress > 0.1 + _SEARCH_SHARE:
-            found = settings.at(np.array([one.mean for one in self.searches]))
-            self.searches = []
-            self._restart(np.concatenate((found, self.entered)))
+        spent = self.generations == most or objective.progress > 0.1 + _SEARCH_SHARE
+        for search, generation in list(zip(self.searches, found, strict=True)):
+            level = 0 < generation.spread < _LEVEL * self.search_tolerance
+            if spent or level or (search.spread < settings.resolution).all():
+                self.entered = np.vstack((settings.at(search.mean), self.entered))
+                self.searches.remove(search)
+        if not self.searches:
+            self._restart(self.entered)
 
     def _restart(self, entered: Floats) -> None:
         """Begin a new race."""
@@ -126,7 +140,7 @@ class TuningLearner(CandidateLearner):
             first = max(BLOCKS, max(_FEWEST_IN_ALL, objective.episodes_for(_LEAST_SHARE)) // count)
         first = int(np.clip(objective.episodes_for(_FIRST_ROUND_SHARE) // count, 2, first))
         risk = _RISK * (1 - objective.options.confidence)
-        self.race, self.drifts = Race(count, first, risk), Race(count, first, risk)
+        self.race, self.drifts = objective.race(count, first, risk), Race(count, first, risk)
         self.capped, self.centre, self.races = np.zeros(count, bool), None, self.races + 1
 
     def _next_round(self, objective: Objective) -> Round | None:
@@ -164,7 +178,10 @@ class TuningLearner(CandidateLearner):
         times = 1 if objective.options.episodes else _LONGER
         needed = 2 * times * len(self.entered) * self.race.first
         room = objective.episodes_for(min(share, 1 - objective.progress))
-        if not objective.can_lengthen or room < needed:
+        steps = self.spending.latest.work
+        if objective.options.average:
+            steps = len(self.entered) * self.race.first * objective.length
+        if not objective.can_lengthen or room < needed or _LONGER * steps > share * objective.steps:
             return False
         self.spending.length = _LONGER * objective.length
         self._restart(self.entered)
@@ -190,13 +207,16 @@ class TuningLearner(CandidateLearner):
         return True
 
     def reconsider(self, scored: Answer) -> bool:
-        """Race on if the fresh episodes show what the race had not: a rare return, or a drift."""
+        """Race on if fresh episodes show what the race had not: a rare return, a drift, no end."""
         objective, race, value = self.objective, self.race, scored.value
         leader = race.standings().leader
         if objective.options.average:
             differs = self.differs_from(value, LARGE_LOSS * self._tolerance)
             again = differs and self._lengthen(objective, 1)
             self.misled |= differs
+        elif value.mean is None and self.capped[leader] and not self.capped.all():
+            self.endless, again = self.endless + int(self.capped.sum()), True
+            self._restart(self.entered[~self.capped])  # A rule that never ends has no value.
         else:
             if seen := scored.diagnostics.get("return_range"):
                 race.allow_for(leader, *seen["episodes"])
@@ -212,8 +232,8 @@ class TuningLearner(CandidateLearner):
         notes, account = account_of(self._settings, self.entered, self.race, self._tolerance)
         length = self.objective.length
         notes += [ShortRunsMisled(length)] if self.misled else []
-        if self.capped.any():
-            notes.append(CutEpisodes(int(self.capped.sum()), length))
+        if cut := self.endless + int(self.capped.sum()):
+            notes.append(CutEpisodes(cut, length))
         diagnostics: dict[str, Any] = {"stopped": self.stopped, "tolerance": self._tolerance}
         setting = self.entered[found.leader]
         policy, counts = self._settings.policy(setting), self.spending.counts
@@ -222,7 +242,11 @@ class TuningLearner(CandidateLearner):
 
     @property
     def _tolerance(self) -> float:
-        """The default follows the value, unless the settings differ by far less than that."""
         found = self.race.standings()
-        size = min(abs(self.race.mean(found.leader)), _TIMES_SPREAD * np.abs(found.gaps).mean())
+        own = self._tolerance_for(self.race.mean(found.leader), found.gaps)
+        return self.search_tolerance or own  # A search's finalists differ less than all do.
+
+    def _tolerance_for(self, value: float, gaps: Floats) -> float:
+        """The default follows the value, unless the settings differ by far less than that."""
+        size = min(abs(value), _TIMES_SPREAD * float(np.abs(gaps).mean()))
         return self._objective.options.tolerance or _TOLERANCE * float(size)

@@ -17,6 +17,7 @@ _OVERHANG = 0.1
 """Coordinates this far outside the unit range stand for its ends, so that those get tried."""
 _NEIGHBOURS = (1 / 4, 1 / 16, 1 / 64, 1 / 256)
 """As shares of a range."""
+_FINEST = 0.003
 _MOST_OTHER_CHOICES = 32
 
 
@@ -48,6 +49,15 @@ class Settings:
     @property
     def count(self) -> float:
         return math.prod(np.where(self._whole, self._high - self._low + 1, np.inf).tolist())
+
+    @property
+    def has_lists(self) -> bool:
+        return not all(isinstance(one, Span) for one in self.rule.parameters.values())
+
+    @property
+    def resolution(self) -> Floats:
+        """In coordinates, the spread below which a search has converged."""
+        return np.maximum(self._whole / (self._high - self._low + 1), _FINEST)
 
     @property
     def middle(self) -> Floats:
