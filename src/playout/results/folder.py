@@ -20,7 +20,7 @@ PICTURES = tuple(
     f"{kind}.png"
     for kind in (
         *("values", "policy", "comparison", "convergence", "learning"),
-        *("estimators", "weights", "coverage", "distribution"),
+        *("estimators", "weights", "coverage", "distribution", "parameters", "tree"),
     )
 )
 RESULT_FILES = (RECORD, *TABLES, DISTRIBUTION, REPORT, *PICTURES)
