@@ -129,3 +129,39 @@ def sampling_estimates(episodes, discount):
         "weighted-per-decision": (weights * rewards).sum(axis=0) / weights.sum(axis=0) @ decay,
         "discounting-aware": np.mean(aware),
     }
+
+
+def robust_score(steps, discount):
+    """Jiang and Li's recursion, over (reward, ratio, state value, action value) steps."""
+    score = 0.0
+    for reward, ratio, state_value, action_value in reversed(steps):
+        score = state_value + ratio * (reward + discount * score - action_value)
+    return score
+
+
+def best_total(rows, depth, fewest):
+    """Give the total score of the best tree over (codes, scores) rows, by trying every one."""
+    best = max(np.sum([scores for _, scores in rows], axis=0))
+    for column in range(len(rows[0][0])) if depth else ():
+        for cut in {codes[column] for codes, _ in rows}:
+            sides = [[row for row in rows if (row[0][column] <= cut) == side] for side in (0, 1)]
+            if min(map(len, sides)) >= fewest:
+                best = max(best, sum(best_total(side, depth - 1, fewest) for side in sides))
+    return best
+
+
+def greedy_tree(bins, slopes, depth, least, penalty):
+    """Give each row's leaf value in the greedy tree for squared error."""
+
+    def merit(rows):
+        return slopes[rows].sum() ** 2 / (rows.sum() + penalty)
+
+    def values(rows, depth):
+        cuts = [rows & (column <= cut) for column in bins.T for cut in np.unique(column)]
+        cuts = [left for left in cuts if least <= left.sum() <= rows.sum() - least]
+        left = max(cuts, key=lambda one: merit(one) + merit(rows & ~one), default=None)
+        if not depth or left is None or merit(left) + merit(rows & ~left) <= merit(rows):
+            return rows * slopes[rows].sum() / (rows.sum() + penalty)
+        return values(left, depth - 1) + values(rows & ~left, depth - 1)
+
+    return values(np.ones(len(bins), bool), depth)
