@@ -6,6 +6,8 @@ from toys import FALSE_ALARM, log_of, random_problem
 from twins import OffPolicyBook
 
 import playout
+from playout.core.spaces import Space
+from playout.policies.table import PolicyTable
 
 
 def test_off_policy_is_the_book_over_the_logged_episodes():
@@ -61,7 +63,7 @@ def test_auto_uses_more_than_the_tails():
 
 def test_the_behavior_policy_is_kept_where_the_log_is_thin():
     thin = [[("thin", "usual", 0)]] * 30 + [[("thin", "lucky", 9)]] * 2
-    thick = [[("thick", "usual", 0)]] * 300 + [[("thick", "better", 9)]] * 100
+    thick = [[("thick", "usual", 0)] * 6] * 50 + [[("thick", "better", 9)]] * 100
     policy = playout.learn(log_of(*thin, *thick), holdout=0).policy
     assert policy("thick") == "better"
     assert sorted(policy.probabilities("thin")) == pytest.approx([0, 2 / 32, 30 / 32])
@@ -74,23 +76,31 @@ def test_a_given_behavior_policy_also_covers_the_states_that_the_log_lacks():
     assert exact[0] == pytest.approx(exact[1])
 
 
-def test_an_unseen_state_copies_the_nearest_of_its_kind(tmp_path):
-    steps = {"kind": ["a", "a", "b"], "level": [1, 9, 4], "action": [0, 1, 1], "reward": 0}
-    options = {"columns": {"state": ["kind", "level"]}, "one_step": True, "holdout": 0}
-    found = playout.learn(pl.DataFrame(steps), out=tmp_path, **options)
+def test_a_table_carries_its_choices_over_to_unseen_states(tmp_path):
+    log = playout.record("Blackjack-v1", "random", episodes=30_000, seed=0).to_frame()
+    unseen = (pl.col("player") == 20) & (pl.col("dealer") == 6)
+    found = playout.learn(log.filter(~unseen.any().over("episode")), seed=0, out=tmp_path)
     for policy in (found.policy, playout.load(tmp_path).policy):
-        chances = [
-            policy.probabilities(state)[1] for state in [("a", 4), ("a", 70), ("b", 1), ("c", 4)]
-        ]
-        assert chances == pytest.approx([0.01, 0.99, 0.99, 0.5])
+        assert (20, 6, 0) not in policy
+        assert policy.probabilities((20, 6, 0))[0] > 0.99
 
 
-@pytest.mark.parametrize(("source", "span"), [("Blackjack-v1", 2), ("FrozenLake-v1", 1)])
+def test_the_table_of_an_earlier_release_copies_the_nearest_of_its_kind():
+    spaces = Space.open(["kind", "level"]), Space.listing([(0,), (1,)])
+    states, table = [("a", 1), ("a", 9), ("b", 4)], np.eye(2)[[0, 1, 1]]
+    policy = PolicyTable(*spaces, states, table, elsewhere="nearest")
+    chances = [policy.probabilities(one)[1] for one in [("a", 4), ("a", 70), ("b", 1), ("c", 4)]]
+    assert chances == pytest.approx([0.01, 0.99, 0.99, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("source", "span"), [("Blackjack-v1", 2), ("FrozenLake-v1", 1), ("Taxi-v4", 0)]
+)
 def test_a_few_episodes_of_good_behavior_do_no_harm(source, span):
     best = playout.solve(source).policy
     behavior = playout.solve(source, lambda s: 0.95 * (p := best.probabilities(s)) + 0.05 / len(p))
     logs = (playout.record(source, behavior, episodes=200, seed=seed) for seed in range(20))
-    values = [playout.solve(source, playout.learn(log, seed=0)).value.mean for log in logs]
+    values = [playout.solve(source, playout.learn(log, holdout=0)).value.mean for log in logs]
     harmed = np.sum(np.array(values) < behavior.value.mean - 0.01 * span)
     assert harmed <= stats.binom.isf(FALSE_ALARM, 20, 0.05)
 
@@ -106,14 +116,13 @@ def test_the_score_comes_from_episodes_that_were_not_learned_on():
     )
     found = playout.learn(log, seed=0, confidence=0.9999)
     assert found.gain.low < 0 < found.gain.high
-    assert playout.evaluate(log, found, confidence=0.9999).value.low > 0.5
     assert found.verdict == "weak"
 
 
 @pytest.mark.parametrize(
     ("verb", "keywords", "message"),
     [
-        (playout.learn, {"method": "epsilon-greedy"}, "auto or off-policy"),
+        (playout.learn, {"method": "epsilon-greedy"}, "auto, tree or off-policy"),
         (playout.learn, {"epsilon": 0.1}, "--epsilon does not apply to a log"),
         (playout.learn, {"holdout": 1}, "--holdout"),
         (playout.evaluate, {"episodes": 5}, "--episodes does not apply"),

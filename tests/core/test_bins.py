@@ -98,8 +98,9 @@ def test_a_function_is_asked_about_each_rows_own_values():
     found = playout.evaluate(frame, by_age, bins="20:80:3", one_step=True)
     assert found.estimates["weighted"].mean == pytest.approx(1)
     assert asked == set(frame.select("state_0", "state_1").rows())
-    with pytest.raises(playout.InputError, match=r"answers differently.*Cut where the policy does"):
-        playout.evaluate(frame, by_age, bins="20:80:2", one_step=True)
+    across = playout.evaluate(frame, by_age, bins="20:80:2", one_step=True)
+    assert across.value == playout.evaluate(frame, by_age, one_step=True).value
+    assert "vary within the bins" in " ".join(across.reasons)
 
 
 def test_a_binned_log_keeps_its_own_values():
@@ -145,8 +146,8 @@ def test_a_logs_numeric_columns(tmp_path):
     )
     policy = playout.load(tmp_path / "run").policy
     assert [policy((years, "a")) for years in (5, 49.9, 50, 200)] == [0, 0, 1, 1]
-    assert found.value.mean == 1
-    assert playout.evaluate(frame, tmp_path / "run", one_step=True).value.mean == 1
+    assert found.value.low < 1 == found.value.high
+    assert playout.evaluate(frame, tmp_path / "run", one_step=True).value == found.value
     with pytest.raises(playout.InputError, match=r"column ward.*not a finite number"):
         playout.evaluate(frame, bins="ward=3", **task)
 

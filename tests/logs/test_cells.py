@@ -51,7 +51,7 @@ def test_numbers_padded_with_zeros_are_numbers(tmp_path):
 
 def test_two_encodings_of_an_accent_are_one_label(tmp_path):
     log = written(tmp_path, ["state,action,reward", "caf\u00e9,0,1", "cafe\u0301,0,1"])
-    assert playout.read_log(log, one_step=True).labels == [("caf\u00e9",)]
+    assert list(playout.read_log(log, one_step=True).labels) == [("caf\u00e9",)]
 
 
 def test_a_point_beside_decimal_commas_marks_thousands(tmp_path):

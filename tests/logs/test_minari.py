@@ -109,12 +109,18 @@ def test_a_wrapped_observation_is_read_as_stored(wrap, columns, layout, tmp_path
     assert [episode.states for episode in log] == seen
 
 
+def test_continuous_observations(tmp_path, monkeypatch):
+    collect("CartPole-v1", "arrow", tmp_path, monkeypatch)
+    log = playout.read_log(tmp_path / "plays-v0")
+    assert all(len(episode.states[0]) == 4 for episode in log)
+    assert max(abs(part) for episode in log for part in episode.states[0]) <= 0.05
+    assert playout.evaluate(log).value.mean == pytest.approx(log.lengths.mean())
+
+
 def test_what_cannot_be_read(tmp_path, monkeypatch):
-    collect("CartPole-v1", "arrow", tmp_path / "pole", monkeypatch)
     collect("FrozenLake-v1", "arrow", tmp_path / "lake", monkeypatch)
     shutil.rmtree(tmp_path / "lake/plays-v0/data/3")
     for folder, message in [
-        ("pole/plays-v0", "continuous"),
         ("lake/plays-v0", "11 of its 12"),
         ("", "glob"),
     ]:

@@ -199,7 +199,7 @@ def test_ends_from_a_break_in_the_next_state(tmp_path):
         (CLEAN.replace("1200", '"1,2"'), "row 4, .*decimal comma"),
         (CLEAN.replace("1200", "1,200"), "row 4 has more cells"),
         (CLEAN.replace(",stop", ',"stop'), "row 3 opens a quote"),
-        (CLEAN.replace(",13,go", ",,go"), "row 4, column state: the cell is empty"),
+        (CLEAN.replace(",13,go", ",13,"), "row 4, column action: the cell is empty"),
         (CLEAN.replace("stop", " "), "row 3, column action: the cell is empty"),
         (CLEAN.replace("\n10,", "\n,"), "row 4, column episode"),
         (CLEAN.replace("2,1,", "2,0,"), "row 3, column step: .*row 2"),

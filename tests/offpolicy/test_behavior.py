@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 from log_cells import Cell, tally
@@ -25,6 +26,7 @@ def test_probabilities_are_logged_given_or_counted():
     assert [run.verdict for run in runs] == ["ok"] * 3
     assert runs[0].value.mean == pytest.approx(runs[1].value.mean)
     assert "were counted" in " ".join(runs[2].reasons)
+    assert "nothing unlogged guided" in " ".join(runs[2].assumptions)
     assert "--column probability=propensity" in runs[2].reasons[-1]
     with pytest.raises(playout.InputError, match="which --behavior never takes"):
         playout.evaluate(log, "stick:17", behavior="stick:20")
@@ -58,12 +60,17 @@ def test_a_player_who_is_not_one_and_unchanging(cell, reason):
     ]
 
 
-def test_drift_is_seen_in_the_files_order_when_names_have_none():
-    log = Cell("Blackjack", 10_000, 0.2, "improving").log(0)
-    found = playout.evaluate(
-        log.with_columns(pl.col("episode").hash(0).cast(pl.String)), "stick:17"
-    )
-    assert "The player changed" in " ".join(found.reasons)
+@pytest.mark.parametrize("age", [pl.col("age") // 20, pl.col("age") + 0.5 * pl.col("reward")])
+def test_rows_are_in_an_order_of_time_only_if_a_step_says_so(age):
+    rng = np.random.default_rng(0)
+    columns = {"age": rng.integers(60, size=800), "action": rng.integers(2, size=800)}
+    trial = pl.DataFrame(columns | {"reward": rng.random(800)}).with_columns(age)
+    by_arm, task = trial.sort("action"), {"one_step": True, "columns": {"state": "age"}}
+    shuffled, found = (playout.evaluate(log, "always:1", **task) for log in (trial, by_arm))
+    assert found.verdict == "ok"
+    assert vars(found.value) == pytest.approx(vars(shuffled.value))
+    timed = playout.evaluate(by_arm.with_row_index("step"), "always:1", **task)
+    assert "The player changed" in " ".join(timed.reasons)
 
 
 def test_logged_probabilities_need_no_steady_player():

@@ -31,7 +31,9 @@ def test_the_model_works_backwards_over_the_logs_horizon(lake, horizon, expected
     assert found.horizon == expected
     assert abs(model.mean - truth) < z_bound(4) * model.stderr
     assert (found.verdict == "ok") == (expected in (30, 100))
-    assert "only the time left" in " ".join(found.reasons)
+    assert ("only the time left" if expected in (30, 100) else "go on past") in " ".join(
+        found.reasons
+    )
 
 
 def test_cuts_at_differing_lengths_are_reported(lake):
@@ -39,7 +41,7 @@ def test_cuts_at_differing_lengths_are_reported(lake):
     frame = log.to_frame().filter(pl.col("step") < 60 + pl.col("episode") % 7)
     found = playout.evaluate(frame, best)
     assert (found.horizon, found.verdict) == (None, "weak")
-    assert "differing lengths, 60 to 66" in " ".join(found.reasons)
+    assert "--horizon 66 asks for what the log shows" in " ".join(found.reasons)
     assert found.value.low < 14 / 17 < found.value.high
 
 

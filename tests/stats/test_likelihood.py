@@ -5,9 +5,9 @@ from scipy import optimize, stats
 from playout.stats.likelihood import Histogram
 
 
-def histogram(weights, returns, unknown=False):
+def histogram(weights, returns):
     with np.errstate(divide="ignore"):
-        return Histogram.of(np.log(weights), returns, np.broadcast_to(unknown, len(weights)))
+        return Histogram.of(np.log(weights), returns)
 
 
 def primal_lower_bound(weights, returns):
@@ -52,11 +52,7 @@ def test_histograms_merge():
     )
 
 
-def test_weight_that_is_unseen_or_unfinished_could_carry_any_return():
-    returns = np.full(10**6, 0.5)
-    for found in (
-        histogram(np.full(10**6, 0.6), returns),
-        histogram(returns * 2, returns, np.arange(10**6) % 5 < 2),
-    ):
-        assert found.unseen(0.95) == pytest.approx(0.4, abs=2e-3)
-        assert found.interval(0, 1, 0.95) == pytest.approx((0.3, 0.7), abs=2e-3)
+def test_weight_that_is_unseen_could_carry_any_return():
+    found = histogram(np.full(10**6, 0.6), np.full(10**6, 0.5))
+    assert found.unseen(0.95) == pytest.approx(0.4, abs=2e-3)
+    assert found.interval(0, 1, 0.95) == pytest.approx((0.3, 0.7), abs=2e-3)

@@ -7,6 +7,7 @@ import numpy as np
 
 from playout.core.arrays import Bools, with_room
 from playout.core.errors import TooLarge
+from playout.core.label_rows import LabelRows
 from playout.core.labels import Label
 from playout.core.spaces import Space
 
@@ -69,8 +70,14 @@ class Catalog(list[Label]):
         return [(self[code], None if masks is None else masks[code]) for code in range(first, end)]
 
 
+def masks_of(labels: Sequence[Label]) -> Bools | None:
+    """Mark the legal actions of each state, if some may be illegal."""
+    masks = labels.masks if isinstance(labels, Catalog | LabelRows) else None
+    return None if masks is None else masks[: len(labels)]
+
+
 def legal_actions(labels: Sequence[Label], actions: int) -> Bools:
     """Mark the legal actions of each state."""
-    if isinstance(labels, Catalog) and labels.masks is not None:
-        return labels.masks[: len(labels)]
+    if (masks := masks_of(labels)) is not None:
+        return masks
     return np.ndarray((len(labels), actions), bool, b"\1", strides=(0, 0))  # One byte, all over.

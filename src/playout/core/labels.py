@@ -99,11 +99,11 @@ def plain_name(name: str) -> str:
 
 
 def label_order(labels: Sequence[Label]) -> list[int]:
-    """Give the positions that sort labels, numbers before text."""
+    """Give the positions that sort labels: numbers, then text, then what is missing."""
     try:
         return sorted(range(len(labels)), key=labels.__getitem__)
     except TypeError:
-        keys = [[(isinstance(part, str), part) for part in label] for label in labels]
+        keys = [[(p is None, isinstance(p, str), p or 0) for p in label] for label in labels]
         return sorted(range(len(labels)), key=keys.__getitem__)
 
 

@@ -189,7 +189,13 @@ class Space:
 
     def rebuild(self, label: Label) -> Any:
         """Give a label back the nesting and types that the source uses."""
+        if self._is_flat and type(label) is tuple and len(label) == len(self.columns):
+            return label
         return self.nest(iter(label)) if self.nest else _rebuild(self.form, iter(label))
+
+    @cached_property
+    def _is_flat(self) -> bool:
+        return not self.nest and self.form == ["tuple", [["int"]] * len(self.columns)]
 
     def __str__(self) -> str:
         if self.listed:

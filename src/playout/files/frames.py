@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from playout.core.arrays import Ints
+from playout.core.arrays import Floats, Ints
+from playout.core.label_rows import LabelRows
 from playout.core.labels import FORMULA, plain_name, spell
 from playout.core.spaces import Space
 
@@ -59,6 +60,19 @@ def label_frame(
         members = [label[0] if len(label) == 1 else spell(label) for label in action_space.members]
         columns["action"] = _series(members).gather(actions)
     return pl.DataFrame({**columns, **others}, nan_to_null=True)
+
+
+def rows_frame(columns: Sequence[str], labels: LabelRows) -> "pl.DataFrame":
+    """Give a log's labels as a frame, with nulls for missing cells."""
+    import polars as pl
+
+    def column(name: str, values: Floats, names: tuple[Any, ...]) -> pl.Series:
+        cells = pl.Series(name, values, nan_to_null=True)
+        if names:
+            return _series(names).gather(cells.cast(pl.Int64)).alias(name)
+        return cells.cast(pl.Int64) if ((cells % 1 == 0) & (cells.abs() < 2**53)).all() else cells
+
+    return pl.DataFrame(list(map(column, columns, labels.values.T, labels.categories)))
 
 
 def to_csv(frame: "pl.DataFrame", *, header: bool = True) -> bytes:

@@ -1,7 +1,7 @@
 """A log of episodes, coded and in order."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +9,11 @@ import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.episodes import ENDED, STOPPED, Episodes
-from playout.core.labels import Label, label_array, spell
-from playout.core.spaces import Space
-from playout.files.frames import label_frame
+from playout.core.label_rows import LabelRows
+from playout.core.labels import spell
+from playout.core.spaces import UNCODED_ACTIONS, Space
+from playout.files.frames import label_frame, rows_frame
+from playout.logs.frames import with_outcomes
 
 if TYPE_CHECKING:
     import polars as pl
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 NO_WINDOW = 2**62
 """A log's episodes have no run-on."""
+_FEW_CONTINUOUS, _FEW_DISCRETE = 30, 1000
+"""Up to so many states are listed, even if few of them repeat."""
 
 
 @dataclass(frozen=True)
@@ -47,22 +51,46 @@ class Log:
     name: str
     state_space: Space
     action_space: Space
-    labels: Sequence[Label]
+    labels: LabelRows
     episodes: Episodes
     log_probabilities: Floats | None
     """Of each step's action, under the behavior policy."""
     notes: tuple[str, ...] = ()
     """How the table was read, where that was not plain."""
-    arrival: Ints | None = None
-    """Each episode's place in the file, where that is a second order in which time may run."""
+    timed: bool = True
+    """Whether the order of the episodes is one of time."""
     cautions: tuple[str, ...] = ()
     """Signs that its episodes are not whole. They keep every verdict from `ok`."""
     unread: tuple[str, ...] = ()
     """Where no state was found: the unused columns, any of which may be it."""
-    confounders: tuple[str, ...] = ()
-    """Those of them that predict the action."""
-    unbinned: Floats | None = None
-    """With bins: each step's own values, in a column for each part that was cut."""
+    unused: Mapping[str, "pl.Series"] = field(default_factory=dict)
+    """The columns that have no role, with a cell for each step."""
+    unbinned: LabelRows | None = None
+    """With bins: each step's state before it was cut."""
+    adjust: LabelRows | None = None
+    """For each step, what else was known before the action."""
+    adjust_columns: tuple[str, ...] = ()
+    groups: Ints | None = None
+    """Each episode's group, where episodes are not independent."""
+    grouped_by: str = ""
+    listable: bool = True
+    """Not if a state has several codes, because its legal actions vary, or actions have none."""
+
+    @cached_property
+    def lists_states(self) -> bool:
+        """Whether a table of its states says something: they repeat, and no cell is missing."""
+        values, steps = self.labels.values, len(self.episodes.states)
+        if not self.listable or np.isnan(values).any():
+            return False
+        if self.state_space.edges or self.has_named_states or 2 * len(values) <= steps:
+            return True
+        return len(values) <= (_FEW_CONTINUOUS if (values % 1).any() else _FEW_DISCRETE)
+
+    @property
+    def has_named_states(self) -> bool:
+        """Whether the state is one whole number or name, as an environment's cell is."""
+        values = self.labels.values
+        return values.shape[1] - self.state_space.clock == 1 and not (values % 1).any()
 
     @cached_property
     def lengths(self) -> Ints:
@@ -102,21 +130,31 @@ class Log:
 
     def to_frame(self) -> "pl.DataFrame":
         """Give a Polars data frame with a row for each step, as `record` writes it."""
-        batch, logs = self.episodes, self.log_probabilities
-        if self.unbinned is not None:
-            batch = replace(batch, details=np.array(self.raw_states(slice(None)), object))
-        return steps_frame(self, batch, None if logs is None else np.exp(logs), 0)
+        import polars as pl
 
-    def raw_states(self, rows: slice | Ints) -> list[Label]:
+        batch, logs, actions = self.episodes, self.log_probabilities, self.action_space
+        raw = self.labels if self.unbinned is None else self.unbinned
+        states = rows_frame(self.state_space.columns, raw)
+        states = states[batch.states] if self.unbinned is None else states
+        taken = label_frame(Space.open(()), np.zeros((0, 0)), actions, batch.actions, {})
+        frame = with_outcomes(
+            states.hstack(taken), batch, None if logs is None else np.exp(logs), 0
+        )
+        if self.adjust is not None:
+            frame = frame.with_columns(rows_frame(self.adjust_columns, self.adjust))
+        if self.groups is not None:
+            frame = frame.with_columns(group=np.repeat(self.groups, self.lengths))
+        if self.labels.masks is not None:
+            words = np.array(list(map(spell, actions.members)))
+            allowed = pl.Series(["|".join(words[mask]) for mask in self.labels.masks])
+            frame = frame.with_columns(allowed=allowed.gather(batch.states))
+        return frame
+
+    def raw_states(self, rows: slice | Ints) -> LabelRows:
         """Give some steps' states, with their own values in place of bins' numbers."""
-        labels = [self.labels[code] for code in self.episodes.states[rows].tolist()]
         if self.unbinned is None:
-            return labels
-        edges, own = self.state_space.edges, iter(self.unbinned[rows].ravel().tolist())
-        return [
-            tuple(next(own) if cuts else part for cuts, part in zip(edges, label, strict=True))
-            for label in labels
-        ]
+            return self.labels.take(self.episodes.states[rows])
+        return self.unbinned.take(rows)
 
     def rows(self, episodes: slice) -> slice:
         """Give the steps of one of the `batches`."""
@@ -136,15 +174,18 @@ class Log:
         )
         return map(slice, edges[:-1].tolist(), edges[1:].tolist())
 
-    def select(self, chosen: Bools) -> "Log":
-        bounds = np.append(0, self.lengths[chosen].cumsum())
-        return self._with(np.repeat(chosen, self.lengths), bounds, chosen)
+    def select(self, chosen: Bools | Ints) -> "Log":
+        """Give the marked episodes, or the numbered ones in that order."""
+        lengths = self.lengths[chosen]
+        bounds = np.append(0, lengths.cumsum())
+        shifts = np.repeat(self.episodes.bounds[:-1][chosen] - bounds[:-1], lengths)
+        return self._with(np.arange(bounds[-1]) + shifts, bounds, chosen)
 
     def cut_at(self, horizon: int) -> "Log":
         """Keep each episode's first steps."""
         if self.lengths.max() <= horizon:
             return self
-        kept = self.episodes.times < horizon
+        kept = np.flatnonzero(self.episodes.times < horizon)
         bounds = np.append(0, np.minimum(self.lengths, horizon).cumsum())
         shorter = self._with(kept, bounds, slice(None))
         endings = np.where(self.lengths > horizon, np.int8(STOPPED), self.episodes.endings)
@@ -155,8 +196,31 @@ class Log:
         if actions.members == self.action_space.members:
             return self
         codes = np.array([actions.code(label) for label in self.action_space.members], np.int32)
-        episodes = replace(self.episodes, actions=codes[self.episodes.actions])
-        return replace(self, action_space=actions, episodes=episodes)
+        episodes, labels = replace(self.episodes, actions=codes[self.episodes.actions]), self.labels
+        if labels.masks is not None:
+            masks = np.zeros((len(labels), actions.size), bool)
+            masks[:, codes] = labels.masks
+            labels = replace(labels, masks=masks)
+        return replace(self, action_space=actions, episodes=episodes, labels=labels)
+
+    def without_actions(self) -> "Log":
+        episodes = replace(self.episodes, actions=np.zeros_like(self.episodes.actions))
+        return replace(self, action_space=UNCODED_ACTIONS, episodes=episodes, listable=False)
+
+    def without_bins(self) -> "Log":
+        from playout.logs.coding import combined, dense
+
+        assert self.unbinned is not None
+        columns = [np.unique(cells, return_inverse=True)[1] for cells in self.unbinned.values.T]
+        codes, rows = dense(combined([self.episodes.states, *columns]))
+        masks = self.labels.take(self.episodes.states[rows]).masks
+        return replace(
+            self,
+            state_space=replace(self.state_space, edges=()),
+            labels=replace(self.unbinned.take(rows), masks=masks),
+            episodes=replace(self.episodes, states=codes),
+            unbinned=None,
+        )
 
     def with_clock(self) -> "Log":
         """Add each step's number to its state."""
@@ -166,53 +230,32 @@ class Log:
             return self
         space, steps = self.state_space.with_clock(None), self.episodes.times
         codes, rows = dense(combined([self.episodes.states, steps]))
-        parts = zip(self.episodes.states[rows].tolist(), steps[rows].tolist(), strict=True)
-        labels = [(*self.labels[state], step) for state, step in parts]
-        episodes = replace(self.episodes, states=codes)
-        return replace(self, state_space=space, labels=labels, episodes=episodes)
+
+        def timed(states: LabelRows, times: Ints) -> LabelRows:
+            clock = LabelRows(times[:, None].astype(float), ((),))
+            return replace(LabelRows.joined([states, clock]), masks=states.masks)
+
+        return replace(
+            self,
+            state_space=space,
+            labels=timed(self.labels.take(self.episodes.states[rows]), steps[rows]),
+            episodes=replace(self.episodes, states=codes),
+            unbinned=None if self.unbinned is None else timed(self.unbinned, steps),
+        )
 
     def spell_pair(self, pair: int) -> str:
         state, action = self.pairs.states[pair], self.pairs.actions[pair]
         return f"{spell(self.action_space.members[action])} in state {spell(self.labels[state])}"
 
-    def _with(self, rows: slice | Bools, bounds: Ints, episodes: slice | Bools) -> "Log":
+    def _with(self, rows: slice | Ints, bounds: Ints, episodes: slice | Bools | Ints) -> "Log":
         old, logs = self.episodes, self.log_probabilities
         columns = old.states[rows], old.actions[rows], old.rewards[rows]
         return replace(
             self,
             episodes=Episodes(*columns, bounds, old.endings[episodes], NO_WINDOW),
             log_probabilities=None if logs is None else logs[rows],
-            unbinned=None if self.unbinned is None else self.unbinned[rows],
-            arrival=None if self.arrival is None else self.arrival[episodes],
+            unused={name: cells[rows] for name, cells in self.unused.items()},
+            unbinned=None if self.unbinned is None else self.unbinned.take(rows),
+            adjust=None if self.adjust is None else self.adjust.take(rows),
+            groups=None if self.groups is None else self.groups[episodes],
         )
-
-
-def steps_frame(
-    source: Any, batch: Episodes, probabilities: Floats | None, first: int
-) -> "pl.DataFrame":
-    """Lay out a batch of a source's or a log's episodes, numbered from `first`."""
-    space, states = source.state_space, batch.details  # Raw observations, if states are bins.
-    if states is None:
-        codes, rows = np.unique(batch.states, return_inverse=True)
-        labels = [source.labels[code] for code in codes.tolist()]
-        states = label_array(labels, len(space.columns))[rows]
-    body = label_frame(space, states, source.action_space, batch.actions, {})
-    return with_outcomes(body, batch, probabilities, first)
-
-
-def with_outcomes(
-    choices: "pl.DataFrame", batch: Episodes, probabilities: Floats | None, first: int
-) -> "pl.DataFrame":
-    """Put a log's other columns around those of the state and the action."""
-    import polars as pl
-
-    last = np.zeros(len(choices), bool)
-    last[batch.bounds[1:] - 1] = True
-    episodes = np.repeat(np.arange(len(batch)), np.diff(batch.bounds))
-    ended = (batch.endings == ENDED)[episodes]
-    others: dict[str, Any] = {"reward": batch.rewards}
-    if probabilities is not None:
-        others["probability"] = probabilities
-    others |= {"terminated": last & ended, "truncated": last & ~ended}
-    numbers = pl.DataFrame({"episode": first + episodes, "step": batch.times})
-    return numbers.hstack(choices).hstack(pl.DataFrame(others))

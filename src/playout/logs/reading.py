@@ -4,34 +4,45 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from playout.core.arrays import Floats, Ints
+from playout.core.bins import Edges
 from playout.core.episodes import ENDED, STOPPED, Episodes
 from playout.core.errors import InputError
+from playout.core.label_rows import LabelRows
 from playout.core.labels import Label
 from playout.core.spaces import CLOCK, MOST_ACTIONS, Space
 from playout.envs.observation_names import KNOWN_STATE_COLUMNS
 from playout.files.cells import scalar_text
 from playout.files.frames import state_column
-from playout.logs.checks.boundaries import merged_episodes, split_by_file, unused_flags
-from playout.logs.checks.confounders import confounders
+from playout.logs.checks.boundaries import (
+    merged_episodes,
+    split_by_file,
+    unmarked_cuts,
+    unused_flags,
+)
 from playout.logs.checks.missing_rows import missing_rows
 from playout.logs.checks.repeated_rows import repeated_rows
 from playout.logs.checks.totals import refuse_totals
+from playout.logs.coding import combined, dense
+from playout.logs.columns.allowed import read_allowed
 from playout.logs.columns.bins import binned
 from playout.logs.columns.labels import read_labels
 from playout.logs.columns.rewards import read_log_probabilities, read_rewards
+from playout.logs.columns.states import dates_as_numbers, read_states
+from playout.logs.episodes.groups import read_groups
 from playout.logs.episodes.guessed_roles import with_fitting_roles, with_timestamp_as_step
 from playout.logs.episodes.layout import Layout, lay_out
 from playout.logs.episodes.overlap import without_overlap
 from playout.logs.formats.opening import read_sheet
 from playout.logs.log import NO_WINDOW, Log
 from playout.logs.roles import Roles
-from playout.logs.sheet import Sheet
+from playout.logs.sheet import Sheet, may_be_flag, may_be_probability
 
 MOST_PAIRS = 20_000_000
 
@@ -56,13 +67,14 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
 
     with_bins, edges, own = (sheet, (), []) if bins is None else binned(sheet, bins)
     with ThreadPoolExecutor(1) as thread:  # It codes the labels while this one does the rest.
-        labelled = thread.map(partial(read_labels, with_bins), (state, sheet.roles["action"]))
+        coding = thread.submit(read_states, with_bins, state)
         layout = layout or lay_out(sheet)
         rewards, log_probabilities = read_rewards(sheet), read_log_probabilities(sheet)
-        (states, labels), (actions, members) = labelled
+        actions, members = read_labels(sheet, sheet.roles["action"])
+        states, labels = coding.result()
     refuse_totals(sheet, rewards)
 
-    sheet, states, actions = layout.sheet, layout.ordered(states), layout.ordered(actions)
+    sheet, states, rewards = layout.sheet, layout.ordered(states), layout.ordered(rewards)
     endings = np.where(layout.cut, np.int8(STOPPED), np.int8(ENDED))
     flag_cautions, flag_notes = unused_flags(layout, states)
     cautions = (
@@ -71,25 +83,80 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
         *repeated_rows(layout),
         *merged_episodes(layout),
         *split_by_file(layout, states),
+        *unmarked_cuts(layout, rewards),
         *flag_cautions,
     )
     unread = [] if state or "state" in roles.named else sheet.unused
-    episodes = Episodes(states, actions, layout.ordered(rewards), layout.bounds, endings, NO_WINDOW)
+    space = replace(_state_space(sheet, len(labels.categories)), edges=edges)
+    groups, grouped_by = read_groups(layout)
     log = Log(
         name,
-        state_space=replace(_state_space(sheet, len(labels[0])), edges=edges),
+        state_space=space,
         action_space=Space.listing(members),
         labels=labels,
-        episodes=episodes,
+        episodes=Episodes(
+            states, layout.ordered(actions), rewards, layout.bounds, endings, NO_WINDOW
+        ),
         log_probabilities=None if log_probabilities is None else layout.ordered(log_probabilities),
-        notes=(*sheet.notes, *flag_notes, *_notes_on_columns(sheet, unread)),
-        arrival=layout.arrival,
+        notes=(*sheet.notes, *flag_notes, *_notes_on_columns(sheet, unread, labels, space)),
+        timed=not roles.one_step or layout.steps is not None,
         cautions=cautions,
         unread=tuple(sheet.spellings[name] for name in unread),
-        confounders=tuple(confounders(layout, unread, actions)),
-        unbinned=np.column_stack(list(map(layout.ordered, own))) if own else None,
+        unused=_unused(layout, grouped_by),
+        unbinned=_unbinned(labels.take(states), edges, map(layout.ordered, own)) if own else None,
+        groups=groups,
+        grouped_by=grouped_by,
     )
+    log = _with_allowed(_with_adjust(log, layout), layout, actions)
     return log.with_clock() if clock else log
+
+
+def _unbinned(binned: LabelRows, edges: Edges, own: Iterator[Floats]) -> LabelRows:
+    for place in np.flatnonzero(list(map(bool, edges))):
+        binned.values[:, place] = next(own)
+    return binned
+
+
+def _unused(layout: Layout, grouped_by: str) -> dict[str, pl.Series]:
+    sheet = layout.sheet
+    names = sheet.unused
+    if "group" in sheet.roles and not grouped_by:
+        names += sheet.roles["group"]
+    return {sheet.spellings[name]: sheet.frame[name][layout.order] for name in names}
+
+
+def _with_adjust(log: Log, layout: Layout) -> Log:
+    sheet = layout.sheet
+    names = [n for n in sheet.roles.get("adjust", ()) if n not in sheet.roles.get("state", ())]
+    if not names:
+        return log
+    parts, columns = [], []
+    for name in names:
+        cells = sheet.frame.with_columns(dates_as_numbers(sheet.frame[name]))
+        codes, labels = read_states(replace(sheet, frame=cells), [name])
+        parts.append(labels.take(codes[layout.order]))
+        spelling, count = sheet.spellings[name], len(labels.categories)
+        columns += [spelling] if count == 1 else [f"{spelling}_{part}" for part in range(count)]
+    return replace(log, adjust=LabelRows.joined(parts), adjust_columns=tuple(columns))
+
+
+def _with_allowed(log: Log, layout: Layout, actions: Ints) -> Log:
+    """Put the legal actions with the states. A state that has several sets of them is split."""
+    sheet = layout.sheet
+    if "allowed" not in sheet.roles:
+        return log
+    try:
+        sets, masks, members = read_allowed(sheet, actions, log.action_space.members)
+    except InputError:
+        if "allowed" in sheet.asked.named or not may_be_flag(sheet.frame[sheet.column("allowed")]):
+            raise
+        note = f"The column {sheet.spelling('allowed')} was not used, because it lists no actions."
+        return replace(log, notes=(*log.notes, note))
+    log, sets = log.with_actions(Space.listing(members)), layout.ordered(sets)
+    codes, rows = dense(combined([log.episodes.states, sets]))
+    labels = replace(log.labels.take(log.episodes.states[rows]), masks=masks[sets[rows]])
+    episodes = replace(log.episodes, states=codes)
+    return replace(log, labels=labels, episodes=episodes, listable=len(labels) == len(log.labels))
 
 
 def check_size(log: Log, actions: Collection[Label]) -> None:
@@ -124,18 +191,22 @@ def _state_space(sheet: Sheet, parts: int) -> Space:
     return Space.open([state_column(sheet.spellings[name]) for name in names])
 
 
-def _notes_on_columns(sheet: Sheet, unread: Sequence[str]) -> Iterator[str]:
+def _notes_on_columns(
+    sheet: Sheet, unread: Sequence[str], labels: LabelRows, space: Space
+) -> Iterator[str]:
     """Say how the rewards were read, and point at columns that may have a role."""
     if "cost" in sheet.roles:
         yield f"The reward is the negative of {sheet.spelling('cost')}."
-    if unread:
+    if gaps := list(compress(space.columns, np.isnan(labels.values).sum(axis=0))):
+        yield f"Some states have a missing cell, in {', '.join(gaps[:10])}. Their rows were kept."
+    if unread and "adjust" not in sheet.roles:
         yield (
             "The log has no state column, so all its rows are in one state. If the state is among "
             f"{', '.join(sheet.spellings[name] for name in unread[:10])}, pass --column state=NAME."
         )
     if not {"probability", "log_probability"} & {*sheet.roles, *sheet.asked.named}:
         for name, spelling in sheet.spellings.items():
-            if name not in sheet.used and re.search("prob|propens|pscore", name):
+            if name not in sheet.used and may_be_probability(name):
                 yield (
                     f"The column {spelling} was not used. If it holds each action's probability, "
                     f"pass --column probability={spelling}."

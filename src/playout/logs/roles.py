@@ -79,6 +79,10 @@ ROLES = {
         numbered=True,
     ),
     "cost": Role("amounts", "cost costs", trusted=True, rival="reward"),
+    "group": Role("labels", "group groupid clusterid"),
+    "adjust": Role("labels", "adjust", trusted=True),
+    "ignore": Role("labels", "ignore", trusted=True),
+    "allowed": Role("labels", "allowed allowedactions legalactions"),
     DONE: Role("flags", "done dones isdone episodedone episodeterminals", option="terminated"),
     FIRST: Role("flags", "episodestart episodestarts isfirst", option="episode"),
 }
@@ -112,7 +116,7 @@ class Roles:
                     f"--column has no role {role!r}. The roles: {', '.join(_OFFERED)}."
                 )
             named[role] = _listed(names)
-            if len(named[role]) > 1 and ROLES[role].holds != "labels":
+            if len(named[role]) > 1 and (ROLES[role].holds != "labels" or role == "allowed"):
                 raise InputError(f"--column {role} takes one column's name, not {names!r}.")
         if named.get("reward") and named.get("cost"):
             raise InputError("--column names both a reward and a cost. Keep one of them.")
@@ -142,6 +146,12 @@ class Roles:
                 if header.count(name) != 1:
                     count = f"{header.count(name)} columns" if name in header else "no column"
                     raise InputError(f"{file} has {count} called {name}, for the {role}. {has}")
+        for name in found.get("adjust", ()):
+            if any(name in found.get(role, ()) for role in ("action", "reward", "cost")):
+                raise InputError(
+                    f"--column adjust names {name}, which is the action or the reward. Keep it to "
+                    "what was known before the action."
+                )
         needless = {*FLAGS, "next_state"} if self.one_step else set()
         return {role: names for role, names in found.items() if role not in needless}
 

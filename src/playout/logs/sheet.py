@@ -29,7 +29,7 @@ _SAMPLE_ROWS = 1000
 
 @dataclass(frozen=True, kw_only=True)
 class Sheet(Cells):
-    """The frame holds the columns that play a role, and the `unused` ones that may matter."""
+    """The frame holds the columns that play a role, and the `unused` ones of plain cells."""
 
     roles: dict[str, list[str]]
     """The columns of each role that the log has."""
@@ -56,13 +56,8 @@ class Sheet(Cells):
         columns = [column(place, role_of.get(plain_name(n))) for place, n in enumerate(header)]
 
         def may_matter(cells: pl.Series) -> bool:
-            if cells.name in role_of:
-                return True
-            if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Null):
-                return False
-            if may_identify_rows(cells) and ("step" not in roles or asked.one_step):
-                return True
-            return "state" not in roles or may_be_flag(cells)
+            plain = not cells.dtype.is_nested() and cells.dtype not in (pl.Object, pl.Null)
+            return plain or cells.name in role_of
 
         frame = numbered_frame(header, columns, first_row, keep=may_matter)
         return cls(frame=frame, header=header, files=[file], roles=roles, asked=asked)
@@ -102,7 +97,6 @@ class Sheet(Cells):
 
     @property
     def unused(self) -> list[str]:
-        """The columns with no role that may be flags, times or ids; with no state, all of them."""
         return [name for name in self.frame.columns if name not in (ROW, FILE, *self.used)]
 
     @property
@@ -160,6 +154,10 @@ class Sheet(Cells):
 
 def may_be_flag(column: pl.Series) -> bool:
     return column.head(_SAMPLE_ROWS).n_unique() <= MOST_FLAG_VALUES
+
+
+def may_be_probability(name: str) -> bool:
+    return bool(re.search("prob|propens|pscore", name))
 
 
 def may_be_time(column: pl.Series) -> bool:

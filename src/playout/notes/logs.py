@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from playout.notes.base import Note, Severity, Weak, weak_if
-from playout.notes.numbers import counted, number
+from playout.notes.base import Assumption, Note, Severity, Weak, weak_if
+from playout.notes.numbers import counted, number, percent
 from playout.notes.off_policy import WrongProbabilities
 
 
@@ -20,20 +20,42 @@ class PerhapsMisread(HowRead, Weak):
     pass
 
 
-class CutShort(Weak):
+class LeavingIsLogged(Assumption):
+    cut: int
     episodes: int
-    shortest: int
-    longest: int
 
     def __str__(self) -> str:
-        after = f"{self.shortest:,}"
-        if self.longest > self.shortest:
-            after = f"differing lengths, {after} to {self.longest:,}"
         return (
-            f"The log cut {counted(self.episodes, 'episode')} before the end of the task, at "
-            f"{after} steps. The estimates take the rewards so far, and the value's interval "
-            f"allows any return. --horizon {self.shortest} asks for what the log shows in full."
+            f"{self.cut:,} of {self.episodes:,} episodes were cut before their end, and similar "
+            "ones that went on stand in for them. This assumes that leaving depends only on what "
+            "was logged."
         )
+
+
+class NotFollowed(Weak):
+    share: float
+    steps: int
+
+    def __str__(self) -> str:
+        return (
+            f"{percent(self.share)} of the episodes would go on past where any like them was "
+            f"followed. --horizon {self.steps} asks for what the log shows."
+        )
+
+
+class Extrapolated(Note):
+    has_estimate: bool
+
+    @property
+    def severity(self) -> Severity:
+        return Severity.WEAK if self.has_estimate else Severity.UNANSWERABLE
+
+    def __str__(self) -> str:
+        if self.has_estimate:
+            return (
+                "The value is the fitted model's, in which later steps go as the logged ones did."
+            )
+        return "The log cannot tell what those return."
 
 
 class CutInLog(Note):
@@ -47,41 +69,119 @@ class CutInLog(Note):
         )
 
 
-class ProbabilitiesUsed(Note):
-    kind: str
+class ValueFrom(Note):
+    estimator: str
+    robust_holds: bool
+    probabilities: str
 
     def __str__(self) -> str:
         origin = {
-            "logged": "are those in the log",
-            "given": "are those of --behavior",
-            "counted": "were counted from the log, which assumes one unchanging player who saw "
-            "only the logged state",
-        }
-        return f"The actions' probabilities {origin[self.kind]}."
+            "logged": "the log's own probabilities",
+            "given": "the probabilities of --behavior",
+            "counted": "probabilities that were counted from the log",
+            "fitted": "probabilities that were fitted to the log",
+        }[self.probabilities]
+        if self.estimator != "guarded":
+            return (
+                f"The value is the doubly robust one, since the weights support it, with {origin}."
+            )
+        cause = "that is narrower here" if self.robust_holds else "the weights support no other"
+        return f"The value is the guarded one, since {cause}, with {origin}."
+
+
+class NothingUnlogged(Assumption):
+    columns: Sequence[str]
+
+    def __str__(self) -> str:
+        seen = f"saw at most {_some(self.columns)}" if self.columns else "chose by chance alone"
+        return f"This assumes that nothing unlogged guided the player, who {seen}."
+
+
+class Grouped(Assumption):
+    column: str
+    groups: int
+
+    def __str__(self) -> str:
+        return f"The intervals take the {self.groups:,} groups of {self.column} as independent."
+
+
+class FewGroups(Weak):
+    column: str
+    groups: int
+    fewest: int
+
+    def __str__(self) -> str:
+        return (
+            f"The episodes fall into {counted(self.groups, 'group')} by {self.column}, and an "
+            f"interval needs {self.fewest}."
+        )
+
+
+class Holes(Note):
+    share: float
+    probabilities: str
+
+    @property
+    def severity(self) -> Severity:
+        return weak_if(self.share > 0.01)
+
+    def __str__(self) -> str:
+        return (
+            f"The log has a hole: in {percent(self.share)} of its episodes the policy takes an "
+            f"action whose {self.probabilities} probability is near 0 there. Those could return "
+            "anything in the range."
+        )
 
 
 class BehaviorDrifts(WrongProbabilities):
+    kind: str
+
     def __str__(self) -> str:
-        return "The player changed in the course of the log, so counted probabilities are wrong."
+        return (
+            f"The player changed in the course of the log, so {self.kind} probabilities are wrong."
+        )
 
 
 class BehaviorRemembers(WrongProbabilities):
+    kind: str
+
     def __str__(self) -> str:
         return (
             "Actions depend on what came earlier in the episode, as when players are pooled or see "
-            "more than the logged state, so counted probabilities are wrong."
+            f"more than the logged state, so {self.kind} probabilities are wrong."
         )
 
 
 class Confounded(Weak):
     columns: Sequence[str]
+    event: str = "The action"
+
+    def __str__(self) -> str:
+        names = ",".join(self.columns[:20])
+        return (
+            f"{self.event} depends on {_some(self.columns)}, which was not used, so no interval "
+            f"holds. If that was known beforehand, pass --column adjust={names}. If it came "
+            f"afterwards, pass --column ignore={names}."
+        )
+
+
+class TooManyNames(Weak):
+    column: str
+    names: int
+    most: int
 
     def __str__(self) -> str:
         return (
-            f"The action depends on {', '.join(self.columns)}, so counted probabilities are wrong "
-            "if the player saw that. Name it with --column state=NAME; or, if it came after the "
-            "action, pass --column state=."
+            f"The column {self.column} has {self.names:,} distinct names, and only the commonest "
+            f"{self.most} can be adjusted for, so no interval holds. Merge them into fewer."
         )
+
+
+class ModelIgnores(Note):
+    what: str
+
+    def __str__(self) -> str:
+        return f"The model's estimate has no interval, because it ignores {self.what}."
 
 
 class Contradicted(Weak):
@@ -132,9 +232,32 @@ class ChangedStates(Note):
     def __str__(self) -> str:
         return (
             f"The policy differs from the player's in {self.changed:,} of "
-            f"{counted(self.states, 'state')}, and follows the nearest of them in any that it does "
-            "not list."
+            f"{counted(self.states, 'state')}, and guesses from them in any that it does not list."
         )
+
+
+class CrossFitted(Assumption):
+    def __str__(self) -> str:
+        return (
+            "The policy was learned from all of this small log, so each fifth of it scores the "
+            "policy that the other four give."
+        )
+
+
+class OnlyHeldOut(Note):
+    episodes: int
+    of: int
+
+    def __str__(self) -> str:
+        return (
+            f"A policy was learned from this log, so only the {self.episodes:,} of its "
+            f"{self.of:,} episodes that were held out are used."
+        )
+
+
+class WithoutBins(Note):
+    def __str__(self) -> str:
+        return "A policy's answers vary within the bins, so the rows' own values are the states."
 
 
 class UsableTails(Note):
@@ -147,3 +270,8 @@ class UsableTails(Note):
 class ModelValue(Note):
     def __str__(self) -> str:
         return "The value is the fitted model's, with no interval."
+
+
+def _some(names: Sequence[str], most: int = 10) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -16,7 +16,7 @@ from playout.stats.independence import FALSE_ALARM, Sums, spread_about_mean, sum
 
 _FEWEST_VISITS_FOR_DRIFT, _FEWEST_VISITS_FOR_MEMORY = 5, 30
 _RECENT_STEPS = 200
-_DRIFT, _MEMORY = slice(0, 3), slice(3, 7)
+_DRIFT, _MEMORY = slice(0, 2), slice(2, 6)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def dependence_notes(log: Log, target: Floats) -> Iterator[Note]:
     """
     pairs = log.pairs
     tested = (pairs.visits >= _FEWEST_VISITS_FOR_DRIFT) & (pairs.by_state(np.ones(len(pairs))) > 1)
-    if not tested.any():
+    if not (tested.any() and log.timed):
         return
     chances = pairs.shares(pairs.counts)
     usualness = chances - pairs.by_state(chances**2)[pairs.states]
@@ -56,7 +56,6 @@ def dependence_notes(log: Log, target: Floats) -> Iterator[Note]:
         firsts = part.episodes.bounds[:-1]
         covariates = [
             history.order,
-            history.order if part.arrival is None else history.by_step(part.arrival),
             history.by_step(before[firsts] - before[np.maximum(firsts - _RECENT_STEPS, 0)]),
             history.earlier_sum(usual),
             history.previous(part.episodes.actions + 1),
@@ -69,10 +68,10 @@ def dependence_notes(log: Log, target: Floats) -> Iterator[Note]:
     directions = chances[used], pairs.at(target)[used]
     drift = _dependence(sums, states, directions, _FEWEST_VISITS_FOR_DRIFT)[_DRIFT]
     if drift.min() < FALSE_ALARM:
-        yield BehaviorDrifts()
+        yield BehaviorDrifts("counted")
     memory = _dependence(sums, states, directions, _FEWEST_VISITS_FOR_MEMORY)[_MEMORY]
     if memory.min() < FALSE_ALARM:
-        yield BehaviorRemembers()
+        yield BehaviorRemembers("counted")
 
 
 def _dependence(sums: Sums, states: Ints, directions: tuple[Floats, ...], fewest: int) -> Floats:

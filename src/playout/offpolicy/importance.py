@@ -7,7 +7,6 @@ With W(t) the product of the ratios up to and including step t, and W the episod
     per-decision           mean of the sum of discount^t W(t) R(t)
     weighted-per-decision  the same, with each step's weights normalised; an ended episode keeps its
     discounting-aware      the book's equation 5.9
-    doubly-robust          per-decision, less a control variate from a model's values
 
 A batch is reduced to a summary of fixed size that merges, for a log and a simulator alike.
 """
@@ -52,8 +51,8 @@ class Steps(NamedTuple):
     log_ratios: Floats
     unfinished: Bools
     """By episode: whether it was cut before the task's horizon, so that its return is unknown."""
-    baseline: tuple[Floats, Floats] | None = None
-    """By step: a model's state value and action value, fitted on other episodes."""
+    log_staying: Floats | None = None
+    """By step: the part of the log ratio that makes up for such cuts."""
     pairs: Ints | None = None
     """By step: the place of its state and action among those that the sums list."""
 
@@ -182,6 +181,8 @@ class ImportanceSums:
         so_far, of_states, of_pairs, numbers = log_weights(
             steps.log_ratios, batch.bounds, batch.window
         )
+        if steps.log_staying is not None:  # An action's value leaves out only its own ratio.
+            of_pairs += steps.log_staying
         firsts = batch.bounds[:-1]
         returns, finals = visits.returns[firsts], of_states[firsts]
         lengths = np.minimum(np.diff(batch.bounds), batch.window)
@@ -189,9 +190,7 @@ class ImportanceSums:
         whole = replace(
             visits, rows=np.arange(1), states=zeros, actions=zeros, returns=returns, owners=owners
         )
-        terms, by_step = _terms(
-            batch, steps, self.discount, so_far, numbers, lengths, finals, returns
-        )
+        terms, by_step = _terms(batch, self.discount, so_far, numbers, lengths, finals, returns)
         by_pair = visits
         if self.listed and steps.pairs is not None:
             as_states = replace(batch, states=steps.pairs)
@@ -202,7 +201,7 @@ class ImportanceSums:
             ScaledCells.of(by_pair, of_pairs, by_pair.width, self.every_visit),
             terms,
             by_step,
-            Histogram.of(finals, returns, steps.unfinished),
+            Histogram.of(finals, returns),
             ReturnRange.of(returns[~steps.unfinished]),
             ReturnRange(visits.lowest, visits.highest),
             Extremes.of(batch, self.discount, returns[finals > -np.inf], visits),
@@ -233,7 +232,6 @@ def check_defined(target: CodedPolicy, batch: Episodes, log_ratios: Floats) -> N
 
 def _terms(
     batch: Episodes,
-    steps: Steps,
     discount: float,
     so_far: Floats,
     numbers: Ints,
@@ -249,14 +247,8 @@ def _terms(
 
     scale = max(0.0, float(log_totals.max()) - np.log(len(batch)))
     totals, decay = np.exp(log_totals - scale), np.asarray(discount ** np.arange(longest))
-    baseline = steps.baseline or (batch.rewards, batch.rewards)
     sums = _episode_sums(
-        (batch.rewards, shares, *baseline),
-        batch.bounds,
-        lengths,
-        (totals, decay, means),
-        discount,
-        np.exp(-scale),
+        batch.rewards, shares, batch.bounds, lengths, (totals, decay, means), discount
     )
     weights = np.exp(finals - scale)
     # After its end, an episode's weight goes on diluting the others' rewards.
@@ -267,11 +259,9 @@ def _terms(
         ORDINARY: Terms.of(weights * returns, scale),
         WEIGHTED: Terms.of(len(batch) * final_shares * (returns - final_shares @ returns), 0.0),
         PER_DECISION: Terms.of(sums[0], scale),
-        WEIGHTED_PER_DECISION: Terms.of(len(batch) * (sums[3] - weights * later[lengths]), 0.0),
+        WEIGHTED_PER_DECISION: Terms.of(len(batch) * (sums[2] - weights * later[lengths]), 0.0),
         DISCOUNTING_AWARE: Terms.of(sums[1], scale),
     }
-    if steps.baseline:
-        terms[DOUBLY_ROBUST] = Terms.of(sums[2], scale)
     return terms, ByStep(log_totals, means, float(ended[-1]))
 
 
@@ -327,20 +317,18 @@ def _log_sums(groups: Ints, logs: Floats, size: int) -> Floats:
 
 @njit(cache=True, nogil=True)
 def _episode_sums(
-    steps: tuple[Floats, Floats, Floats, Floats],
+    rewards: Floats,
+    shares: Floats,
     bounds: Ints,
     lengths: Ints,
     by_number: tuple[Floats, Floats, Floats],
     discount: float,
-    unit: float,
 ) -> Floats:
-    """Give rows of per-decision, discounting-aware and doubly robust terms, and of influences."""
-    rewards, shares, state_values, action_values = steps
+    """Give rows of per-decision and discounting-aware terms, and of influences."""
     totals, decay, means = by_number
-    sums = np.empty((4, len(lengths)))
+    sums = np.empty((3, len(lengths)))
     for episode in range(len(lengths)):
-        per_decision = aware = robust = influence = flat_return = 0.0
-        earlier = unit
+        per_decision = aware = influence = flat_return = 0.0
         for number in range(lengths[episode]):
             step = bounds[episode] + number
             reward, weight = rewards[step], shares[step] * totals[number]
@@ -348,10 +336,6 @@ def _episode_sums(
             stopping = 1.0 if number == lengths[episode] - 1 else 1 - discount
             per_decision += decay[number] * weight * reward
             aware += decay[number] * stopping * weight * flat_return
-            correction = weight * (reward - action_values[step])
-            robust += decay[number] * (earlier * state_values[step] + correction)
             influence += decay[number] * shares[step] * (reward - means[number])
-            earlier = weight
-        sums[0, episode], sums[1, episode] = per_decision, aware
-        sums[2, episode], sums[3, episode] = robust, influence
+        sums[0, episode], sums[1, episode], sums[2, episode] = per_decision, aware, influence
     return sums

@@ -1,116 +1,249 @@
 """Estimating a policy's value from a log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from playout.core.arrays import Floats
+from playout.core.arrays import Bools
 from playout.evaluation.distributions import from_sketch
 from playout.evaluation.estimates import Intervals
 from playout.logs.log import Log
+from playout.notes import logs as notes
 from playout.notes.base import Note
-from playout.notes.logs import CutInLog, CutShort, PerhapsMisread, ProbabilitiesUsed
-from playout.notes.off_policy import MarkovModel, WrongProbabilities
-from playout.offpolicy.behavior import Behavior
-from playout.offpolicy.importance import WEIGHTED, check_defined, weighted_guessing
-from playout.offpolicy.log_prediction import Question, importance_sums, unfinished
+from playout.notes.evaluation import AssumedRange
+from playout.notes.off_policy import (
+    MarkovModel,
+    OthersWithoutInterval,
+    RangeUnknown,
+    UnseenWeight,
+    WrongProbabilities,
+)
+from playout.offpolicy.behavior import FITTED, LOGGED
+from playout.offpolicy.confounding import Surprise, predictors
+from playout.offpolicy.covariates import MOST_STAGES
+from playout.offpolicy.dropouts import unfinished
+from playout.offpolicy.importance import MODEL, WEIGHTED, check_defined, weighted_guessing
+from playout.offpolicy.log_prediction import Question, importance_sums
 from playout.offpolicy.model import Outcomes
 from playout.offpolicy.model_estimate import model_estimate
+from playout.offpolicy.robust import Scores
 from playout.offpolicy.scoring import Evidence, episode_range, importance_score
+from playout.offpolicy.weighing import Targets, Weigher
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.results.answer import Answer
 from playout.results.distribution import Distribution
+from playout.results.values import Estimate
 from playout.stats.guessing import Guessing
 from playout.stats.intervals import ReturnRange
 from playout.stats.returns import episode_returns
+from playout.stats.scores import FEWEST_GROUPS, design_effect, student_factor
 from playout.stats.sketch import Counted, Sketch
+
+_REFITTING = 1.25
+"""Each fold's policy was learned on the other folds, so their scores are not independent."""
+_BEYOND_REPAIR = notes.Confounded, notes.TooManyNames, notes.FewGroups
+"""No estimator allows for these, so none gets an interval."""
+_ON_THE_RANGE = AssumedRange, OthersWithoutInterval, RangeUnknown, UnseenWeight
 
 
 class Scored(NamedTuple):
     answer: Answer
     span: ReturnRange
     """The range that its intervals allow for in an episode's return."""
+    scores: Scores | None
+    """Only where their interval holds."""
+
+    def less(self, other: "Scored", confidence: float) -> Estimate | None:
+        """Give the paired difference, if both have scores."""
+        if self.scores is None or other.scores is None:
+            return None
+        scores = replace(self.scores, inflation=max(self.scores.inflation, other.scores.inflation))
+        return scores.less(other.scores, (self.span, other.span), confidence)
 
 
 @dataclass(frozen=True)
 class LogEvaluator:
-    """Scores policies on one log, which has been cut to its horizon."""
-
-    behavior: Behavior
-    discount: float
-    horizon: int | None
+    weigher: Weigher
     intervals: Intervals
-    workers: int
     every_visit: bool = False
     estimator: str = WEIGHTED
+    refitted: Mapping[str, Targets] = field(default_factory=dict)
+    """By name, for a policy that was learned from all these episodes: each fold's stand-in."""
 
     @property
     def log(self) -> Log:
-        return self.behavior.log
+        return self.weigher.log
 
     def coded(self, given: Policy) -> CodedPolicy:
         """Put a target policy on the log's states, and check that it has an action where needed."""
         log, policy = self.log, CodedPolicy.asking(given, self.log)
         if not policy.probabilities.any(axis=1).all():
-            check_defined(policy, log.episodes, self.behavior.log_ratios(log, policy.probabilities))
+            check_defined(policy, log.episodes, self.weigher.log_ratios([policy.probabilities]))
         policy.audit(log.pairs.visits)
         return policy
+
+    def targets(self, policy: CodedPolicy) -> Targets:
+        return self.refitted.get(policy.name, [policy.probabilities])
 
     def guessing(self, target: CodedPolicy) -> Guessing:
         if target.guessed is None:
             return Guessing()
-        log_ratios = self.behavior.log_ratios(self.log, target.probabilities)
+        log_ratios = self.weigher.log_ratios([target.probabilities])
         return weighted_guessing(target, self.log.episodes, log_ratios)
 
-    def score(self, part: Log, target: Floats | None) -> Scored:
-        """Score a target, or else the behavior policy, on some or all of the log's episodes."""
-        behavior, intervals = self.behavior, self.intervals
-        if target is None:  # The behavior policy's own value needs no probabilities.
-            policy, log_ratios = behavior.table, np.zeros(len(part.pairs.codes))
-        else:
-            policy, log_ratios = target, behavior.log_ratios(part, target)
-        question = Question(policy, self.discount, self.horizon, self.every_visit)
-        outcomes = Outcomes.of(part, self.horizon)
-        sums = importance_sums(outcomes, log_ratios, question, self.workers)
+    def score(self, targets: Targets, chosen: Bools | None = None) -> Scored:
+        """Score a target, or else the behavior policy, on all the episodes or the chosen ones."""
+        weigher, intervals, part = self.weigher, self.intervals, self.log
+        behavior, workers = weigher.behavior, weigher.behavior.covariates.workers
+        log_ratios, staying = weigher.log_ratios(targets), weigher.log_staying
+        scores = weigher.scores(targets, log_ratios)
+        scores = replace(scores, inflation=_REFITTING) if len(targets) > 1 else scores
+        if chosen is not None:
+            rows = np.repeat(chosen, part.lengths)
+            part, scores, log_ratios = part.select(chosen), scores.select(chosen), log_ratios[rows]
+            staying = None if staying is None else staying[rows]
+        target = targets[0] if targets else behavior.table
+        question = Question(target, weigher.discount, weigher.horizon, self.every_visit)
+        sums = importance_sums(part, log_ratios, staying, question, workers)
         del log_ratios
-        span = sums.visit_range.joined(intervals.episode_range(sums.episode_range))
-        with ThreadPoolExecutor(min(self.workers, 2)) as executor:
-            tests = executor.submit(lambda: [] if target is None else list(behavior.tested(target)))
+        span = episode_range(sums, intervals)
 
-            def only_answer() -> bool:
-                return any(isinstance(note, WrongProbabilities) for note in tests.result())
-
-            fit = executor.submit(model_estimate, outcomes, question, span, intervals, only_answer)
-        model, model_notes = fit.result()
-        notes = [*map(PerhapsMisread, part.cautions), *tests.result(), *self._cut_short(part)]
-        evidence = Evidence(behavior.kind, policy, target is None, [*notes, *model_notes], model)
+        with ThreadPoolExecutor(min(workers, 2)) as executor:
+            tests = executor.submit(lambda: list(behavior.tested(target)) if targets else [])
+            model, model_notes = Estimate(), list[Note]()
+            short = behavior.covariates.are_countable or part.lengths.max() <= MOST_STAGES
+            if targets and short and not scores.is_lost:
+                model = Estimate(float(scores.direct.mean()))
+            if behavior.covariates.are_countable and len(targets) <= 1:
+                outcomes = (
+                    weigher.outcomes if chosen is None else Outcomes.of(part, weigher.horizon)
+                )
+                model, model_notes = model_estimate(
+                    outcomes,
+                    question,
+                    sums.visit_range.joined(intervals.episode_range(sums.episode_range)),
+                    intervals,
+                    lambda: _any(tests.result(), WrongProbabilities) or scores.is_lost,
+                    scores.is_lost,
+                )
+        said = [*map(notes.PerhapsMisread, part.cautions), *tests.result()]
+        said += self._on_episodes(part, scores)
+        if model.low is not None and (fault := self._against_model(bool(targets))):
+            model, model_notes = Estimate(model.mean), [notes.ModelIgnores(fault)]
+        robust = scores.estimate(span, intervals.confidence)
+        fitted = bool(targets) and behavior.kind == FITTED
+        fitted |= weigher.dropouts is not None and weigher.dropouts.fitted
+        evidence = Evidence(
+            behavior.kind,
+            target if part.lists_states and len(targets) <= 1 else None,
+            not targets,
+            [*said, *model_notes],
+            model,
+            robust,
+            not (fitted or _any(said, *_BEYOND_REPAIR))
+            and part.groups is None
+            and len(targets) <= 1,
+            _design_effect(scores, intervals.confidence),
+        )
         answer = importance_score(part, sums, evidence, intervals, self.estimator)
-        facts: list[Note] = [] if target is None else [ProbabilitiesUsed(behavior.kind)]
-        if part.cut.any():
-            facts.append(CutInLog(int(part.cut.sum()), len(part)))
-        if model.low is not None:
-            facts.append(MarkovModel())
-        return Scored(counted(answer.adding(facts), part), episode_range(sums, intervals))
+        answer = _withheld(answer, said, span)
+        facts = list(self._facts(part, answer, bool(targets)))
+        holds = answer.value.low is not None and robust.low is not None
+        holds &= not answer.diagnostics["probabilities_doubted"]
+        return Scored(counted(answer.adding(facts), part), span, scores if holds else None)
 
     def own_distribution(self, span: ReturnRange) -> Distribution | None:
         """Give the distribution of the logged returns, if any episode was finished."""
-        batch, unknown = self.log.episodes, unfinished(self.log, self.horizon)
+        batch, unknown = self.log.episodes, unfinished(self.log, self.weigher.horizon)
         if unknown.all():
             return None
-        returns = episode_returns(batch.rewards, batch.bounds, batch.window, self.discount)
+        returns = episode_returns(batch.rewards, batch.bounds, batch.window, self.weigher.discount)
         sketch = Sketch()
         sketch.add(Counted.of(returns[~unknown]))
-        return from_sketch(sketch, span, self.intervals.confidence, int(unknown.sum()))
+        made = from_sketch(sketch, span, self.intervals.confidence, int(unknown.sum()))
+        return replace(made, has_intervals=self.log.groups is None)
 
-    def _cut_short(self, part: Log) -> Iterator[Note]:
-        lengths = part.lengths[unfinished(part, self.horizon)]
-        if len(lengths):
-            yield CutShort(len(lengths), int(lengths.min()), int(lengths.max()))
+    def _on_episodes(self, part: Log, scores: Scores) -> Iterator[Note]:
+        if part.groups is not None and len(np.unique(part.groups)) < FEWEST_GROUPS:
+            yield notes.FewGroups(part.grouped_by, len(np.unique(part.groups)), FEWEST_GROUPS)
+        if scores.holes.any():
+            yield notes.Holes(min(float(scores.holes.mean()), 1), self.weigher.behavior.kind)
+        if (dropouts := self.weigher.dropouts) is None:
+            return
+        if scores.is_lost:
+            lengths = self.log.lengths[dropouts.lost]
+            yield notes.NotFollowed(min(float(scores.lost.mean()), 1), int(lengths.min()))
+        log, leaving = (
+            self.log,
+            Surprise.of(dropouts.left * (dropouts.chances > 0), dropouts.chances),
+        )
+        groups = None if log.groups is None else np.repeat(log.groups, log.lengths)
+        if columns := predictors(log.unused, [leaving], groups):
+            yield notes.Confounded(columns, "Leaving early")
+
+    def _against_model(self, off_policy: bool) -> str | None:
+        """Say what the table of frequencies overlooks."""
+        behavior = self.weigher.behavior
+        if self.log.groups is not None:
+            return "the groups"
+        if off_policy and behavior.kind == LOGGED and behavior.by_pair is None:
+            return "the logged probabilities, which vary within a state"
+        return None
+
+    def _facts(self, part: Log, answer: Answer, off_policy: bool) -> Iterator[Note]:
+        kind, cut = self.weigher.behavior.kind, unfinished(part, self.weigher.horizon)
+        if (
+            off_policy
+            and answer.value.low is not None
+            and answer.diagnostics["value_from"] != MODEL
+        ):
+            robust = answer.estimates["doubly-robust"].low is not None
+            yield notes.ValueFrom(answer.diagnostics["value_from"], robust, kind)
+        if off_policy and kind not in ("given", LOGGED):
+            state = part.state_space.columns if len(part.labels) > 1 else ()
+            yield notes.NothingUnlogged((*state, *part.adjust_columns))
+        if part.groups is not None:
+            yield notes.Grouped(part.grouped_by, len(np.unique(part.groups)))
+        if cut.any():
+            yield notes.LeavingIsLogged(int(cut.sum()), len(part))
+        if part.lists_states and (at_horizon := int((part.cut & ~cut).sum())):
+            yield notes.CutInLog(at_horizon, len(part))
+        if answer.estimates[MODEL].low is not None:
+            yield MarkovModel()
 
 
 def counted(answer: Answer, log: Log) -> Answer:
     return answer.counting(len(log), len(log.episodes.states), int(np.count_nonzero(log.cut)))
+
+
+def _any(said: Sequence[Note], *kinds: type) -> bool:
+    return any(isinstance(note, kinds) for note in said)
+
+
+def _design_effect(scores: Scores, confidence: float) -> float:
+    """Give how many episodes count as one in importance sampling, because of their groups."""
+    groups, weights, returns = scores.groups, scores.weights, np.nan_to_num(scores.returns)
+    if groups is None or not weights.any():
+        return 1.0
+    influences = weights * (returns - np.average(returns, weights=weights))
+    effect = max(design_effect(influences, groups), design_effect(weights, groups))
+    return effect * student_factor(groups, confidence) ** 2
+
+
+def _withheld(answer: Answer, said: Sequence[Note], span: ReturnRange) -> Answer:
+    """Take away the intervals that what was found shows not to hold."""
+    model, lost = answer.estimates[MODEL], _any(said, notes.NotFollowed) and not span.given
+    if not (lost or _any(said, *_BEYOND_REPAIR)):
+        return answer
+    estimates = {name: Estimate(found.mean) for name, found in answer.estimates.items()}
+    if _any(said, *_BEYOND_REPAIR):
+        return replace(answer, value=Estimate(answer.value.mean), estimates=estimates)
+    # Those who were followed to the end are the short episodes, so only a model can answer.
+    kept = [note for note in answer.notes if not isinstance(note, _ON_THE_RANGE)]
+    answer = replace(answer, value=model, estimates=estimates | {MODEL: model}, notes=kept)
+    source = None if model.mean is None else MODEL
+    return answer.adding([notes.Extrapolated(model.mean is not None)], {"value_from": source})

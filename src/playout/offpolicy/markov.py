@@ -41,7 +41,7 @@ def hidden_effect(model: Model, fit: Fit, discount: float) -> float:
             history.previous(batch.actions),
             history.previous(fit.states[batch.states]),
             history.lateness,
-            history.order,
+            history.order * log.timed,
         ]
         sums.add(steps, td_errors, covariates)
 

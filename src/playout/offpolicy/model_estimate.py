@@ -14,6 +14,8 @@ from playout.results.values import Estimate
 from playout.stats.intervals import ReturnRange, from_standard_error
 
 _MOST_THINNESS, _MOST_GUESSING = 0.1, 0.5
+_ROOM = 20
+"""Standard errors."""
 
 
 def model_estimate(
@@ -22,8 +24,12 @@ def model_estimate(
     span: ReturnRange,
     intervals: Intervals,
     is_answer: Callable[[], bool],
+    extrapolates: bool,
 ) -> tuple[Estimate, list[Note]]:
-    """Give the estimate and notes on it. As the only answer, it must allow for more."""
+    """Give the estimate and notes on it. As the only answer, it must allow for more.
+
+    It `extrapolates` if episodes go on past where any was followed, and so may leave the `span`.
+    """
     model = outcomes.model()
     target = model.pairs.at(question.target)
     fit = model.evaluate(target, question.discount, question.horizon)
@@ -40,7 +46,8 @@ def model_estimate(
     hidden = hidden_effect(model, fit, question.discount)
     if hidden > 3 * error:
         return Estimate(mean), [NoModelInterval(ModelFault.HIDDEN_STATE)]
-    span = span.joined(ReturnRange(mean, mean))
+    beyond = _ROOM * error * extrapolates
+    span = span.joined(ReturnRange(mean - beyond, mean + beyond))
     ends = from_standard_error(mean, error, effective, span, intervals.confidence)
     if ends is None:
         return Estimate(mean), [NoModelInterval(ModelFault.FEW_RETURNS)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -31,6 +32,7 @@ from playout.stats.tallies import MEAN, WEIGHT, WEIGHT2
 from playout.stats.weights import unscaled
 
 _NAMES = (ORDINARY, WEIGHTED, PER_DECISION, WEIGHTED_PER_DECISION, DISCOUNTING_AWARE, DOUBLY_ROBUST)
+GUARDED = "guarded"
 _LEAST_MEAN_WEIGHT = 0.1
 """With less of the target's weight than this in sight, importance sampling cannot tell."""
 _MOST_UNSEEN = 0.5
@@ -40,8 +42,8 @@ _EXCESS = 7.0
 _SOUND_ESS = 100
 _SOUND_PEAK = 0.05
 """The most of a variance that one episode may account for."""
-_SOUND_UNSEEN, _SOUND_UNFINISHED = 4.0, 0.1
-"""Shares of the weight, in units of 1 / sqrt(effective episodes)."""
+_SOUND_UNSEEN = 4.0
+"""A share of the weight, in units of 1 / sqrt(effective episodes)."""
 _MOSTLY_UNSEEN = 25
 """An interval this many standard errors wide is mostly room for unseen weight."""
 
@@ -51,12 +53,18 @@ class Evidence:
     """What is known about some episodes besides their weights."""
 
     probabilities: str
-    """Where they came from: logged, given or counted."""
-    target: Floats
+    """Where they came from: logged, given, counted or fitted."""
+    target: Floats | None
+    """None where states are not listed."""
     on_policy: bool = False
     notes: Sequence[Note] = ()
     """On the episodes, their probabilities and the model."""
     model: Estimate = field(default_factory=Estimate)
+    robust: Estimate = field(default_factory=Estimate)
+    """It has an interval only where the diagnostics support one."""
+    plain: bool = True
+    """Whether episodes are independent and no weight is fitted, as the usual formulas assume."""
+    design_effect: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,7 @@ def importance_score(
     source: Labelled, sums: ImportanceSums, evidence: Evidence, intervals: Intervals, estimator: str
 ) -> Answer:
     weights, histogram, confidence = _Weights.of(sums), sums.histogram, intervals.confidence
+    histogram = histogram.thinned(evidence.design_effect)
     span, unseen = episode_range(sums, intervals), histogram.unseen(confidence)
     visited = sums.visit_range.with_tails(sums.extremes.of_visits()).joined(span)
     heavy = span.tails.may_lack_variance
@@ -95,7 +104,9 @@ def importance_score(
     wrong: list[Note] = [one for one in evidence.notes if isinstance(one, notes.WrongProbabilities)]
     if histogram.excess() > _EXCESS:
         wrong.append(notes.ExcessWeight(weights.mean))
-    estimates, sound = _point_estimates(sums) | {MODEL: model}, False
+    robust = Estimate(evidence.robust.mean) if wrong else evidence.robust
+    estimates, sound = _point_estimates(sums) | {DOUBLY_ROBUST: robust, MODEL: model}, False
+    used = MODEL
 
     if wrong:
         value, said = model, [*wrong, notes.ModelOnly(model.mean is not None, heavy)]
@@ -104,38 +115,60 @@ def importance_score(
         if model.low is not None:
             said.append(notes.ModelAnswers())
     else:
-        value, said = _likeliest(sums, span, unseen, confidence)
+        value, said = _likeliest(histogram, span, unseen, confidence)
+        sound = evidence.plain and value.low is not None and _is_sound(weights, histogram)
+        used = _choice(value, evidence, weights)
+        if used == DOUBLY_ROBUST:
+            value, said = robust, []
+        else:
+            value = replace(value, stderr=estimates[WEIGHTED].stderr if sound else None)
         said += tail_notes(span.tails)
-        sound = value.low is not None and _is_sound(weights, histogram)
-        value = replace(value, stderr=estimates[WEIGHTED].stderr if sound else None)
         if not evidence.on_policy:
-            said += _weight_notes(weights, unseen, value, estimates[WEIGHTED])
-        if value.low is not None and not sound:
+            said += _weight_notes(weights, unseen if used == GUARDED else None, value, estimates)
+        if value.low is not None and evidence.plain and not sound:
             said.append(notes.OthersWithoutInterval())
 
     for name, terms in sums.terms.items():
         holds = sound and not heavy and terms.peak_share < _SOUND_PEAK
         estimates[name] = _with_interval(estimates[name], holds, confidence)
-    by_state, by_pair, state_notes = importance_values(
-        source, sums, visited, confidence, estimator, sound or (evidence.on_policy and not wrong)
-    )
+    tables, coverage = Answer.empty(source), dict[str, Any]()
+    if evidence.target is not None:
+        sound = sound or (evidence.on_policy and evidence.plain and not wrong)
+        by_state, by_pair, bare = importance_values(
+            source, sums, visited, confidence, estimator, sound
+        )
+        untried, coverage = unsupported(source, sums, evidence.target)
+        tables = Answer(value, by_state, by_pair, [*untried, *(bare if evidence.plain else ())])
     if value.low is not None or model.low is not None:
         said.append(assumed_range(span))
-    untried, coverage = unsupported(source, sums, evidence.target)
     others = [one for one in evidence.notes if one not in wrong]
     diagnostics = {
         "ess": weights.ess,
         "mean_weight": None if np.isnan(weights.mean) else weights.mean,
         "max_weight_share": None if np.isnan(weights.largest_share) else weights.largest_share,
-        "weight_shares": histogram.concentration(),
+        "weight_shares": sums.histogram.concentration(),
         "unseen_weight": unseen,
+        "value_from": None if value.mean is None else used,
         "probabilities": evidence.probabilities,
         "probabilities_doubted": bool(wrong),
         **coverage,
         "return_range": range_record(span, visited),
     }
-    said += [*untried, *others, *state_notes]
-    return Answer(value, by_state, by_pair, said, diagnostics, estimates)
+    said += [*others, *tables.notes]
+    return Answer(value, tables.states, tables.action_values, said, diagnostics, estimates)
+
+
+def _choice(guarded: Estimate, evidence: Evidence, weights: _Weights) -> str:
+    """Choose the narrower interval. Only the doubly robust one allows for fitting's errors."""
+    unweighted = weights.ess > weights.episodes * (1 - 1e-9)  # Then it is the plain mean.
+    if evidence.robust.low is None or (unweighted and evidence.plain):
+        return GUARDED
+    narrower = evidence.plain and 0 < _width(guarded) < _width(evidence.robust)
+    return GUARDED if narrower else DOUBLY_ROBUST
+
+
+def _width(found: Estimate) -> float:
+    return 0 if found.low is None or found.high is None else found.high - found.low
 
 
 def _point_estimates(sums: ImportanceSums) -> dict[str, Estimate]:
@@ -154,9 +187,8 @@ def _point_estimates(sums: ImportanceSums) -> dict[str, Estimate]:
 
 
 def _likeliest(
-    sums: ImportanceSums, span: ReturnRange, unseen: float, confidence: float
+    histogram: Histogram, span: ReturnRange, unseen: float, confidence: float
 ) -> tuple[Estimate, list[Note]]:
-    histogram = sums.histogram
     mean, count = histogram.mean(), histogram.weighted_episodes
     mean = min(max(mean, span.low), span.high) if count else mean
     if histogram.episodes < 2:
@@ -179,11 +211,7 @@ def _is_sound(weights: _Weights, histogram: Histogram) -> bool:
     """Say whether normal theory holds: many weights, none dominant, and little missing."""
     if weights.ess < _SOUND_ESS or weights.largest_share**2 * weights.ess >= _SOUND_PEAK:
         return False
-    noise = 1 / np.sqrt(weights.ess)
-    return bool(
-        histogram.unseen(0.95) <= _SOUND_UNSEEN * noise
-        and histogram.unknown_share <= _SOUND_UNFINISHED * noise
-    )
+    return bool(histogram.unseen(0.95) <= _SOUND_UNSEEN / np.sqrt(weights.ess))
 
 
 def _with_interval(found: Estimate, holds: bool, confidence: float) -> Estimate:
@@ -194,10 +222,11 @@ def _with_interval(found: Estimate, holds: bool, confidence: float) -> Estimate:
 
 
 def _weight_notes(
-    weights: _Weights, unseen: float, value: Estimate, weighted: Estimate
+    weights: _Weights, unseen: float | None, value: Estimate, estimates: dict[str, Estimate]
 ) -> Iterator[Note]:
-    width = 0 if value.low is None or value.high is None else value.high - value.low
+    """`unseen` is None where the value's interval leaves no room for unseen weight."""
     if weights.ess < 30 or weights.largest_share > 0.1:
         yield notes.UnevenWeights(weights.episodes, weights.ess, weights.largest_share)
-    if unseen > 0.15 or (weighted.stderr and width > _MOSTLY_UNSEEN * weighted.stderr):
+    error = estimates[WEIGHTED].stderr
+    if unseen is not None and (unseen > 0.15 or (error and _width(value) > _MOSTLY_UNSEEN * error)):
         yield notes.UnseenWeight(unseen)

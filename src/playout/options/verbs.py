@@ -24,16 +24,18 @@ from playout.options.shared import (
     TaskOptions,
 )
 
-AUTO, EXPLORING_STARTS, EPSILON_GREEDY, OFF_POLICY, SEARCH = METHODS = (
+AUTO, EXPLORING_STARTS, EPSILON_GREEDY, OFF_POLICY, SEARCH, TREE = METHODS = (
     "auto",
     "exploring-starts",
     "epsilon-greedy",
     "off-policy",
     "search",
+    "tree",
 )
 _TEXTBOOK = ("behavior", "epsilon", "final_epsilon", "round", "visits", "step_size")
-EPSILON, HOLDOUT = 0.1, 0.2
+EPSILON, HOLDOUT, DEPTH = 0.1, 0.2, 2
 """Defaults that hold only for some methods or sources, and so are None in the signature."""
+_DEEPEST = 6
 
 POLICY_FORMS = (
     "a policy table, a result folder, file.py:function, random, always:ACTION, rollout:N, or for "
@@ -106,8 +108,8 @@ class LearnOptions(AveragingOptions):
         read.one_of(*METHODS),
         "METHOD",
         LEARNING,
-        "auto fills a table where one fits, and otherwise uses search, a small network; or the "
-        "textbook's exploring-starts, epsilon-greedy, off-policy.",
+        "auto chooses. search finds a small network; tree, on a log, a few nested questions; or "
+        "the textbook's exploring-starts, epsilon-greedy, off-policy.",
         setting=False,
     )
     _: KW_ONLY
@@ -168,12 +170,19 @@ class LearnOptions(AveragingOptions):
         read.fraction("[0, 1)"),
         "SHARE",
         LOGS,
-        f"Of a log, to score the policy on. Default: {HOLDOUT}.",
+        f"Of a log, to score the policy on. Default: {HOLDOUT}, or cross-fit a small log.",
         LOG,
+    )
+    depth: Option[Count | None, int | None] = Option(
+        None, read.count, "D", LOGS, f"The most questions that a tree asks. Default: {DEPTH}.", LOG
     )
 
     def __post_init__(self) -> None:
         self.refuse_with_average(*_TEXTBOOK, *(() if self.method == SEARCH else ("method",)))
+        if self.depth is not None and self.method not in (AUTO, TREE):
+            raise refusal("--depth", f"the method {self.method}")
+        if (self.depth or 0) > _DEEPEST:
+            raise InputError(f"--depth may be at most {_DEEPEST}. For a finer policy, use auto.")
         if self.policy is not None and self.method not in (AUTO, SEARCH):
             raise refusal("--policy", f"the method {self.method}")
         for name, option in self.given().items() if self.asks_for_search else ():

@@ -16,6 +16,23 @@ from playout.core.spaces import Space
 from playout.policies.acting import Wave, drawn
 
 
+@dataclass(frozen=True)
+class Provenance:
+    """What tells the episodes that a policy was learned from, without giving any of them away."""
+
+    seed: int
+    holdout: float | None
+    """The share that was held out; None if the log was cross-fitted."""
+    method: str
+    depth: int
+    discount: float
+    whole: str
+    training: str
+    """Digests of the log's episodes, and of those that were learned from."""
+    sample: list[str]
+    """The smallest hashes of the latter, if episodes are unlike enough to be known by them."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy(ABC):
     """Gives action probabilities for states. Call it on an observation to get an action.
@@ -30,6 +47,8 @@ class Policy(ABC):
     family: Any = field(default=None, kw_only=True)
     """Shared by policies that differ only in their `vector`, and so are compiled only once."""
     vector: Floats = field(default_factory=lambda: np.zeros(0), kw_only=True)
+    provenance: Provenance | None = field(default=None, kw_only=True)
+    """If it was learned from a log."""
 
     reads_observations: ClassVar[bool] = False
     """Whether a raw observation tells it more than the bins that the observation falls in."""
@@ -42,9 +61,17 @@ class Policy(ABC):
     def answer(self, states: Sequence[Label]) -> Floats:
         """Give a row of action probabilities for each state, or of zeros where it has none."""
 
+    def answer_among(self, states: Sequence[Label], legal: Bools | None) -> Floats:
+        """Answer where only some actions are legal, for a policy that has a second choice."""
+        return self.answer(states)
+
     def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
         """Give each running episode's action, in the form that the source's `step` takes."""
-        rows = (self.at(self._label(observation)) for observation in observations)
+        labels = list(map(self._label, observations))
+        rows: Any = map(self.at, labels)
+        if wave.masks is not None:
+            among = zip(self.answer_among(labels, np.array(wave.masks)), labels, strict=True)
+            rows = (row if row.any() else self.at(label) for row, label in among)
         return [drawn(chances, self.action_space, wave, row) for row, chances in enumerate(rows)]
 
     @property
@@ -98,6 +125,7 @@ class Policy(ABC):
         legal = self._own_mask(label) if mask is None else self._read_mask(mask)
         if legal is None or not probabilities[~legal].any():
             return probabilities
+        probabilities = self.answer_among([label], legal[None])[0]
         kept = probabilities * legal if probabilities[legal].any() else legal
         return np.asarray(kept / kept.sum())
 

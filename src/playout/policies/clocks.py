@@ -33,6 +33,9 @@ class IgnoringClock(Policy):
     def answer(self, states: Sequence[Label]) -> Floats:
         return self.inner.answer([state[:-1] for state in states])
 
+    def answer_among(self, states: Sequence[Label], legal: Bools | None) -> Floats:
+        return self.inner.answer_among([state[:-1] for state in states], legal)
+
     def fault(self, state: Label) -> InputError:
         return self.inner.fault(state[:-1])
 

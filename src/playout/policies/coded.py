@@ -1,13 +1,14 @@
 """A policy on state codes, in the form that samplers draw from."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from playout.core.alias import alias_slots
 from playout.core.arrays import Bools, Floats, Ints, one_hot, with_room
-from playout.core.catalog import Catalog, Labelled, legal_actions
+from playout.core.catalog import Labelled, legal_actions, masks_of
 from playout.core.episodes import Episodes
 from playout.core.errors import InputError
 from playout.core.labels import Label, spell
@@ -145,10 +146,13 @@ class CodedPolicy:
         answer = self.origin.answer([state])[0]
         if not answer.any():
             return self.origin.fault(state)
+        space = self.origin.action_space
+        word: Callable[[Any], str] = space.word if space.listed else str
         return InputError(
-            f"in state {spell(state)} the policy takes action {np.argmax(answer * ~legal)}, which "
-            "is not legal there. Keep it to the actions "
-            f"{', '.join(map(str, np.flatnonzero(legal)[:20]))}, counting from 0."
+            f"in state {spell(state)} the policy takes action {word(np.argmax(answer * ~legal))}, "
+            f"which is not legal there. Keep it to the actions "
+            f"{', '.join(map(word, np.flatnonzero(legal)[:20]))}"
+            f"{'' if space.listed else ', counting from 0'}."
         )
 
     def _catch_up(self) -> None:
@@ -165,12 +169,13 @@ class CodedPolicy:
         states, actions = self.labels[codes], self.shape[1]
         if self.acts:
             return np.zeros((len(states), actions))
+        masks = masks_of(self.labels)
+        legal = None if masks is None else masks[codes]
         if self.origin is None:
             rows = np.full((len(states), actions), 1 / actions)
         else:
-            rows = self.origin.answer(states)
-        if isinstance(self.labels, Catalog) and self.labels.masks is not None:
-            legal = self.labels.masks[codes]
+            rows = self.origin.answer_among(states, legal)
+        if legal is not None:
             illegal = (rows * ~legal).any(axis=1)
             uniform = illegal & (rows.min(axis=1) == rows.max(axis=1))
             rows[illegal] = 0

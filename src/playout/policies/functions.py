@@ -16,12 +16,14 @@ import numpy as np
 
 from playout.core.arrays import Floats, Ints
 from playout.core.errors import InputError, describe
+from playout.core.label_rows import labels_at
 from playout.core.labels import Label, spell
 from playout.core.spaces import numbers_in
 from playout.policies.acting import Wave, action_from
 from playout.policies.answers import read_answer
 from playout.policies.base import Policy
 
+_PLAIN = (int, str, bool)
 _AUDIT_CALLS = 20_000
 _AUDIT_CALLS_PER_VISIT = 20
 _AUDIT_SECONDS = 1.0
@@ -40,11 +42,20 @@ class FunctionPolicy(Policy):
 
     def answer(self, states: Sequence[Label]) -> Floats:
         rows = np.zeros((len(states), self.action_space.size))
+        read: dict[Any, Floats] = {}  # Most answers are one of a few actions.
         for place, state in enumerate(states):
             try:
-                if state not in self._faults:
-                    first = self._read(state, self._ask(state))
-                    self._confirm(state, self._ask(state), first)
+                if not self._faults or state not in self._faults:
+                    answer = self._ask(state)
+                    plain = type(answer) in _PLAIN
+                    if plain and answer not in read:
+                        read[answer] = self._read(state, answer)
+                    first, again = (
+                        read[answer] if plain else self._read(state, answer),
+                        self._ask(state),
+                    )
+                    if not (plain and type(again) in _PLAIN and again == answer):
+                        self._confirm(state, again, first)
                     rows[place] = first
             except InputError as error:
                 self._faults[state] = error
@@ -68,15 +79,18 @@ class FunctionPolicy(Policy):
             return
         shares = (visits / visits.sum() + (visits > 0) / np.count_nonzero(visits)) / 2
         calls = min(_AUDIT_CALLS, _AUDIT_CALLS_PER_VISIT * int(visits.sum()))
-        codes = np.random.default_rng(0).choice(len(shares), calls, p=shares).tolist()
+        codes = np.random.default_rng(0).choice(len(shares), calls, p=shares)
+        asked = dict(
+            zip(np.unique(codes).tolist(), labels_at(states, np.unique(codes)), strict=True)
+        )
         deadline = time.monotonic() + _AUDIT_SECONDS
-        plain: dict[int, int] = {}  # Whole-number answers that have passed need no second reading.
-        for code in codes:
-            answer = self._ask(states[code])
-            if type(answer) is not int or plain.get(code) != answer:
-                self._confirm(states[code], answer, answers[code])
-                if type(answer) is int:
-                    plain[code] = answer
+        passed: set[tuple[Any, bytes]] = set()  # Plain answers need no second reading.
+        for code in codes.tolist():
+            answer = self._ask(asked[code])
+            if type(answer) not in _PLAIN or (answer, answers[code].tobytes()) not in passed:
+                self._confirm(asked[code], answer, answers[code])
+                if type(answer) in _PLAIN:
+                    passed.add((answer, answers[code].tobytes()))
             if time.monotonic() > deadline:
                 return
 

@@ -1,12 +1,19 @@
-"""Finding, for a state that a policy does not list, the listed state that is most like it."""
+"""How a policy that an earlier release learned from a log acts in a state that it does not list.
+
+Stored results must act as they did, so this stays. Nothing new uses it.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Floats
 from playout.core.labels import Label, label_order
 
+_VOTES = np.array([1.0, 0.9, 0.8])
+"""The say of the nearest listed states."""
+_ESCAPE = 0.02
+"""The chance of a random action, so that a bad copy cannot loop for ever."""
 _APART = 1e6
 """The distance between different texts, which are not alike at all."""
 
@@ -26,10 +33,16 @@ class Neighbours:
             self._texts.append({text: number for number, text in enumerate(texts, 2)})
         self._tree = KDTree(self._points(labels)[self._order])
 
-    def nearest(self, labels: Sequence[Label], count: int) -> Ints:
-        """Give the positions of each label's nearest listed ones; -1 for those not alike."""
-        distances, found = self._tree.query(self._points(labels), range(1, count + 1), p=1)
-        return np.where(distances < _APART, self._order[found], -1)
+    def vote(self, labels: Sequence[Label], table: Floats) -> Floats:
+        """Give the action probabilities. With no listed state alike, they are uniform."""
+        say = _VOTES[: len(table)]
+        distances, found = self._tree.query(self._points(labels), range(1, len(say) + 1), p=1)
+        votes = (table[self._order[found]] * (say * (distances < _APART))[..., None]).sum(axis=1)
+        chances = np.full((len(labels), table.shape[1]), 1 / table.shape[1])
+        alike = np.flatnonzero(distances[:, 0] < _APART)
+        chances[alike] *= _ESCAPE
+        chances[alike, votes[alike].argmax(axis=1)] += 1 - _ESCAPE
+        return chances
 
     def _points(self, labels: Sequence[Label]) -> Floats:
         columns: list[list[float]] = []

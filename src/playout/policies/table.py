@@ -10,19 +10,17 @@ import numpy as np
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.catalog import Labelled
 from playout.core.errors import InputError
+from playout.core.label_rows import labels_at
 from playout.core.labels import Label, label_array, label_order, spell
 from playout.core.spaces import Space
 from playout.files.frames import label_frame
 from playout.policies.base import Policy
+from playout.policies.fitted import FittedPolicy, Rules
 from playout.policies.neighbours import Neighbours
 
 if TYPE_CHECKING:
     import polars as pl
 
-_VOTES = np.array([1.0, 0.9, 0.8])
-"""The say of an unlisted state's nearest neighbours. One alone may have a chance action."""
-_ESCAPE = 0.02
-"""The chance of a random action in a copied choice, so that a bad copy cannot loop for ever."""
 _BLOCK = 1_000_000
 
 NO_TABLE = (
@@ -40,20 +38,22 @@ class PolicyTable(Policy):
     """A row for each of `labels` and a column for each action."""
     visits: Ints | None = None
     """How many returns each state's choice was learned from. With none, it is a guess."""
-    elsewhere: Literal["random", "nearest"] | None = None
-    """What it does in unlisted states, in place of an error."""
+    elsewhere: Literal["random", "nearest", "rules"] | None = None
+    """What it does in unlisted states, in place of an error. Only old results have "nearest"."""
     settled: Bools | None = None
     """After `auto`: the states in which no action is better by more than the tolerance."""
     legal: Callable[[Any], Bools | None] | None = None
     """A simulator's rule, which keeps a random choice legal. It is not saved."""
     masked: bool = False
     """Whether some actions may be illegal, so that a guess needs `legal` or a mask."""
+    rules: Rules | None = None
+    """After `learn` on a log: what it follows elsewhere. Unless they guess, they fill the table."""
 
     @classmethod
     def of(cls, source: Labelled, probabilities: Floats) -> "PolicyTable":
         """List those of a source's states that have action probabilities, given by code."""
         codes = np.flatnonzero(probabilities.any(axis=1))
-        labels = [source.labels[code] for code in codes.tolist()]
+        labels = labels_at(source.labels, codes)
         return cls(source.state_space, source.action_space, labels, probabilities[codes])
 
     @cached_property
@@ -63,6 +63,11 @@ class PolicyTable(Policy):
     @cached_property
     def _neighbours(self) -> Neighbours:
         return Neighbours(self.labels)
+
+    @cached_property
+    def _fallback(self) -> FittedPolicy:
+        assert self.rules is not None
+        return FittedPolicy(self.state_space, self.action_space, self.rules)
 
     @property
     def deterministic(self) -> bool:
@@ -75,7 +80,8 @@ class PolicyTable(Policy):
 
     @property
     def content(self) -> tuple[Any, ...]:
-        return self.labels, self.table, self.elsewhere
+        own = self.labels, self.table, self.elsewhere
+        return own if self.rules is None else (*own, *self._fallback.content)
 
     @property
     def states(self) -> Sequence[Label]:
@@ -85,6 +91,12 @@ class PolicyTable(Policy):
         return state in self._rows
 
     def answer(self, states: Sequence[Label]) -> Floats:
+        return self.answer_among(states, None)
+
+    def answer_among(self, states: Sequence[Label], legal: Bools | None) -> Floats:
+        if self.rules and not self.rules.guesses:
+            return self._fallback.answer_among(states, legal)
+        states = list(states)
         rows = self._find(states)
         if (rows >= 0).all():
             return self.table[rows]
@@ -95,7 +107,9 @@ class PolicyTable(Policy):
             place for place in np.flatnonzero(rows < 0).tolist() if len(states[place]) == parts
         ]
         if self.elsewhere and others:
-            answers[others] = self._guesses([states[place] for place in others])
+            answers[others] = self._guesses(
+                [states[place] for place in others], None if legal is None else legal[others]
+            )
         return answers
 
     def at(self, state: Label) -> Floats:
@@ -114,7 +128,7 @@ class PolicyTable(Policy):
         return InputError(NO_TABLE) if self.is_blank else super().fault(state)
 
     def guessed(self, states: Sequence[Label]) -> Bools | None:
-        if not self.elsewhere and self.visits is None:
+        if (not self.elsewhere and self.visits is None) or (self.rules and not self.rules.guesses):
             return None
         rows = self._find(states)
         marks = rows < 0
@@ -126,17 +140,12 @@ class PolicyTable(Policy):
         """Give each state's row, or -1."""
         return np.array([self._rows.get(state, -1) for state in states], np.int64)
 
-    def _guesses(self, states: Sequence[Label]) -> Floats:
-        """Give action probabilities for unlisted states: the nearest states' vote, or uniform."""
-        chances = np.full((len(states), self.action_space.size), 1 / self.action_space.size)
+    def _guesses(self, states: Sequence[Label], legal: Bools | None) -> Floats:
+        if self.elsewhere == "rules":
+            return self._fallback.answer_among(states, legal)
         if self.elsewhere == "nearest":
-            rows = self._neighbours.nearest(states, min(len(_VOTES), len(self)))
-            say = (rows >= 0) * _VOTES[: rows.shape[1]]
-            votes = (self.table[rows] * say[..., None]).sum(axis=1)
-            alike = np.flatnonzero(rows[:, 0] >= 0)
-            chances[alike] *= _ESCAPE
-            chances[alike, votes[alike].argmax(axis=1)] += 1 - _ESCAPE
-        return chances
+            return self._neighbours.vote(states, self.table)
+        return np.full((len(states), self.action_space.size), 1 / self.action_space.size)
 
     def _own_mask(self, state: Label) -> Bools | None:
         if self.lists(state):

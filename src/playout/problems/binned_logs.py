@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from playout.core.errors import InputError
-from playout.core.labels import spell
+from playout.core.label_rows import labels_at
 from playout.logs.log import Log
 from playout.policies.base import Policy
 from playout.policies.table import PolicyTable
@@ -13,7 +12,7 @@ from playout.policies.table import PolicyTable
 _CELLS_AT_ONCE = 20_000
 
 
-def by_bin(policy: Policy, log: Log) -> Policy:
+def by_bin(policy: Policy, log: Log) -> Policy | None:
     """Ask about each row's own values, and give a table if the answers are alike in each bin."""
     if log.unbinned is None or not policy.reads_observations:
         return policy
@@ -23,20 +22,14 @@ def by_bin(policy: Policy, log: Log) -> Policy:
     examples = log.raw_states(firsts)
     table = raw.answer(examples)
     raw.audit(examples, table, np.bincount(codes)[seen])
-    _, distinct = np.unique(np.column_stack([codes, log.unbinned]), axis=0, return_index=True)
+    _, distinct = np.unique(log.unbinned.values, axis=0, return_index=True)
     for start in range(0, len(distinct), block):
         rows = distinct[start : start + block]
         states, places = log.raw_states(rows), np.searchsorted(seen, codes[rows])
         answers = raw.answer(states)
         if not (answered := answers.any(axis=1)).all():
-            raise raw.fault(states[answered.argmin()])
-        differs = np.abs(answers - table[places]).max(axis=1) > 1e-9
-        if differs.any():
-            row = int(differs.argmax())
-            raise InputError(
-                f"The policy {policy.name} answers differently for {spell(examples[places[row]])} "
-                f"and {spell(states[row])}, which --bins puts in one state. Cut where the policy "
-                "does, as in --bins age=40/65, or leave --bins out if the log has probabilities."
-            )
-    labels = [log.labels[code] for code in seen.tolist()]
+            raise raw.fault(states[int(answered.argmin())])
+        if np.abs(answers - table[places]).max() > 1e-9:
+            return None
+    labels = labels_at(log.labels, seen)
     return PolicyTable(log.state_space, log.action_space, labels, table, name=policy.name)

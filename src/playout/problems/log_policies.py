@@ -6,19 +6,25 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from playout.core.errors import InputError
-from playout.core.labels import NO_STATE, Label, as_label, distinct_labels, plain_name
-from playout.core.spaces import CLOCK, Space
+from playout.core.labels import Label, as_label, distinct_labels, plain_name
+from playout.core.spaces import CLOCK, MOST_ACTIONS, Space
 from playout.envs import stick
 from playout.files.frames import BOOKKEEPING
 from playout.files.locks import OWN_PREFIX
 from playout.logs.log import Log
+from playout.notes.base import Note
+from playout.notes.logs import CrossFitted, OnlyHeldOut, WithoutBins
 from playout.options.shared import LogOptions
+from playout.options.verbs import EvaluateOptions
+from playout.policies.base import Policy, Provenance
 from playout.policies.batched import has_predict, is_batched
+from playout.policies.fitted import FittedPolicy
 from playout.policies.spellings import Spellings
 from playout.policies.table import PolicyTable
 from playout.problems.binned_logs import by_bin
@@ -30,9 +36,18 @@ from playout.problems.policies import (
     policy_columns,
     policy_name,
 )
+from playout.results.formats import POLICY, saved_provenance
 
 _MOST_PROBABILITIES = 40_000_000
 _SUFFIXES = r"\.(csv|tsv|txt|gz|parquet|pq|jsonl|ndjson|json|xls[xm]?|ods)$"
+
+
+class OpenedLog(NamedTuple):
+    log: Log
+    policies: GivenPolicies
+    notes: list[Note]
+    cross_fitted: dict[int, Provenance]
+    """By place, the policies that were learned from all of this log."""
 
 
 def is_log(source: Any) -> bool:
@@ -63,28 +78,30 @@ def read_given_log(options: LogOptions, state_columns: Sequence[str] = ()) -> Lo
     elif options.columns or options.one_step:
         raise InputError("This log is already read. Give `columns` and `one_step` to read_log.")
     elif bins is not None and not source.state_space.edges:
-        log = read(
-            source.to_frame(), Roles.of({"state": source.state_space.columns}, (), False), bins
-        )
-        log = replace(log, name=source.name, notes=source.notes, cautions=source.cautions)
+        roles = Roles.of({"state": source.state_space.columns, "group": None}, (), False)
+        cut = read(source.to_frame(), roles, bins)
+        kept = ("state_space", "labels", "episodes", "unbinned", "listable")
+        log = replace(source, **{name: getattr(cut, name) for name in kept})
     else:
         log = source
     return log.with_clock() if options.clock else log
 
 
-def log_with_policies(options: LogOptions) -> tuple[Log, GivenPolicies]:
+def log_with_policies(options: LogOptions) -> OpenedLog:
     """Give the log and its policies, on the actions that any of them takes."""
     from playout.logs.reading import check_size
 
     named = options.all_policies
     headers = [list(map(plain_name, policy_columns(given))) for given in named]
     log = read_given_log(options, max(headers, key=lambda h: (CLOCK in h, bool(h)), default=()))
+    if not named and isinstance(options, EvaluateOptions) and log.action_space.size > MOST_ACTIONS:
+        log = log.without_actions()  # The player's own value needs none.
     check_size(log, log.action_space.members)
-    for given, header in zip(named, headers, strict=True):
+    for one, header in zip(named, headers, strict=True):
         stateless = header and set(header) <= {"action", "probability", "", *BOOKKEEPING}
-        if stateless and any(label[:1] != NO_STATE for label in log.labels):
+        if stateless and (log.labels.categories[0] or log.labels.values[:, 0].any()):
             raise InputError(
-                f"The policy {policy_name(given)} has no state column, and the log's states "
+                f"The policy {policy_name(one)} has no state column, and the log's states "
                 f"need {', '.join(log.state_space.columns)}. Add them, or use always:ACTION."
             )
     if CLOCK not in map(plain_name, log.state_space.columns) and brings_clock(*named):
@@ -92,6 +109,7 @@ def log_with_policies(options: LogOptions) -> tuple[Log, GivenPolicies]:
     found = [
         _respelled(located(given, log.state_space, Space.open(["action"])), log) for given in named
     ]
+    log, notes, own = _not_learned_from(log, options.policies, found)
     members = set(log.action_space.members).union(*(_actions(one, log) for one in found))
     if len(set(map(len, members))) > 1:
         raise InputError(f"The policy's actions are not like the log's: {log.action_space}.")
@@ -104,8 +122,42 @@ def log_with_policies(options: LogOptions) -> tuple[Log, GivenPolicies]:
         )
     log = log.with_actions(Space.listing(distinct_labels(members)))
     targets, behavior = GivenPolicies.read(options, found, log.state_space, log.action_space)
-    behavior = None if behavior is None else by_bin(behavior, log)
-    return log, GivenPolicies([by_bin(target, log) for target in targets], behavior)
+    policies = targets if behavior is None else [*targets, behavior]
+    tables = [table for policy in policies if (table := by_bin(policy, log)) is not None]
+    if len(tables) == len(policies):
+        given = GivenPolicies(tables[: len(targets)], None if behavior is None else tables[-1])
+        return OpenedLog(log, given, notes, own)
+    log = log.without_bins()
+    check_size(log, members)
+    given = GivenPolicies.read(options, found, log.state_space, log.action_space)
+    return OpenedLog(log, given, [*notes, WithoutBins()], own)
+
+
+def _not_learned_from(
+    log: Log, named: Sequence[Any], found: Sequence[Any]
+) -> tuple[Log, list[Note], dict[int, Provenance]]:
+    """Leave out the episodes that any of the policies was learned from."""
+    from playout.logs.provenance import not_learned_from
+
+    fresh, own = np.ones(len(log), bool), {}
+    for place, (given, policy) in enumerate(zip(named, found, strict=False)):
+        origin = policy.provenance if isinstance(policy, Policy) else None
+        if isinstance(given, str | os.PathLike) and Path(given).name == POLICY:
+            origin = saved_provenance(Path(given).expanduser().parent)
+        if origin is not None:
+            marks = not_learned_from(log, origin, policy.state_space.columns, policy_name(given))
+            if marks is None:
+                own[place] = origin
+            else:
+                fresh &= marks
+    if fresh.all():
+        return log, [CrossFitted()] if own else [], own
+    if own or not fresh.any():
+        raise InputError(
+            f"Every episode of {log.name} was learned from by one of the policies. Learn them with "
+            "the same --seed and --holdout, so that they hold the same episodes out."
+        )
+    return log.select(fresh), [OnlyHeldOut(int(fresh.sum()), len(log))], own
 
 
 def _respelled(policy: Any, log: Log) -> Any:
@@ -116,6 +168,8 @@ def _respelled(policy: Any, log: Log) -> Any:
             return f"{ALWAYS}{number}"
     elif isinstance(policy, PolicyTable):
         return replace(policy, labels=Spellings(log.labels).match_all(policy.labels))
+    elif isinstance(policy, FittedPolicy):
+        return policy
     elif log.unread and (callable(policy) or isinstance(policy, Mapping)):
         raise InputError(
             f"{log.name} has no state column to ask the policy about. It has "
@@ -136,7 +190,7 @@ def _is_numbered(log: Log) -> bool:
 def _actions(policy: Any, log: Log) -> set[Label]:
     """List the actions that a policy names. The log need not have tried them."""
     match, numbered = Spellings(log.action_space.members).match, _is_numbered(log)
-    if isinstance(policy, PolicyTable):
+    if isinstance(policy, PolicyTable | FittedPolicy):
         return {match(a[0] if len(a) == 1 else a) for a in policy.action_space.members}
     if isinstance(policy, str) and policy.startswith(ALWAYS):
         action = policy.removeprefix(ALWAYS).strip()
@@ -144,7 +198,12 @@ def _actions(policy: Any, log: Log) -> set[Label]:
     if isinstance(policy, str):
         return {(0,), (1,)} if numbered and policy != "random" else set()
     actions: set[Label] = set()
+    plain: set[Any] = set()
     for answer in _answers(policy, log):
+        if type(answer) in (int, str, bool):  # Most are alike, and are read only once.
+            if answer in plain:
+                continue
+            plain.add(answer)
         answer = answer.tolist() if hasattr(answer, "tolist") else answer
         if isinstance(answer, list | tuple) and len(answer) > len(log.action_space.columns):
             answer = dict.fromkeys(
@@ -163,9 +222,6 @@ def _answers(policy: Any, log: Log) -> Iterable[Any]:
     if isinstance(policy, Mapping):
         yield from policy.values()
     elif callable(policy) and not (is_batched(policy) or has_predict(policy)):
-        labels = log.labels
-        if log.unbinned is not None:
-            labels = log.raw_states(np.unique(log.episodes.states, return_index=True)[1])
-        for label in labels:
+        for label in log.labels if log.unbinned is None else log.unbinned:
             with contextlib.suppress(Exception):
                 yield policy(log.state_space.rebuild(label))

@@ -2,76 +2,108 @@
 
 from dataclasses import replace
 
-from playout.control.holdout import learn_from_log
+import numpy as np
+
+from playout.control.offline.choosing import OfflineLearner
+from playout.control.offline.scoring import is_small, learn_from_log, refit
+from playout.core.arrays import Floats
 from playout.core.errors import InputError
 from playout.evaluation.collectors.bins import crowded_bin
 from playout.evaluation.collectors.guesses import with_guesses
 from playout.evaluation.estimates import Intervals
-from playout.notes.base import Note
+from playout.logs.provenance import provenance_of
+from playout.logs.splitting import random_ranks
 from playout.notes.logs import HowRead
 from playout.offpolicy.behavior import Behavior
+from playout.offpolicy.covariates import Covariates
+from playout.offpolicy.dropouts import common_horizon
 from playout.offpolicy.log_comparison import compare_on_log
 from playout.offpolicy.log_evaluation import LogEvaluator
-from playout.offpolicy.log_prediction import common_horizon
+from playout.offpolicy.weighing import Weigher
 from playout.options.shared import LogOptions
 from playout.options.verbs import (
     AUTO,
+    DEPTH,
     HOLDOUT,
     OFF_POLICY,
+    TREE,
     CompareOptions,
     EvaluateOptions,
     LearnOptions,
 )
+from playout.policies.base import Policy
+from playout.policies.coded import CodedPolicy
+from playout.policies.fitted import FittedPolicy
 from playout.policies.table import PolicyTable
 from playout.problems.log_policies import log_with_policies
 from playout.problems.policies import with_policy_bins
 from playout.problems.setup import Setup
 from playout.results.findings import Findings
 from playout.run.choosing import usable_cores
+from playout.run.jobs import stream
 
 
 class OfflineProblem:
     def __init__(self, options: LogOptions, seed: int) -> None:
-        log, (self._targets, behavior) = log_with_policies(with_policy_bins(options))
-        horizon = common_horizon(log) if options.horizon == "default" else options.horizon
-        self._log, self._seed = log.cut_at(horizon) if horizon else log, seed
-        self._evaluator = LogEvaluator(
-            Behavior(self._log, behavior),
-            options.discount,
-            horizon,
-            Intervals(options.confidence, options.return_range),
-            options.workers or usable_cores(),
-        )
+        self._read, given, self._notes, own = log_with_policies(with_policy_bins(options))
+        self._targets, log = given.targets, self._read
+        self._horizon = common_horizon(log) if options.horizon == "default" else options.horizon
+        self._seed, self._log = seed, log.cut_at(self._horizon) if self._horizon else log
+        # Only `learn` has a seed. The other verbs give the same answer every time.
+        folding = next((origin.seed for origin in own.values()), 0)
+        ranks = random_ranks(log, stream(seed, 0) if isinstance(options, LearnOptions) else folding)
+        covariates = Covariates(self._log, ranks, options.workers or usable_cores())
+        weigher = Weigher(Behavior(covariates, given.behavior), options.discount, self._horizon)
+        refitted = {self._targets[place].name: refit(weigher, one) for place, one in own.items()}
+        intervals = Intervals(options.confidence, options.return_range)
+        self._evaluator = LogEvaluator(weigher, intervals, refitted=refitted)
 
     def evaluate(self, options: EvaluateOptions) -> Findings:
-        log, setup = self._log, self._setup(options, f"{options.visits}-visit")
+        setup = self._setup(options, f"{options.visits}-visit")
         evaluator = replace(
             self._evaluator, every_visit=options.visits == "every", estimator=options.estimator
         )
         if not self._targets:  # The question is about whoever played.
-            answer, span = evaluator.score(log, None)
+            answer, span, _ = evaluator.score([])
             answer = replace(answer, distribution=evaluator.own_distribution(span))
-            return setup.findings(answer, PolicyTable.of(log, evaluator.behavior.table))
+            return setup.findings(answer, self._table(evaluator.weigher.behavior.table))
         target = evaluator.coded(self._targets[0])
-        answer = evaluator.score(log, target.probabilities).answer
+        answer = evaluator.score(evaluator.targets(target)).answer
         answer = with_guesses(answer, {target.name: evaluator.guessing(target)})
-        return setup.findings(answer, target.table(log))
+        return setup.findings(answer, self._kept(target))
 
     def compare(self, options: CompareOptions) -> Findings:
-        answer, first = compare_on_log(self._evaluator, self._targets)
-        return self._setup(options, "paired").findings(answer, first)
+        answer = compare_on_log(self._evaluator, self._targets)
+        first = CodedPolicy.asking(self._targets[0], self._log)
+        return self._setup(options, "paired").findings(answer, self._kept(first))
 
     def learn(self, options: LearnOptions) -> Findings:
-        method, holdout = options.method, HOLDOUT if options.holdout is None else options.holdout
-        if method not in (AUTO, OFF_POLICY):
+        method, holdout = options.method, options.holdout
+        if method not in (AUTO, TREE, OFF_POLICY):
             raise InputError(
-                f"{method} must play its own episodes. On a log, use auto or off-policy."
+                f"{method} must play its own episodes. On a log, use auto, tree or off-policy."
             )
-        answer, policy = learn_from_log(self._evaluator, method, holdout, self._seed)
-        setup = self._setup(replace(options, holdout=holdout), method)
-        return replace(setup, seed=self._seed).findings(answer, policy)
+        if holdout is None and not is_small(self._log):
+            holdout = HOLDOUT
+        learner = OfflineLearner(self._evaluator.weigher, method, options.depth or DEPTH)
+        answer, policy = learn_from_log(self._evaluator, learner, holdout)
+        how = method, learner.depth, options.discount
+        origin = provenance_of(self._read, stream(self._seed, 0), holdout, how)
+        setup = replace(self._setup(replace(options, holdout=holdout), method), seed=self._seed)
+        return setup.findings(answer, replace(policy, provenance=origin))
+
+    def _kept(self, policy: CodedPolicy) -> Policy:
+        """Give a policy as the result holds it."""
+        if self._log.lists_states or isinstance(policy.origin, PolicyTable):
+            return replace(policy.table(self._log), provenance=self._targets[0].provenance)
+        if isinstance(policy.origin, FittedPolicy):
+            return policy.origin
+        return self._table(np.zeros((0, policy.shape[1])))
+
+    def _table(self, probabilities: Floats) -> PolicyTable:
+        return PolicyTable.of(self._log, probabilities[: None if self._log.lists_states else 0])
 
     def _setup(self, options: LogOptions, method: str) -> Setup:
-        log, notes = self._log, list[Note](map(HowRead, self._log.notes))
+        log, notes = self._log, [*self._notes, *map(HowRead, self._log.notes)]
         notes += crowded_bin(log, log.pairs.visits, learning=isinstance(options, LearnOptions))
-        return Setup(options, method, log.name, "log", self._evaluator.horizon, notes)
+        return Setup(options, method, log.name, "log", self._horizon, notes)

@@ -19,7 +19,7 @@ from playout.evaluation.run_on import reporting_limit
 from playout.evaluation.scoring import evaluate_policy
 from playout.offpolicy.prediction import evaluate_off_policy
 from playout.options.shared import EstimateOptions, PredictionOptions
-from playout.options.verbs import CompareOptions, EvaluateOptions, LearnOptions, TuneOptions
+from playout.options.verbs import TREE, CompareOptions, EvaluateOptions, LearnOptions, TuneOptions
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.policies.direct import DirectPolicy
@@ -79,6 +79,8 @@ class OnlineProblem:
             return run.carry_out("common-random-numbers", work, most_pairs)
 
     def learn(self, options: LearnOptions) -> Findings:
+        if options.method == TREE:
+            raise InputError("--method tree learns from a log. `record` one with --epsilon first.")
         opened, given = self._opened, self._given()
         if not self._attempt.by_state or searches(options, opened):
             return search(options, opened, self._attempt, given.targets)

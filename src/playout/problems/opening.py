@@ -26,10 +26,14 @@ class Problem(Protocol):
 @contextlib.contextmanager
 def open_problem(options: EstimateOptions, attempt: Attempt) -> Iterator[Problem]:
     if isinstance(options, LogOptions) and is_log(options.source):
-        from playout.problems.offline import OfflineProblem  # A simulator has no need to load it.
+        from threadpoolctl import threadpool_limits  # A simulator has no need to load these.
+
+        from playout.problems.offline import OfflineProblem
 
         options.refuse_others(LOG)
-        yield OfflineProblem(options, attempt.seed)
+        # Folds run side by side already, and BLAS's own threads would change the order of sums.
+        with threadpool_limits(1, "blas"):
+            yield OfflineProblem(options, attempt.seed)
     else:
         options.refuse_others(SIMULATOR)
         task = replace(options, horizon=None) if options.average else options

@@ -25,6 +25,7 @@ from playout.policies.batched import has_predict
 from playout.policies.callables import policy_of
 from playout.policies.clocks import IgnoringClock, without_clock
 from playout.policies.direct import DirectPolicy
+from playout.policies.fitted import FittedPolicy
 from playout.policies.fixed import FixedPolicy, UnlistedFixedPolicy
 from playout.policies.functions import FunctionPolicy
 from playout.policies.named import NamedPolicy
@@ -126,12 +127,13 @@ def policy_columns(given: Any) -> Sequence[str]:
         if os.path.isdir(path) or path.name == RECORD:
             path = (path.parent if path.name == RECORD else path) / POLICY
             if not holds_table(path.parent):
-                return ()
+                states = saved_states(path.parent)  # Only a log's states have no bounds.
+                return states.columns if states and not states.low else ()
         return read_policy_header(path) if os.path.isfile(path) and path.suffix != ".py" else ()
     given = given.policy if isinstance(given, Findings) else given
     columns = (
         given.state_space.columns
-        if isinstance(given, PolicyTable)
+        if isinstance(given, PolicyTable | FittedPolicy)
         else getattr(given, "columns", ())
     )
     return list(map(str, columns))
@@ -199,6 +201,11 @@ def _policy(
         return _rollouts(given, options, on)
     if isinstance(given, str):
         return _built_in(given, states, actions)
+    ruled = isinstance(given, PolicyTable) and given.rules and not given.rules.guesses
+    if ruled and not given.state_space.edges:
+        given = replace(FittedPolicy.of(given.rules, given.masked), provenance=given.provenance)
+    if isinstance(given, FittedPolicy):
+        return given.restated(states, actions, on is not None and on.masked)
     if isinstance(given, NetworkPolicy):
         if on is None:  # On a log it is asked about each state, as any function is.
             return FunctionPolicy(states, actions, given)
@@ -251,11 +258,13 @@ def _rollouts(request: RolloutRequest, options: TaskOptions, on: OpenedSource | 
 
 def _for_model(given: Any) -> Any:
     """Give the function, or the object with `predict`, that is to act in a model."""
-    if not policy_columns(given):
+    if isinstance(given, FittedPolicy) or not policy_columns(given):
         given = located(given, ANYTHING, ANYTHING)
         if isinstance(given, str) and given.startswith(ALWAYS):
             action = literal(given.removeprefix(ALWAYS).strip())
             return lambda observation: action
+        if isinstance(given, FittedPolicy):
+            return lambda observation: given(observation)
         if callable(given) or has_predict(given):
             return given
     raise InputError(
@@ -346,7 +355,8 @@ def _fitted(policy: PolicyTable, states: Space, actions: Space) -> PolicyTable:
         labels = [_label(label, any_time) for label in labels]
     else:
         labels = [_label(label, states) for label in labels]
-    return PolicyTable(states, actions, labels, table, policy.visits, policy.elsewhere)
+    kept: dict[str, Any] = {"rules": policy.rules, "provenance": policy.provenance}
+    return PolicyTable(states, actions, labels, table, policy.visits, policy.elsewhere, **kept)
 
 
 def _label(state: Any, states: Space) -> Label:

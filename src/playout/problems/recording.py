@@ -15,7 +15,7 @@ from playout.core.labels import spell
 from playout.core.spaces import Space
 from playout.evaluation.prediction import Plan
 from playout.files.locks import locked
-from playout.logs.log import steps_frame, with_outcomes
+from playout.logs.frames import steps_frame, with_outcomes
 from playout.options.verbs import RecordOptions
 from playout.policies.coded import CodedPolicy
 from playout.problems.attempts import Attempt

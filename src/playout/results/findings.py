@@ -7,6 +7,7 @@ import numpy as np
 
 from playout.notes.base import Verdict
 from playout.policies.base import Policy
+from playout.policies.fitted import FittedPolicy, Rules
 from playout.policies.table import PolicyTable
 from playout.results.distribution import Distribution
 from playout.results.values import Estimate, Values
@@ -25,7 +26,8 @@ class Findings:
     gain: Estimate | None = None
     """After `learn` on a log: the policy's value less the logged player's."""
     baselines: dict[str, Estimate] = field(default_factory=dict)
-    """After policy search: the value less that of `random` play, and of any `start`."""
+    """The value less another's. After policy search, that of `random` play and of any `start`;
+    after `learn` on a log, that of the `player` and of the best `constant` action."""
     parameters: dict[str, Any] = field(default_factory=dict)
     """After `tune`: the winner's."""
     values: list[Estimate] = field(default_factory=list)
@@ -93,6 +95,12 @@ class Findings:
             return self.policy
         states, actions = self.states.state_space, self.states.action_space
         return PolicyTable(states, actions, [], np.zeros((0, actions.size)))
+
+    @property
+    def rules(self) -> Rules | None:
+        """The rules that were learned from a log, if they are the policy."""
+        rules = self.policy.rules if isinstance(self.policy, PolicyTable | FittedPolicy) else None
+        return rules if rules and self.found_policy and not rules.guesses else None
 
     @property
     def all_distributions(self) -> list[Distribution]:

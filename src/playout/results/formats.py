@@ -16,13 +16,15 @@ from playout.core.spaces import Space, numbers_in
 from playout.files.digests import BLANK, digest, is_edited, with_own_digest
 from playout.files.frames import to_csv
 from playout.policies.answers import action_code
+from playout.policies.base import Provenance
 from playout.policies.reading import read_policy_file
 from playout.policies.table import PolicyTable
 from playout.results import distribution_file
 from playout.results.as_json import jsonable
 from playout.results.distribution_file import DISTRIBUTION, SAMPLE_TYPES, figures_record
 from playout.results.findings import Findings
-from playout.results.policy_record import policy_record, read_policy_record
+from playout.results.policy_record import policy_record, read_policy_record, read_provenance
+from playout.results.rules_record import read_rules
 from playout.results.schema import check_types
 from playout.results.values import FIGURES, Estimate, Values
 
@@ -49,7 +51,7 @@ _TYPES = {key: kind for key, kind in get_type_hints(Findings).items() if key in 
     "digests": dict[str, str],
     **dict.fromkeys(("policy", "state_space", "action_space"), dict[str, Any]),
 }
-_POLICY_TYPES = {"states": int, "elsewhere": Literal["random", "nearest"] | None}
+_POLICY_TYPES = {"states": int, "elsewhere": Literal["random", "nearest", "rules"] | None}
 _SPACE_TYPES = {
     **dict.fromkeys(("columns", "names"), list[str]),
     **dict.fromkeys(("low", "high"), list[int]),
@@ -141,7 +143,9 @@ def read_folder(folder: Path) -> dict[str, Any]:
         for key in ("gain", "lead"):
             found[key] = None if record[key] is None else Estimate(**record[key])
         states, actions = _space(record["state_space"]), _space(record["action_space"])
-        direct = read_policy_record(record)
+        direct, kept = read_policy_record(record), record["policy"]
+        rules = read_rules(kept["rules"]) if kept["elsewhere"] == "rules" else None
+        provenance = read_provenance(kept)
     for name in TABLES:
         with reading(folder / name):
             _check_whole(folder / name, record["digests"])
@@ -161,7 +165,7 @@ def read_folder(folder: Path) -> dict[str, Any]:
     with reading(folder / POLICY):
         policy = _read_policy(folder / POLICY, states, actions, record["policy"])
     masked = _may_be_masked(record, actions) if record["masked"] is None else record["masked"]
-    return found | {"policy": replace(policy, masked=masked)}
+    return found | {"policy": replace(policy, masked=masked, rules=rules, provenance=provenance)}
 
 
 @contextlib.contextmanager
@@ -232,6 +236,13 @@ def saved_states(folder: Path) -> Space | None:
         record = _read_record(folder / RECORD)
         direct = read_policy_record(record)
         return _space(record["state_space"]) if direct is None else direct.state_space
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def saved_provenance(folder: Path) -> Provenance | None:
+    try:
+        return read_provenance(_read_record(folder / RECORD)["policy"])
     except (OSError, ValueError, LookupError, TypeError):
         return None
 

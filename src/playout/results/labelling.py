@@ -40,7 +40,7 @@ def listed_values(
 ) -> Values:
     """Do the same for figures of the listed states, or of listed pairs in rising order."""
     known = np.flatnonzero(~np.isnan(figures[0].ravel()))
-    listed = source.labels[: states.max(initial=-1) + 1]
+    listed = list(source.labels[: states.max(initial=-1) + 1])
     ranks = np.argsort(label_order(listed))
     rows = known[np.argsort(ranks[states[known]], kind="stable")]
     return Values(

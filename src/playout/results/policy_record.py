@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from playout.core.spaces import Space
-from playout.policies.base import Policy
+from playout.policies.base import Policy, Provenance
+from playout.policies.fitted import FittedPolicy
 from playout.policies.named import NamedPolicy, Reference
 from playout.policies.network import Architecture, NetworkPolicy
 from playout.policies.network_kernel import GROUP
+from playout.policies.table import PolicyTable
 from playout.results.as_json import jsonable
+from playout.results.rules_record import read_rules, rules_record
 from playout.results.schema import check_types
 
 _NETWORK_TYPES = {
@@ -30,6 +33,10 @@ _SPACE_TYPES = {
 
 def policy_record(policy: Policy) -> dict[str, Any]:
     """Give the further keys of the result's `policy`, if it needs any."""
+    if isinstance(policy, FittedPolicy | PolicyTable):
+        kept: dict[str, Any] = {"rules": policy.rules and rules_record(policy.rules)}
+        kept["provenance"] = policy.provenance and asdict(policy.provenance)
+        return {key: value for key, value in kept.items() if value}
     if isinstance(policy, NetworkPolicy):
         shape = policy.architecture
         first, second = shape.layers(policy.weights)
@@ -49,6 +56,9 @@ def policy_record(policy: Policy) -> dict[str, Any]:
 def read_policy_record(result: Mapping[str, Any]) -> Policy | None:
     """Give the policy in a result's record, unless that is a table. Raises ValueError."""
     record, masked = result["policy"], result.get("masked") is True
+    if "rules" in record and not record["states"]:
+        policy = FittedPolicy.of(read_rules(record["rules"]), masked)
+        return replace(policy, provenance=read_provenance(record))
     if "observations" not in record:
         return None
     states, actions = _space(record["observations"]), _space(record["actions"])
@@ -67,6 +77,13 @@ def read_policy_record(result: Mapping[str, Any]) -> Policy | None:
     if shape.hidden % GROUP or not (fits and np.isfinite(weights).all() and (scale > 0).all()):
         raise ValueError("the network's arrays do not fit together")
     return NetworkPolicy(states, actions, shape, weights, masked=masked)
+
+
+def read_provenance(record: Mapping[str, Any]) -> Provenance | None:
+    if "provenance" not in record:
+        return None
+    check_types(record, {"provenance": Provenance})
+    return Provenance(**record["provenance"])
 
 
 def _space_record(space: Space) -> dict[str, Any]:

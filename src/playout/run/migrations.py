@@ -174,11 +174,17 @@ def _auto_within_horizon(fields: Fields, identity: Mapping[str, Any]) -> None:
     fields["phase"] = "last check" if fields["checking_until"] == np.inf else "early check"
 
 
+def _histogram_of_known_returns(fields: Fields, identity: Mapping[str, Any]) -> None:
+    """Version 1 had a second half, for unknown returns. A simulator never filled it."""
+    fields["cells"] = fields["cells"][: len(fields["cells"]) // 2]
+
+
 _STEPS: dict[tuple[str, int], Callable[[Fields, Mapping[str, Any]], None]] = {
     ("range", 1): _range_with_tails,
     ("prediction", 1): _prediction_with_collectors,
     ("weighing", 1): _with_extremes,
     ("comparison", 1): _comparison_with_predictions,
+    ("histogram", 1): _histogram_of_known_returns,
     ("pool", 1): _pool_with_times,
     ("textbook learner", 1): _textbook_within_horizon,
     ("ledger", 1): _ledger_with_rewards,

@@ -18,6 +18,7 @@ from playout.show.pictures import curves, intervals
 from playout.show.pictures.catalogue import pictures
 from playout.show.pictures.style import to_png
 from playout.show.report_table import SHOWN, table_of
+from playout.show.rules import rule_lines
 
 
 class Shown(NamedTuple):
@@ -61,6 +62,8 @@ def _described(run: Shown) -> dict[str, Any]:
         "name": run.name,
         "subject": wording.subject(findings),
         "answer": wording.answer(findings),
+        "rule": list(map(wording.printable, rule_lines(findings))),
+        "over_constant": wording.over_constant(findings),
         "verdict": findings.verdict,
         "meaning": wording.VERDICTS[findings.verdict],
         "reasons": findings.reasons,

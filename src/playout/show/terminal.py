@@ -20,6 +20,7 @@ from playout.results.values import Estimate
 from playout.show import cells, wording
 from playout.show.distribution_table import distribution_rows
 from playout.show.measures import measure_rows
+from playout.show.rules import rule_lines
 
 _ALL_STATES_UP_TO = 64
 _OTHERWISE_SHOWN = 20
@@ -46,6 +47,8 @@ def summary(findings: Findings) -> RenderableType:
     if findings.gain:
         gain = wording.with_interval(findings.gain, findings)
         parts.append(Text(f"Gain over the player: {gain}", "bold"))
+    if lead := wording.over_constant(findings):
+        parts.append(_text(f"Gain over {lead}", "bold"))
     parts.append(Text("\n".join(wording.facts(findings)), "dim"))
     parts.append(Text.assemble("Verdict: ", (findings.verdict, _VERDICT_STYLES[findings.verdict])))
     notes = Table.grid(Column(), Column(overflow="fold"), padding=(0, 1))
@@ -77,6 +80,8 @@ def _states(findings: Findings) -> Iterable[RenderableType]:
     """Show the states in the way that fits them best."""
     if findings.verb == "compare":
         return []
+    if lines := rule_lines(findings):
+        return [Group(Text("Policy", "bold"), *map(_text, lines))]
     if layout := layout_of(findings.table):
         if findings.found_policy:
             return _strategy_chart(findings.table, layout)

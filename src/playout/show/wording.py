@@ -137,6 +137,14 @@ def answer(findings: Findings) -> str:
     return f"{text}."
 
 
+def over_constant(findings: Findings) -> str:
+    """Give a learned policy's gain over the best single action, unless it is that action."""
+    lead = findings.baselines.get("constant", Estimate())
+    if lead.mean is None or lead.low == lead.high == 0:
+        return ""
+    return f"always {findings.diagnostics['constant']}: {with_interval(lead, findings)}"
+
+
 def facts(findings: Findings) -> list[str]:
     """Say how much was played, and of what task."""
     task = f"Discount {findings.discount:.10g}, horizon {findings.horizon or 'none'}"

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from playout.core.arrays import Bools, Floats
+from playout.core.arrays import Floats
 from playout.core.storing import stored
 from playout.stats.returns import Visits
 from playout.stats.tallies import FIELDS, MEAN, SQUARES, VISITS, WEIGHT, WEIGHT2, Tally, weighted
@@ -23,7 +23,7 @@ _OCTAVES = (-30, 50)
 """Powers of two. A smaller weight counts as zero, and a larger one as the largest."""
 _BINS_PER_OCTAVE = 16
 _BINS = (_OCTAVES[1] - _OCTAVES[0]) * _BINS_PER_OCTAVE + 1
-_ROWS = np.arange(2 * _BINS)
+_ROWS = np.arange(_BINS)
 
 
 class _Points(NamedTuple):
@@ -33,20 +33,17 @@ class _Points(NamedTuple):
     """Returns, measured from the end of the range that is being bounded."""
 
 
-@stored("histogram", 1, "episodes", "cells")
+@stored("histogram", 2, "episodes", "cells")
 @dataclass
 class Histogram:
-    """Bins for episodes whose return is known, and then bins for those whose return is not."""
-
-    episodes: int = 0
-    cells: Floats = field(default_factory=lambda: np.zeros((2 * _BINS, 1, FIELDS)))
+    episodes: float = 0
+    cells: Floats = field(default_factory=lambda: np.zeros((_BINS, 1, FIELDS)))
 
     @classmethod
-    def of(cls, log_weights: Floats, returns: Floats, unknown: Bools) -> "Histogram":
+    def of(cls, log_weights: Floats, returns: Floats) -> "Histogram":
         octaves = np.minimum(log_weights / np.log(2), _OCTAVES[1])
         weights = np.where(octaves < _OCTAVES[0], 0, np.exp2(octaves))
         bins = (np.maximum(octaves - _OCTAVES[0], 0) * _BINS_PER_OCTAVE).astype(np.int32)
-        bins += np.int32(_BINS) * unknown
         owners = np.arange(len(bins), dtype=np.int32)
         visits = Visits(_ROWS, bins, bins, 1, returns, owners, returns, returns)
         return cls(len(bins), weighted(visits, weights, 1))
@@ -59,17 +56,18 @@ class Histogram:
 
     @property
     def weighted_episodes(self) -> int:
-        """Episodes with a weight above zero and a known return."""
-        return int(self.cells[:_BINS, 0, VISITS].sum())
+        """Episodes with a weight above zero."""
+        return int(self.cells[:, 0, VISITS].sum())
 
-    @property
-    def unknown_share(self) -> float:
-        """The share of the weight on episodes whose return is not known."""
-        return float(self.cells[_BINS:, 0, WEIGHT].sum() / self.cells[:, 0, WEIGHT].sum())
+    def thinned(self, factor: float) -> "Histogram":
+        """Count each episode as less than one, as where they are not independent."""
+        cells = self.cells / factor
+        cells[..., MEAN] = self.cells[..., MEAN]
+        return Histogram(self.episodes / factor, cells)
 
     def concentration(self) -> list[list[float]]:
         """Give some numbers of the heaviest episodes, each with their share of the weight."""
-        cells = self.cells[:, 0].reshape(2, _BINS, FIELDS).sum(axis=0)[::-1]
+        cells = self.cells[::-1, 0]
         cells = cells[cells[:, VISITS] > 0]
         if not len(cells):
             return []
@@ -77,7 +75,7 @@ class Histogram:
         shares = cells[:, WEIGHT].cumsum() / cells[:, WEIGHT].sum()
         kept = np.unique(np.searchsorted(counts, np.geomspace(1, counts[-1], 30).round()))
         points = {int(counts[n]): round(float(shares[n]), 4) for n in kept}
-        return list(map(list, (points | {self.episodes: 1.0}).items()))
+        return list(map(list, (points | {int(self.episodes): 1.0}).items()))
 
     def excess(self) -> float:
         """Give the log likelihood ratio against the claim that the weights average at most 1."""
@@ -109,11 +107,10 @@ class Histogram:
 
     def _points(self, origin: float, factor: float) -> _Points:
         """Give points whose gains are (return - origin) * factor, or 1 if `factor` is 0."""
-        filled = self.cells[:, 0, VISITS] > 0
-        cells, known = self.cells[filled, 0], (_ROWS < _BINS)[filled]
+        cells = self.cells[self.cells[:, 0, VISITS] > 0, 0]
         counts, weights = cells[:, VISITS], cells[:, WEIGHT] / cells[:, VISITS]
         gains = (cells[:, MEAN] - origin) * factor if factor else 1.0
-        means = np.maximum(gains, 0) * known
+        means = np.maximum(gains, np.zeros(len(cells)))
         variances = np.maximum(cells[:, SQUARES], 0) / cells[:, WEIGHT2] * factor**2
         spread = means > 1e-100
         upper = means + np.divide(variances, means, out=np.zeros_like(means), where=spread)

@@ -1,86 +1,101 @@
-"""Learning from most of a log's episodes, and scoring the policy on the rest."""
+"""Learning from a log, and scoring the policy on episodes that it was not learned from."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from playout.control.offline import by_safe_planning, by_weighted_tails
-from playout.core.arrays import Floats
+from playout.control.offline.choosing import Learned, OfflineLearner
+from playout.core.arrays import Bools, Floats
+from playout.core.catalog import masks_of
 from playout.evaluation.estimates import difference
 from playout.logs.log import Log
+from playout.logs.provenance import held_out
 from playout.notes import logs as notes
 from playout.notes.base import Note, Secondary
 from playout.notes.off_policy import WrongProbabilities
-from playout.offpolicy.behavior import Behavior, estimated_behavior
 from playout.offpolicy.importance import MODEL
-from playout.offpolicy.log_evaluation import LogEvaluator, counted
+from playout.offpolicy.log_evaluation import LogEvaluator, Scored, counted
+from playout.offpolicy.weighing import Targets, Weigher
 from playout.options.verbs import OFF_POLICY
+from playout.policies.base import Policy, Provenance
 from playout.policies.coded import CodedPolicy
-from playout.policies.table import PolicyTable
+from playout.policies.fitted import best_of
 from playout.results.answer import Answer
-from playout.results.labelling import listed_values
 from playout.results.values import Estimate
-from playout.run.jobs import stream
+from playout.stats.scores import FEWEST_GROUPS
 
-_GUESSES_AT_ONCE = 1_000_000
-_AGAINST_THE_GAIN = (WrongProbabilities, notes.PerhapsMisread, notes.CutShort, notes.Confounded)
+_MOST_EPISODES, _MOST_STEPS, _MOST_PAIRS = 5000, 20_000, 1_000_000
+_AGAINST_THE_GAIN = (
+    *(WrongProbabilities, notes.PerhapsMisread, notes.NotFollowed),
+    *(notes.Confounded, notes.TooManyNames, notes.FewGroups),
+)
 """These put a gain in doubt. Its interval already allows for the value's other weaknesses."""
 
 
+def is_small(log: Log) -> bool:
+    """Say whether a log is better scored by cross-fitting than by holding a part out."""
+    groups = len(log) if log.groups is None else len(np.unique(log.groups))
+    few = len(log) <= _MOST_EPISODES and len(log.episodes.states) <= _MOST_STEPS
+    return (
+        few and len(log.labels) * log.action_space.size <= _MOST_PAIRS and groups >= FEWEST_GROUPS
+    )
+
+
 def learn_from_log(
-    evaluator: LogEvaluator, method: str, holdout: float, seed: int
-) -> tuple[Answer, PolicyTable]:
-    log, behavior = evaluator.log, evaluator.behavior
-    size = min(math.ceil(holdout * len(log) - 1e-9), len(log) - 1)
-    held = np.random.default_rng(stream(seed, 0)).permutation(len(log)) < size
-    training = log.select(~held)
+    evaluator: LogEvaluator, learner: OfflineLearner, holdout: float | None
+) -> tuple[Answer, Policy]:
+    """With no `holdout`, each fold is scored by the policy that the other folds give."""
+    log, covariates = evaluator.log, evaluator.weigher.behavior.covariates
+    held = held_out(covariates.ranks, holdout or 0)
+    learned = learner.learn(~held)
+    scored = len(log) if holdout is None else int(held.sum())
+    answer = replace(Answer.empty(log), gain=Estimate())
+    if holdout is None:
+        answer = _scored(evaluator, _by_fold(learner), None)
+    elif scored:
+        answer = _scored(evaluator, [learned], held)
 
-    baseline = estimated_behavior(training) if behavior.given is None else behavior.table
-    if method == OFF_POLICY:
-        found = by_weighted_tails(
-            training, behavior.log_probabilities(training), baseline, evaluator.discount
-        )
-    else:
-        found = by_safe_planning(training, baseline, evaluator.discount, evaluator.horizon)
-    pairs = training.pairs
-    moved = np.abs(pairs.at(found.policy) - pairs.at(baseline)) > 1e-9
-    changed = len(np.unique(pairs.states[moved]))
-    del baseline
-    policy = _policy(behavior, found.policy, pairs.by_state(found.visits))
-    target, unlisted = found.policy, np.flatnonzero(~found.policy.any(axis=1))
-    for codes in np.array_split(unlisted, len(unlisted) * target.shape[1] // _GUESSES_AT_ONCE + 1):
-        target[codes] = policy.answer([log.labels[code] for code in codes.tolist()])
-
-    answer, gain = Answer.empty(log), Estimate()
-    if size:
-        answer, gain = _scored(evaluator, log.select(held), target)
-    used = float(found.visits.sum()) / len(pairs.codes)
-    account = [notes.Gain(size, gain.low, gain.high), notes.ChangedStates(changed, len(policy))]
-    if method == OFF_POLICY:
-        account.append(notes.UsableTails(used))
-    figures = [found.values, *np.full((3, len(pairs)), np.nan)]
-    learned = listed_values(log, pairs.states, pairs.actions, figures, found.visits)
-    answer = replace(answer, action_values=learned, gain=gain, notes=[*account, *answer.notes])
-    diagnostics = {"usable_share": used, "changed_states": changed, "held_out_episodes": size}
-    return counted(answer.adding([], diagnostics), training), policy
+    gain, diagnostics = answer.gain or Estimate(), {"usable_share": learned.usable}
+    account: list[Note] = [notes.Gain(scored, gain.low, gain.high)]
+    if learned.changed is not None:
+        account.append(notes.ChangedStates(learned.changed, len(learned.policy.states)))
+        diagnostics["changed_states"] = learned.changed
+    if learner.method == OFF_POLICY:
+        account.append(notes.UsableTails(learned.usable))
+    if holdout is None:
+        account.append(notes.CrossFitted())
+    constant = log.action_space.word(int(learned.constant.argmax()))
+    values = (
+        Answer.empty(log).action_values if learned.action_values is None else learned.action_values
+    )
+    answer = replace(answer, action_values=values, notes=[*account, *answer.notes])
+    answer = answer.adding([], {**diagnostics, "held_out_episodes": scored, "constant": constant})
+    return counted(answer, log.select(~held)), learned.policy
 
 
-def _policy(behavior: Behavior, table: Floats, visits: Floats) -> PolicyTable:
-    learned, given = PolicyTable.of(behavior.log, table), behavior.given
-    labels, rows, counts = learned.labels, learned.table, visits[table.any(axis=1)].astype(np.int64)
-    if given is not None:  # The behavior policy may also cover states that the log never showed.
-        unseen = replace(behavior.log, labels=[s for s in given.states if not learned.lists(s)])
-        more = PolicyTable.of(unseen, CodedPolicy.asking(given, unseen).probabilities)
-        if len(more):
-            labels, rows = [*labels, *more.labels], np.vstack([rows, more.table])
-            counts = np.append(counts, np.zeros(len(more), np.int64))
-    return replace(learned, labels=labels, table=rows, visits=counts, elsewhere="nearest")
+def refit(weigher: Weigher, origin: Provenance) -> Targets:
+    """Learn again the policies that scored a cross-fitted one."""
+    learner = OfflineLearner(
+        replace(weigher, discount=origin.discount), origin.method, origin.depth
+    )
+    return _targets(weigher.log, _by_fold(learner))
 
 
-def _scored(evaluator: LogEvaluator, held: Log, target: Floats) -> tuple[Answer, Estimate]:
-    """Give the policy's value on the held-out episodes, and its gain over the behavior policy."""
-    answer = evaluator.score(held, target).answer
+def _by_fold(learner: OfflineLearner) -> list[Learned]:
+    folds = learner.weigher.behavior.covariates.folds
+    return [learner.learn(folds != fold) for fold in range(folds.max() + 1)]
+
+
+def _targets(log: Log, learned: list[Learned]) -> Targets:
+    return [CodedPolicy.asking(one.policy, log).probabilities for one in learned]
+
+
+def _scored(evaluator: LogEvaluator, learned: list[Learned], held: Bools | None) -> Answer:
+    """Give the value, and how far it is above the player's and the best constant action's."""
+    log, confidence = evaluator.log, evaluator.intervals.confidence
+    targets = _targets(log, learned)
+    found = evaluator.score(targets, held)
+    answer = found.answer
     said: list[Note] = [
         note if isinstance(note, _AGAINST_THE_GAIN) else Secondary(note) for note in answer.notes
     ]
@@ -88,7 +103,27 @@ def _scored(evaluator: LogEvaluator, held: Log, target: Floats) -> tuple[Answer,
     if value.mean is None and model.mean is not None:
         value = Estimate(model.mean)
         said.append(notes.ModelValue())
-    # The two come from the same episodes and so move together. To take them as independent only
-    # makes the interval wider than it need be.
-    gain = difference(value, evaluator.score(held, None).answer.value, independent=True)
-    return replace(answer, value=value, notes=said), gain
+
+    def lead_over(other: Scored) -> Estimate:
+        # Both come from the same episodes and so move together. To take them as independent
+        # only makes the interval wider than it need be.
+        paired = found.less(other, confidence)
+        return paired or difference(value, other.answer.value, independent=True)
+
+    baselines = {"player": lead_over(evaluator.score([], held))}
+    constants = [_always(log, one.constant) for one in learned]
+    if all(map(np.array_equal, targets, constants)):
+        baselines["constant"] = Estimate(0.0, 0.0, 0.0, 0.0)
+    else:
+        del targets
+        baselines["constant"] = lead_over(evaluator.score(constants, held))
+    return replace(answer, value=value, gain=baselines["player"], baselines=baselines, notes=said)
+
+
+def _always(log: Log, scores: Floats) -> Floats:
+    """Take the action with the best score, or where that is not legal the next best."""
+    ranks = np.unique(scores, return_inverse=True)[1].astype(float)
+    legal = masks_of(log.labels)
+    if legal is None:
+        return np.tile(best_of(ranks[None], None), (len(log.labels), 1))
+    return best_of(np.broadcast_to(ranks, legal.shape), legal)

@@ -1,4 +1,4 @@
-"""A better policy from a log alone."""
+"""A better policy table from a log alone."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,17 @@ import numpy as np
 
 from playout.control.off_policy import importance_weights
 from playout.core.arrays import Floats
+from playout.core.table import END
 from playout.logs.log import Log
 from playout.offpolicy.model import Outcomes
 from playout.stats.returns import discounted_returns
 
 _FEWEST_TRIES = 5
-_CAUTION = 0.75
+CAUTION = 0.75
 """Standard errors of advantage that an action needs, for each factor of e by which the
 behavior policy chose it less often than its usual one."""
+_FEWEST_REPEATS = 20
+"""If so many pairs were tried again, and always with the same outcome, one try tells all."""
 _MOST_ITERATIONS = 20
 _LONGEST_VIEW = 1000
 
@@ -32,7 +35,7 @@ def by_weighted_tails(
 ) -> Improvement:
     """Run the book's off-policy control over the episodes in order (Sutton and Barto, 5.7).
 
-    A state that no tail spreaded keeps the baseline's actions.
+    A state that no tail reached keeps the baseline's actions.
     """
     batch = log.episodes
     returns, owners, _, _ = discounted_returns(batch.rewards, batch.bounds, batch.window, discount)
@@ -65,11 +68,16 @@ def by_safe_planning(
     pairs, tries, following = log.pairs, model.tries, model.outcomes.following
     # A little discount makes a stationary policy get on with it, and keeps a loop's value finite.
     discount = min(discount, 1 - 1 / (horizon or _LONGEST_VIEW))
-    free, played = tries >= _FEWEST_TRIES, pairs.at(baseline)
+    shown = np.bincount(model.outcomes.pairs, following >= END, len(pairs))
+    certain = shown.max() <= 1 and not model.squares.any() and (tries > 1).sum() >= _FEWEST_REPEATS
+    free, played = (shown > 0) if certain else (tries >= _FEWEST_TRIES), pairs.at(baseline)
     usual = pairs.best(np.where(free, played, -1))
     preference = np.log(np.maximum(played, 1e-6))
-    reluctance = np.maximum(preference[usual] - preference, 0)
-    movable = pairs.by_state(played * free)[pairs.states]
+    reluctance = np.maximum(preference[usual] - preference, 0) * (not certain)
+    # Where one try tells all, nothing is kept for the actions that were not tried.
+    decided = certain & (pairs.by_state(tries * free) > 0)
+    movable = np.where(decided, 1, pairs.by_state(played * free))[pairs.states]
+    kept = played * ~free * ~decided[pairs.states]
 
     policy, earlier = played, set()
     for _ in range(_MOST_ITERATIONS):
@@ -80,10 +88,13 @@ def by_safe_planning(
         spread = np.ptp((model.rewards + onward)[model.counts > 0])
         variances = model.variances(np.ones(len(pairs)), onward) + (spread / (tries + 1)) ** 2
         errors = np.sqrt(variances + variances[usual])
-        best = pairs.best(np.where(free, action_values - _CAUTION * reluctance * errors, -np.inf))
+        merits = np.where(free, action_values - CAUTION * reluctance * errors, -np.inf)
+        # Of equals, the player's choice is taken. The actions' names never decide.
+        liked = np.where(merits == merits[pairs.best(merits)], played, -1)
+        best = liked == liked[pairs.best(liked)]
         if hash(best.tobytes()) in earlier:
             break
         earlier.add(hash(best.tobytes()))
-        policy = played * ~free + movable * (best == np.arange(len(pairs)))
+        policy = kept + movable * pairs.shares(1.0 * best)
     policy[np.isclose(policy, 1, rtol=0, atol=1e-12)] = 1
-    return Improvement(pairs.table(policy, baseline), action_values, tries)
+    return Improvement(pairs.table(policy, baseline * ~decided[:, None]), action_values, tries)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from playout.core.arrays import Bools, Ints
+from playout.core.arrays import Bools, Floats, Ints
 from playout.files.cells import scalar_text
 from playout.logs.episodes.layout import Layout
 from playout.logs.sheet import MOST_FLAG_VALUES, may_be_flag
@@ -17,6 +17,7 @@ _NO_NAME = r"(?i)^[(<]?(null|none|nil|n/?a|undefined|unknown|not set|\\N|-)[)>]?
 _ENDING = re.compile(
     r"trunc|time_?(out|limit)|censor|finish|game_?over|cut_?off|(^|_)(cut|done|end|ended|last)$"
 )
+_MOST_SHORT = 0.9
 _CHANCE = 1e-3
 """Marks that fall as they do with less chance than this are taken to have a reason."""
 
@@ -59,6 +60,25 @@ def split_by_file(layout: Layout, states: Ints) -> Iterator[str]:
                 "Episodes begin in other states from file to file, so those of one name may be "
                 "parts of one episode. Give their order with --column step=NAME."
             )
+
+
+def unmarked_cuts(layout: Layout, rewards: Floats) -> Iterator[str]:
+    """Find that the longest episodes end with an outcome, which the shorter ones never get."""
+    lengths, asked = layout.lengths, layout.sheet.asked.named
+    short = lengths < lengths.max()
+    if layout.flags.last is not None or "truncated" in asked or "terminated" in asked:
+        return
+    if not short.any() or short.mean() > _MOST_SHORT:
+        return
+    midway, last = rewards[~layout.last], rewards[layout.last]
+    outcome = (last < midway.min()) | (last > midway.max())
+    expected = outcome[~short].mean() * np.count_nonzero(short)
+    if expected > -np.log(_CHANCE) and np.count_nonzero(outcome[short]) < expected / 10:
+        yield (
+            f"{np.count_nonzero(short):,} of the episodes stop before step {lengths.max():,}, "
+            "where the others get their outcome. Were they cut? If so, mark their last rows in a "
+            "column `truncated`. If they ended there, pass --column truncated=."
+        )
 
 
 def unused_flags(layout: Layout, states: Ints) -> tuple[list[str], list[str]]:

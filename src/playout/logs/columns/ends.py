@@ -9,7 +9,7 @@ from playout.core.arrays import Bools, Ints
 from playout.core.errors import InputError
 from playout.core.labels import padded_as_number
 from playout.files.cells import FILE, ROW, as_text, is_blank, scalar_text
-from playout.logs.columns.labels import read_labels
+from playout.logs.columns.states import read_states
 from playout.logs.roles import DONE, FIRST, FLAGS
 from playout.logs.sheet import Sheet
 
@@ -80,8 +80,8 @@ def next_state_breaks(sheet: Sheet, order: Ints | slice) -> Bools:
     differs &= ~is_blank(following[after[0]]).to_numpy()
     if differs.any():  # Cells that differ may still be spellings of one state.
         mask = pl.Series(differs)
-        codes, labels = read_labels(replace(sheet, frame=states.filter(mask)), here)
-        next_codes, next_labels = read_labels(replace(sheet, frame=following.filter(mask)), after)
+        codes, labels = read_states(replace(sheet, frame=states.filter(mask)), here)
+        next_codes, next_labels = read_states(replace(sheet, frame=following.filter(mask)), after)
         known = {tuple(map(padded_as_number, label)): code for code, label in enumerate(labels)}
         same = np.array([known.get(tuple(map(padded_as_number, n)), -1) for n in next_labels])
         differs[differs] = same[next_codes] != codes

@@ -33,8 +33,6 @@ class Layout:
     """The sheet's rows, episode by episode and step by step. A slice if they are in order."""
     last: Bools
     """In that order, whether a row is its episode's last."""
-    arrival: Ints | None = None
-    """See `Log.arrival`."""
     by_file: bool = False
     """Whether episodes of one name in several files were kept apart."""
 
@@ -78,14 +76,8 @@ def lay_out(sheet: Sheet) -> Layout:
 
 
 def _by_row(sheet: Sheet, steps: Steps | None) -> Layout:
-    layout = Layout(sheet, Flags({}), steps, slice(None), np.ones(sheet.frame.height, bool))
-    if steps is None:
-        return layout
-    order = np.argsort(steps.values, kind="stable")
-    # Steps that count within longer episodes say less of the time than the file's order does.
-    restarts = "episode" in sheet.roles and not steps.timed
-    restarts = restarts and not np.diff(steps.values[order]).all()
-    return replace(layout, order=order, arrival=order if restarts else None)
+    order = slice(None) if steps is None else np.argsort(steps.values, kind="stable")
+    return Layout(sheet, Flags({}), steps, order, np.ones(sheet.frame.height, bool))
 
 
 def _by_name(sheet: Sheet, steps: Steps | None) -> Layout:
@@ -123,9 +115,7 @@ def _grouped(sheet: Sheet, flags: Flags, steps: Steps | None, episodes: Ints) ->
     order = keys.select(pl.arg_sort_by(*began, "episode", "step", maintain_order=True))
     rows = order.to_series().to_numpy().astype(np.int64)
     last = np.append(np.diff(episodes[rows]) != 0, True)
-    whole = np.count_nonzero(~together) + 1 == np.count_nonzero(last)
-    arrival = dense(rows[last])[0] if whole and not timed else None
-    return Layout(sheet, flags, steps, rows, last, arrival)
+    return Layout(sheet, flags, steps, rows, last)
 
 
 def _without_unrelated_flags(layout: Layout) -> Layout:

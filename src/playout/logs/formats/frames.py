@@ -106,7 +106,7 @@ def from_objects(cells: Sequence[Any], role: str | None) -> pl.Series:
 
 
 def _has_parts(cell: Any) -> bool:
-    return isinstance(cell, list | tuple | dict) or bool(getattr(cell, "ndim", 0))
+    return isinstance(cell, list | tuple | dict | set) or bool(getattr(cell, "ndim", 0))
 
 
 def _parts(cell: Any) -> list[str | None]:
@@ -114,7 +114,7 @@ def _parts(cell: Any) -> list[str | None]:
         cell = [cell[key] for key in sorted(cell, key=str)]
     elif hasattr(cell, "tolist") and not isinstance(cell, np.generic):
         cell = cell.tolist()
-    if isinstance(cell, list | tuple):
+    if isinstance(cell, list | tuple | set):
         return [part for inner in cell for part in _parts(inner)]
     return [_text(cell)]
 

@@ -75,11 +75,6 @@ def _steps(number: int, tree: _Tree, state: list[str]) -> Iterator[tuple[str, An
     yield "episode", np.full(steps, number)
     for name, role in _RENAMED.items():
         yield role, tree[name][:steps]
-    if any(part.dtype.kind == "f" and (part % 1).any() for part in (*states, *actions)):
-        raise InputError(
-            "The data set's observations or actions are continuous, and Playout needs discrete "
-            "ones. Cut them into bins, and give the result as a data frame."
-        )
     for name, part in zip(state, states, strict=True):
         yield name, part[:steps]
     yield "action", (actions[0] if len(actions) == 1 else np.column_stack(actions))[:steps]

@@ -16,6 +16,7 @@ from playout.core.labels import plain_name
 from playout.files.cells import ROW
 from playout.files.delimited import ColumnTypes, DelimitedFile, open_delimited, open_text
 from playout.files.numbers import POINTED, SHORT
+from playout.logs.columns.states import MANY_VALUES
 from playout.logs.formats.frames import from_objects, polars_sheet
 from playout.logs.roles import ROLES, Role, Roles
 from playout.logs.sheet import Sheet
@@ -61,6 +62,9 @@ def _column_type(role: Role, cells: set[str], decimal_comma: bool) -> type[pl.Da
         return pl.String  # Only the text can tell whether 1.250 is over a thousand.
     if role.holds in ("amounts", "probabilities"):
         return pl.Float64 if all_match(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?") else pl.String
+    continuous = role in (ROLES["state"], ROLES["adjust"]) and len(cells) > MANY_VALUES
+    if continuous and all_match(r"-?(0|[1-9][0-9]{0,14})\.[0-9]+(e[+-]?[0-9]+)?"):
+        return pl.String if decimal_comma else pl.Float64
     if all_match("true|false"):
         return pl.Boolean
     return pl.Int64 if all_match("0|-?[1-9][0-9]{0,17}") else pl.String

@@ -18,9 +18,11 @@ from playout.show.pictures import (
     distributions,
     intervals,
     maps,
+    trees,
     weights,
 )
 from playout.show.pictures.style import to_png
+from playout.show.rules import Words
 
 
 class Kind(NamedTuple):
@@ -38,6 +40,8 @@ def pictures(findings: Findings) -> dict[str, Kind]:
             kinds["distribution"] = Kind(distributions.together, caption)
         return kinds
     kinds = _of_candidates(findings) | _of_states(findings)
+    if words := Words.of(findings):
+        kinds = {"tree": Kind(partial(trees.decision_tree, words=words), "The rule.")} | kinds
     if findings.distribution and not findings.distribution.exact:
         kinds["distribution"] = Kind(distributions.histogram, "The distribution of returns.")
     if sum(point["mean"] is not None for point in findings.curve) > 1:

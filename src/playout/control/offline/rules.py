@@ -1,0 +1,177 @@
+"""Learning rules that carry over to new states: a constant action, a tree or a regression.
+
+At each step, every action gets a doubly robust score for taking it and following the rules after.
+The rule for a stage is fitted to those, from the last stage back. Where the state does not tell the
+stage, one rule serves all steps. It is improved a few times over, as in policy iteration; or, where
+episodes are long, just once, from the player's own returns.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from playout.control.offline.tables import CAUTION
+from playout.control.offline.trees import best_tree
+from playout.core.arrays import Bools, Floats, Ints
+from playout.logs.log import Log
+from playout.offpolicy.baselines import fitted_baseline
+from playout.offpolicy.covariates import MOST_STAGES, Covariates
+from playout.policies.fitted import Rule, Rules, Stages, best_of, scores_of
+from playout.stats.regression import Regression
+from playout.stats.scores import standard_error
+
+SIMPLER, _SHALLOWER = 1.5, 0.5
+"""Standard errors by which a rule must beat a simpler one; and where a tree was asked for."""
+_SWEEPS, _LEAST_VIEW = 3, 20
+_MOST_STAGE_VALUES = 50
+_DECIDED = 0.1
+"""With less reluctance than this on average, the player has no preference worth copying."""
+
+Fit = Callable[[Ints, Bools], Rule]
+"""Fits a rule to some steps, of which the marked ones are for early stopping."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """The episodes to learn from."""
+
+    covariates: Covariates
+    chances: Floats
+    log_probabilities: Floats
+    log_staying: Floats | None
+    discount: float
+
+    @property
+    def log(self) -> Log:
+        return self.covariates.log
+
+
+class LearnedRules(NamedTuple):
+    rules: Rules
+    scores: Floats
+    """For each step and action."""
+    validated: Floats
+    """For each step, the score that the rule got when it was fitted without that step's fold."""
+    constant: Floats
+    """Each action's mean score."""
+
+
+def learn_rules(training: Training, depth: int, only_trees: bool) -> LearnedRules:
+    covariates, log = training.covariates, training.log
+    covariates.check()
+    states, actions = log.labels.take(log.episodes.states), log.action_space.size
+    values, legal = states.values, states.masks
+    told = _stages_told(covariates)
+    stages = np.zeros(len(values), np.int8) if told is None else covariates.stages
+    scores, validated = np.zeros((len(values), actions)), np.zeros(len(values))
+    rules, means = dict[int, Rule](), np.zeros((stages.max() + 1, actions))
+
+    def tree(most: int) -> Fit:
+        return lambda rows, _: best_tree(values[rows], states.is_text, scores[rows], most)
+
+    def regression(targets: Floats, logistic: bool) -> Fit:
+        def fit(rows: Ints, held_out: Bools) -> Rule:
+            own = targets[rows] if logistic else targets[rows] - targets[rows].mean(axis=1)[:, None]
+            outputs = slice(int(actions == 2), None)
+            weights = None if legal is None else legal[rows, outputs].astype(float)
+            known = values[rows], states.is_text, own[:, outputs]
+            return Regression.fit(*known, held_out, weights, logistic=logistic)
+
+        return fit
+
+    def probabilities(rule: Rule, rows: Ints) -> Floats:
+        return best_of(
+            scores_of(rule, values[rows], actions), None if legal is None else legal[rows]
+        )
+
+    def validate(fit: Fit, rows: Ints) -> Floats:
+        def scored(others: Ints, own: Ints) -> Floats:
+            return np.asarray(
+                (probabilities(fit(*covariates.sample(others)), own) * scores[own]).sum(axis=1)
+            )
+
+        return covariates.cross_fit(rows, scored)
+
+    def choose(rows: Ints, action_values: Floats, returns: Floats) -> Floats:
+        stage = stages[rows[0]]
+        plain, reluctance = _action_scores(training, rows, action_values, returns)
+        scores[rows], means[stage] = plain - reluctance, plain.sum(axis=0) / len(values)
+        fits = [tree(most) for most in range(depth + 1)]
+        if not only_trees:
+            fits.append(regression(scores, False))
+            if _reluctance(training.chances[rows]).mean() > _DECIDED:
+                taken = log.episodes.actions[:, None] == np.arange(actions)
+                fits.append(regression(taken.astype(float), True))
+        each = [validate(fit, rows) for fit in fits]
+        place = simplest_of(
+            each, covariates.step_ranks[rows], _SHALLOWER if only_trees else SIMPLER
+        )
+        rules[stage], validated[rows] = fits[place](*covariates.sample(rows)), each[place]
+        return probabilities(rules[stage], rows)
+
+    weights = training.log_probabilities, training.log_staying
+    discount, sweeps = training.discount, _SWEEPS
+    if log.lengths.max() > MOST_STAGES:
+        # What lies far ahead is more noise than guidance, and the log knows only the player's.
+        discount, sweeps = min(discount, 1 - 1 / max(log.lengths.mean(), _LEAST_VIEW)), 1
+    fitted_baseline(covariates, stages, *weights, discount, choose, sweeps)
+    found = rules_for(log, [rules[stage] for stage in sorted(rules)], told)
+    return LearnedRules(found, scores, validated, means.sum(axis=0))
+
+
+def rules_for(log: Log, rules: Sequence[Rule], stages: Stages | None = None) -> Rules:
+    space, actions = log.state_space, tuple(log.action_space.members)
+    return Rules(space.columns, space.clock, log.labels.categories, actions, rules, stages)
+
+
+def simplest_of(candidates: Sequence[Floats], groups: Ints, errors: float) -> int:
+    """Give the first whose mean score is within so many standard errors of the best."""
+    best = max(candidates, key=np.sum)
+    return next(
+        place
+        for place, own in enumerate(candidates)
+        if np.mean(best - own) <= errors * standard_error(best - own, groups) + 1e-12 * np.std(best)
+    )
+
+
+def _action_scores(
+    training: Training, rows: Ints, action_values: Floats, returns: Floats
+) -> tuple[Floats, Floats]:
+    """Give each action's score, and what is taken off it because the player seldom chose it.
+
+    As in the table, the player's preference counts as evidence. It also keeps a rule out of holes.
+    """
+    log, count = training.log, len(rows)
+    taken = np.arange(count), log.episodes.actions[rows]
+    residuals = returns - action_values[taken]
+    if training.log_staying is not None:
+        residuals *= np.exp(training.log_staying[rows])
+    scores = action_values.copy()
+    scores[taken] += residuals / np.maximum(np.exp(training.log_probabilities[rows]), count**-0.5)
+    chances = np.maximum(training.chances[rows], 0.1 / count)
+    errors = max(residuals.std(), 0.1 * returns.std(), 1e-9) / np.sqrt(count * chances)
+    reluctance = CAUTION * _reluctance(chances) * errors
+    if log.labels.masks is not None:  # The next best will be taken, so such an action is average.
+        legal = log.labels.masks[log.episodes.states[rows]]
+        scores = np.where(legal, scores, np.mean(action_values, axis=1, where=legal)[:, None])
+        reluctance *= legal
+    return scores, reluctance
+
+
+def _reluctance(chances: Floats) -> Floats:
+    logs = np.log(np.maximum(chances, 1e-6))
+    return np.asarray(logs.max(axis=1, keepdims=True) - logs)
+
+
+def _stages_told(covariates: Covariates) -> Stages | None:
+    """Find a column of the state, such as the clock, whose every value has only one stage."""
+    log, stages = covariates.log, covariates.stages
+    for column in reversed(range(len(log.state_space.columns)) if stages.any() else ()):
+        cells = log.labels.values[log.episodes.states, column]
+        values, firsts, codes = np.unique(cells, return_index=True, return_inverse=True)
+        few = len(values) <= _MOST_STAGE_VALUES and not np.isnan(values).any()
+        if few and (stages[firsts][codes] == stages).all():
+            return Stages(column, values.tolist(), stages[firsts].tolist())
+    return None

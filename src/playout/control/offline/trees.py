@@ -1,0 +1,175 @@
+"""Finding the tree whose actions have the greatest total score (Zhou, Athey and Wager, 2023).
+
+Each question is the best one with two levels looked ahead, so a tree of depth 2 is the
+optimum among the candidate cuts.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from playout.core.arrays import Bools, Floats, Ints
+from playout.core.jit import njit
+from playout.policies.tree import Branch, Leaf, Question, Tree
+
+CUTS = 63
+_MOST_ORDERINGS, _MOST_NAMES, _FEW_NAMES = 40, 30, 6
+_FEWEST_ROWS = 10
+_LEAST_EVIDENCE = 2.0
+"""Standard errors of gain that a last question needs."""
+
+
+@dataclass(frozen=True)
+class _Ordering:
+    """Nested questions about one column. A row's code is the first that it answers with yes."""
+
+    codes: Ints
+    questions: list[Question]
+
+
+def best_tree(values: Floats, is_text: Bools, scores: Floats, depth: int) -> Tree:
+    def grown(rows: Ints, depth: int) -> Tree:
+        own = scores[rows]
+        leaf = Leaf(own.mean(axis=0).tolist(), len(rows) / len(scores))
+        if not depth or len(rows) < 2 * _FEWEST_ROWS:
+            return leaf
+        question = _best_question(
+            values[rows], is_text, own - own.mean(axis=1, keepdims=True), depth
+        )
+        if question is None:
+            return leaf
+        yes = question(values[rows])
+        tree = Branch(question, grown(rows[yes], depth - 1), grown(rows[~yes], depth - 1))
+        chosen = tree(values[rows]).argmax(axis=1)
+        gains = own[np.arange(len(rows)), chosen] - own[:, np.argmax(leaf.scores)]
+        return tree if gains.sum() > _LEAST_EVIDENCE * np.sqrt(gains @ gains) else leaf
+
+    return grown(np.arange(len(scores)), depth)
+
+
+def _best_question(values: Floats, is_text: Bools, scores: Floats, depth: int) -> Question | None:
+    orderings = [
+        ordering
+        for column, text in enumerate(is_text)
+        for ordering in (_of_names if text else _of_numbers)(column, values[:, column], scores)
+        if ordering.questions
+    ]
+    if not orderings:
+        return None
+    codes = np.column_stack([one.codes for one in orderings]).astype(np.uint8)
+    sizes = np.array([len(one.questions) + 1 for one in orderings])
+    if len(orderings) > _MOST_ORDERINGS:  # Looking ahead takes time by their square.
+        alone = totals_by_cut(codes, sizes, scores, False).max(axis=1)
+        kept = np.sort(np.argsort(-alone, kind="stable")[:_MOST_ORDERINGS])
+        orderings, codes, sizes = [orderings[n] for n in kept], codes[:, kept].copy(), sizes[kept]
+    totals = totals_by_cut(codes, sizes, scores, depth > 1)
+    if not np.isfinite(totals.max()):
+        return None
+    place, cut = divmod(int(totals.argmax()), CUTS)
+    return orderings[place].questions[cut]
+
+
+def _of_numbers(column: int, cells: Floats, scores: Floats) -> Iterator[_Ordering]:
+    """Cut at round numbers. Missing cells go with the least, or else with the greatest."""
+    gaps = np.isnan(cells)
+    known = np.sort(cells[~gaps])
+    if not len(known):
+        return
+    cuts = np.unique(known)[:-1]
+    if len(cuts) > CUTS - 2:
+        cuts = np.unique(known[np.linspace(0, len(known) - 1, CUTS).astype(int)[1:-1]])
+        if len(cuts) > 1:
+            digits = -np.floor(np.log10(np.gradient(cuts))).astype(int)
+            cuts = np.unique(list(map(round, cuts.tolist(), digits.tolist())))
+    codes = np.searchsorted(cuts, cells)
+    if not gaps.any():
+        yield _Ordering(codes, [Question(column, cut, [], None) for cut in cuts.tolist()])
+        return
+    yield _Ordering(codes, [Question(column, cut, [], False) for cut in cuts.tolist()])
+    questions = [Question(column, cut, [], True) for cut in (None, *cuts.tolist())]
+    yield _Ordering(np.where(gaps, 0, codes + 1), questions)
+
+
+def _of_names(column: int, cells: Floats, scores: Floats) -> Iterator[_Ordering]:
+    """Order the names by how well each action does with them; and of few, ask about each alone."""
+    names, codes, counts = np.unique(
+        np.nan_to_num(cells, nan=-1).astype(int), return_inverse=True, return_counts=True
+    )
+    common = np.argsort(-counts, kind="stable")[:_MOST_NAMES]
+    common = common[counts[common] >= _FEWEST_ROWS]
+    means = np.array([np.bincount(codes, one)[common] / counts[common] for one in scores.T])
+    leading = np.argsort(-scores.sum(axis=0), kind="stable")[: 1 if len(means) == 2 else 3]
+    orders = [common[np.argsort(means[action], kind="stable")] for action in leading]
+    if 2 < len(common) <= _FEW_NAMES:
+        orders += list(common[:, None])
+    for order in orders:
+        places = np.full(len(names), len(order))
+        places[order] = np.arange(len(order))
+        questions = []
+        for end in range(1, len(order) + 1):
+            among = sorted(names[order[:end]].tolist())
+            missing = None if names[0] >= 0 else among[0] < 0
+            questions.append(Question(column, None, among[bool(missing) :], missing))
+        yield _Ordering(places[codes], questions)
+
+
+@njit(cache=True, nogil=True)
+def totals_by_cut(codes: NDArray[np.uint8], sizes: Ints, scores: Floats, ahead: bool) -> Floats:
+    """Give, for each ordering and cut, the total score of the best tree that begins with it.
+
+    With `ahead`, each side may ask one more question. A cut that leaves few rows gets -inf.
+    """
+    count, actions = len(sizes), scores.shape[1]
+    totals = np.full((count, CUTS), -np.inf)
+    inner = sizes if ahead else np.ones(1, np.int64)
+    for first in range(count):
+        # The last cell of each holds the number of rows.
+        sums = np.zeros((sizes[first], len(inner), inner.max(), actions + 1))
+        for row in range(len(codes)):
+            own = codes[row, first]
+            for second in range(len(inner)):
+                code = codes[row, second] if ahead else 0
+                for action in range(actions):
+                    sums[own, second, code, action] += scores[row, action]
+                sums[own, second, code, actions] += 1
+        flat = sums.reshape(len(sums), -1)
+        yes, no = np.zeros(sums.shape[1:]), np.zeros(sums.shape[1:])
+        before, after = yes.reshape(-1), no.reshape(-1)
+        for cut in range(len(flat)):
+            for cell in range(len(after)):
+                after[cell] += flat[cut, cell]
+        for cut in range(len(flat) - 1):
+            for cell in range(len(after)):
+                before[cell] += flat[cut, cell]
+                after[cell] -= flat[cut, cell]
+            totals[first, cut] = _best_total(yes, inner) + _best_total(no, inner)
+    return totals
+
+
+@njit(cache=True, nogil=True)
+def _best_total(sums: Floats, sizes: Ints) -> float:
+    """Give the best total of one action for all, or of one on each side of any cut."""
+    actions = sums.shape[2] - 1
+    whole, part = np.zeros(actions + 1), np.zeros(actions + 1)
+    for code in range(sizes[0]):
+        for action in range(actions + 1):
+            whole[action] += sums[0, code, action]
+    best = -np.inf
+    if whole[actions] < _FEWEST_ROWS:
+        return best
+    for action in range(actions):
+        best = max(best, whole[action])
+    for second in range(len(sizes)):
+        for action in range(actions + 1):
+            part[action] = 0
+        for code in range(sizes[second] - 1):
+            yes = no = -np.inf
+            for action in range(actions):
+                part[action] += sums[second, code, action]
+                yes, no = max(yes, part[action]), max(no, whole[action] - part[action])
+            part[actions] += sums[second, code, actions]
+            if min(part[actions], whole[actions] - part[actions]) >= _FEWEST_ROWS:
+                best = max(best, yes + no)
+    return best

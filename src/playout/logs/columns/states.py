@@ -1,0 +1,120 @@
+"""Reading states and `adjust` columns, which may be continuous, text or missing."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from playout.core.arrays import Ints
+from playout.core.label_rows import LabelRows
+from playout.core.labels import Label, distinct_labels
+from playout.files.cells import as_text, is_blank
+from playout.logs.coding import combined, dense
+from playout.logs.columns.labels import MISSING, read_column
+from playout.logs.sheet import Sheet
+
+MANY_VALUES = 100
+"""A column of numerals with more distinct cells than this holds quantities, and not names."""
+_FEW_VALUES = 20
+_NO_NUMBER = f"(?i)^({MISSING}|n/a|null|none|<na>|[.?-]|)$"
+"""Among many numbers, these stand for a missing one."""
+_NUMERAL = r"^[-+]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+_GROUPED = r"^-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?$"
+_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_EXACT = 2**53
+
+Coded = tuple[Ints, LabelRows]
+"""Each row's code, and each code's label. Codes sort as their labels do."""
+
+
+def read_states(sheet: Sheet, names: Sequence[str]) -> Coded:
+    if not names:
+        return np.zeros(sheet.frame.height, np.int32), LabelRows(np.zeros((1, 1)), ((),))
+    parts = [part for name in names for part in _read(sheet, name, alone=len(names) == 1)]
+    if len(parts) == 1:
+        return parts[0]
+    codes, rows = dense(combined([codes for codes, _ in parts]))
+    return codes, LabelRows.joined([labels.take(own[rows]) for own, labels in parts])
+
+
+def dates_as_numbers(cells: pl.Series) -> pl.Series:
+    """Give dates as numbers that rise with them, and any other column as it is."""
+    if cells.dtype == pl.String and cells.drop_nulls().head(1).str.contains(_DATE).any():
+        days = cells.str.extract(f"({_DATE})").str.to_date("%Y-%m-%d", strict=False)
+        cells = days if days.n_unique() > _FEW_VALUES else cells
+    return cells.to_physical().cast(pl.Float64) if cells.dtype.is_temporal() else cells
+
+
+def _read(sheet: Sheet, name: str, alone: bool) -> Iterator[Coded]:
+    """Give a column's parts. Numbers are read all at once, and anything else cell by cell."""
+    column = sheet.frame[name]
+    parts = [_numbers(sheet, name, part) for part in _parts(column)]
+    if not parts or any(part is None for part in parts):
+        codes, labels = read_column(sheet, name, alone)
+        rows = _as_rows(labels)
+        places = [np.unique(cells, return_inverse=True)[1] for cells in rows.values.T]
+        merged, firsts = dense(combined(places))  # Several words may have become missing.
+        yield merged[codes], rows.take(firsts)
+        return
+    for numbers in parts:
+        assert numbers is not None
+        if numbers.dtype.kind == "f":
+            sheet.refuse(name, np.isinf(numbers), "{} is not a finite number")
+            distinct, codes = np.unique(numbers + 0.0, return_inverse=True)  # -0.0 is 0.0.
+        else:
+            codes, firsts = dense(numbers)
+            distinct = numbers[firsts].astype(float)
+        yield codes.astype(np.int32, copy=False), LabelRows(distinct[:, None], ((),))
+
+
+def _parts(column: pl.Series) -> list[pl.Series]:
+    """Split lists that have one length. Give none for other nested cells."""
+    if not column.dtype.is_nested():
+        return [column]
+    lists = column.arr.to_list() if column.dtype == pl.Array else column
+    if lists.dtype != pl.List or lists.has_nulls() or lists.list.len().n_unique() > 1:
+        return []
+    return [lists.list.get(place) for place in range(len(lists[0]))]
+
+
+def _numbers(sheet: Sheet, name: str, cells: pl.Series) -> NDArray[Any] | None:
+    if cells.dtype == pl.Float32:  # By its digits, so that a 32-bit 0.1 is 0.1.
+        return cells.cast(pl.String).cast(pl.Float64).to_numpy()
+    if cells.dtype.is_float():
+        return cells.cast(pl.Float64).to_numpy()
+    if cells.dtype.is_integer() or cells.dtype == pl.Boolean:
+        if (cells.cast(pl.Float64).abs() >= _EXACT).any():
+            return None
+        return cells.cast(pl.Int64).to_numpy()
+    if cells.dtype.is_nested() or cells.dtype.is_temporal():
+        return None
+    if cells.gather_every(len(cells) // 2000 + 1).n_unique() <= MANY_VALUES:
+        return None
+    text = as_text(cells).str.strip_chars().str.replace("\N{MINUS SIGN}", "-", literal=True)
+    if sheet.decimal_comma and text.str.contains(",", literal=True).any():
+        text = text.str.replace_all(r"\.([0-9]{3})\b", "${1}").str.replace(",", ".", literal=True)
+    elif (grouped := text.str.contains(_GROUPED).fill_null(False)).any():
+        text = text.str.replace_all(",", "").zip_with(grouped, text)
+    odd = ~(text.str.contains(_NUMERAL) | is_blank(text) | text.str.contains(_NO_NUMBER))
+    numbers = text.cast(pl.Float64, strict=False).to_numpy()
+    if odd.any() and odd.sum() < len(odd) / 10 and (numbers % 1 > 0).any():
+        sheet.refuse(
+            name, odd, "{} is not a number, and the others are. Mend it, or leave it empty"
+        )
+    return None if odd.any() else numbers
+
+
+def _as_rows(labels: Sequence[Label]) -> LabelRows:
+    columns, categories = [], []
+    for parts in zip(*labels, strict=True):
+        others = {p for p in parts if isinstance(p, str) or abs(p or 0) >= _EXACT}
+        many = len(parts) > _FEW_VALUES + len(others)
+        if many and all(re.match(_NO_NUMBER, str(part)) for part in others):
+            parts, others = tuple(None if part in others else part for part in parts), set()
+        names = distinct_labels((part,) for part in parts if part is not None) if others else []
+        columns.append(parts)
+        categories.append(tuple(name for (name,) in names))
+    return LabelRows.of(list(zip(*columns, strict=True)), tuple(categories))

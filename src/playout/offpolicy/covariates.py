@@ -1,0 +1,153 @@
+"""What was known at each step of a log, and models of it that are fitted on the other episodes."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from playout.core.arrays import Bools, Floats, Ints
+from playout.core.errors import InputError
+from playout.core.label_rows import LabelRows
+from playout.logs.log import Log
+from playout.stats.regression import MOST_ROWS, Regression
+
+MOST_STAGES = 5
+"""Episodes of up to this many steps get a model for each step; longer ones, one for all."""
+MOST_ACTIONS, _MOST_COLUMNS, _MOST_CELLS = 100, 500, 50_000_000
+FOLDS = 5
+_FEW_STATES, _FEW_EPISODES, _FEW_VISITS, _MOST_THIN = 30, 50, 10, 0.1
+_FEWEST_IN_STAGE = 100
+_SAMPLE_FROM = 200_000
+"""With more steps than this, two folds do as well as five."""
+
+
+@dataclass(frozen=True)
+class Covariates:
+    log: Log
+    ranks: Ints
+    """Each episode's place in a random order, which a group shares. It decides the folds."""
+    workers: int = 1
+    most_folds: int = FOLDS
+
+    @cached_property
+    def folds(self) -> Ints:
+        """Each episode's fold."""
+        count = self.most_folds if len(self.log.episodes.states) <= _SAMPLE_FROM else 2
+        return (self.ranks % count).astype(np.int8)
+
+    @cached_property
+    def are_countable(self) -> bool:
+        """Whether counting by state says all that a model could."""
+        log, visits = self.log, self.log.pairs.visits
+        if log.adjust is not None:
+            return False
+        if log.unbinned is not None and log.log_probabilities is None:
+            return self.obstacle is not None  # The player saw more than the bins.
+        if len(log) < _FEW_EPISODES or len(visits) <= _FEW_STATES or self.obstacle:
+            return True
+        if log.has_named_states and log.lengths.max() > 1:
+            return True  # Neighbouring numbers need not be alike.
+        return bool(visits[visits < _FEW_VISITS].sum() <= _MOST_THIN * visits.sum())
+
+    @property
+    def obstacle(self) -> str | None:
+        """Say which limit keeps models from being fitted, if one does."""
+        log, actions = self.log, self.log.action_space.size
+        columns = len(log.state_space.columns) + len(log.adjust_columns)
+        for count, most, what in (
+            (actions, MOST_ACTIONS, "actions"),
+            (columns, _MOST_COLUMNS, "columns"),
+            (actions * len(log.episodes.states), _MOST_CELLS, "rows times actions"),
+        ):
+            if count > most:
+                return f"{log.name} has {count:,} {what}, and fitted models take up to {most:,}"
+        return None
+
+    def check(self) -> None:
+        if self.obstacle:
+            raise InputError(f"{self.obstacle}. Give it fewer.")
+
+    @cached_property
+    def known(self) -> tuple[Floats, Bools]:
+        """Give each step's state and `adjust` columns, and what came before; and which are text."""
+        log, batch = self.log, self.log.episodes
+        now = log.raw_states(slice(None))
+        now = now if log.adjust is None else LabelRows.joined([now, log.adjust])
+        if log.lengths.max() == 1:
+            return now.values, now.is_text
+        past, is_text = np.column_stack([batch.actions, batch.rewards]), [True, False]
+        if log.lengths.max() <= MOST_STAGES:
+            changes = (now.values[1:] != now.values[:-1])[batch.times[1:] > 0].any(axis=0)
+            past, is_text = (
+                np.hstack([past, now.values[:, changes]]),
+                [*is_text, *now.is_text[changes]],
+            )
+        past = np.roll(past, 1, axis=0)
+        past[batch.bounds[:-1]] = np.nan
+        values = np.column_stack([now.values, past, batch.times])
+        return values, np.array([*now.is_text, *is_text, False])
+
+    @cached_property
+    def stages(self) -> Ints:
+        """Each step's stage, which has its own models. A rare late step joins the one before."""
+        times = self.log.episodes.times
+        if times.max() >= MOST_STAGES:
+            return np.zeros(len(times), np.int8)
+        last = np.count_nonzero(np.bincount(times)[1:] >= _FEWEST_IN_STAGE)
+        return np.minimum(times, last).astype(np.int8)
+
+    @cached_property
+    def step_ranks(self) -> Ints:
+        return np.repeat(self.ranks, self.log.lengths)
+
+    def of_episodes(self, chosen: Bools) -> "Covariates":
+        ranks = np.unique(self.ranks[chosen], return_inverse=True)[1]
+        return replace(self, log=self.log.select(chosen), ranks=ranks)
+
+    def sample(self, rows: Ints) -> tuple[Ints, Bools]:
+        """Give the steps to fit on, in their random order, and mark a fifth for early stopping."""
+        rows = rows[np.argsort(self.step_ranks[rows], kind="stable")[:MOST_ROWS]]
+        return rows, np.unique(self.step_ranks[rows], return_inverse=True)[1] % 5 == 4
+
+    def cross_fit(self, rows: Ints, fit: Callable[[Ints, Ints], Floats]) -> Floats:
+        """Call `fit(training, predicted)` for each fold, and give the predictions for `rows`."""
+        folds = np.repeat(self.folds, self.log.lengths)[rows]
+
+        def predict(fold: int) -> Floats:
+            others = rows[folds != fold]
+            return fit(others if len(others) else rows, rows[folds == fold])
+
+        with ThreadPoolExecutor(self.workers) as executor:
+            parts = list(executor.map(predict, np.unique(folds).tolist()))
+        found = np.empty((len(rows), *parts[0].shape[1:]))
+        found[np.argsort(folds, kind="stable")] = np.concatenate(parts)
+        return found
+
+    def chances(
+        self,
+        known: tuple[Floats, Bools],
+        events: Bools,
+        possible: Bools | None = None,
+        among: Bools | None = None,
+    ) -> Floats:
+        """Cross-fit the chance of each column of `events`, from the steps where it is `possible`.
+
+        Steps that are not `among` those of interest get NaN.
+        """
+        values, is_text = known
+
+        def fit(training: Ints, predicted: Ints) -> Floats:
+            rows, held_out = self.sample(training)
+            weights = None if possible is None else possible[rows].astype(float)
+            targets = events[rows].astype(float)
+            model = Regression.fit(values[rows], is_text, targets, held_out, weights, logistic=True)
+            return model(values[predicted])
+
+        found = np.full(events.shape, np.nan)
+        for stage in range(self.stages.max() + 1):
+            rows = np.flatnonzero((self.stages == stage) & (True if among is None else among))
+            if len(rows):
+                found[rows] = self.cross_fit(rows, fit)
+        return found

@@ -1,0 +1,95 @@
+"""From a target policy to each episode's weight and doubly robust score."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from playout.core.arrays import Floats, Ints
+from playout.logs.log import Log
+from playout.offpolicy.baselines import Baseline, counted_baseline, fitted_baseline
+from playout.offpolicy.behavior import Behavior
+from playout.offpolicy.dropouts import Dropouts, unfinished
+from playout.offpolicy.model import Outcomes
+from playout.offpolicy.robust import Scores
+
+_SWEEPS = 2
+
+Targets = Sequence[Floats]
+"""Action probabilities by state: one table for all episodes, or one for each fold. With none, the
+target is the behavior policy."""
+
+
+@dataclass(frozen=True)
+class Weigher:
+    """Holds what all targets share. The log has been cut to its horizon."""
+
+    behavior: Behavior
+    discount: float
+    horizon: int | None
+
+    @property
+    def log(self) -> Log:
+        return self.behavior.log
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        return Outcomes.of(self.log, self.horizon)
+
+    @cached_property
+    def dropouts(self) -> Dropouts | None:
+        return Dropouts.of(self.behavior.covariates, self.horizon)
+
+    @cached_property
+    def log_staying(self) -> Floats | None:
+        return None if self.dropouts is None else self.dropouts.log_ratios
+
+    def log_ratios(self, targets: Targets) -> Floats:
+        """Give each step's, apart from that of staying."""
+        return self._by_fold(targets, self.behavior.log_ratios)
+
+    def scores(self, targets: Targets, log_ratios: Floats) -> Scores:
+        log, behavior, staying = self.log, self.behavior, self.log_staying
+        holes = self._by_fold(targets, behavior.holes)
+        steps = log_ratios, np.zeros(len(holes)) if staying is None else staying, holes
+        cut = unfinished(log, self.horizon)
+        lost = cut if self.dropouts is None else self.dropouts.lost
+        scores = Scores.of(log, steps, self._baseline(targets), (cut, lost), self.discount)
+        if scores.steps > 1 or staying is not None:
+            return scores
+        largest = np.array([behavior.largest_ratio(one) for one in targets] or [1], float).max()
+        return scores if np.isnan(largest) else replace(scores, largest=float(largest))
+
+    def _by_fold(self, targets: Targets, by_step: Callable[[Floats], Floats]) -> Floats:
+        if len(targets) <= 1:
+            return by_step(targets[0]) if targets else np.zeros(len(self.log.episodes.states))
+        return np.asarray(np.choose(self._folds, list(map(by_step, targets))))
+
+    @property
+    def _folds(self) -> Ints:
+        return np.repeat(self.behavior.covariates.folds, self.log.lengths)
+
+    def _baseline(self, targets: Targets) -> Baseline:
+        behavior, covariates, states = (
+            self.behavior,
+            self.behavior.covariates,
+            self.log.episodes.states,
+        )
+        if not targets and self.dropouts is None:  # Every weight is 1, so a baseline cancels.
+            return Baseline(np.zeros(len(states)), np.zeros(len(states)))
+        if covariates.are_countable:
+            task = self.discount, self.horizon
+            found = counted_baseline(covariates, self.outcomes, targets or [behavior.table], *task)
+            return found if targets else Baseline(found.state_values, found.state_values)
+
+        def choose(rows: Ints, action_values: Floats, returns: Floats) -> Floats:
+            if len(targets) <= 1:
+                return targets[0][states[rows]] if targets else np.ones((len(rows), 1))
+            return np.asarray(np.array(targets)[self._folds[rows], states[rows]])
+
+        covariates.check()
+        weights = behavior.log_probabilities if targets else None, self.log_staying
+        return fitted_baseline(
+            covariates, covariates.stages, *weights, self.discount, choose, _SWEEPS
+        )

@@ -1,0 +1,181 @@
+"""A policy that was learned from a log, and has an answer in states that the log never showed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from playout.core.arrays import Bools, Floats, Ints
+from playout.core.errors import InputError
+from playout.core.label_rows import Categories, LabelRows
+from playout.core.labels import Label, plain_name
+from playout.core.spaces import Space, numbers_in
+from playout.policies.acting import Wave, drawn
+from playout.policies.answers import action_code
+from playout.policies.direct import DirectPolicy
+from playout.policies.tree import Branch, Leaf
+
+Rule = Callable[[Floats], Floats]
+"""A tree or a regression. It gives each row of states a score for each action."""
+
+SHARPNESS, _LEAST_CHANCE = 4, 1e-3
+"""A guess takes each action in proportion to this power of its score, and none less than so."""
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The column that tells the stage, its values in rising order, and the stage of each."""
+
+    column: int
+    values: list[float]
+    stages: list[int]
+
+    def __call__(self, values: Floats) -> Ints:
+        places = np.searchsorted(self.values[:-1], values[:, self.column])
+        return np.array(self.stages)[places]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A rule for each stage, in the terms of the log that they came from."""
+
+    columns: tuple[str, ...]
+    clock: bool
+    categories: Categories
+    actions: tuple[Label, ...]
+    rules: Sequence[Rule]
+    stages: Stages | None = None
+    guesses: bool = False
+    """If so, the scores are a table's choices carried over to other states, and are drawn from."""
+
+    @property
+    def are_trees(self) -> bool:
+        return not self.guesses and all(isinstance(one, Leaf | Branch) for one in self.rules)
+
+    def probabilities(self, values: Floats, legal: Bools | None) -> Floats:
+        scores = np.empty((len(values), len(self.actions)))
+        stages = np.zeros(len(values)) if self.stages is None else self.stages(values)
+        for stage, rule in enumerate(self.rules):
+            scores[stages == stage] = scores_of(rule, values[stages == stage], len(self.actions))
+        if not self.guesses:
+            return best_of(scores, legal)
+        # Chance keeps a bad guess from looping for ever.
+        weights = _shares(scores**SHARPNESS) + _LEAST_CHANCE
+        return _shares(weights if legal is None else weights * legal)
+
+
+def scores_of(rule: Rule, values: Floats, actions: int) -> Floats:
+    """With two actions, a regression fits only the second one's chance, or its lead."""
+    scores = rule(values)
+    if scores.shape[1] == actions:
+        return scores
+    return np.hstack([float(getattr(rule, "logistic", False)) - scores, scores])
+
+
+def best_of(scores: Floats, legal: Bools | None) -> Floats:
+    """Give all the probability to the best legal action. Equals share it, whatever their names."""
+    scores = scores if legal is None else np.where(legal, scores, -np.inf)
+    return _shares((scores == scores.max(axis=1, keepdims=True)) & (scores > -np.inf))
+
+
+def _shares(weights: Floats | Bools) -> Floats:
+    totals = weights.sum(axis=1, keepdims=True)
+    return np.asarray(weights / np.where(totals > 0, totals, 1))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedPolicy(DirectPolicy):
+    rules: Rules
+
+    batched = True
+
+    @classmethod
+    def of(cls, rules: Rules, masked: bool) -> "FittedPolicy":
+        states = replace(Space.open(rules.columns), clock=rules.clock)
+        return cls(states, Space.listing(rules.actions), rules, masked=masked)
+
+    @property
+    def content(self) -> tuple[Any, ...]:
+        with np.printoptions(threshold=10**9):
+            return (repr(self.rules),)
+
+    def __repr__(self) -> str:
+        kind = "a tree" if self.rules.are_trees else "fitted"
+        return f"<Policy: {kind}, on {', '.join(self.rules.columns)}>"
+
+    def restated(self, states: Space, actions: Space, masked: bool) -> "FittedPolicy":
+        """Put it in a source's spaces, or raise if it does not fit them."""
+        policy = replace(self, state_space=states, action_space=actions, masked=masked)
+        policy.answer([])
+        return policy
+
+    def answer(self, states: Sequence[Label]) -> Floats:
+        return self.answer_among(states, None)
+
+    def answer_among(self, states: Sequence[Label], legal: Bools | None) -> Floats:
+        codes, rows = self._codes, np.zeros((len(states), self.action_space.size))
+        known = None if legal is None else legal[:, codes]
+        rows[:, codes] = self.rules.probabilities(self._values(states), known)
+        if legal is not None:  # Perhaps only actions that the log never named are legal.
+            rows = np.where(rows.any(axis=1, keepdims=True), rows, _shares(legal))
+        return rows
+
+    def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
+        legal = None if wave.masks is None else np.array(wave.masks)
+        rows = self.answer_among(list(map(self._parts, observations)), legal)
+        return [drawn(row, self.action_space, wave, place) for place, row in enumerate(rows)]
+
+    def _parts(self, observation: Any) -> Label:
+        columns = self.state_space.columns
+        if isinstance(observation, Mapping) and all(name in observation for name in columns):
+            observation = [observation[name] for name in columns]
+        return numbers_in(observation)
+
+    def _values(self, states: Sequence[Label]) -> Floats:
+        inputs, categories = self._inputs, self.rules.categories
+        if inputs is None:
+            return np.zeros((len(states), len(categories)))
+        try:
+            if isinstance(states, LabelRows):
+                names = tuple(states.categories[place] for place in inputs)
+                states = LabelRows(states.values[:, inputs], names)
+            elif any(len(state) != len(self.state_space.columns) for state in states):
+                raise ValueError
+            else:
+                states = [tuple(state[place] for place in inputs) for state in states]
+            return LabelRows.of(states, categories).values
+        except (TypeError, ValueError):
+            kinds = zip(self.rules.columns, categories, strict=True)
+            parts = ", ".join(f"{name} ({'a name' if one else 'a number'})" for name, one in kinds)
+            raise InputError(
+                f"the policy takes {parts}, and was shown {states[0]!r:.80}."
+            ) from None
+
+    @cached_property
+    def _inputs(self) -> list[int] | None:
+        """Find its columns among the state's, by name or else by place. None if it needs none."""
+        rules, states = self.rules, self.state_space
+        if rules.stages is None and isinstance(rules.rules[0], Leaf):
+            return None
+        own, theirs = (list(map(plain_name, one.columns)) for one in (rules, states))
+        if set(own) <= set(theirs):
+            return list(map(theirs.index, own))
+        if len(own) == len(theirs) - (states.clock and not rules.clock):
+            return list(range(len(own)))
+        raise InputError(
+            f"The policy asks about {', '.join(rules.columns)}, and this source's states have "
+            f"{', '.join(states.columns)}. Give a policy that was made for it."
+        )
+
+    @cached_property
+    def _codes(self) -> list[int]:
+        try:
+            actions = (one[0] if len(one) == 1 else one for one in self.rules.actions)
+            return [action_code(action, self.action_space) for action in actions]
+        except (ValueError, TypeError):
+            raise InputError(
+                f"The policy has the actions {Space.listing(self.rules.actions)}, and this source "
+                f"has {self.action_space}. Give a policy that was made for it."
+            ) from None
