@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Protocol
 
+from playout.core.one_thread import one_thread
 from playout.options.declaring import LOG, SIMULATOR
 from playout.options.shared import EstimateOptions, LogOptions
 from playout.options.verbs import CompareOptions, EvaluateOptions, LearnOptions
@@ -26,13 +27,10 @@ class Problem(Protocol):
 @contextlib.contextmanager
 def open_problem(options: EstimateOptions, attempt: Attempt) -> Iterator[Problem]:
     if isinstance(options, LogOptions) and is_log(options.source):
-        from threadpoolctl import threadpool_limits  # A simulator has no need to load these.
-
-        from playout.problems.offline import OfflineProblem
+        from playout.problems.offline import OfflineProblem  # A simulator has no need to load it.
 
         options.refuse_others(LOG)
-        # Folds run side by side already, and BLAS's own threads would change the order of sums.
-        with threadpool_limits(1, "blas"):
+        with one_thread():
             yield OfflineProblem(options, attempt.seed)
     else:
         options.refuse_others(SIMULATOR)

@@ -7,8 +7,8 @@ import numpy as np
 
 from playout.control.candidates.objective import Objective
 from playout.core.arrays import Floats
+from playout.core.one_thread import one_thread
 from playout.policies.base import Policy
-from playout.sources.one_thread import one_thread
 from playout.stats.cma import Cma
 from playout.stats.racing import BlockReturns
 

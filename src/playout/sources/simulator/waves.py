@@ -10,6 +10,7 @@ import numpy as np
 from playout.core.arrays import Bools
 from playout.core.episodes import Episodes
 from playout.core.errors import InputError, TooLarge
+from playout.core.one_thread import one_thread
 from playout.core.spaces import Space
 from playout.policies.acting import Wave
 from playout.policies.coded import CodedPolicy
@@ -18,7 +19,6 @@ from playout.simulators.random_stream import POLICY_STREAM, RandomStream, episod
 from playout.simulators.simulator import Simulator, outgrown, with_replay
 from playout.sources.base import Engine, Play, Source
 from playout.sources.lockstep import LockstepSource, Seen, Stepped
-from playout.sources.one_thread import one_thread
 from playout.sources.stepping import SteppedSource
 
 MOST_WAVE_STEPS = 1 << 20
