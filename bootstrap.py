@@ -68,8 +68,12 @@ def main(task="", *arguments):
     elif task == "benchmark" and arguments:
         if arguments[0] == "speed" and not install("benchmark"):
             print("Going on without envpool.", file=sys.stderr)
-        extra = "networks" if arguments[0] in ("networks", "search_peers") else "cluster"
-        run(extra, [f"benchmarks/{arguments[0]}.py", *arguments[1:]])
+        extras = {
+            "networks": "networks",
+            "search_peers": "networks",
+            "covariate_intervals": "causal",
+        }
+        run(extras.get(arguments[0], "cluster"), [f"benchmarks/{arguments[0]}.py", *arguments[1:]])
     else:
         sys.exit(__doc__)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from cohorts import Customers
 from speed import PLAYOUT, peak_megabytes, seconds
 from tables import heading, row
 
@@ -29,6 +30,10 @@ def made_up(path, rows, length, states):
     pl.DataFrame(columns).with_columns(probability=0.5).write_csv(path)
 
 
+def with_covariates(path, rows):
+    Customers("tree", rows).log(0).with_row_index("episode").write_csv(path, float_precision=4)
+
+
 LOGS = [
     ("Blackjack, 1M rows", "stick:17", lambda path: recorded(path, 620_000)),
     ("Blackjack, 10M rows", "stick:17", lambda path: recorded(path, 6_200_000)),
@@ -36,6 +41,8 @@ LOGS = [
     ("One episode of 1M steps", "random", lambda path: made_up(path, 10**6, 10**6, 100)),
     ("100,000 states, 200,000 rows", "random", lambda path: made_up(path, 2 * 10**5, 10, 10**5)),
     ("1M states, 2M rows", "random", lambda path: made_up(path, 2 * 10**6, 10, 10**6)),
+    ("20 covariates, 250,000 rows", "always:1", lambda path: with_covariates(path, 250_000)),
+    ("20 covariates, 1M rows", "always:1", lambda path: with_covariates(path, 10**6)),
 ]
 
 if __name__ == "__main__":

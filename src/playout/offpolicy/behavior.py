@@ -13,9 +13,10 @@ from playout.logs.log import Log
 from playout.logs.sheet import may_be_probability
 from playout.notes import logs as notes
 from playout.notes.base import Note
+from playout.notes.off_policy import WrongProbabilities
 from playout.offpolicy.behavior_tests import contradiction, dependence_notes, stated_probabilities
 from playout.offpolicy.confounding import Surprise, predictors
-from playout.offpolicy.covariates import Covariates
+from playout.offpolicy.covariates import MOST_STAGES, Covariates
 from playout.offpolicy.history import History
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
@@ -145,8 +146,11 @@ class Behavior:
     def tested(self, target: Floats) -> Iterator[Note]:
         """Test the probabilities on the whole log, where they matter to the target."""
         yield from self._faults
-        if self.kind == COUNTED:
-            yield from dependence_notes(self._independent[0], target)
+        log, doubted = self.log, any(isinstance(one, WrongProbabilities) for one in self._faults)
+        # Over many steps a model has little of the past, and the tests by state are the sharper.
+        by_state = log.adjust is None and log.unbinned is None and log.lengths.max() > MOST_STAGES
+        if self.kind == COUNTED or (self.kind == FITTED and by_state and not doubted):
+            yield from dependence_notes(self._independent[0], target, self.kind)
 
     @cached_property
     def _faults(self) -> list[Note]:

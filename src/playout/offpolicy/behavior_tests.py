@@ -33,7 +33,7 @@ class Contradiction:
         return self.stated < self.frequency
 
 
-def dependence_notes(log: Log, target: Floats) -> Iterator[Note]:
+def dependence_notes(log: Log, target: Floats, kind: str) -> Iterator[Note]:
     """Test that one unchanging policy chose each action from the logged state alone.
 
     Then, in a given state, the action is unrelated to the episode's place in the log and to what
@@ -68,10 +68,10 @@ def dependence_notes(log: Log, target: Floats) -> Iterator[Note]:
     directions = chances[used], pairs.at(target)[used]
     drift = _dependence(sums, states, directions, _FEWEST_VISITS_FOR_DRIFT)[_DRIFT]
     if drift.min() < FALSE_ALARM:
-        yield BehaviorDrifts("counted")
+        yield BehaviorDrifts(kind)
     memory = _dependence(sums, states, directions, _FEWEST_VISITS_FOR_MEMORY)[_MEMORY]
     if memory.min() < FALSE_ALARM:
-        yield BehaviorRemembers("counted")
+        yield BehaviorRemembers(kind)
 
 
 def _dependence(sums: Sums, states: Ints, directions: tuple[Floats, ...], fewest: int) -> Floats:
