@@ -124,6 +124,7 @@ def test_a_policy_keeps_to_what_is_allowed(tmp_path):
     assert playout.evaluate(Squares, tmp_path, episodes=500, **task).value.low > 1.2
     policy = playout.load(tmp_path).policy
     assert policy([0.9, 0.1, 0.8, 0.1], mask=[0, 1, 1, 1]) == 2
+    assert policy([0.9, 0.1, 0.8, 0.1], mask="1|2") == 2
     with pytest.raises(playout.InputError, match="Pass mask="):
         policy([0.9, 0.1, 0.8, 0.1])
 
@@ -137,7 +138,11 @@ def test_a_result_is_not_scored_on_what_it_was_learned_from(rows, tmp_path):
         again = playout.evaluate(log.reverse(), policy, one_step=True)
         assert again.episodes == learned.diagnostics["held_out_episodes"]
         assert abs(again.value.mean - learned.value.mean) < learned.value.stderr / 2
-    for changed in (log.head(rows // 2), pl.concat([log, offers(rows, seed=1)])):
+    for changed in (
+        log.head(rows // 2),
+        log.with_columns(pl.col("reward").round(1)),
+        pl.concat([log, offers(rows, seed=1)]),
+    ):
         with pytest.raises(playout.InputError, match="would look too good"):
             playout.compare(changed, [learned, "always:mail"], one_step=True)
 

@@ -164,3 +164,48 @@ def test_rare_clicks_get_intervals_of_like_width():
     for arm, value in enumerate(found.values):
         exact = stats.binomtest(clicks[arms == arm].sum(), (arms == arm).sum()).proportion_ci()
         assert value.high == pytest.approx(exact.high, rel=0.25)
+
+
+def desks(levels, rows=4000):
+    """Calling does nothing. The desks whose debtors pay more also call more."""
+    rng = np.random.default_rng(0)
+    desk = rng.integers(levels, size=rows)
+    quality = rng.normal(size=levels)[desk]
+    calls = rng.random(rows) < 1 / (1 + np.exp(-0.7 * quality))
+    return pl.DataFrame(
+        {"desk": desk, "action": 1 * calls, "reward": quality + rng.normal(size=rows)}
+    )
+
+
+@pytest.mark.parametrize(("role", "levels"), [("group", 30), ("adjust", 80), ("adjust", 250)])
+def test_ids_that_confound_are_adjusted_for(role, levels):
+    assert "depends on desk" in str(playout.compare(desks(levels), ARMS, one_step=True).reasons)
+    found = playout.compare(desks(levels), ARMS, one_step=True, columns={role: "desk"})
+    assert is_near(found.differences[0], 0)
+
+
+def test_weekends_are_seen_in_a_column_of_dates():
+    rng = np.random.default_rng(0)
+    days = rng.integers(3000, size=2000)
+    weekend = (days + 3) % 7 > 4
+    log = pl.DataFrame({"action": 1 * (rng.random(2000) < 0.3 + 0.4 * weekend)})
+    log = log.with_columns(reward=weekend + rng.normal(size=2000), on=pl.Series(days).cast(pl.Date))
+    assert "depends on on" in str(playout.compare(log, ARMS, one_step=True).reasons)
+    assert is_near(
+        playout.compare(log, ARMS, one_step=True, columns={"adjust": "on"}).differences[0], 0
+    )
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_player_who_remembers_the_first_state(noise):
+    """Only the third action is swayed, by a first state that also moves the reward."""
+    rng, rows = np.random.default_rng(0), 3000
+    states = rng.integers(2, size=(3, rows)) + noise * rng.normal(size=(3, rows))
+    chances = [0.5, 0.5, 0.2 + 0.6 * (states[0] > 0.5)]
+    steps = [
+        {"step": step, "state": states[step], "action": 1 * (rng.random(rows) < chances[step])}
+        | {"reward": (step == 2) * 2.0 * (states[0] > 0.5) + rng.normal(size=rows)}
+        for step in range(3)
+    ]
+    log = pl.concat(pl.DataFrame(one).with_row_index("episode") for one in steps)
+    assert is_near(playout.evaluate(log, "always:1").value, 1)

@@ -90,13 +90,15 @@ def _part(value: float, names: tuple[Any, ...]) -> Any:
 
 
 def _parts(column: Floats, names: tuple[Any, ...]) -> list[Any]:
-    """Give `_part` of each cell, at once where the column is of one kind."""
+    """Give `_part` of each cell, at once for a column of numbers."""
     if not names:
         whole = column == np.floor(column)
         if whole.all() and np.abs(column).max() <= _WHOLE:
             return list(column.astype(np.int64).tolist())
-        if not (whole | np.isnan(column)).any():
-            return list(column.tolist())
+        parts = column.tolist()
+        for row in np.flatnonzero(whole | np.isnan(column)).tolist():
+            parts[row] = _part(parts[row], names)
+        return list(parts)
     return [_part(value, names) for value in column.tolist()]
 
 

@@ -1,7 +1,9 @@
 """Knowing again the episodes that a policy was learned from, so that they never score it."""
 
 import math
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -12,9 +14,11 @@ from playout.logs.log import Log
 from playout.logs.splitting import Hashes, episode_hashes, random_ranks
 from playout.policies.base import Provenance
 
-_SAMPLE, _FEWEST_MATCHES = 100, 10
-_MOSTLY_DISTINCT, _MOST_SHARED = 0.8, 0.3
+_SAMPLE, _FEWEST_MATCHES, _FIRST_ACTIONS = 100, 10, 10_000
+_MOSTLY_DISTINCT = 0.9
 """Where episodes are mostly distinct, a fresh log shares few of them by chance."""
+_MOST_SHARED: dict[Literal["rewards", "actions"], float] = {"rewards": 0.4, "actions": 0.7}
+"""A new trial on the same people may well repeat half of their actions."""
 
 
 def held_out(ranks: Ints, share: float) -> Bools:
@@ -27,10 +31,16 @@ def provenance_of(
 ) -> Provenance:
     """`how` has the method, the depth and the discount."""
     training = ~held_out(random_ranks(log, seed), holdout or 0)
-    hashes, distinct = episode_hashes(log), _distinct(log, None, training)
-    sample = distinct[: _SAMPLE if len(distinct) > _MOSTLY_DISTINCT * training.sum() else 0]
-    digests = _digest(hashes), _digest(hashes[training])
-    return Provenance(seed, holdout, *how, *digests, [f"{one:016x}" for one in sample])
+    hashes, samples = episode_hashes(log), dict[str, list[str]]()
+    for part in _MOST_SHARED:
+        distinct = np.unique(episode_hashes(log, None, part)[training])
+        if len(distinct) > _MOSTLY_DISTINCT * training.sum():
+            samples[part] = [f"{one:016x}" for one in distinct[:_SAMPLE]]
+    # A design, such as equal arms in turn, is repeated by a new trial. It compresses to little.
+    actions = log.episodes.actions[:_FIRST_ACTIONS].astype(np.uint8).tobytes()
+    choices = _choices(log, None) if len(zlib.compress(actions)) > 40 + len(actions) / 50 else ""
+    digests = _digest(hashes), _digest(hashes[training]), choices
+    return Provenance(seed, holdout, *how, *digests, samples)
 
 
 def not_learned_from(
@@ -48,15 +58,15 @@ def not_learned_from(
     )
     places = np.flatnonzero(np.isin(own, list(map(plain_name, columns))))
     used = places if len(places) else None
-    hashes, every = episode_hashes(log, used), np.ones(len(log), bool)
+    hashes = episode_hashes(log, used)
     if _digest(hashes) == origin.whole:
         if origin.holdout is None and len(columns) == len(log.state_space.columns):
             return None
         held = held_out(random_ranks(log, origin.seed), origin.holdout or 0)
         if held.any() and _digest(hashes[~held]) == origin.training:
             return held
-    elif not origin.sample or not _overlaps(_distinct(log, used, every), origin.sample):
-        return every
+    elif _choices(log, used) != origin.choices and not _overlaps(log, used, origin.samples):
+        return np.ones(len(log), bool)
     raise InputError(
         f"The policy {name} was learned from episodes of {log.name}, and would look too good on "
         "them. Its result's `value` and `baselines` are honest. To score it anew, give a log of "
@@ -65,16 +75,21 @@ def not_learned_from(
     )
 
 
-def _distinct(log: Log, columns: Ints | None, chosen: Bools) -> Hashes:
-    return np.unique(episode_hashes(log, columns, actions=False)[chosen])
-
-
-def _overlaps(distinct: Hashes, sample: Sequence[str]) -> bool:
+def _overlaps(log: Log, columns: Ints | None, samples: Mapping[str, Sequence[str]]) -> bool:
     """The log may hold much of what was learned from, or be in large part made of it."""
-    known = np.array([int(one, 16) for one in sample], np.uint64)
-    alike = distinct[distinct <= known.max()]
-    matches = np.count_nonzero(np.isin(alike, known))
-    return bool(matches >= max(_FEWEST_MATCHES, _MOST_SHARED * min(len(alike), 2 * len(known))))
+    for part, most in _MOST_SHARED.items():
+        if known := [int(one, 16) for one in samples.get(part, ())]:
+            distinct = np.unique(episode_hashes(log, columns, part))
+            alike = distinct[distinct <= np.uint64(max(known))].tolist()
+            matches = len(set(alike).intersection(known))
+            if matches >= max(_FEWEST_MATCHES, most * min(len(alike), len(known))):
+                return True
+    return False
+
+
+def _choices(log: Log, columns: Ints | None) -> str:
+    places = np.arange(1, 2 * len(log), 2, dtype=np.uint64)
+    return _digest(episode_hashes(log, columns, "actions") * places)
 
 
 def _digest(hashes: Hashes) -> str:

@@ -34,7 +34,7 @@ from playout.logs.columns.allowed import read_allowed
 from playout.logs.columns.bins import binned
 from playout.logs.columns.labels import read_labels
 from playout.logs.columns.rewards import read_log_probabilities, read_rewards
-from playout.logs.columns.states import dates_as_numbers, read_states
+from playout.logs.columns.states import calendar, read_states
 from playout.logs.episodes.groups import read_groups
 from playout.logs.episodes.guessed_roles import with_fitting_roles, with_timestamp_as_step
 from playout.logs.episodes.layout import Layout, lay_out
@@ -132,11 +132,13 @@ def _with_adjust(log: Log, layout: Layout) -> Log:
         return log
     parts, columns = [], []
     for name in names:
-        cells = sheet.frame.with_columns(dates_as_numbers(sheet.frame[name]))
-        codes, labels = read_states(replace(sheet, frame=cells), [name])
-        parts.append(labels.take(codes[layout.order]))
-        spelling, count = sheet.spellings[name], len(labels.categories)
-        columns += [spelling] if count == 1 else [f"{spelling}_{part}" for part in range(count)]
+        for suffix, cells in (calendar(sheet.frame[name]) or {"": sheet.frame[name]}).items():
+            codes, labels = read_states(
+                replace(sheet, frame=sheet.frame.with_columns(cells)), [name]
+            )
+            parts.append(labels.take(codes[layout.order]))
+            spelling, count = sheet.spellings[name] + suffix, len(labels.categories)
+            columns += [spelling] if count == 1 else [f"{spelling}_{n}" for n in range(count)]
     return replace(log, adjust=LabelRows.joined(parts), adjust_columns=tuple(columns))
 
 

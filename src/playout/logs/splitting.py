@@ -1,12 +1,14 @@
 """Dealing a log's episodes at random into folds, in a way that its layout cannot sway."""
 
 import zlib
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from playout.core.arrays import Floats, Ints
 from playout.core.label_rows import LabelRows
+from playout.core.labels import spell
 from playout.logs.log import Log
 
 Hashes = NDArray[np.uint64]
@@ -30,8 +32,10 @@ def random_ranks(log: Log, seed: int) -> Ints:
     return ranks
 
 
-def episode_hashes(log: Log, columns: Ints | None = None, *, actions: bool = True) -> Hashes:
-    """Hash each episode's rewards, these columns of its raw states, and perhaps its actions.
+def episode_hashes(
+    log: Log, columns: Ints | None = None, only: Literal["rewards", "actions"] | None = None
+) -> Hashes:
+    """Hash these columns of each episode's raw states, and its rewards, its actions or both.
 
     Results store these hashes, so they must never change.
     """
@@ -41,8 +45,13 @@ def episode_hashes(log: Log, columns: Ints | None = None, *, actions: bool = Tru
         columns = np.arange(len(states.categories) - log.state_space.clock)
     kept = LabelRows(states.values[:, columns], tuple(states.categories[c] for c in columns))
     hashes = _rows(kept)[batch.states if log.unbinned is None else slice(None)]
-    hashes = _mixed(hashes + _numbers(batch.rewards)) + batch.times.astype(np.uint64)
-    if actions:  # They are told apart by the steps that took them, and not by their names.
+    if only == "actions":
+        names = tuple(map(spell, log.action_space.members))
+        rest = _rows(LabelRows(batch.actions[:, None].astype(float), (names,)))
+    else:
+        rest = _numbers(batch.rewards)
+    hashes = _mixed(hashes + _mixed(rest)) + batch.times.astype(np.uint64)
+    if only is None:  # Actions are told apart by the steps that took them, not by their names.
         marks = np.zeros(log.action_space.size, np.uint64)
         np.add.at(marks, batch.actions, _mixed(hashes))
         hashes += marks[batch.actions]

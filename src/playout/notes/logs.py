@@ -165,18 +165,6 @@ class Confounded(Weak):
         )
 
 
-class TooManyNames(Weak):
-    column: str
-    names: int
-    most: int
-
-    def __str__(self) -> str:
-        return (
-            f"The column {self.column} has {self.names:,} distinct names, and only the commonest "
-            f"{self.most} can be adjusted for, so no interval holds. Merge them into fewer."
-        )
-
-
 class ModelIgnores(Note):
     what: str
 

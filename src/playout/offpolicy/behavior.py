@@ -1,7 +1,7 @@
 """The behavior policy of a log: the probabilities with which its actions were taken."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,12 +15,11 @@ from playout.notes import logs as notes
 from playout.notes.base import Note
 from playout.notes.off_policy import WrongProbabilities
 from playout.offpolicy.behavior_tests import contradiction, dependence_notes, stated_probabilities
-from playout.offpolicy.confounding import Surprise, predictors
+from playout.offpolicy.confounding import Surprise, predictors, telling_levels
 from playout.offpolicy.covariates import MOST_STAGES, Covariates
 from playout.offpolicy.history import History
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
-from playout.stats.features import MOST_NAMES
 from playout.stats.independence import FALSE_ALARM
 from playout.stats.scores import design_effect
 
@@ -30,7 +29,7 @@ _NEAR_ZERO, _FEWEST_NEAR_ZERO = 0.04, 5
 """A probability under this share of an even one is a hole, unless so many as low were taken."""
 _MANY_VISITS = 30
 """An action that was not tried in so many visits is a hole, and not bad luck."""
-_TESTED_ACTIONS, _MOST_POOLED, _CLUSTERED = 20, 0.05, 1.5
+_TESTED_ACTIONS, _MIXED, _CLUSTERED = 20, 0.25, 1.5
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,33 @@ class Behavior:
         if self.log.log_probabilities is not None:
             return LOGGED
         return COUNTED if self.covariates.are_countable else FITTED
+
+    def refined(self) -> "Behavior":
+        """Look at what counted or fitted probabilities leave unexplained, and fit to that too."""
+        log, covariates = self.log, self.covariates
+        if self.kind in (GIVEN, LOGGED) or covariates.obstacle or log.action_space.size == 1:
+            return self
+        short = 1 < log.lengths.max() <= MOST_STAGES
+        if self.kind == COUNTED and short:
+            past = {str(n): pl.Series(cells) for n, cells in enumerate(covariates.past[0].T)}
+            if predictors(past, self._surprises(), None):
+                return Behavior(replace(covariates, must_fit=True), None).refined()
+        if self.kind == COUNTED and log.groups is None:
+            return self
+        actions = log.episodes.actions
+        taken = actions[:, None] == self._common_actions
+
+        def is_mixed(levels: Ints) -> bool:
+            """Where whole groups were assigned an action, there is nothing to compare within."""
+            _, firsts, places = np.unique(levels, return_index=True, return_inverse=True)
+            differs = actions != actions[firsts][places]
+            return bool((np.bincount(levels, differs)[levels] > 0).mean() > _MIXED)
+
+        telling = telling_levels(covariates, list(self._surprises()))
+        shares = [covariates.level_shares(levels, taken) for levels in telling if is_mixed(levels)]
+        if not shares:
+            return self
+        return Behavior(replace(covariates, shares=np.hstack(shares), must_fit=True), None)
 
     @cached_property
     def table(self) -> Floats:
@@ -180,12 +206,6 @@ class Behavior:
             yield notes.Confounded(columns)
         if self.kind != FITTED:
             return
-        values, is_text = self.covariates.known
-        for place, name in enumerate((*log.state_space.columns, *log.adjust_columns)):
-            if is_text[place]:
-                counts = np.sort(np.unique(values[:, place], return_counts=True)[1])
-                if counts[:-MOST_NAMES].sum() > _MOST_POOLED * len(values):
-                    yield notes.TooManyNames(name, len(counts), MOST_NAMES)
         history = History(log, slice(0, len(log)), slice(None), log.episodes.times)
         past = {"time": history.order} if log.timed else {}
         if log.lengths.max() > 1:
@@ -212,10 +232,15 @@ class Behavior:
 
     def _surprises(self) -> Iterator[Surprise]:
         actions, (table, rows) = self.log.episodes.actions, self._estimated
-        common = np.argsort(-np.bincount(actions), kind="stable")
-        for action in common[: 1 if len(common) == 2 else _TESTED_ACTIONS]:
+        for action in self._common_actions:
             yield Surprise.of(actions == action, table[rows, action])
         yield self._usualness()
+
+    @property
+    def _common_actions(self) -> Ints:
+        counts = np.bincount(self.log.episodes.actions)
+        common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        return common[: 1 if len(common) == 2 else _TESTED_ACTIONS]
 
     def _usualness(self) -> Surprise:
         """How much likelier the action was than the player's actions there are on average."""

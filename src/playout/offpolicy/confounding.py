@@ -5,7 +5,7 @@ that was known beforehand.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +13,16 @@ import polars as pl
 from scipy.special import chdtrc
 
 from playout.core.arrays import Bools, Floats, Ints
+from playout.logs.columns.states import calendar
 from playout.logs.roles import squeezed
 from playout.logs.sheet import ROW_IDS, may_be_time
+from playout.offpolicy.covariates import Covariates
 from playout.stats.scores import design_effect
 
 _FALSE_ALARM = 0.005
 """For all the columns together. Missing a confounder is worse than naming an idle column."""
-_BANDS, _FEW_NUMBERS, _FEWEST_IN_LEVEL = 10, 20, 5
+_WORTH_ADJUSTING = 0.01
+_BANDS, _FEW_LEVELS = 10, 20
 
 
 class Surprise(NamedTuple):
@@ -40,16 +43,62 @@ def predictors(
     false_alarm: float = _FALSE_ALARM,
 ) -> list[str]:
     """Name the columns that predict any of the surprises. `groups` is by step."""
-    coded = {name: _coded(cells) for name, cells in columns.items() if not _names_rows(cells)}
+    coded = {name: _codings(cells) for name, cells in columns.items() if not _names_rows(cells)}
     if not coded:
         return []
     smallest, tests = dict.fromkeys(coded, 1.0), 0
     for surprise in surprises:
         inflation = design_effect(surprise.residuals, groups)
-        for name, (levels, ranks) in coded.items():
-            chances = list(_p_values(levels, ranks, surprise, inflation))
+        for name, (ranks, codings) in coded.items():
+            chances = [_trend(ranks, surprise, inflation)]
+            chances += [levels_differ(levels, surprise, inflation) for levels in codings]
             smallest[name], tests = min(smallest[name], *chances), tests + len(chances)
     return sorted((n for n in coded if smallest[n] * tests < false_alarm), key=smallest.__getitem__)
+
+
+def telling_levels(covariates: Covariates, surprises: Sequence[Surprise]) -> list[Ints]:
+    """Find the groups, and the used columns of names or ids, whose levels still predict a surprise.
+
+    A model cannot learn a group that its fold lacks, the rarest of many names, or numbers that are
+    only names.
+    """
+    log, found = covariates.log, []
+    groups = None if log.groups is None else np.repeat(log.groups, log.lengths)
+
+    def tells(levels: Ints, groups: Ints | None) -> bool:
+        each = (
+            levels_differ(levels, one, design_effect(one.residuals, groups)) for one in surprises
+        )
+        return min(each) * len(surprises) < _WORTH_ADJUSTING
+
+    if groups is not None and tells(groups, None):
+        found.append(groups)
+    for cells in () if covariates.are_countable else covariates.present.values.T:
+        if not (cells % 1 > 0).any():
+            names, levels = np.unique(cells, return_inverse=True)
+            if _FEW_LEVELS / 2 < len(names) <= len(cells) / 2 and tells(levels, groups):
+                found.append(levels)
+    return found
+
+
+def levels_differ(levels: Ints, surprise: Surprise, inflation: float = 1.0) -> float:
+    """Give the p-value for steps of one level being alike. Of two variances, the larger is used."""
+    residuals, variances = surprise
+    sums, seen, due = (np.bincount(levels, one) for one in (residuals, residuals**2, variances))
+    spreads = np.maximum(seen, due) * inflation
+    if np.count_nonzero(spreads) <= _FEW_LEVELS:
+        sums, spreads = sums[spreads > 0], spreads[spreads > 0]
+        statistic = (sums**2 / spreads).sum() - sums.sum() ** 2 / max(spreads.sum(), 1e-300)
+        return float(chdtrc(max(len(sums) - 1, 1), max(statistic, 0)))
+    # Levels may be too small for that, so sum the products of all pairs within them, and take the
+    # chi-square distribution with the same three moments.
+    pairs = np.maximum(spreads**2 - inflation**2 * np.bincount(levels, variances**2), 0)
+    pairs *= np.bincount(levels) > 1
+    if not pairs.sum() > 1e-100:
+        return 1.0
+    score = (sums @ sums - inflation * seen.sum()) / np.sqrt(2 * pairs.sum())
+    freedom = pairs.sum() ** 3 / (pairs**1.5).sum() ** 2
+    return float(chdtrc(freedom, max(freedom + score * np.sqrt(2 * freedom), 0)))
 
 
 def _names_rows(cells: pl.Series) -> bool:
@@ -64,34 +113,27 @@ def _names_rows(cells: pl.Series) -> bool:
     return bool(np.ptp(numbers) == len(cells) - 1 and not (numbers % 1).any())
 
 
-def _coded(cells: pl.Series) -> tuple[Ints, Floats]:
-    """Give each cell's level, which is a band where there are many, and its centred rank."""
-    numbers = cells
+def _codings(cells: pl.Series) -> tuple[Floats, list[Ints]]:
+    """Give each cell's centred rank, and its level in each way of grouping that may matter."""
+    weekdays = [one for suffix, one in calendar(cells).items() if suffix]
     if not cells.dtype.is_numeric():
         text = cells.cast(pl.String).str.strip_chars()
         numbers = text.str.replace(r"^([^.,]*),([^.,]*)$", "${1}.${2}").cast(
             pl.Float64, strict=False
         )
         cells = numbers if numbers.count() > text.count() / 2 else text
-    most = _FEW_NUMBERS if cells.dtype.is_numeric() else len(cells) / _FEWEST_IN_LEVEL
     cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
-    ranks = cells.rank().to_numpy()
-    if cells.n_unique() <= most:
-        levels = cells.rank("dense").fill_null(0).to_numpy().astype(np.int64)
-    else:
-        levels = np.ceil(np.nan_to_num(ranks) * _BANDS / cells.count()).astype(np.int64)
-    return levels, np.nan_to_num(ranks - (cells.count() + 1) / 2)
+    ranks, count = cells.rank().to_numpy(), cells.n_unique()
+    exact = [cells] if count <= len(cells) / 2 else []
+    codings: list[Ints] = [
+        one.rank("dense").fill_null(0).to_numpy().astype(np.int64) for one in exact + weekdays
+    ]
+    if count > _FEW_LEVELS:
+        codings.append(np.ceil(np.nan_to_num(ranks) * _BANDS / cells.count()).astype(np.int64))
+    return np.nan_to_num(ranks - (cells.count() + 1) / 2), codings
 
 
-def _p_values(levels: Ints, ranks: Floats, surprise: Surprise, inflation: float) -> Iterator[float]:
-    """Test for a trend, and for levels that differ. Of two variances, the larger is the safer."""
+def _trend(ranks: Floats, surprise: Surprise, inflation: float) -> float:
     residuals, variances = surprise
-    squares = residuals**2
-    spread = max(ranks**2 @ squares, ranks**2 @ variances) * inflation
-    yield float(chdtrc(1, (ranks @ residuals) ** 2 / spread)) if spread > 0 else 1.0
-    sums, seen, due = (np.bincount(levels, one) for one in (residuals, squares, variances))
-    spreads = np.maximum(seen, due) * inflation
-    sums, spreads = sums[spreads > 0], spreads[spreads > 0]
-    if len(sums) > 2 or (len(sums) == 2 and not ranks.all()):
-        statistic = (sums**2 / spreads).sum() - sums.sum() ** 2 / spreads.sum()
-        yield float(chdtrc(len(sums) - 1, max(statistic, 0)))
+    spread = max(ranks**2 @ residuals**2, ranks**2 @ variances) * inflation
+    return float(chdtrc(1, (ranks @ residuals) ** 2 / spread)) if spread > 0 else 1.0

@@ -18,7 +18,8 @@ MOST_STAGES = 5
 MOST_ACTIONS, _MOST_COLUMNS, _MOST_CELLS = 100, 500, 50_000_000
 FOLDS = 5
 _FEW_STATES, _FEW_EPISODES, _FEW_VISITS, _MOST_THIN = 30, 50, 10, 0.1
-_FEWEST_IN_STAGE = 100
+_FEWEST_IN_STAGE, _MOST_PAST_COLUMNS = 100, 100
+_SMOOTHING = 0.05
 _SAMPLE_FROM = 200_000
 """With more steps than this, two folds do as well as five."""
 
@@ -29,19 +30,21 @@ class Covariates:
     ranks: Ints
     """Each episode's place in a random order, which a group shares. It decides the folds."""
     workers: int = 1
-    most_folds: int = FOLDS
+    shares: Floats | None = None
+    """By step: further columns, from `level_shares`."""
+    must_fit: bool = False
 
     @cached_property
     def folds(self) -> Ints:
         """Each episode's fold."""
-        count = self.most_folds if len(self.log.episodes.states) <= _SAMPLE_FROM else 2
+        count = FOLDS if len(self.log.episodes.states) <= _SAMPLE_FROM else 2
         return (self.ranks % count).astype(np.int8)
 
     @cached_property
     def are_countable(self) -> bool:
         """Whether counting by state says all that a model could."""
         log, visits = self.log, self.log.pairs.visits
-        if log.adjust is not None:
+        if log.adjust is not None or self.must_fit:
             return False
         if log.unbinned is not None and log.log_probabilities is None:
             return self.obstacle is not None  # The player saw more than the bins.
@@ -70,24 +73,45 @@ class Covariates:
             raise InputError(f"{self.obstacle}. Give it fewer.")
 
     @cached_property
-    def known(self) -> tuple[Floats, Bools]:
-        """Give each step's state and `adjust` columns, and what came before; and which are text."""
-        log, batch = self.log, self.log.episodes
-        now = log.raw_states(slice(None))
-        now = now if log.adjust is None else LabelRows.joined([now, log.adjust])
-        if log.lengths.max() == 1:
-            return now.values, now.is_text
-        past, is_text = np.column_stack([batch.actions, batch.rewards]), [True, False]
-        if log.lengths.max() <= MOST_STAGES:
-            changes = (now.values[1:] != now.values[:-1])[batch.times[1:] > 0].any(axis=0)
-            past, is_text = (
-                np.hstack([past, now.values[:, changes]]),
-                [*is_text, *now.is_text[changes]],
+    def present(self) -> LabelRows:
+        """Each step's state and `adjust` columns."""
+        states = self.log.raw_states(slice(None))
+        return states if self.log.adjust is None else LabelRows.joined([states, self.log.adjust])
+
+    @property
+    def past(self) -> tuple[Floats, Bools]:
+        """Give the step before's action and reward; in short episodes, all of the earlier steps."""
+        batch, now, longest = self.log.episodes, self.present, self.log.lengths.max()
+        step, is_text, lags = np.column_stack([batch.actions, batch.rewards]), np.array([1, 0]), 1
+        if longest <= MOST_STAGES:
+            changes = (np.nan_to_num(np.diff(now.values, axis=0)) != 0)[batch.times[1:] > 0].any(
+                axis=0
             )
-        past = np.roll(past, 1, axis=0)
-        past[batch.bounds[:-1]] = np.nan
-        values = np.column_stack([now.values, past, batch.times])
-        return values, np.array([*now.is_text, *is_text, False])
+            step, is_text = (
+                np.hstack([step, now.values[:, changes]]),
+                np.append(is_text, now.is_text[changes]),
+            )
+            lags = min(longest - 1, max(_MOST_PAST_COLUMNS // len(is_text), 1))
+        earlier = [
+            np.where(batch.times[:, None] >= lag, np.roll(step, lag, axis=0), np.nan)
+            for lag in range(1, lags + 1)
+        ]
+        return np.hstack(earlier), np.tile(is_text, lags).astype(bool)
+
+    @cached_property
+    def known(self) -> tuple[Floats, Bools]:
+        """Give all that the models may use at each step, and mark the columns that are text."""
+        batch, masks = self.log.episodes, self.log.labels.masks
+        parts = [(self.present.values, self.present.is_text)]
+        numbers = [] if self.shares is None else [self.shares]
+        if masks is not None:
+            numbers.append(masks[batch.states].astype(float))
+        if self.log.lengths.max() > 1:
+            parts.append(self.past)
+            numbers.append(batch.times[:, None].astype(float))
+        parts += [(one, np.zeros(one.shape[1], bool)) for one in numbers]
+        values, is_text = zip(*parts, strict=True)
+        return values[0] if len(parts) == 1 else np.hstack(values), np.concatenate(is_text)
 
     @cached_property
     def stages(self) -> Ints:
@@ -104,7 +128,19 @@ class Covariates:
 
     def of_episodes(self, chosen: Bools) -> "Covariates":
         ranks = np.unique(self.ranks[chosen], return_inverse=True)[1]
-        return replace(self, log=self.log.select(chosen), ranks=ranks)
+        shares = None if self.shares is None else self.shares[np.repeat(chosen, self.log.lengths)]
+        return replace(self, log=self.log.select(chosen), ranks=ranks, shares=shares)
+
+    def level_shares(self, levels: Ints, events: Bools, among: Bools | None = None) -> Floats:
+        """Give each step the log odds of each event among the steps of its level and stage.
+
+        Given those, the level tells no more about the event, however many levels there are and
+        though it may be in one fold alone (Arkhangelsky and Imbens, 2024).
+        """
+        cells = levels.astype(np.int64) * MOST_STAGES + self.stages
+        totals = np.bincount(cells, among)[cells, None]
+        counts = np.column_stack([np.bincount(cells, one)[cells] for one in events.T])
+        return np.asarray(np.log((counts + _SMOOTHING) / (totals - counts + _SMOOTHING)))
 
     def sample(self, rows: Ints) -> tuple[Ints, Bools]:
         """Give the steps to fit on, in their random order, and mark a fifth for early stopping."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from playout.core.arrays import Bools, Floats
 from playout.logs.log import Log
+from playout.offpolicy.confounding import Surprise, telling_levels
 from playout.offpolicy.covariates import Covariates
 
 _FEWEST_FOR_A_MODEL = 20
@@ -52,10 +53,19 @@ class Dropouts:
         if fitted := bool(count >= _FEWEST_FOR_A_MODEL):
             values, is_text = covariates.known
             known = np.column_stack([values, batch.actions, batch.rewards])
-            found = covariates.chances(
-                (known, np.append(is_text, [True, False])), left[:, None], among=at_risk
-            )
-            chances = np.nan_to_num(found[:, 0])
+            events, is_text = (left & at_risk)[:, None], np.append(is_text, [True, False])
+
+            def fit(known: Floats, is_text: Bools) -> Floats:
+                return np.nan_to_num(
+                    covariates.chances((known, is_text), events, among=at_risk)[:, 0]
+                )
+
+            chances = fit(known, is_text)
+            if telling := telling_levels(covariates, [Surprise.of(events[:, 0], chances)]):
+                shares = [covariates.level_shares(levels, events, at_risk) for levels in telling]
+                chances = fit(
+                    np.hstack([known, *shares]), np.append(is_text, [False] * len(shares))
+                )
         lost = cut & (~at_risk[lasts] | (chances[lasts] > 1 - _LEAST_STAYING))
         return cls(left, chances, lost, fitted)
 

@@ -45,7 +45,7 @@ from playout.stats.sketch import Counted, Sketch
 
 _REFITTING = 1.25
 """Each fold's policy was learned on the other folds, so their scores are not independent."""
-_BEYOND_REPAIR = notes.Confounded, notes.TooManyNames, notes.FewGroups
+_BEYOND_REPAIR = notes.Confounded, notes.FewGroups
 """No estimator allows for these, so none gets an interval."""
 _ON_THE_RANGE = AssumedRange, OthersWithoutInterval, RangeUnknown, UnseenWeight
 

@@ -14,6 +14,7 @@ from playout.core.labels import Label, as_label, spell
 from playout.core.masks import mask_forms, read_mask
 from playout.core.spaces import Space
 from playout.policies.acting import Wave, drawn
+from playout.policies.answers import action_code
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,11 @@ class Provenance:
     whole: str
     training: str
     """Digests of the log's episodes, and of those that were learned from."""
-    sample: list[str]
-    """The smallest hashes of the latter, if episodes are unlike enough to be known by them."""
+    choices: str
+    """A digest of the states and actions in their order, if chance had a part in that."""
+    samples: dict[str, list[str]]
+    """The smallest hashes of the latter's states with their "rewards", and with their "actions".
+    There are none where episodes are too alike to be known by them."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -158,8 +162,12 @@ class Policy(ABC):
         return None
 
     def _read_mask(self, mask: Any) -> Bools:
+        space = self.action_space
+        names = mask.split("|") if isinstance(mask, str) else mask
         try:
-            return read_mask(mask, self.action_space)
+            if isinstance(names, list | tuple | set) and any(isinstance(n, str) for n in names):
+                return np.isin(range(space.size), [action_code(name, space) for name in names])
+            return read_mask(mask, space)
         except ValueError as error:
-            forms = mask_forms(self.action_space)
+            forms = mask_forms(space) + (f" (for {space}), or their names" if space.listed else "")
             raise InputError(f"`mask` must have {forms}, but {error}.") from None

@@ -1,6 +1,6 @@
 """A policy that was learned from a log, and has an answer in states that the log never showed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -124,14 +124,17 @@ class FittedPolicy(DirectPolicy):
 
     def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
         legal = None if wave.masks is None else np.array(wave.masks)
-        rows = self.answer_among(list(map(self._parts, observations)), legal)
+        rows = self.answer_among(list(map(self.parts, observations)), legal)
         return [drawn(row, self.action_space, wave, place) for place, row in enumerate(rows)]
 
-    def _parts(self, observation: Any) -> Label:
+    def parts(self, observation: Any) -> Label:
+        """Flatten an observation, by the columns' names if it has them."""
         columns = self.state_space.columns
-        if isinstance(observation, Mapping) and all(name in observation for name in columns):
-            observation = [observation[name] for name in columns]
-        return numbers_in(observation)
+        if hasattr(observation, "keys"):  # A mapping, or a row of a data frame.
+            cells = {plain_name(str(key)): cell for key, cell in observation.items()}
+            if all(plain_name(name) in cells for name in columns):
+                observation = [cells[plain_name(name)] for name in columns]
+        return tuple(None if type(p).__name__ == "NAType" else p for p in numbers_in(observation))
 
     def _values(self, states: Sequence[Label]) -> Floats:
         inputs, categories = self._inputs, self.rules.categories

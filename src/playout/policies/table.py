@@ -147,6 +147,9 @@ class PolicyTable(Policy):
             return self._neighbours.vote(states, self.table)
         return np.full((len(states), self.action_space.size), 1 / self.action_space.size)
 
+    def _label(self, state: Any) -> Label:
+        return super()._label(state if self.rules is None else self._fallback.parts(state))
+
     def _own_mask(self, state: Label) -> Bools | None:
         if self.lists(state):
             return None

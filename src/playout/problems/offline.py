@@ -53,7 +53,10 @@ class OfflineProblem:
         folding = next((origin.seed for origin in own.values()), 0)
         ranks = random_ranks(log, stream(seed, 0) if isinstance(options, LearnOptions) else folding)
         covariates = Covariates(self._log, ranks, options.workers or usable_cores())
-        weigher = Weigher(Behavior(covariates, given.behavior), options.discount, self._horizon)
+        behavior = Behavior(covariates, given.behavior)
+        if self._targets or isinstance(options, LearnOptions):
+            behavior = behavior.refined()
+        weigher = Weigher(behavior, options.discount, self._horizon)
         refitted = {self._targets[place].name: refit(weigher, one) for place, one in own.items()}
         intervals = Intervals(options.confidence, options.return_range)
         self._evaluator = LogEvaluator(weigher, intervals, refitted=refitted)

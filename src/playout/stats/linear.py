@@ -13,7 +13,7 @@ DEGREE = 3
 _PENALTIES = np.geomspace(1e-2, 1e8, 31)
 _ROUNDS, _NEW_TERMS = 4, 8
 _LEAST_SCORE = 2.5
-_NEWTON_STEPS, _CONVERGED = 10, 0.01
+_NEWTON_STEPS, _CONVERGED, _SLACK = 10, 0.01, 5.0
 
 
 def fit_linear(
@@ -25,10 +25,9 @@ def fit_linear(
     """
     terms = np.zeros((features.shape[1], DEGREE), np.int64)
     terms[:, -1] = np.arange(len(terms))
-    mean = np.average(targets, weights=weights)
-    design, scores = features, np.full(len(targets), logit(mean) if logistic else mean)
+    design = features
     for rounds_left in reversed(range(_ROUNDS)):
-        coefficients = _fit(design, targets, weights, scores if logistic else None)
+        coefficients = _fit(design, targets, weights, logistic)
         scores = design @ coefficients
         residuals = weights * (targets - (expit(scores) if logistic else scores))
         new = _products(features, design, terms, residuals) if rounds_left else terms[:0]
@@ -45,16 +44,24 @@ def term_values(features: Floats, terms: Ints) -> Floats:
     return values
 
 
-def _fit(design: Floats, targets: Floats, weights: Floats, logits: Floats | None) -> Floats:
-    """With `logits` to start from, it is logistic, by reweighted least squares."""
-    if logits is None:
+def _fit(design: Floats, targets: Floats, weights: Floats, logistic: bool) -> Floats:
+    """A logistic fit is by reweighted least squares."""
+    if not logistic:
         return _ridge(design, targets, weights, known_variance=False)
+    logits = np.full(len(targets), logit(np.average(targets, weights=weights)))
+    earlier, least = None, 0.0
     for _ in range(_NEWTON_STEPS):
         chances = expit(logits)
         variances = np.maximum(chances * (1 - chances), 1e-4)
         working = logits + (targets - chances) / variances
         coefficients = _ridge(design, working, weights * variances, known_variance=True)
-        logits = design @ coefficients
+        for _ in range(_NEWTON_STEPS):  # A step that overshoots is halved.
+            logits = design @ coefficients
+            loss = float(weights @ (np.logaddexp(0, logits) - targets * logits))
+            if earlier is None or loss < least + _SLACK:
+                break
+            coefficients = (coefficients + earlier) / 2
+        earlier, least = coefficients, loss
         if np.abs(expit(logits) - chances).max() < _CONVERGED:
             break
     return coefficients

@@ -82,6 +82,7 @@ class OfflineLearner:
         """A table knows nothing but the state, so the player must have known no more."""
         log, behavior = self.weigher.log, self.weigher.behavior
         saw_more = behavior.kind == LOGGED and behavior.by_pair is None
+        saw_more |= behavior.covariates.must_fit
         short = log.lengths.max() <= MOST_STAGES
         fits = self.method != TREE and log.lists_states and log.adjust is None
         return fits and not (saw_more and short and self._may_fit)

@@ -27,7 +27,7 @@ from playout.stats.scores import FEWEST_GROUPS
 _MOST_EPISODES, _MOST_STEPS, _MOST_PAIRS = 5000, 20_000, 1_000_000
 _AGAINST_THE_GAIN = (
     *(WrongProbabilities, notes.PerhapsMisread, notes.NotFollowed),
-    *(notes.Confounded, notes.TooManyNames, notes.FewGroups),
+    *(notes.Confounded, notes.FewGroups),
 )
 """These put a gain in doubt. Its interval already allows for the value's other weaknesses."""
 

@@ -96,7 +96,7 @@ def unused_flags(layout: Layout, states: Ints) -> tuple[list[str], list[str]]:
         spelling, named = sheet.spellings[name], bool(_ENDING.search(name))
         advice = (
             f"If it does, pass --column terminated={spelling} for endings, or --column "
-            f"truncated={spelling} for cuts."
+            f"truncated={spelling} for cuts, once it holds true and false."
         )
         waiver = "truncated" if flags.marks_every_ending or not flags.by_role else "terminated"
         caution = f"{advice} If it does not, pass --column {waiver}=."
@@ -106,7 +106,8 @@ def unused_flags(layout: Layout, states: Ints) -> tuple[list[str], list[str]]:
         if at_ends:
             marks = np.logical_or.reduce(at_ends)
             unlikely = np.count_nonzero(marks) * np.log(layout.last.mean()) < np.log(_CHANCE)
-            if (named or unlikely) and _is_flag(markings) and _tells_ends_apart(layout, marks):
+            apart = _is_flag(markings) and _tells_ends_apart(layout, marks)
+            if (named or unlikely) and (apart or _marks_the_finishers(layout, at_ends)):
                 cautions.append(f"{found} {caution}")
             elif named or unlikely:
                 notes.append(f"{found} {advice}")
@@ -140,6 +141,13 @@ def _tells_ends_apart(layout: Layout, marks: Bools) -> bool:
     if layout.flags.marks_every_ending:  # Then the marks could only be those of cuts.
         early &= marked
     return bool(early.any() and not marked[ended].all())
+
+
+def _marks_the_finishers(layout: Layout, at_ends: list[Bools]) -> bool:
+    """Say whether one value ends the longest episodes, and others end those that stop early."""
+    longest = layout.lengths == layout.lengths.max()
+    some = len(at_ends) > 1 and layout.flags.last is None and not longest.all()
+    return some and any(np.array_equal(marks[layout.last], longest) for marks in at_ends)
 
 
 def _splits(layout: Layout, marks: Bools, states: Ints) -> bool:

@@ -40,12 +40,14 @@ def read_states(sheet: Sheet, names: Sequence[str]) -> Coded:
     return codes, LabelRows.joined([labels.take(own[rows]) for own, labels in parts])
 
 
-def dates_as_numbers(cells: pl.Series) -> pl.Series:
-    """Give dates as numbers that rise with them, and any other column as it is."""
+def calendar(cells: pl.Series) -> dict[str, pl.Series]:
+    """Give a column of many dates as numbers, by what to call each. Any other gives none."""
     if cells.dtype == pl.String and cells.drop_nulls().head(1).str.contains(_DATE).any():
-        days = cells.str.extract(f"({_DATE})").str.to_date("%Y-%m-%d", strict=False)
-        cells = days if days.n_unique() > _FEW_VALUES else cells
-    return cells.to_physical().cast(pl.Float64) if cells.dtype.is_temporal() else cells
+        cells = cells.str.extract(f"({_DATE})").str.to_date("%Y-%m-%d", strict=False)
+    if cells.dtype not in (pl.Date, pl.Datetime) or cells.dt.date().n_unique() <= _FEW_VALUES:
+        return {}
+    days = cells.dt.date()
+    return {"": days.to_physical(), " (weekday)": days.dt.weekday(), " (day)": days.dt.day()}
 
 
 def _read(sheet: Sheet, name: str, alone: bool) -> Iterator[Coded]:
