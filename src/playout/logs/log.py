@@ -96,6 +96,14 @@ class Log:
     def lengths(self) -> Ints:
         return np.diff(self.episodes.bounds)
 
+    @cached_property
+    def longest(self) -> int:
+        return int(self.lengths.max())
+
+    @property
+    def step_groups(self) -> Ints | None:
+        return None if self.groups is None else np.repeat(self.groups, self.lengths)
+
     @property
     def cut(self) -> Bools:
         """For each episode, whether it was cut before it ended."""
@@ -183,7 +191,7 @@ class Log:
 
     def cut_at(self, horizon: int) -> "Log":
         """Keep each episode's first steps."""
-        if self.lengths.max() <= horizon:
+        if self.longest <= horizon:
             return self
         kept = np.flatnonzero(self.episodes.times < horizon)
         bounds = np.append(0, np.minimum(self.lengths, horizon).cumsum())

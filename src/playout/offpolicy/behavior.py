@@ -1,27 +1,17 @@
 """The behavior policy of a log: the probabilities with which its actions were taken."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
-from playout.core.arrays import Bools, Floats, Ints, logarithms
+from playout.core.arrays import Floats, logarithms
 from playout.core.errors import InputError
 from playout.logs.log import Log
-from playout.logs.sheet import may_be_probability
-from playout.notes import logs as notes
-from playout.notes.base import Note
-from playout.notes.off_policy import WrongProbabilities
-from playout.offpolicy.behavior_tests import contradiction, dependence_notes, stated_probabilities
-from playout.offpolicy.confounding import Surprise, predictors, telling_levels
-from playout.offpolicy.covariates import MOST_STAGES, Covariates
-from playout.offpolicy.history import History
+from playout.offpolicy.behavior_tests import stated_probabilities
+from playout.offpolicy.covariates import Covariates
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
-from playout.stats.independence import FALSE_ALARM
-from playout.stats.scores import design_effect
 
 GIVEN, LOGGED, COUNTED, FITTED = "given", "logged", "counted", "fitted"
 
@@ -29,7 +19,6 @@ _NEAR_ZERO, _FEWEST_NEAR_ZERO = 0.04, 5
 """A probability under this share of an even one is a hole, unless so many as low were taken."""
 _MANY_VISITS = 30
 """An action that was not tried in so many visits is a hole, and not bad luck."""
-_TESTED_ACTIONS, _MIXED, _CLUSTERED = 20, 0.25, 1.5
 
 
 @dataclass(frozen=True)
@@ -49,33 +38,6 @@ class Behavior:
         if self.log.log_probabilities is not None:
             return LOGGED
         return COUNTED if self.covariates.are_countable else FITTED
-
-    def refined(self) -> "Behavior":
-        """Look at what counted or fitted probabilities leave unexplained, and fit to that too."""
-        log, covariates = self.log, self.covariates
-        if self.kind in (GIVEN, LOGGED) or covariates.obstacle or log.action_space.size == 1:
-            return self
-        short = 1 < log.lengths.max() <= MOST_STAGES
-        if self.kind == COUNTED and short:
-            past = {str(n): pl.Series(cells) for n, cells in enumerate(covariates.past[0].T)}
-            if predictors(past, self._surprises(), None):
-                return Behavior(replace(covariates, must_fit=True), None).refined()
-        if self.kind == COUNTED and log.groups is None:
-            return self
-        actions = log.episodes.actions
-        taken = actions[:, None] == self._common_actions
-
-        def is_mixed(levels: Ints) -> bool:
-            """Where whole groups were assigned an action, there is nothing to compare within."""
-            _, firsts, places = np.unique(levels, return_index=True, return_inverse=True)
-            differs = actions != actions[firsts][places]
-            return bool((np.bincount(levels, differs)[levels] > 0).mean() > _MIXED)
-
-        telling = telling_levels(covariates, list(self._surprises()))
-        shares = [covariates.level_shares(levels, taken) for levels in telling if is_mixed(levels)]
-        if not shares:
-            return self
-        return Behavior(replace(covariates, shares=np.hstack(shares), must_fit=True), None)
 
     @cached_property
     def table(self) -> Floats:
@@ -168,93 +130,6 @@ class Behavior:
         lowest = np.sort(self._of_taken(chances)[self._of_taken(wanted) > 0])
         least = lowest[_FEWEST_NEAR_ZERO - 1 :][:1].min(initial=_NEAR_ZERO / target.shape[1])
         return np.asarray((wanted * (chances < least)).sum(axis=1))
-
-    def tested(self, target: Floats) -> Iterator[Note]:
-        """Test the probabilities on the whole log, where they matter to the target."""
-        yield from self._faults
-        log, doubted = self.log, any(isinstance(one, WrongProbabilities) for one in self._faults)
-        # Over many steps a model has little of the past, and the tests by state are the sharper.
-        by_state = log.adjust is None and log.unbinned is None and log.lengths.max() > MOST_STAGES
-        if self.kind == COUNTED or (self.kind == FITTED and by_state and not doubted):
-            yield from dependence_notes(self._independent[0], target, self.kind)
-
-    @cached_property
-    def _faults(self) -> list[Note]:
-        if self.kind in (COUNTED, FITTED):
-            return list(self._confounding())
-        log, steps = self._independent
-        if clash := contradiction(log.pairs, self.log_probabilities[steps]):
-            note = notes.Inflated if clash.inflates else notes.Contradicted
-            return [note(self.kind, log.spell_pair(clash.pair), clash.stated, clash.frequency)]
-        return []
-
-    @cached_property
-    def _independent(self) -> tuple[Log, Bools | slice]:
-        """Give the log and its steps; or, if groups share their actions, an episode of each."""
-        log = self.log
-        first = log.episodes.actions[log.episodes.bounds[:-1]]
-        if log.groups is None or design_effect(1.0 * (first == first[0]), log.groups) < _CLUSTERED:
-            return log, slice(None)
-        chosen = np.zeros(len(log), bool)
-        chosen[np.unique(log.groups, return_index=True)[1]] = True
-        return log.select(chosen), np.repeat(chosen, log.lengths)
-
-    def _confounding(self) -> Iterator[Note]:
-        log = self.log
-        groups = None if log.groups is None else np.repeat(log.groups, log.lengths)
-        if columns := predictors(self._unused, self._surprises(), groups):
-            yield notes.Confounded(columns)
-        if self.kind != FITTED:
-            return
-        history = History(log, slice(0, len(log)), slice(None), log.episodes.times)
-        past = {"time": history.order} if log.timed else {}
-        if log.lengths.max() > 1:
-            past["habit"] = history.earlier_sum(self._usualness().residuals)
-        series = {name: pl.Series(name, cells) for name, cells in past.items()}
-        for name in predictors(series, self._surprises(), groups, 10 * FALSE_ALARM):
-            yield (
-                notes.BehaviorDrifts(FITTED) if name == "time" else notes.BehaviorRemembers(FITTED)
-            )
-
-    @property
-    def _unused(self) -> dict[str, pl.Series]:
-        """Leave out a column of probabilities that the state and the action decide."""
-        pairs = self.log.pairs
-
-        def is_decided(cells: pl.Series) -> bool:
-            return pl.DataFrame({"pair": pairs.codes, "cell": cells}).n_unique() == len(pairs)
-
-        return {
-            name: cells
-            for name, cells in self.log.unused.items()
-            if not (self.kind == COUNTED and may_be_probability(cells.name) and is_decided(cells))
-        }
-
-    def _surprises(self) -> Iterator[Surprise]:
-        actions, (table, rows) = self.log.episodes.actions, self._estimated
-        for action in self._common_actions:
-            yield Surprise.of(actions == action, table[rows, action])
-        yield self._usualness()
-
-    @property
-    def _common_actions(self) -> Ints:
-        counts = np.bincount(self.log.episodes.actions)
-        common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        return common[: 1 if len(common) == 2 else _TESTED_ACTIONS]
-
-    def _usualness(self) -> Surprise:
-        """How much likelier the action was than the player's actions there are on average."""
-        table, rows = self._estimated
-        squares, cubes = np.einsum("sa,sa->s", table, table), np.einsum("sa,sa,sa->s", *[table] * 3)
-        taken = table[rows, self.log.episodes.actions]
-        return Surprise(taken - squares[rows], np.maximum(cubes - squares**2, 0)[rows])
-
-    @property
-    def _estimated(self) -> tuple[Floats, Ints]:
-        """Give rows of probabilities, and each step's row."""
-        if self.kind == FITTED:
-            return self.chances, np.arange(len(self.chances))
-        return self.table, self.log.episodes.states
 
     def _of_taken(self, by_action: Floats) -> Floats:
         return by_action[np.arange(len(by_action)), self.log.episodes.actions]

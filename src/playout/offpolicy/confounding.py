@@ -62,8 +62,7 @@ def telling_levels(covariates: Covariates, surprises: Sequence[Surprise]) -> lis
     A model cannot learn a group that its fold lacks, the rarest of many names, or numbers that are
     only names.
     """
-    log, found = covariates.log, []
-    groups = None if log.groups is None else np.repeat(log.groups, log.lengths)
+    groups, found = covariates.log.step_groups, []
 
     def tells(levels: Ints, groups: Ints | None) -> bool:
         each = (

@@ -50,9 +50,13 @@ class Covariates:
             return self.obstacle is not None  # The player saw more than the bins.
         if len(log) < _FEW_EPISODES or len(visits) <= _FEW_STATES or self.obstacle:
             return True
-        if log.has_named_states and log.lengths.max() > 1:
+        if log.has_named_states and log.longest > 1:
             return True  # Neighbouring numbers need not be alike.
         return bool(visits[visits < _FEW_VISITS].sum() <= _MOST_THIN * visits.sum())
+
+    @property
+    def are_short(self) -> bool:
+        return self.log.longest <= MOST_STAGES
 
     @property
     def obstacle(self) -> str | None:
@@ -81,7 +85,7 @@ class Covariates:
     @property
     def past(self) -> tuple[Floats, Bools]:
         """Give the step before's action and reward; in short episodes, all of the earlier steps."""
-        batch, now, longest = self.log.episodes, self.present, self.log.lengths.max()
+        batch, now, longest = self.log.episodes, self.present, self.log.longest
         step, is_text, lags = np.column_stack([batch.actions, batch.rewards]), np.array([1, 0]), 1
         if longest <= MOST_STAGES:
             changes = (np.nan_to_num(np.diff(now.values, axis=0)) != 0)[batch.times[1:] > 0].any(
@@ -106,7 +110,7 @@ class Covariates:
         numbers = [] if self.shares is None else [self.shares]
         if masks is not None:
             numbers.append(masks[batch.states].astype(float))
-        if self.log.lengths.max() > 1:
+        if self.log.longest > 1:
             parts.append(self.past)
             numbers.append(batch.times[:, None].astype(float))
         parts += [(one, np.zeros(one.shape[1], bool)) for one in numbers]

@@ -21,7 +21,7 @@ _LEAST_STAYING = 0.02
 def common_horizon(log: Log) -> int | None:
     """Give the length of the cut episodes, if they share one and no episode is longer."""
     cut = log.lengths[log.cut]
-    return int(cut[0]) if len(cut) and (cut == log.lengths.max()).all() else None
+    return int(cut[0]) if len(cut) and (cut == log.longest).all() else None
 
 
 def unfinished(log: Log, horizon: int | None) -> Bools:
@@ -47,7 +47,7 @@ class Dropouts:
             return None
         left, at_risk = np.zeros(len(batch.states), bool), np.ones(len(batch.states), bool)
         left[lasts[cut]] = True
-        at_risk[lasts] = cut & (log.lengths < log.lengths.max())
+        at_risk[lasts] = cut & (log.lengths < log.longest)
         count = np.count_nonzero(left & at_risk)
         chances = at_risk * count / max(int(at_risk.sum()), 1)
         if fitted := bool(count >= _FEWEST_FOR_A_MODEL):

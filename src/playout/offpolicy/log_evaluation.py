@@ -1,6 +1,6 @@
 """Estimating a policy's value from a log."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -21,11 +21,17 @@ from playout.notes.off_policy import (
     UnseenWeight,
     WrongProbabilities,
 )
-from playout.offpolicy.behavior import FITTED, LOGGED
+from playout.offpolicy.behavior import COUNTED, FITTED, LOGGED
 from playout.offpolicy.confounding import Surprise, predictors
-from playout.offpolicy.covariates import MOST_STAGES
 from playout.offpolicy.dropouts import unfinished
-from playout.offpolicy.importance import MODEL, WEIGHTED, check_defined, weighted_guessing
+from playout.offpolicy.importance import (
+    DOUBLY_ROBUST,
+    MODEL,
+    WEIGHTED,
+    ImportanceSums,
+    check_defined,
+    weighted_guessing,
+)
 from playout.offpolicy.log_prediction import Question, importance_sums
 from playout.offpolicy.model import Outcomes
 from playout.offpolicy.model_estimate import model_estimate
@@ -112,42 +118,24 @@ class LogEvaluator:
         del log_ratios
         span = episode_range(sums, intervals)
 
-        with ThreadPoolExecutor(min(workers, 2)) as executor:
-            tests = executor.submit(lambda: list(behavior.tested(target)) if targets else [])
-            model, model_notes = Estimate(), list[Note]()
-            short = behavior.covariates.are_countable or part.lengths.max() <= MOST_STAGES
-            if targets and short and not scores.is_lost:
-                model = Estimate(float(scores.direct.mean()))
-            if behavior.covariates.are_countable and len(targets) <= 1:
-                outcomes = (
-                    weigher.outcomes if chosen is None else Outcomes.of(part, weigher.horizon)
-                )
-                model, model_notes = model_estimate(
-                    outcomes,
-                    question,
-                    sums.visit_range.joined(intervals.episode_range(sums.episode_range)),
-                    intervals,
-                    lambda: _any(tests.result(), WrongProbabilities) or scores.is_lost,
-                    scores.is_lost,
-                )
+        with ThreadPoolExecutor(1) as executor:  # It tests while this thread fits the model.
+            tests = executor.submit(lambda: weigher.checks.notes(target) if targets else [])
+            model, model_notes = self._model(part, question, targets, sums, scores, tests.result)
         said = [*map(notes.PerhapsMisread, part.cautions), *tests.result()]
         said += self._on_episodes(part, scores)
-        if model.low is not None and (fault := self._against_model(bool(targets))):
-            model, model_notes = Estimate(model.mean), [notes.ModelIgnores(fault)]
-        robust = scores.estimate(span, intervals.confidence)
+        robust, one_policy = scores.estimate(span, intervals.confidence), len(targets) <= 1
         fitted = bool(targets) and behavior.kind == FITTED
         fitted |= weigher.dropouts is not None and weigher.dropouts.fitted
+        plain = one_policy and part.groups is None and not (fitted or _any(said, *_BEYOND_REPAIR))
         evidence = Evidence(
             behavior.kind,
-            target if part.lists_states and len(targets) <= 1 else None,
-            not targets,
-            [*said, *model_notes],
-            model,
-            robust,
-            not (fitted or _any(said, *_BEYOND_REPAIR))
-            and part.groups is None
-            and len(targets) <= 1,
-            _design_effect(scores, intervals.confidence),
+            target if part.lists_states and one_policy else None,
+            on_policy=not targets,
+            notes=[*said, *model_notes],
+            model=model,
+            robust=robust,
+            plain=plain,
+            design_effect=_design_effect(scores, intervals.confidence),
         )
         answer = importance_score(part, sums, evidence, intervals, self.estimator)
         answer = _withheld(answer, said, span)
@@ -177,22 +165,38 @@ class LogEvaluator:
         if scores.is_lost:
             lengths = self.log.lengths[dropouts.lost]
             yield notes.NotFollowed(min(float(scores.lost.mean()), 1), int(lengths.min()))
-        log, leaving = (
-            self.log,
-            Surprise.of(dropouts.left * (dropouts.chances > 0), dropouts.chances),
-        )
-        groups = None if log.groups is None else np.repeat(log.groups, log.lengths)
-        if columns := predictors(log.unused, [leaving], groups):
+        leaving = Surprise.of(dropouts.left & (dropouts.chances > 0), dropouts.chances)
+        if columns := predictors(self.log.unused, [leaving], self.log.step_groups):
             yield notes.Confounded(columns, "Leaving early")
 
-    def _against_model(self, off_policy: bool) -> str | None:
-        """Say what the table of frequencies overlooks."""
-        behavior = self.weigher.behavior
-        if self.log.groups is not None:
-            return "the groups"
-        if off_policy and behavior.kind == LOGGED and behavior.by_pair is None:
-            return "the logged probabilities, which vary within a state"
-        return None
+    def _model(
+        self,
+        part: Log,
+        question: Question,
+        targets: Targets,
+        sums: ImportanceSums,
+        scores: Scores,
+        tested: Callable[[], list[Note]],
+    ) -> tuple[Estimate, list[Note]]:
+        """Give the value in the table of frequencies, or else what the baseline expects."""
+        weigher, behavior, intervals = self.weigher, self.weigher.behavior, self.intervals
+        countable = behavior.covariates.are_countable
+        if not countable or len(targets) > 1:
+            tells = targets and (countable or behavior.covariates.are_short) and not scores.is_lost
+            return Estimate(float(scores.direct.mean()) if tells else None), []
+        model, said = model_estimate(
+            weigher.outcomes if part is self.log else Outcomes.of(part, weigher.horizon),
+            question,
+            sums.visit_range.joined(intervals.episode_range(sums.episode_range)),
+            intervals,
+            is_answer=lambda: _any(tested(), WrongProbabilities) or scores.is_lost,
+            extrapolates=scores.is_lost,
+        )
+        varying = targets and behavior.kind == LOGGED and behavior.by_pair is None
+        if model.low is None or (part.groups is None and not varying):
+            return model, said
+        ignored = "the logged probabilities, which vary within a state" if varying else "the groups"
+        return Estimate(model.mean), [notes.ModelIgnores(ignored)] if targets else []
 
     def _facts(self, part: Log, answer: Answer, off_policy: bool) -> Iterator[Note]:
         kind, cut = self.weigher.behavior.kind, unfinished(part, self.weigher.horizon)
@@ -201,9 +205,9 @@ class LogEvaluator:
             and answer.value.low is not None
             and answer.diagnostics["value_from"] != MODEL
         ):
-            robust = answer.estimates["doubly-robust"].low is not None
+            robust = answer.estimates[DOUBLY_ROBUST].low is not None
             yield notes.ValueFrom(answer.diagnostics["value_from"], robust, kind)
-        if off_policy and kind not in ("given", LOGGED):
+        if off_policy and kind in (COUNTED, FITTED):
             state = part.state_space.columns if len(part.labels) > 1 else ()
             yield notes.NothingUnlogged((*state, *part.adjust_columns))
         if part.groups is not None:

@@ -77,7 +77,7 @@ class Scores:
         returns[cut[0]] = np.nan
         expected, direct = baseline.action_values[firsts], baseline.state_values[firsts]
         figures = scores, weights, returns, expected, direct, holes, arrived * cut[1]
-        return cls(*figures, log.groups, int(log.lengths.max()))
+        return cls(*figures, log.groups, log.longest)
 
     def select(self, chosen: Bools) -> "Scores":
         found = ((field.name, getattr(self, field.name)) for field in fields(self))

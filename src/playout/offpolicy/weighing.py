@@ -10,6 +10,7 @@ from playout.core.arrays import Floats, Ints
 from playout.logs.log import Log
 from playout.offpolicy.baselines import Baseline, counted_baseline, fitted_baseline
 from playout.offpolicy.behavior import Behavior
+from playout.offpolicy.behavior_checks import BehaviorChecks
 from playout.offpolicy.dropouts import Dropouts, unfinished
 from playout.offpolicy.model import Outcomes
 from playout.offpolicy.robust import Scores
@@ -32,6 +33,10 @@ class Weigher:
     @property
     def log(self) -> Log:
         return self.behavior.log
+
+    @cached_property
+    def checks(self) -> BehaviorChecks:
+        return BehaviorChecks(self.behavior)
 
     @cached_property
     def outcomes(self) -> Outcomes:

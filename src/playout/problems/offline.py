@@ -15,6 +15,7 @@ from playout.logs.provenance import provenance_of
 from playout.logs.splitting import random_ranks
 from playout.notes.logs import HowRead
 from playout.offpolicy.behavior import Behavior
+from playout.offpolicy.behavior_checks import refined
 from playout.offpolicy.covariates import Covariates
 from playout.offpolicy.dropouts import common_horizon
 from playout.offpolicy.log_comparison import compare_on_log
@@ -55,7 +56,7 @@ class OfflineProblem:
         covariates = Covariates(self._log, ranks, options.workers or usable_cores())
         behavior = Behavior(covariates, given.behavior)
         if self._targets or isinstance(options, LearnOptions):
-            behavior = behavior.refined()
+            behavior = refined(behavior)
         weigher = Weigher(behavior, options.discount, self._horizon)
         refitted = {self._targets[place].name: refit(weigher, one) for place, one in own.items()}
         intervals = Intervals(options.confidence, options.return_range)

@@ -83,7 +83,7 @@ class OfflineLearner:
         log, behavior = self.weigher.log, self.weigher.behavior
         saw_more = behavior.kind == LOGGED and behavior.by_pair is None
         saw_more |= behavior.covariates.must_fit
-        short = log.lengths.max() <= MOST_STAGES
+        short = log.longest <= MOST_STAGES
         fits = self.method != TREE and log.lists_states and log.adjust is None
         return fits and not (saw_more and short and self._may_fit)
 
@@ -96,7 +96,7 @@ class OfflineLearner:
     def _needs_table(self) -> bool:
         """Over many steps a simple rule's errors add up, and the log cannot judge by how much."""
         log = self.weigher.log
-        longest = log.lengths.max()
+        longest = log.longest
         staged = longest <= MOST_STAGES and np.mean(log.cut | (log.lengths == longest)) > _STAGED
         fits = self._may_fit and (staged or (log.labels.values % 1).any())
         return self._may_count and not fits

@@ -113,7 +113,7 @@ def learn_rules(training: Training, depth: int, only_trees: bool) -> LearnedRule
 
     weights = training.log_probabilities, training.log_staying
     discount, sweeps = training.discount, _SWEEPS
-    if log.lengths.max() > MOST_STAGES:
+    if log.longest > MOST_STAGES:
         # What lies far ahead is more noise than guidance, and the log knows only the player's.
         discount, sweeps = min(discount, 1 - 1 / max(log.lengths.mean(), _LEAST_VIEW)), 1
     fitted_baseline(covariates, stages, *weights, discount, choose, sweeps)

@@ -25,6 +25,7 @@ from playout.results.values import Estimate
 from playout.stats.scores import FEWEST_GROUPS
 
 _MOST_EPISODES, _MOST_STEPS, _MOST_PAIRS = 5000, 20_000, 1_000_000
+_MOST_GROUPS = 200
 _AGAINST_THE_GAIN = (
     *(WrongProbabilities, notes.PerhapsMisread, notes.NotFollowed),
     *(notes.Confounded, notes.FewGroups),
@@ -36,6 +37,7 @@ def is_small(log: Log) -> bool:
     """Say whether a log is better scored by cross-fitting than by holding a part out."""
     groups = len(log) if log.groups is None else len(np.unique(log.groups))
     few = len(log) <= _MOST_EPISODES and len(log.episodes.states) <= _MOST_STEPS
+    few |= log.groups is not None and groups <= _MOST_GROUPS
     return (
         few and len(log.labels) * log.action_space.size <= _MOST_PAIRS and groups >= FEWEST_GROUPS
     )
