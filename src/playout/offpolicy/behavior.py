@@ -17,6 +17,8 @@ GIVEN, LOGGED, COUNTED, FITTED = "given", "logged", "counted", "fitted"
 
 _NEAR_ZERO, _FEWEST_NEAR_ZERO = 0.04, 5
 """A probability under this share of an even one is a hole, unless so many as low were taken."""
+_LOW = 0.2
+"""Under this share of an even probability, a fitted one is calibrated."""
 _MANY_VISITS = 30
 """An action that was not tried in so many visits is a hole, and not bad luck."""
 
@@ -84,8 +86,7 @@ class Behavior:
         """Of each step's action."""
         log = self.log
         if self.kind == FITTED:
-            # An action that was taken is possible. One so unlikely is reported as a hole.
-            return np.log(np.maximum(self._of_taken(self.chances), 0.5 / len(self.chances)))
+            return np.log(self._calibrated())
         if self.kind == LOGGED:
             assert log.log_probabilities is not None
             return log.log_probabilities
@@ -130,6 +131,25 @@ class Behavior:
         lowest = np.sort(self._of_taken(chances)[self._of_taken(wanted) > 0])
         least = lowest[_FEWEST_NEAR_ZERO - 1 :][:1].min(initial=_NEAR_ZERO / target.shape[1])
         return np.asarray((wanted * (chances < least)).sum(axis=1))
+
+    def _calibrated(self) -> Floats:
+        """Give each action's fitted probability; or, if that is low, how often such ones came true.
+
+        A model is least sure at its extremes, and one wrong there would outweigh all the others.
+        Whatever lies lower than the actions that were taken is a hole, and is reported as one.
+        """
+        from scipy.optimize import isotonic_regression  # It is slow to load.
+
+        actions, own = self.log.episodes.actions, self._of_taken(self.chances)
+        low = own < _LOW / self.chances.shape[1]
+        for action in np.unique(actions[low]):
+            _, places, counts = np.unique(
+                self.chances[:, action], return_inverse=True, return_counts=True
+            )
+            rates = np.bincount(places, actions == action) / counts
+            rising = isotonic_regression(rates, weights=counts).x[places]
+            own = np.where(low & (actions == action), np.maximum(own, rising), own)
+        return own
 
     def _of_taken(self, by_action: Floats) -> Floats:
         return by_action[np.arange(len(by_action)), self.log.episodes.actions]

@@ -39,6 +39,8 @@ _MOST_UNSEEN = 0.5
 """With more than this possibly unseen, the observed range cannot stand in for the true one."""
 _EXCESS = 7.0
 """The log likelihood ratio at which the weights are taken to average more than 1."""
+_FITTED_EXCESS = 1.5
+"""Noise in fitted probabilities raises the mean weight, and the doubly robust value bears that."""
 _SOUND_ESS = 100
 _SOUND_PEAK = 0.05
 """The most of a variance that one episode may account for."""
@@ -102,7 +104,7 @@ def importance_score(
     heavy = span.tails.may_lack_variance
     model = Estimate(evidence.model.mean) if heavy else evidence.model
     wrong: list[Note] = [one for one in evidence.notes if isinstance(one, notes.WrongProbabilities)]
-    if histogram.excess() > _EXCESS:
+    if histogram.excess() > _EXCESS and (evidence.plain or not weights.mean < _FITTED_EXCESS):
         wrong.append(notes.ExcessWeight(weights.mean))
     robust = Estimate(evidence.robust.mean) if wrong else evidence.robust
     estimates, sound = _point_estimates(sums) | {DOUBLY_ROBUST: robust, MODEL: model}, False
