@@ -120,12 +120,15 @@ def info_mask(info: dict[str, Any], actions: Space) -> Bools:
         ) from None
 
 
-def usable_copies(env: Env, again: Callable[[], Env]) -> int:
-    """Give the number of copies to play side by side: one, unless a copy is seen to play alike."""
+def usable_copies(env: Env, again: Callable[[], Env], masked: Space | None) -> int:
+    """Give the number of copies to play side by side: one, unless a copy is seen to play alike.
+
+    `masked` is the action space, if only some of its actions may be tried.
+    """
     try:
         with contextlib.closing(_another(env, again)) as other:
             names = differing(snapshot([env]), snapshot([other]))
-            alike = _traces([env]) * 2 == _traces([env, other])
+            alike = _traces([env], masked) * 2 == _traces([env, other], masked)
             # What play has made equal was only left over from an earlier episode.
             if names and (names := names & differing(snapshot([env]), snapshot([other]))):
                 cause = f"a copy differs in {', '.join(sorted(names)[:3])}"
@@ -147,15 +150,18 @@ def _another(env: Env, again: Callable[[], Env]) -> Env:
     return copy.deepcopy(env) if other.unwrapped is env.unwrapped else other
 
 
-def _traces(envs: Sequence[Env]) -> list[list[Any]]:
+def _traces(envs: Sequence[Env], masked: Space | None) -> list[list[Any]]:
     """Play the same episode in each, turn by turn, with the global generators seeded alike."""
     space, traces = copy.deepcopy(envs[0].action_space), [list[Any]() for _ in envs]
     space.seed(0)
+    info: dict[str, Any] = {}
     for time in range(_TRIAL_STEPS):
         action = space.sample()
+        if masked and time:
+            action = masked.rebuild(masked.members[int(info_mask(info, masked).argmax())])
         for env, trace in zip(envs, traces, strict=True):
             with seeded(time, "copies", env):
-                observation, *rest = env.step(action)[:4] if time else env.reset(seed=0)[:1]
+                observation, *rest, info = env.step(action) if time else env.reset(seed=0)
             trace.append(repr((numbers_in(observation), rest)))
         if any(rest[1:]):
             break

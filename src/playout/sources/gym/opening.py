@@ -60,7 +60,7 @@ def open_environment(
                 "This policy must act on the real environment, where neither --engine table nor "
                 "--start can be used. Leave them out, or give the actions' probabilities."
             )
-        width = usable_copies(env, again) if batched else 1
+        width = usable_copies(env, again, actions if masked else None) if batched else 1
         source = EnvCopies(env, again, spaces, masked, coded, width)
         cleanup.enter_context(source.generators[0].kept())
         return cleanup.enter_context(contextlib.closing(source))
