@@ -95,7 +95,7 @@ def test_stages_are_learned_backwards():
     found = playout.learn(log, "tree", columns={"state": "x"}, clock=True, seed=0, holdout=0.2)
     states = [(1, 0), (-1, 0), (1.5, 1), (0.5, 1)]
     assert list(map(found.policy, states)) == [1, 0, 1, 0]
-    assert "Where clock is 1:" in rule_lines(found)
+    assert rule_lines(found)[5::5] == ["Where clock is 1:"]
 
 
 class Squares(gym.Env):

@@ -38,6 +38,19 @@ def test_a_file_gives_what_its_frame_does(writing, tmp_path):
     assert logs[1].to_frame().select(people().columns).equals(people())
 
 
+@pytest.mark.parametrize(
+    ("number", "date"),
+    [("{:,.2f}", "%d/%m/%Y"), ("$ {:,.2f}", "%b %d, %Y"), ("{:_.2f} €", "%d.%m.%Y")],
+)
+def test_amounts_and_dates_as_people_write_them(number, date):
+    plain = people().drop_nulls().with_columns(on=pl.col("age").cast(pl.Date))
+    amounts = [number.format(one).replace("_", " ") for one in plain["income"]]
+    written = plain.with_columns(income=pl.Series(amounts), on=pl.col("on").dt.strftime(date))
+    roles = {"state": "income", "adjust": "on"}
+    logs = [playout.read_log(one, columns=roles, one_step=True) for one in (plain, written)]
+    assert logs[0].to_frame().equals(logs[1].to_frame())
+
+
 def test_a_policy_sees_each_rows_own_state_and_nothing_else():
     asked = set()
 

@@ -34,7 +34,8 @@ from playout.logs.columns.allowed import read_allowed
 from playout.logs.columns.bins import binned
 from playout.logs.columns.labels import read_labels
 from playout.logs.columns.rewards import read_log_probabilities, read_rewards
-from playout.logs.columns.states import calendar, read_states
+from playout.logs.columns.states import read_states
+from playout.logs.columns.steps import calendar
 from playout.logs.episodes.groups import read_groups
 from playout.logs.episodes.guessed_roles import with_fitting_roles, with_timestamp_as_step
 from playout.logs.episodes.layout import Layout, lay_out

@@ -13,7 +13,7 @@ import polars as pl
 from scipy.special import chdtrc
 
 from playout.core.arrays import Bools, Floats, Ints
-from playout.logs.columns.states import calendar
+from playout.logs.columns.steps import calendar
 from playout.logs.roles import squeezed
 from playout.logs.sheet import ROW_IDS, may_be_time
 from playout.offpolicy.covariates import Covariates
@@ -114,7 +114,7 @@ def _names_rows(cells: pl.Series) -> bool:
 
 def _codings(cells: pl.Series) -> tuple[Floats, list[Ints]]:
     """Give each cell's centred rank, and its level in each way of grouping that may matter."""
-    weekdays = [one for suffix, one in calendar(cells).items() if suffix]
+    cells, *weekdays = calendar(cells).values() or [cells]
     if not cells.dtype.is_numeric():
         text = cells.cast(pl.String).str.strip_chars()
         numbers = text.str.replace(r"^([^.,]*),([^.,]*)$", "${1}.${2}").cast(

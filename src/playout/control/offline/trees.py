@@ -30,6 +30,10 @@ class _Ordering:
 
 
 def best_tree(values: Floats, is_text: Bools, scores: Floats, depth: int) -> Tree:
+    def asked(question: Question, rows: Ints, depth: int) -> Branch:
+        yes = question(values[rows])
+        return Branch(question, grown(rows[yes], depth - 1), grown(rows[~yes], depth - 1))
+
     def grown(rows: Ints, depth: int) -> Tree:
         own = scores[rows]
         leaf = Leaf(own.mean(axis=0).tolist(), len(rows) / len(scores))
@@ -40,9 +44,13 @@ def best_tree(values: Floats, is_text: Bools, scores: Floats, depth: int) -> Tre
         )
         if question is None:
             return leaf
-        yes = question(values[rows])
-        tree = Branch(question, grown(rows[yes], depth - 1), grown(rows[~yes], depth - 1))
+        tree = asked(question, rows, depth)
         chosen = tree(values[rows]).argmax(axis=1)
+        for side in (tree.yes, tree.no):  # A later question may make this one needless.
+            if isinstance(side, Branch) and (side(values[rows]).argmax(axis=1) == chosen).all():
+                tree = asked(side.question, rows, depth - 1)
+                chosen = tree(values[rows]).argmax(axis=1)
+                break
         gains = own[np.arange(len(rows)), chosen] - own[:, np.argmax(leaf.scores)]
         return tree if gains.sum() > _LEAST_EVIDENCE * np.sqrt(gains @ gains) else leaf
 
@@ -67,7 +75,9 @@ def _best_question(values: Floats, is_text: Bools, scores: Floats, depth: int) -
     totals = totals_by_cut(codes, sizes, scores, depth > 1)
     if not np.isfinite(totals.max()):
         return None
-    place, cut = divmod(int(totals.argmax()), CUTS)
+    # Two questions in either order may give one tree, and rounding must not choose between them.
+    best = totals >= totals.max() - 1e-9 * np.abs(scores).sum()
+    place, cut = divmod(int(best.argmax()), CUTS)
     return orderings[place].questions[cut]
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from playout.core.arrays import Ints
 from playout.core.label_rows import LabelRows
-from playout.core.labels import Label, distinct_labels
+from playout.core.labels import PLAIN_DIGITS, Label, distinct_labels
 from playout.files.cells import as_text, is_blank
 from playout.logs.coding import combined, dense
 from playout.logs.columns.labels import MISSING, read_column
@@ -23,7 +23,8 @@ _NO_NUMBER = f"(?i)^({MISSING}|n/a|null|none|<na>|[.?-]|)$"
 """Among many numbers, these stand for a missing one."""
 _NUMERAL = r"^[-+]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 _GROUPED = r"^-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?$"
-_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_DECORATION = r"^(-?)[$€£¥]\s*|\s*[$€£¥%]$|[\s']([0-9]{3})\b"
+"""A currency, a percent sign, or a space between thousands."""
 _EXACT = 2**53
 
 Coded = tuple[Ints, LabelRows]
@@ -38,16 +39,6 @@ def read_states(sheet: Sheet, names: Sequence[str]) -> Coded:
         return parts[0]
     codes, rows = dense(combined([codes for codes, _ in parts]))
     return codes, LabelRows.joined([labels.take(own[rows]) for own, labels in parts])
-
-
-def calendar(cells: pl.Series) -> dict[str, pl.Series]:
-    """Give a column of many dates as numbers, by what to call each. Any other gives none."""
-    if cells.dtype == pl.String and cells.drop_nulls().head(1).str.contains(_DATE).any():
-        cells = cells.str.extract(f"({_DATE})").str.to_date("%Y-%m-%d", strict=False)
-    if cells.dtype not in (pl.Date, pl.Datetime) or cells.dt.date().n_unique() <= _FEW_VALUES:
-        return {}
-    days = cells.dt.date()
-    return {"": days.to_physical(), " (weekday)": days.dt.weekday(), " (day)": days.dt.day()}
 
 
 def _read(sheet: Sheet, name: str, alone: bool) -> Iterator[Coded]:
@@ -95,7 +86,10 @@ def _numbers(sheet: Sheet, name: str, cells: pl.Series) -> NDArray[Any] | None:
         return None
     if cells.gather_every(len(cells) // 2000 + 1).n_unique() <= MANY_VALUES:
         return None
-    text = as_text(cells).str.strip_chars().str.replace("\N{MINUS SIGN}", "-", literal=True)
+    text = as_text(cells).str.strip_chars()
+    if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
+        text = text.str.replace_many({chr(code): to for code, to in PLAIN_DIGITS.items()})
+        text = text.str.replace_all(_DECORATION, "${1}${2}")
     if sheet.decimal_comma and text.str.contains(",", literal=True).any():
         text = text.str.replace_all(r"\.([0-9]{3})\b", "${1}").str.replace(",", ".", literal=True)
     elif (grouped := text.str.contains(_GROUPED).fill_null(False)).any():

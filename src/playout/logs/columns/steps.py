@@ -11,6 +11,8 @@ from playout.logs.columns.labels import episode_keys
 from playout.logs.sheet import Sheet
 
 _TIME_OF_DAY = "^[0-9]+:"
+_LIKE_A_DATE = r"^\w+[-/. ]\w+,?[-/. ][0-9]{2}"
+_FEW_DAYS = 20
 _DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
 _DATES = (
@@ -109,16 +111,7 @@ def parse_steps(sheet: Sheet) -> Steps:
 def _parse_times(sheet: Sheet, name: str, text: pl.Series) -> Steps:
     """Read the text in each way that fits its first cell. The readings must agree on the order."""
     dateless = text.head(1).str.contains(_TIME_OF_DAY).item()
-    if dateless:
-        readings = [_parsed("2000-01-01 " + text, [f"%Y-%m-%d{clock}" for clock in _CLOCKS[1:]])]
-    elif text.head(1).str.contains("^[0-9]{4}-").item():
-        iso = text.str.replace("T", " ").str.replace("Z$| UTC$", "+00:00")
-        formats = [f"%Y-%m-%d{clock}{zone}" for clock in _CLOCKS[:3] for zone in ("", "%#z")]
-        readings = [_parsed(iso, formats)]
-    else:
-        families = [[date + clock for clock in _CLOCKS] for date in _DATES]
-        fitting = [family for family in families if not _parsed(text.head(1), family).has_nulls()]
-        readings = [_parsed(text, family) for family in fitting or families[:1]]
+    readings = _readings(text)
     unread = min(readings, key=pl.Series.null_count).is_null()
     sheet.refuse(name, unread, "{} is not a number, or a time written as the others are")
     times, *others = (reading.to_numpy() for reading in readings if not reading.has_nulls())
@@ -127,6 +120,36 @@ def _parse_times(sheet: Sheet, name: str, text: pl.Series) -> Steps:
             ambiguous = "{} could have the day or the month first. Write dates as 2024-12-31"
             sheet.refuse(name, times != other, ambiguous)
     return Steps(times, day=_DAY["us"], dateless=dateless)
+
+
+def calendar(cells: pl.Series) -> dict[str, pl.Series]:
+    """Give a column of many dates as numbers, by what to call each. Any other gives none."""
+    if cells.dtype == pl.String:
+        text = cells.str.strip_chars()
+        text = text.set(~text.str.contains("[0-9]").fill_null(False), None)
+        if not text.drop_nulls().head(1).str.contains(_LIKE_A_DATE).any():
+            return {}
+        times = min(_readings(text), key=pl.Series.null_count)
+        if times.null_count() > text.null_count():
+            return {}
+        cells = times.cast(pl.Datetime("us")).alias(cells.name)
+    if cells.dtype not in (pl.Date, pl.Datetime) or cells.dt.date().n_unique() <= _FEW_DAYS:
+        return {}
+    days = cells.dt.date()
+    return {"": days.to_physical(), " (weekday)": days.dt.weekday(), " (day)": days.dt.day()}
+
+
+def _readings(text: pl.Series) -> list[pl.Series]:
+    first = text.drop_nulls().head(1)
+    if first.str.contains(_TIME_OF_DAY).item():
+        return [_parsed("2000-01-01 " + text, [f"%Y-%m-%d{clock}" for clock in _CLOCKS[1:]])]
+    if first.str.contains("^[0-9]{4}-").item():
+        iso = text.str.replace("T", " ").str.replace("Z$| UTC$", "+00:00")
+        formats = [f"%Y-%m-%d{clock}{zone}" for clock in _CLOCKS[:3] for zone in ("", "%#z")]
+        return [_parsed(iso, formats)]
+    families = [[date + clock for clock in _CLOCKS] for date in _DATES]
+    fitting = [family for family in families if not _parsed(first, family).has_nulls()]
+    return [_parsed(text, family) for family in fitting or families[:1]]
 
 
 def _parsed(text: pl.Series, formats: list[str]) -> pl.Series:
