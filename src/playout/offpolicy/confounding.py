@@ -21,7 +21,8 @@ from playout.stats.scores import design_effect
 
 _FALSE_ALARM = 0.005
 """For all the columns together. Missing a confounder is worse than naming an idle column."""
-_WORTH_ADJUSTING = 0.01
+_FOR_GROUPS, _FOR_A_COLUMN = 0.01, 0.001
+"""Levels of the tests for adjusting by level, which adds noise where it is not needed."""
 _BANDS, _FEW_LEVELS = 10, 20
 
 
@@ -64,18 +65,19 @@ def telling_levels(covariates: Covariates, surprises: Sequence[Surprise]) -> lis
     """
     groups, found = covariates.log.step_groups, []
 
-    def tells(levels: Ints, groups: Ints | None) -> bool:
+    def p_value(levels: Ints, groups: Ints | None) -> float:
         each = (
             levels_differ(levels, one, design_effect(one.residuals, groups)) for one in surprises
         )
-        return min(each) * len(surprises) < _WORTH_ADJUSTING
+        return min(each) * len(surprises)
 
-    if groups is not None and tells(groups, None):
+    if groups is not None and p_value(groups, None) < _FOR_GROUPS:
         found.append(groups)
     for cells in () if covariates.are_countable else covariates.present.values.T:
         if not (cells % 1 > 0).any():
             names, levels = np.unique(cells, return_inverse=True)
-            if _FEW_LEVELS / 2 < len(names) <= len(cells) / 2 and tells(levels, groups):
+            many = _FEW_LEVELS / 2 < len(names) <= len(cells) / 2
+            if many and p_value(levels, groups) < _FOR_A_COLUMN:
                 found.append(levels)
     return found
 

@@ -29,6 +29,8 @@ heavier tails than any sample shows, so more is asked of them."""
 _MOST_SHORTFALL = 3.0
 """Standard errors by which the weights may average less than they should."""
 MOST_HOLES = 0.15
+_SURE_HOLE = 40
+"""A hole of fewer episodes may be the fit's own noise, and is allowed for in proportion."""
 _FEWEST_AT_LARGEST = 10
 _HUGE = 1e60
 
@@ -178,7 +180,8 @@ class Scores:
         mean = min(max(float(self.scores.mean()), span.low), span.high)
         doubt = np.interp(_balance(self.weights)[1], [_SOUND_PEAK / 2, _SHORT_PEAK], [0, 1])
         missing = doubt * max(self._shortfall, 0) * np.nanstd(self.returns)
-        return np.asarray(self.unknown * np.array([mean - span.low, span.high - mean]) + missing)
+        share = self.lost.mean() + self.holes.mean() * min(self.holes.sum() / _SURE_HOLE, 1)
+        return np.asarray(min(share, 1) * np.array([mean - span.low, span.high - mean]) + missing)
 
 
 def _balance(weights: Floats) -> tuple[float, float]:
