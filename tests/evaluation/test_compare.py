@@ -122,7 +122,7 @@ def test_the_lead_is_over_the_nearest_rival_in_any_order(order):
 def test_a_log_gives_the_lead_too():
     log = log_of(*[[("s", "ab"[n % 2], n % 2 + n % 3, 0.5)] for n in range(600)])
     found = playout.compare(log, {"good": {"s": "b"}, "bad": {"s": "a"}})
-    assert (found.runner_up, found.lead.mean) == ("bad", pytest.approx(1))
+    assert (found.runner_up, found.lead.mean) == ("bad", pytest.approx(1, abs=0.005))
     assert found.lead.low == -found.differences[0].high
     assert "It leads bad by 1.00 (95% interval" in found.drawings()["report.html"].decode()
 

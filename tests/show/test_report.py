@@ -48,15 +48,20 @@ def test_the_page_opens_with_the_answer_and_needs_nothing_else(tmp_path):
         assert (lows[place] is None) == (own.low is None)
 
 
-@pytest.mark.parametrize("verb", ["evaluate", "learn", "compare", "two parts"])
+@pytest.mark.parametrize("verb", ["evaluate", "learn", "compare", "two parts", "tree"])
 def test_labels_stay_text_everywhere(verb):
     policy = dict.fromkeys(NASTY, NASTY[0])
     log = NASTY_LOG.with_columns(pl.col("state").alias("$\\y$"))
+    fits = (pl.col("state") == NASTY[2]) == (pl.col("action") == NASTY[0])
+    paying = NASTY_LOG.select("state", "action", reward=1 * fits)
     found = {
         "evaluate": lambda: playout.evaluate(NASTY_LOG, policy),
-        "learn": lambda: playout.learn(NASTY_LOG, seed=0),
+        "learn": lambda: playout.learn(NASTY_LOG, "off-policy", seed=0),
         "compare": lambda: playout.compare(NASTY_LOG, dict.fromkeys(NASTY, policy)),
-        "two parts": lambda: playout.learn(log, columns={"state": ["state", "$\\y$"]}, seed=0),
+        "two parts": lambda: playout.learn(
+            log, "off-policy", columns={"state": ["state", "$\\y$"]}
+        ),
+        "tree": lambda: playout.learn(pl.concat([paying] * 20), "tree", one_step=True, seed=0),
     }[verb]()
     found = replace(found, source=NASTY[0] + NASTY[1])
     page = found.drawings()["report.html"].decode()  # Matplotlib would fail to parse $x^$.

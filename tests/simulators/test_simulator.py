@@ -14,7 +14,7 @@ from toys import z_bound
 import playout
 from playout import Simulator
 from playout.core.errors import PlayoutWarning, SimulatorError
-from playout.options.verbs import METHODS
+from playout.options.verbs import METHODS, TREE
 
 ENGINES = ["compiled", "interpreted"]
 PRIZE = [1, 2.5]
@@ -35,7 +35,7 @@ ladder = Simulator(origin, climb, ["stop", "Climb", "cheat"], (4,), legal=lambda
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [one for one in METHODS if one != TREE])
 def test_every_method_learns_and_keeps_to_legal_actions(engine, method):
     exploring = {"epsilon": 0.6} if method in ("epsilon-greedy", "off-policy") else {}
     found = playout.learn(

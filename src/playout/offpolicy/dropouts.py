@@ -2,7 +2,7 @@
 
 Staying is treated as one more choice of the behavior policy, which the target always makes. So a
 step that might have been the last gets the ratio 1 / P(stayed), and a cut one gets 0 (inverse
-probability of censoring weights; Robins, Rotnitzky and Zhao, 1995).
+probability of censoring weights; Robins, Rotnitzky and Zhao, 1994).
 """
 
 from dataclasses import dataclass
