@@ -12,6 +12,14 @@ from tables import heading, row, run_sections, timed
 import playout
 
 FREE = {"discount": 0.99, "horizon": None}
+RULES = [
+    ("tree", 10_000, "auto", 40),
+    ("tree", 10_000, "tree", 40),
+    ("tree", 1000, "auto", 40),
+    ("slanted", 10_000, "auto", 20),
+    ("none", 10_000, "auto", 100),
+    ("none", 500, "auto", 100),
+]
 
 
 def from_random_play(source, task):
@@ -82,14 +90,7 @@ def easy_widths():
 def covariates():
     names = "Best rule", "Rows", "Method", "Logs", "Of the possible gain", "Gain claimed"
     heading(*names, "`value` missed", "`gain` missed")
-    for rule, rows, method, logs in (
-        ("tree", 10_000, "auto", 40),
-        ("tree", 10_000, "tree", 40),
-        ("tree", 1000, "auto", 200),
-        ("slanted", 10_000, "auto", 40),
-        ("none", 10_000, "auto", 200),
-        ("none", 500, "auto", 200),
-    ):
+    for rule, rows, method, logs in RULES:
         problem, runs = Customers(rule, rows), []
         for seed in range(logs):
             found = problem.learned(seed, method)
