@@ -105,3 +105,15 @@ def test_the_players_value_needs_no_discrete_actions():
     log = playout.record("Pendulum-v1", "random", episodes=60, seed=0)
     found = playout.evaluate(log)
     assert found.value.mean == pytest.approx(np.mean([sum(one.rewards) for one in log]))
+
+
+@pytest.mark.parametrize("role", ["state", "adjust"])
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S+02:00", "%d/%m/%Y %I:%M %p", "%H:%M", "%s"]
+)
+def test_a_time_counts_by_its_time_of_day(role, spelling):
+    minutes = np.random.default_rng(0).permutation(5 * 24 * 60)[:400]
+    times = pl.Series(np.datetime64("2025-01-13", "us") + minutes.astype("timedelta64[m]"))
+    frame = people().with_columns(called_at=times.dt.strftime(spelling))
+    log = playout.read_log(frame, columns={role: "called_at"}, one_step=True)
+    assert log.to_frame()["called_at (hour)"].to_numpy() == pytest.approx(minutes / 60 % 24)

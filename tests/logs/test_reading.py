@@ -191,7 +191,7 @@ def test_ends_from_a_break_in_the_next_state(tmp_path):
         (CLEAN.replace("0.75", ""), "row 3, column probability: the cell is empty"),
         (CLEAN.replace("probability", "log_probability"), "row 2, column log_probability"),
         (
-            "Title\n\n" + CLEAN.replace("\n10,", "\n\n10,").replace("1200", "NaN"),
+            "Title\n\n" + CLEAN.replace("\n10,", "\n\n10,").replace("1200", "inf"),
             "row 7, column reward",
         ),
         (CLEAN.replace("1200", "1e200"), "row 4, column reward: .*larger"),
@@ -227,14 +227,14 @@ def test_a_broken_log_is_refused_with_its_place(tmp_path, content, message):
 @pytest.mark.parametrize(
     ("cell", "message"),
     [
-        ("1..2", "row 4 is not one JSON"),
-        ("NaN", "row 4, column reward"),
-        ("null", "row 4, column reward"),
+        ("1..2", "row 3 is not one JSON"),
+        ("NaN", "row 3, column reward"),
+        ("null", "row 3, column reward"),
     ],
 )
 def test_a_fault_in_json_lines(tmp_path, cell, message):
     with pytest.raises(playout.InputError, match=message):
-        read(tmp_path, "\n" + frame().write_ndjson().replace("1200.0", cell), "log.jsonl")
+        read(tmp_path, "\n" + frame().write_ndjson().replace("-1.5", cell), "log.jsonl")
 
 
 def test_a_fault_far_below_the_sampled_rows(tmp_path):

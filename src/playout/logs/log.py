@@ -73,6 +73,10 @@ class Log:
     groups: Ints | None = None
     """Each episode's group, where episodes are not independent."""
     grouped_by: str = ""
+    weights: Floats | None = None
+    """Each episode's sampling weight, which is above 0."""
+    unrewarded: Bools | None = None
+    """The cut episodes whose last reward was never seen, if there are any. It is held as 0."""
     listable: bool = True
     """Not if a state has several codes, because its legal actions vary, or actions have none."""
 
@@ -103,6 +107,10 @@ class Log:
     @property
     def step_groups(self) -> Ints | None:
         return None if self.groups is None else np.repeat(self.groups, self.lengths)
+
+    @property
+    def step_weights(self) -> Floats | None:
+        return None if self.weights is None else np.repeat(self.weights, self.lengths)
 
     @property
     def cut(self) -> Bools:
@@ -152,6 +160,10 @@ class Log:
             frame = frame.with_columns(rows_frame(self.adjust_columns, self.adjust))
         if self.groups is not None:
             frame = frame.with_columns(group=np.repeat(self.groups, self.lengths))
+        if self.weights is not None:
+            frame = frame.with_columns(sample_weight=np.repeat(self.weights, self.lengths))
+        if self.unrewarded is not None:
+            frame[batch.bounds[1:][self.unrewarded] - 1, "reward"] = None
         if self.labels.masks is not None:
             words = np.array(list(map(spell, actions.members)))
             allowed = pl.Series(["|".join(words[mask]) for mask in self.labels.masks])
@@ -184,8 +196,15 @@ class Log:
 
     def select(self, chosen: Bools) -> "Log":
         """Give the marked episodes."""
-        bounds = np.append(0, self.lengths[chosen].cumsum())
-        return self._with(np.flatnonzero(np.repeat(chosen, self.lengths)), bounds, chosen)
+        return self.take(np.flatnonzero(chosen))
+
+    def take(self, episodes: Ints) -> "Log":
+        """Give the episodes of these numbers, which may repeat."""
+        lengths = self.lengths[episodes]
+        bounds = np.append(0, lengths.cumsum())
+        rows = np.repeat(self.episodes.bounds[episodes] - bounds[:-1], lengths)
+        rows += np.arange(len(rows))
+        return self._with(rows, bounds, episodes)
 
     def cut_at(self, horizon: int) -> "Log":
         """Keep each episode's first steps."""
@@ -195,6 +214,8 @@ class Log:
         bounds = np.append(0, np.minimum(self.lengths, horizon).cumsum())
         shorter = self._with(kept, bounds, slice(None))
         endings = np.where(self.lengths > horizon, np.int8(STOPPED), self.episodes.endings)
+        if self.unrewarded is not None:
+            shorter = replace(shorter, unrewarded=self.unrewarded & (self.lengths <= horizon))
         return replace(shorter, episodes=replace(shorter.episodes, endings=endings))
 
     def with_actions(self, actions: Space) -> "Log":
@@ -252,7 +273,7 @@ class Log:
         state, action = self.pairs.states[pair], self.pairs.actions[pair]
         return f"{spell(self.action_space.members[action])} in state {spell(self.labels[state])}"
 
-    def _with(self, rows: slice | Ints, bounds: Ints, episodes: slice | Bools) -> "Log":
+    def _with(self, rows: slice | Ints, bounds: Ints, episodes: slice | Ints) -> "Log":
         old, logs = self.episodes, self.log_probabilities
         columns = old.states[rows], old.actions[rows], old.rewards[rows]
         return replace(
@@ -263,4 +284,6 @@ class Log:
             unbinned=None if self.unbinned is None else self.unbinned.take(rows),
             adjust=None if self.adjust is None else self.adjust.take(rows),
             groups=None if self.groups is None else self.groups[episodes],
+            weights=None if self.weights is None else self.weights[episodes],
+            unrewarded=None if self.unrewarded is None else self.unrewarded[episodes],
         )

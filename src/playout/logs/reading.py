@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Bools, Floats, Ints
 from playout.core.bins import Edges
 from playout.core.episodes import ENDED, STOPPED, Episodes
 from playout.core.errors import InputError
@@ -40,6 +40,7 @@ from playout.logs.episodes.groups import read_groups
 from playout.logs.episodes.guessed_roles import with_fitting_roles, with_timestamp_as_step
 from playout.logs.episodes.layout import Layout, lay_out
 from playout.logs.episodes.overlap import without_overlap
+from playout.logs.episodes.weights import possible_weights, with_weights
 from playout.logs.formats.opening import read_sheet
 from playout.logs.log import NO_WINDOW, Log
 from playout.logs.roles import Roles
@@ -76,6 +77,9 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
     refuse_totals(sheet, rewards)
 
     sheet, states, rewards = layout.sheet, layout.ordered(states), layout.ordered(rewards)
+    unrewarded = _unrewarded(layout, rewards)
+    rewards = rewards if unrewarded is None else np.nan_to_num(rewards)
+    doubted = dict(possible_weights(layout))
     endings = np.where(layout.cut, np.int8(STOPPED), np.int8(ENDED))
     flag_cautions, flag_notes = unused_flags(layout, states)
     cautions = (
@@ -86,6 +90,7 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
         *split_by_file(layout, states),
         *unmarked_cuts(layout, rewards),
         *flag_cautions,
+        *doubted.values(),
     )
     unread = [] if state or "state" in roles.named else sheet.unused
     space = replace(_state_space(sheet, len(labels.categories)), edges=edges)
@@ -103,13 +108,30 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
         timed=not roles.one_step or layout.steps is not None,
         cautions=cautions,
         unread=tuple(sheet.spellings[name] for name in unread),
-        unused=_unused(layout, grouped_by),
+        unused=_unused(layout, grouped_by, doubted),
         unbinned=_unbinned(labels.take(states), edges, map(layout.ordered, own)) if own else None,
         groups=groups,
         grouped_by=grouped_by,
+        unrewarded=unrewarded,
     )
-    log = _with_allowed(_with_adjust(log, layout), layout, actions)
+    log = with_weights(_with_allowed(_with_adjust(log, layout), layout, actions), layout)
     return log.with_clock() if clock else log
+
+
+def _unrewarded(layout: Layout, rewards: Floats) -> Bools | None:
+    """Mark the drop-outs whose last reward is missing, and refuse any other missing reward."""
+    missing, lasts = np.isnan(rewards), layout.bounds[1:] - 1
+    if not missing.any():
+        return None
+    unrewarded = missing[lasts] & layout.cut
+    missing[lasts[unrewarded]] = False
+    if missing.any():
+        sheet, row = layout.sheet, layout.sheet_rows(np.flatnonzero(missing))[0]
+        raise InputError(
+            f"{sheet.place(row)}, column {sheet.spelling('reward')}: the cell is empty. Fill it "
+            "in; or, if the episode dropped out there, mark the row in a column `truncated`."
+        )
+    return unrewarded
 
 
 def _unbinned(binned: LabelRows, edges: Edges, own: Iterator[Floats]) -> LabelRows:
@@ -118,9 +140,9 @@ def _unbinned(binned: LabelRows, edges: Edges, own: Iterator[Floats]) -> LabelRo
     return binned
 
 
-def _unused(layout: Layout, grouped_by: str) -> dict[str, pl.Series]:
+def _unused(layout: Layout, grouped_by: str, doubted: Collection[str]) -> dict[str, pl.Series]:
     sheet = layout.sheet
-    names = sheet.unused
+    names = [name for name in sheet.unused if name not in doubted]
     if "group" in sheet.roles and not grouped_by:
         names += sheet.roles["group"]
     return {sheet.spellings[name]: sheet.frame[name][layout.order] for name in names}
@@ -128,12 +150,22 @@ def _unused(layout: Layout, grouped_by: str) -> dict[str, pl.Series]:
 
 def _with_adjust(log: Log, layout: Layout) -> Log:
     sheet = layout.sheet
-    names = [n for n in sheet.roles.get("adjust", ()) if n not in sheet.roles.get("state", ())]
-    if not names:
+    state, known = sheet.roles.get("state", []), {}
+    for name in sheet.roles.get("adjust", ()):
+        if name not in state:
+            known[name] = calendar(sheet.frame[name]) or {"": sheet.frame[name]}
+    if 2 * len(log.labels) > len(log.episodes.states):
+        # A policy is shown a time as it was written, but as a name that never repeats it tells
+        # the models nothing.
+        for name in state:
+            known[name] = {
+                suffix or " (date)": cells for suffix, cells in calendar(sheet.frame[name]).items()
+            }
+    if not any(known.values()):
         return log
     parts, columns = [], []
-    for name in names:
-        for suffix, cells in (calendar(sheet.frame[name]) or {"": sheet.frame[name]}).items():
+    for name, readings in known.items():
+        for suffix, cells in readings.items():
             codes, labels = read_states(
                 replace(sheet, frame=sheet.frame.with_columns(cells)), [name]
             )

@@ -80,6 +80,13 @@ ROLES = {
     ),
     "cost": Role("amounts", "cost costs", trusted=True, rival="reward"),
     "group": Role("labels", "group groupid clusterid"),
+    # A column that is merely called `weight` or `count` may be a patient's, so it is asked about.
+    "weight": Role(
+        "amounts",
+        "sampleweight sampleweights samplingweight samplingweights surveyweight surveyweights "
+        "designweight pweight sampwt samplewt surveywt",
+    ),
+    "count": Role("amounts", "frequencyweight freqweight fweight"),
     "adjust": Role("labels", "adjust", trusted=True),
     "ignore": Role("labels", "ignore", trusted=True),
     "allowed": Role("labels", "allowed allowedactions legalactions"),
@@ -152,7 +159,7 @@ class Roles:
                     f"--column adjust names {name}, which is the action or the reward. Keep it to "
                     "what was known before the action."
                 )
-        needless = {*FLAGS, "next_state"} if self.one_step else set()
+        needless = {*FLAGS, "next_state"} - {"truncated"} if self.one_step else set()
         return {role: names for role, names in found.items() if role not in needless}
 
     def _by_name(self, header: list[str]) -> dict[str, list[str]]:
@@ -175,6 +182,8 @@ class Roles:
             found[DONE], found["terminated"] = found["terminated"], []
         for role in filter(is_open, _OFFERED):
             found[role] = _usual_columns(role, free())
+        if "weight" not in self.named and not found["weight"]:  # It may be adjusted for as well.
+            found["weight"] = _usual_columns("weight", found["adjust"])
         if "terminated" not in self.named and not (found["terminated"] and found["truncated"]):
             found[DONE] = _usual_columns(DONE, free())
         if "episode" not in self.named and not found["episode"]:
@@ -217,9 +226,9 @@ def _recorded_state(header: list[str]) -> list[str]:
 
 def _usual_columns(role: str, header: Sequence[str]) -> list[str]:
     """Give the column that has the role's likeliest name, or a state's numbered columns."""
-    if role in header:
-        return [role]
     by_name = {squeezed(name): name for name in reversed(header)}
+    if role in header and squeezed(role) in ROLES[role].names.split():
+        return [role]
     for usual in ROLES[role].names.split():
         if usual in by_name:
             return [by_name[usual]]

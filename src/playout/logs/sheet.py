@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Bools, Floats, Ints
 from playout.core.errors import InputError
 from playout.core.labels import plain_name
-from playout.files.cells import FILE, ROW, Cells, as_text, numbered_frame
+from playout.files.cells import FILE, ROW, Cells, as_text, is_blank, numbered_frame
 from playout.files.numbers import read_numbers
 from playout.logs.roles import ROLES, Roles, squeezed
 
@@ -23,6 +23,8 @@ TIMESTAMPS = (
 COUNTERS = ("turn", "round", "stage", "period", "visit", "move", "seq", "day", "week", "month")
 ROW_IDS = ("id", "rowid", "eventid", "recordid", "logid", "uuid", "requestid", "impressionid")
 
+MISSING = "NA|NaN|nan|#N/A"
+"""What R, NumPy and spreadsheets write for an empty cell."""
 MOST_FLAG_VALUES = 4
 _SAMPLE_ROWS = 1000
 
@@ -123,9 +125,12 @@ class Sheet(Cells):
         chances = [*self.roles.get("probability", ()), *self.roles.get("log_probability", ())]
         return read_numbers(self, name, chances)
 
-    def numbers(self, name: str) -> Floats:
+    def numbers(self, name: str, may_be_missing: bool = False) -> Floats:
         values = self.numbers_or_nan(name)
-        self.refuse(name, ~np.isfinite(values), "{} is not a finite number")
+        bad = ~np.isfinite(values)
+        if may_be_missing and bad.any():
+            bad &= ~is_missing(self.frame[name])
+        self.refuse(name, bad, "{} is not a finite number")
         return values
 
     def is_guessed(self, role: str) -> bool:
@@ -152,6 +157,11 @@ class Sheet(Cells):
             if name in names and self.is_guessed(role):
                 message += f" To leave the column out, pass --column {ROLES[role].option or role}=."
         return InputError(message)
+
+
+def is_missing(column: pl.Series) -> Bools:
+    spelled = as_text(column).str.contains(rf"^\s*({MISSING})\s*$").fill_null(False)
+    return (is_blank(column) | spelled).to_numpy()
 
 
 def may_be_flag(column: pl.Series) -> bool:

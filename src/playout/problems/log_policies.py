@@ -78,7 +78,9 @@ def read_given_log(options: LogOptions, state_columns: Sequence[str] = ()) -> Lo
     elif options.columns or options.one_step:
         raise InputError("This log is already read. Give `columns` and `one_step` to read_log.")
     elif bins is not None and not source.state_space.edges:
-        roles = Roles.of({"state": source.state_space.columns, "group": None}, (), False)
+        roles = Roles.of(
+            {"state": source.state_space.columns, "group": None, "weight": None}, (), False
+        )
         cut = read(source.to_frame(), roles, bins)
         kept = ("state_space", "labels", "episodes", "unbinned", "listable")
         log = replace(source, **{name: getattr(cut, name) for name in kept})

@@ -21,10 +21,8 @@ from playout.core.labels import (
 )
 from playout.files.cells import as_text, is_blank
 from playout.logs.coding import combined, dense
-from playout.logs.sheet import Sheet
+from playout.logs.sheet import MISSING, Sheet
 
-MISSING = "NA|NaN|nan|#N/A"
-"""What R, NumPy and spreadsheets write for an empty cell."""
 _FAILED = r"#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|ERROR)!|#NAME\?"
 _MISSING_PART = "{} is missing, or has a missing part. Fill it in"
 

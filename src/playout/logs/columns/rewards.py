@@ -10,8 +10,9 @@ _ROUNDING = 1e-6
 
 
 def read_rewards(sheet: Sheet) -> Floats:
+    """Give NaN for a reward that is missing."""
     name = sheet.column("reward")
-    values = sheet.numbers(name)
+    values = sheet.numbers(name, may_be_missing=True)
     too_large = (values > LARGEST_REWARD) | (values < -LARGEST_REWARD)
     sheet.refuse(name, too_large, f"{{}} is larger than {LARGEST_REWARD:g}")
     return values if "reward" in sheet.roles else 0.0 - values

@@ -14,8 +14,8 @@ from playout.core.labels import Label, distinct_labels
 from playout.files.cells import as_text, is_blank
 from playout.files.numbers import plain_numerals
 from playout.logs.coding import combined, dense, distinct_rows
-from playout.logs.columns.labels import MISSING, read_column
-from playout.logs.sheet import Sheet
+from playout.logs.columns.labels import read_column
+from playout.logs.sheet import MISSING, Sheet
 
 MANY_VALUES = 100
 """A column of numerals with more distinct cells than this holds quantities, and not names."""

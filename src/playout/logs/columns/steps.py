@@ -8,11 +8,13 @@ import polars as pl
 from playout.core.arrays import Bools, Ints
 from playout.files.cells import as_text, is_blank, scalar_text
 from playout.logs.columns.labels import episode_keys
-from playout.logs.sheet import Sheet
+from playout.logs.sheet import Sheet, may_be_time
 
 _TIME_OF_DAY = "^[0-9]+:"
 _LIKE_A_DATE = r"^\w+[-/. ]\w+,?[-/. ][0-9]{2}"
-_FEW_DAYS = 20
+_FEW_TIMES = 20
+_EPOCH_SECONDS = 5e8, 4e9
+"""From 1985 to 2096, as seconds since 1970."""
 _DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
 _DATES = (
@@ -123,20 +125,40 @@ def _parse_times(sheet: Sheet, name: str, text: pl.Series) -> Steps:
 
 
 def calendar(cells: pl.Series) -> dict[str, pl.Series]:
-    """Give a column of many dates as numbers, by what to call each. Any other gives none."""
-    if cells.dtype == pl.String:
-        text = cells.str.strip_chars()
-        text = text.set(~text.str.contains("[0-9]").fill_null(False), None)
-        if not text.drop_nulls().head(1).str.contains(_LIKE_A_DATE).any():
-            return {}
-        times = min(_readings(text), key=pl.Series.null_count)
-        if times.null_count() > text.null_count():
-            return {}
-        cells = times.cast(pl.Datetime("us")).alias(cells.name)
-    if cells.dtype not in (pl.Date, pl.Datetime) or cells.dt.date().n_unique() <= _FEW_DAYS:
+    """Give a column of many dates or times as numbers, by what to call each. Any other gives none.
+
+    They are the date, the day of the week and of the month, and the hour on the local clock.
+    """
+    times = _as_times(cells)
+    if times is None or times.n_unique() <= _FEW_TIMES:
         return {}
-    days = cells.dt.date()
-    return {"": days.to_physical(), " (weekday)": days.dt.weekday(), " (day)": days.dt.day()}
+    days, hours = times.dt.date(), times.dt.hour() + times.dt.minute().cast(pl.Float64) / 60
+    parts = {
+        "": days.to_physical(),
+        " (weekday)": days.dt.weekday(),
+        " (day)": days.dt.day(),
+        " (hour)": hours,
+    }
+    return {suffix: part.alias(cells.name) for suffix, part in parts.items() if part.std()}
+
+
+def _as_times(cells: pl.Series) -> pl.Series | None:
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return cells.cast(pl.Datetime("us")) if cells.dtype == pl.Date else cells
+    if may_be_time(cells) and (cells.dtype.is_numeric() or cells.dtype == pl.String):
+        numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
+        for per_second in (1, 10**3, 10**6, 10**9):
+            if numbers.count() and (numbers / per_second).is_between(*_EPOCH_SECONDS).all():
+                return (numbers / per_second * 10**6).cast(pl.Int64).cast(pl.Datetime("us"))
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Time):
+        return None
+    text = cells.cast(pl.String).str.strip_chars()
+    text = text.set(~text.str.contains("[0-9]").fill_null(False), None)
+    if not text.drop_nulls().head(1).str.contains(f"{_LIKE_A_DATE}|{_TIME_OF_DAY}").any():
+        return None
+    local = text.str.replace(r"(:[0-9.]+) ?[+-][0-9]{2}:?[0-9]{2}$", "${1}")
+    times = min(_readings(local), key=pl.Series.null_count)
+    return times.cast(pl.Datetime("us")) if times.null_count() == text.null_count() else None
 
 
 def _readings(text: pl.Series) -> list[pl.Series]:

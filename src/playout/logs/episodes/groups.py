@@ -26,6 +26,6 @@ def read_groups(layout: Layout) -> tuple[Ints | None, str]:
             row = layout.sheet_rows(np.flatnonzero(moves))[0]
             problem = "{} is not the group of the episode's earlier rows. Keep an episode in one"
             raise sheet.fault(row, sheet.column(role), problem)
-        if len(rows) < len(layout.lengths):
+        if len(rows) < len(layout.lengths) or (role == "group" and "count" in sheet.roles):
             return codes[layout.bounds[:-1]], sheet.spelling(role)
     return None, ""

@@ -12,11 +12,11 @@ from playout.core.arrays import Bools, Ints
 from playout.core.errors import InputError
 from playout.files.cells import is_blank
 from playout.logs.coding import combined, dense
-from playout.logs.columns.ends import Flags, next_state_breaks
+from playout.logs.columns.ends import Flags, next_state_breaks, true_and_false
 from playout.logs.columns.labels import episode_keys
 from playout.logs.columns.steps import Steps, read_steps
 from playout.logs.roles import FIRST
-from playout.logs.sheet import Sheet
+from playout.logs.sheet import Sheet, is_missing
 
 _FEWEST_EPISODES = 10
 
@@ -77,7 +77,11 @@ def lay_out(sheet: Sheet) -> Layout:
 
 def _by_row(sheet: Sheet, steps: Steps | None) -> Layout:
     order = slice(None) if steps is None else np.argsort(steps.values, kind="stable")
-    return Layout(sheet, Flags({}), steps, order, np.ones(sheet.frame.height, bool))
+    flags = {}
+    if "truncated" in sheet.roles:  # A single step is cut short only if its reward was not seen.
+        unseen = is_missing(sheet.frame[sheet.column("reward")])
+        flags["truncated"] = unseen & true_and_false(sheet.frame[sheet.column("truncated")])[0]
+    return Layout(sheet, Flags(flags), steps, order, np.ones(sheet.frame.height, bool))
 
 
 def _by_name(sheet: Sheet, steps: Steps | None) -> Layout:

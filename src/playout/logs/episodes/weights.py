@@ -1,0 +1,107 @@
+"""Sampling weights and counts, which say how many episodes each one stands for."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from playout.core.arrays import Bools, Floats, Ints
+from playout.core.errors import InputError
+from playout.logs.episodes.layout import Layout
+from playout.logs.log import Log
+
+MOST_COUNTED_STEPS = 100_000_000
+
+_PEOPLE = "(user|visitor|customer|patient|subject|case|episode|impression|row|record)s?"
+_LOOKS_LIKE = {
+    "weight": re.compile(r"weights?$|(^|_)(wt|wgt|wght|pw|w)$|wgt|^weight_?[0-9]*$"),
+    "count": re.compile(
+        f"^(counts?|cnt|n|nobs|n_obs|num|freq|frequency|(n|num)_?{_PEOPLE}|{_PEOPLE}(s|_?count))$"
+    ),
+}
+_MEANINGS = {"weight": "a sampling weight", "count": "a count of like episodes"}
+
+
+def with_weights(log: Log, layout: Layout) -> Log:
+    """Give the episodes their weights, and write out as many of each as its count says.
+
+    An episode whose weight or count is 0 stands for nobody, and is left out.
+    """
+    sheet, copies = layout.sheet, np.ones(len(log))
+    if "count" in sheet.roles:
+        copies = _by_episode(layout, "count")
+    if "weight" in sheet.roles:
+        weights = _by_episode(layout, "weight")
+        log, copies = replace(log, weights=weights), copies * (weights > 0)
+    if (copies == 1).all():
+        return log
+    steps = copies @ log.lengths
+    if not steps:
+        raise InputError(f"Every episode of {log.name} has a weight or a count of 0. Check them.")
+    if steps > max(MOST_COUNTED_STEPS, sheet.frame.height):
+        raise InputError(
+            f"The counts in {sheet.spelling('count')} come to {steps:,.0f} steps, and the limit is "
+            f"{MOST_COUNTED_STEPS:,}. Count a random sample of the episodes, or a shorter period."
+        )
+    episodes = np.repeat(np.arange(len(log)), copies.astype(np.int64))
+    if copies.max() == 1:
+        return log.take(episodes)
+    steps_given = layout.steps
+    if steps_given is None or not (steps_given.timed or sheet.asked.one_step):
+        return replace(log.take(episodes), timed=False)
+    # Copies that lay side by side would look like a player who keeps changing.
+    episodes = np.random.default_rng(0).permutation(episodes)
+    starts = steps_given.values[layout.sheet_rows(layout.bounds[:-1])]
+    return log.take(episodes[np.argsort(starts[episodes], kind="stable")])
+
+
+def possible_weights(layout: Layout) -> Iterator[tuple[str, str]]:
+    """Give each unused column that may be a weight or a count, with a caution about it."""
+    sheet = layout.sheet
+    for role, pattern in _LOOKS_LIKE.items():
+        if role in sheet.roles or role in sheet.asked.named:
+            continue
+        for name in filter(pattern.search, sheet.unused):
+            values = sheet.numbers_or_nan(name)[layout.order]
+            known = values[np.isfinite(values)]
+            if not len(known) or known.min() < 0 or _differing(layout, values).any():
+                continue
+            if role == "weight":
+                would_matter = known.min() < known.max()
+            else:
+                would_matter = (known != 1).any() and not (known % 1).any()
+            if would_matter:
+                spelling = sheet.spellings[name]
+                caution = (
+                    f"The column {spelling} was not used, and may be {_MEANINGS[role]}. If it is, "
+                    f"pass --column {role}={spelling}. If it is not, pass --column {role}=."
+                )
+                yield name, caution
+
+
+def _by_episode(layout: Layout, role: str) -> Floats:
+    """Read a role's number for each episode. It need stand on only one of the episode's rows."""
+    sheet, name = layout.sheet, layout.sheet.column(role)
+    values = sheet.numbers(name, may_be_missing=True)
+    sheet.refuse(name, values < 0, f"{{}} is negative, and {_MEANINGS[role]} cannot be")
+    if role == "count":
+        problem = f"{{}} is no whole number. For a sampling weight, use --column weight={name}"
+        sheet.refuse(name, values % 1 > 0, problem)
+    values = values[layout.order]
+    problem = f"{{}} is not the {role} in the episode's other rows. Give each episode one {role}"
+    _refuse(layout, name, np.flatnonzero(_differing(layout, values)), problem)
+    largest = np.fmax.reduceat(values, layout.bounds[:-1])
+    _refuse(layout, name, layout.bounds[:-1][np.isnan(largest)], "{} is missing. Fill it in")
+    return np.asarray(largest)
+
+
+def _differing(layout: Layout, values: Floats) -> Bools:
+    return np.asarray(
+        values < np.repeat(np.fmax.reduceat(values, layout.bounds[:-1]), layout.lengths)
+    )
+
+
+def _refuse(layout: Layout, name: str, positions: Ints, problem: str) -> None:
+    if len(positions):
+        raise layout.sheet.fault(layout.sheet_rows(positions)[0], name, problem)
