@@ -70,7 +70,7 @@ def test_states_are_exact_after_a_random_start():
 def test_a_policy_that_can_reach_no_reward_is_worth_exactly_nothing():
     assert is_exactly(playout.evaluate("FrozenLake-v1", [3] * 16, episodes=50).value, 0)
     unlucky = playout.evaluate("FrozenLake8x8-v1", "random", episodes=12, horizon=14, seed=0)
-    assert (unlucky.value.mean, unlucky.verdict) == (0, "weak")
+    assert unlucky.value.mean == 0 < unlucky.value.high
 
 
 RARE = 1e-12

@@ -140,6 +140,7 @@ def test_a_steep_discount_does_not_hide_late_states():
 
 def test_no_success_is_never_the_interval_zero_to_zero():
     task = {"source": "FrozenLake8x8-v1", "policy": "random", "episodes": 100}
+    task["engine"] = "gymnasium"  # The table would supply the range.
     runs = [playout.evaluate(**task, seed=seed) for seed in range(10)]
     found = next(run for run in runs if run.value.mean == 0)
     assert (found.value.low, found.value.high, found.verdict) == (None, None, "weak")

@@ -9,6 +9,7 @@ import numpy as np
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.errors import InputError
 from playout.core.labels import Label
+from playout.core.reward_bounds import RewardBounds
 
 END = -1
 """The next state of a transition that ends the episode."""
@@ -99,6 +100,14 @@ class Table:
         found = np.full(len(self.shown), np.inf)
         found[list(steps)] = list(steps.values())
         return found
+
+    def reward_bounds(self) -> RewardBounds:
+        ends = self.following == END
+        continuing, terminal = (
+            (float(rewards.min()), float(rewards.max())) if len(rewards) else None
+            for rewards in (self.rewards[~ends], self.rewards[ends])
+        )
+        return RewardBounds(continuing or (0, 0), terminal)
 
     def reachable(self) -> Bools:
         """Mark the states in which some policy has to act."""

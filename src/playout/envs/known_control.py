@@ -12,12 +12,14 @@ import numpy as np
 from gymnasium.envs import classic_control as theirs
 from gymnasium.envs.classic_control import utils
 
+from playout.core.reward_bounds import RewardBounds
 from playout.envs import classic_control as ours
 from playout.simulators.simulator import Simulator
 
 
 class Task(NamedTuple):
     make: Callable[..., Simulator]
+    rewards: RewardBounds
     options: Mapping[str, str]
     """Each option of the constructor, with the attribute that keeps it."""
     attributes: Mapping[str, Any]
@@ -34,6 +36,7 @@ _HILL = {"min_position": -1.2, "max_position": 0.6, "max_speed": 0.07}
 TASKS: dict[type, Task] = {
     theirs.CartPoleEnv: Task(
         ours.cart_pole,
+        RewardBounds((1, 1), (1, 1)),
         {"sutton_barto_reward": "_sutton_barto_reward"},
         {
             "gravity": 9.8,
@@ -51,16 +54,19 @@ TASKS: dict[type, Task] = {
     ),
     theirs.MountainCarEnv: Task(
         ours.mountain_car,
+        RewardBounds((-1, -1), (-1, -1)),
         {"goal_velocity": "goal_velocity"},
         _HILL | {"goal_position": 0.5, "force": 0.001, "gravity": 0.0025},
     ),
     theirs.Continuous_MountainCarEnv: Task(
         ours.mountain_car_continuous,
+        RewardBounds((-0.1, 0), (99.9, 100)),
         {"goal_velocity": "goal_velocity"},
         _HILL | {"goal_position": 0.45, "power": 0.0015, "min_action": -1.0, "max_action": 1.0},
     ),
     theirs.PendulumEnv: Task(
         ours.pendulum,
+        RewardBounds((-(math.pi**2 + 0.1 * 8**2 + 0.001 * 2**2), 0), None),
         {"g": "g"},
         {"max_speed": 8, "max_torque": 2.0, "dt": 0.05, "m": 1.0, "l": 1.0},
         ("_get_obs",),
@@ -69,6 +75,7 @@ TASKS: dict[type, Task] = {
     ),
     theirs.AcrobotEnv: Task(
         ours.acrobot,
+        RewardBounds((-1, -1), (0, 0)),
         {},
         {
             "dt": 0.2,
@@ -96,6 +103,15 @@ def simulator_of(core: gym.Env[Any, Any]) -> Simulator:
     """Give the simulator for an unwrapped environment that has no `differences`."""
     task = TASKS[type(core)]
     return task.make(**{name: float(getattr(core, kept)) for name, kept in task.options.items()})
+
+
+def reward_bounds(env: gym.Env[Any, Any]) -> RewardBounds | None:
+    """Give the bounds of an environment's rewards, if it is a known task with no wrapper."""
+    if type(env) not in TASKS or any(differences(env)):
+        return None
+    if getattr(env, "_sutton_barto_reward", False):
+        return RewardBounds((0, 0), (-1, -1))
+    return TASKS[type(env)].rewards
 
 
 def differences(core: gym.Env[Any, Any]) -> Iterator[str]:

@@ -21,6 +21,11 @@ class Intervals:
 
     confidence: float
     return_range: tuple[float, float] | None
+    task_range: tuple[float, float] | None = None
+    """A known task's range. It is often far wider than a policy's, so only equal returns use it."""
+
+    def uses_task_range(self, observed: ReturnRange) -> bool:
+        return self.return_range is None and self.task_range is not None and observed.is_point
 
     def estimate(self, cell: Floats, observed: ReturnRange, certain: bool = False) -> Estimate:
         """Give the estimate from one cell of whole episodes' returns."""
@@ -29,6 +34,8 @@ class Intervals:
 
     def episode_range(self, observed: ReturnRange) -> ReturnRange:
         """Give the range to allow for: the one that was given, or else the observed one."""
+        if self.task_range and self.uses_task_range(observed):
+            return ReturnRange(*self.task_range, given=True).joined(observed)
         if self.return_range is None:
             return observed
         given = ReturnRange(*self.return_range, given=True)

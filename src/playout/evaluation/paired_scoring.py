@@ -15,7 +15,7 @@ from playout.evaluation.estimates import Intervals, assumed_range, paired_differ
 from playout.evaluation.precision import Sampling, Seen, is_steady
 from playout.evaluation.prediction import collectors_for
 from playout.evaluation.ranking import Ranking, each_confidence, rank
-from playout.evaluation.scoring import counted, cut_notes, score, with_reports
+from playout.evaluation.scoring import counted, cut_notes, score, task_intervals, with_reports
 from playout.notes.base import Note, verdict
 from playout.notes.evaluation import AssumedDifferences, Endless, Exact, NoIntervals
 from playout.policies.coded import CodedPolicy
@@ -33,16 +33,16 @@ _AUDIT_VISITS = 5
 
 def compare_policies(sampling: Sampling, policies: Sequence[CodedPolicy]) -> Answer:
     """Play the policies on the same random numbers, and rank them."""
-    source, limit = sampling.runner.source, sampling.limit
+    source, limit, intervals = sampling.runner.source, sampling.limit, task_intervals(sampling)
 
     def look(found: Comparison) -> Seen:
-        return _Paired(source, policies, found, sampling.intervals).seen()
+        return _Paired(source, policies, found, intervals).seen()
 
     collectors = collectors_for(source, sampling.options, Averaging())
     found = compare(sampling.runner, policies, sampling.plan(Averaging(), look), collectors)
     for policy in policies:
         policy.audit(policy.probabilities.sum(axis=1).round() * _AUDIT_VISITS)
-    paired, total = _Paired(source, policies, found, sampling.intervals), sum(found.each, Counts())
+    paired, total = _Paired(source, policies, found, intervals), sum(found.each, Counts())
     by_name = dict(zip(paired.names, found.predictions, strict=True))
     if stuck := [name for name, one in by_name.items() if one.endless]:
         unknown = [Estimate()] * len(policies)
@@ -51,7 +51,7 @@ def compare_policies(sampling: Sampling, policies: Sequence[CodedPolicy]) -> Ans
     else:
         ranking, values = paired.ranking(), paired.values()
         answer = replace(
-            score(source, policies[0], found.predictions[0], sampling.intervals),
+            score(source, policies[0], found.predictions[0], intervals),
             value=values[0],
             values=values,
             differences=ranking.differences,
@@ -122,6 +122,8 @@ class _Paired:
     def notes(self, values: Sequence[Estimate]) -> list[Note]:
         if all(self.certain):
             return [Exact(several=True)]
+        if self.intervals.uses_task_range(self._observed):
+            return [NoIntervals()] if any(value.low is None for value in values) else []
         notes = [assumed_range(self._span.with_tails(functools.reduce(Tails.joined, self.tails)))]
         if self._has_range:
             if self._extremes:
@@ -134,8 +136,12 @@ class _Paired:
         return notes
 
     @functools.cached_property
+    def _observed(self) -> ReturnRange:
+        return functools.reduce(ReturnRange.joined, self.found.spans)
+
+    @functools.cached_property
     def _span(self) -> ReturnRange:
-        return self.intervals.episode_range(functools.reduce(ReturnRange.joined, self.found.spans))
+        return self.intervals.episode_range(self._observed)
 
     @property
     def _has_range(self) -> bool:

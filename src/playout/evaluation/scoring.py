@@ -30,7 +30,7 @@ _AUDIT_VISITS = 5
 
 def evaluate_policy(sampling: Sampling, policy: CodedPolicy, averaging: Averaging) -> Answer:
     """Play a policy's episodes, and estimate its value and those of its states and actions."""
-    source, intervals = sampling.runner.source, sampling.intervals
+    source, intervals = sampling.runner.source, task_intervals(sampling)
 
     def look(found: Prediction) -> Seen:
         returns = found[EpisodeReturns]
@@ -50,6 +50,10 @@ def evaluate_policy(sampling: Sampling, policy: CodedPolicy, averaging: Averagin
     elif sampling.options.average:
         policy.audit(policy.probabilities.sum(axis=1).round() * _AUDIT_VISITS)
     return sampling.judged(counted(answer, found.counts, found.limit), [answer.value])
+
+
+def task_intervals(sampling: Sampling) -> Intervals:
+    return replace(sampling.intervals, task_range=sampling.runner.return_range)
 
 
 def score(source: Source, policy: CodedPolicy, found: Prediction, intervals: Intervals) -> Answer:
@@ -84,9 +88,8 @@ def score(source: Source, policy: CodedPolicy, found: Prediction, intervals: Int
         said += [*tail_notes(whole.tails), *_state_notes(by_state)]
         if visited.tails.unbounded and not whole.tails.unbounded:
             said += map(Secondary, tail_notes(visited.tails, "states and actions"))
-        if not certain.start and (
-            np.isfinite(overall.low).any() or np.isfinite(by_state.low).any()
-        ):
+        shown = np.isfinite(overall.low).any() or np.isfinite(by_state.low).any()
+        if shown and not certain.start and not intervals.uses_task_range(returns.observed):
             said.append(assumed_range(whole))
     else:
         overall, by_state, by_pair = (means_only(cells) for cells in (start, states, pairs))

@@ -67,6 +67,8 @@ class OnlineRun:
             checkpointer = Checkpointer(options.out, identity, source.labels, attempt.checkpoint)
         executor = make_executor(source, options.workers, options.cluster)
         with running(executor, attempt.seed, options.progress, checkpointer) as (runner, bar):
+            if (rewards := self.opened.rewards) and not options.average:
+                runner.return_range = rewards.return_range(self.opened.horizon, options.discount)
             answer, policy = work(runner, bar)
         if isinstance(policy, PolicyTable):
             policy = replace(policy, masked=masks_of(source.labels) is not None)

@@ -41,6 +41,9 @@ class _Cursor:
 class Runner:
     """Runs jobs on one source. `advance` is told of each batch."""
 
+    return_range: tuple[float, float] | None = None
+    """The least and most that an episode of the run can return, if the task is a known one."""
+
     def __init__(
         self,
         executor: Executor,

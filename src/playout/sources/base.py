@@ -14,6 +14,7 @@ from playout.core.catalog import Labelled
 from playout.core.episodes import Episodes, Limit
 from playout.core.errors import InputError
 from playout.core.labels import Label
+from playout.core.reward_bounds import RewardBounds
 from playout.core.spaces import MOST_ACTIONS, Space
 from playout.core.table import Table
 from playout.notes.base import Note
@@ -194,6 +195,8 @@ class OpenedSource:
     """Whether some actions may be illegal."""
     model: "Callable[[], Simulator | Table] | None" = None
     """Gives what can be played from any state, if there is such a thing."""
+    rewards: RewardBounds | None = None
+    """What a step can pay, if the task is a known one."""
 
     def for_tables(self) -> Source:
         """Give `source`, or say why there is none."""

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from playout.core.errors import InputError
 from playout.core.spaces import Space
 from playout.core.table import Table
+from playout.envs.known_control import reward_bounds
 from playout.envs.maps import scene_of
 from playout.notes.sources import ConstantSeed, TrustedTable
 from playout.options.shared import PlayOptions
@@ -33,10 +35,11 @@ def open_environment(
 ) -> Iterator[OpenedSource]:
     """Open an environment. Its time limits and its generators are restored afterwards."""
     env, name = found.thing, found.name
+    rewards = reward_bounds(wrappers.peeled(env))
     if simulator := known_simulator(env, name, options):
         from playout.sources.simulator.opening import open_simulator  # It loads the compiler.
 
-        yield open_simulator(simulator, name, options, needs_table)
+        yield replace(open_simulator(simulator, name, options, needs_table), rewards=rewards)
         return
     if options.engine in ("compiled", "interpreted"):
         raise InputError(
@@ -89,6 +92,7 @@ def open_environment(
                 notes,
                 scene,
                 model=lambda: table,
+                rewards=table.reward_bounds() if known_models.is_built_in(env) else None,
             )
         return
 
@@ -126,6 +130,7 @@ def open_environment(
             scene=scene,
             masked=masked,
             model=read_model if known_models.has_table(env) and not states.edges else None,
+            rewards=rewards,
         )
 
 
