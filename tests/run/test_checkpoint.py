@@ -18,7 +18,7 @@ from playout.results.formats import to_files
 from playout.run import checkpoint
 from playout.run.checkpoint import CHECKPOINT, Checkpointer
 from playout.stats.tallies import Tally
-from playout.user_code.bytecode import fingerprint
+from playout.user_code.digests import fingerprint
 from playout.user_code.loading import file_digest
 
 HERE = Path(__file__).parent

@@ -17,7 +17,7 @@ from playout import Simulator
 from playout.core.errors import SimulatorError
 from playout.run import checkpoint
 from playout.sources.simulator.compiled import CompiledSource
-from playout.user_code.bytecode import fingerprint
+from playout.user_code.digests import fingerprint
 
 STOCK = np.array([3, 5], np.uint8)
 

@@ -158,3 +158,17 @@ def test_the_old_step_interface_is_named():
     env.step = lambda _: (0, 0.0, True, {})
     with pytest.raises(playout.InputError, match="terminated, truncated"):
         playout.evaluate(env, "random")
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_wrapper_sees_the_true_time_limit_during_the_run_and_after(batched):
+    class Elapsed(gym.RewardWrapper):
+        def reward(self, reward):
+            return self.get_wrapper_attr("_elapsed_steps") / self.spec.max_episode_steps
+
+    env = Elapsed(gym.make("MountainCar-v0"))
+    policy = playout.batched(lambda seen: [1] * len(seen)) if batched else "random"
+    assert playout.evaluate(env, policy, episodes=3, seed=0).value.mean == pytest.approx(100.5)
+    env.reset()
+    assert [env.step(1)[3] for _ in range(200)] == [False] * 199 + [True]
+    assert env.spec.max_episode_steps == 200

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.envs.toy_text import blackjack
 
-from playout.user_code.snapshot import differing, snapshot
+from playout.user_code.digests import differing, snapshot
 
 CODE = """
 import collections, functools
@@ -65,6 +65,6 @@ def test_a_change_is_named(monkeypatch, change, names):
         exec(code, vars(module))
     monkeypatch.setattr(np, "sqrt", np.sqrt)
     monkeypatch.setattr(blackjack, "deck", blackjack.deck)
-    before = snapshot([module.env])
+    before = snapshot(module.env)
     exec(change, vars(module))
-    assert differing(before, snapshot([module.env])) == names
+    assert differing(before, snapshot(module.env)) == names

@@ -4,15 +4,20 @@ A library splits large products between threads. That changes their last bits, s
 repeat on other workers, and on a busy machine it is ten times as slow.
 """
 
+import contextlib
 import functools
-from contextlib import AbstractContextManager
-from typing import Any, cast
+from collections.abc import Iterator
 
 from threadpoolctl import ThreadpoolController
 
-
-def one_thread() -> AbstractContextManager[Any]:
-    return cast(AbstractContextManager[Any], _controller().limit(limits=1, user_api="blas"))
-
+from playout.core.borrowing import Borrowed
 
 _controller = functools.cache(ThreadpoolController)
+_THREADS = Borrowed(lambda: _controller().limit(limits=None).restore_original_limits)
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    with _THREADS.kept():
+        _controller().limit(limits=1, user_api="blas")
+        yield

@@ -25,9 +25,8 @@ from playout.run.choosing import make_executor
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
 from playout.sources.base import OpenedSource, Source
-from playout.user_code.bytecode import fingerprint
+from playout.user_code.digests import fingerprint, weights_in
 from playout.user_code.loading import file_digest
-from playout.user_code.weights import weights_in
 
 Work = Callable[[Runner, ProgressBar], tuple[Answer, Policy]]
 

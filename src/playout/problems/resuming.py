@@ -49,6 +49,8 @@ def _differences(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str
         for key in old | new
         if old.get(key) != new.get(key)
     ]
-    marks = earlier["fingerprints"]
-    changed = (key for key, mark in now["fingerprints"].items() if marks.get(key, mark) != mark)
+    saved, marks = earlier["fingerprints"], now["fingerprints"]
+    # Up to 0.3.0, objects had shorter fingerprints of another kind, which cannot be compared.
+    comparable = (key for key in marks if len(saved.get(key, "")) == len(marks[key]))
+    changed = (key for key in comparable if saved[key] != marks[key])
     return found or [f"{_CHANGED[key]} has changed" for key in changed]

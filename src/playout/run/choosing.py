@@ -1,6 +1,6 @@
 """Choosing the executor for a source."""
 
-import os
+import multiprocessing
 from typing import Any
 
 from playout.run.executors import Executor, ThreadExecutor
@@ -23,9 +23,9 @@ def make_executor(source: Source, workers: int | None = None, cluster: Any = Non
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    from loky import cpu_count
+
+    return int(cpu_count())
 
 
 def _unchecked(source: Source, workers: int, cluster: Any) -> Executor:
@@ -37,6 +37,8 @@ def _unchecked(source: Source, workers: int, cluster: Any) -> Executor:
         return Executor(source)
     if isinstance(source, Threadable):
         return ThreadExecutor(source, workers)
+    if multiprocessing.current_process().daemon:  # A pool's worker may start no processes.
+        return Executor(source)
     from playout.run.processes import ProcessPool
 
     return RemoteExecutor(source, ProcessPool(workers))

@@ -16,6 +16,8 @@ from playout.run.copies import PackedSource
 CONNECT_SECONDS = 10
 EMPTY_SECONDS = 120.0
 """How long a cluster may be without a worker."""
+_LOOPBACK = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0"
+"""Whoever can reach Dask can run code on it, and by default it listens on every interface."""
 
 
 class ClusterPool:
@@ -29,8 +31,9 @@ class ClusterPool:
             )
         if not (isinstance(given, str) or hasattr(given, "nthreads")):
             raise InputError(f"--cluster takes a scheduler's address or a Client, not {given!r}.")
-        self._owned = isinstance(given, str)
-        self._client: Any = _connected(given) if self._owned else given
+        self._cleanup = contextlib.ExitStack()
+        owned = isinstance(given, str)
+        self._client = self._cleanup.enter_context(_connected(given)) if owned else given
         self._threads, self._counted = 0, 0.0
         self._packed_source: Any = None
 
@@ -71,7 +74,8 @@ class ClusterPool:
                 if time.monotonic() > seen + EMPTY_SECONDS:
                     raise InputError(
                         f"The cluster has had no worker for {EMPTY_SECONDS:g} seconds. Start one "
-                        "with `dask worker`; with --out, --resume then carries on."
+                        f"with `dask worker ADDRESS {_LOOPBACK}`; with --out, --resume then "
+                        "carries on."
                     )
 
     def cancel(self, future: Any) -> None:
@@ -80,9 +84,8 @@ class ClusterPool:
 
     def close(self) -> None:
         self.cancel(self._packed_source)
-        if self._owned:
-            with contextlib.suppress(Exception):
-                self._client.close(timeout=5)
+        with contextlib.suppress(Exception):
+            self._cleanup.close()
 
     def _count(self) -> int:
         with self._failures():
@@ -109,17 +112,24 @@ class ClusterPool:
             ) from error
 
 
-def _connected(address: str) -> Any:
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[Any]:
     from distributed import Client
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Its failures reach us as errors.
-    try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except Exception as error:
-        raise InputError(
-            f"Cannot reach a Dask scheduler at {address!r}: {describe(error).splitlines()[0]}. "
-            "Start one with `dask scheduler`, and give the address that it prints."
-        ) from error
+    with contextlib.ExitStack() as cleanup:
+        logger = logging.getLogger("distributed")
+        cleanup.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)  # Its failures reach us as errors.
+        try:
+            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except Exception as error:
+            cause = describe(error).splitlines()[0]
+            raise InputError(
+                f"Cannot reach a Dask scheduler at {address!r}: {cause}. Start one with "
+                f"`dask scheduler {_LOOPBACK}`, and give the address that it prints."
+            ) from error
+        cleanup.callback(client.close, timeout=5)
+        yield client
 
 
 def _play(name: str, pickled: bytes, job: bytes, spans: str) -> bytes:

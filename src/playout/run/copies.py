@@ -19,8 +19,8 @@ from playout.core.errors import InputError
 from playout.policies.coded import CodedPolicy
 from playout.run.jobs import Job, Played
 from playout.sources.base import EnvironmentBacked, Play, Source
+from playout.user_code.digests import Snapshot, differing, is_small, snapshot
 from playout.user_code.pickling import dumps, loads
-from playout.user_code.snapshot import Snapshot, differing, is_small, snapshot
 
 _ENOUGH_STEPS, _ENOUGH_SECONDS = 100, 0.25
 
@@ -68,7 +68,7 @@ class Original:
         if not self._pickled:
             pickled, own_code = dumps(self._source.recipe(), on_cluster=self._on_cluster)
             self._roots = _roots(self._source, own_code)
-            self._pickled, self._before = pickled, snapshot(self._roots)
+            self._pickled, self._before = pickled, snapshot(*self._roots)
 
     def sample(self, job: Job[Any], packed: bytes, chunk: range) -> Iterator[Played]:
         """Play a chunk, and keep it for copies to repeat."""
@@ -82,7 +82,7 @@ class Original:
         """Pack the source, once enough has been sampled. Call this right after a sample."""
         if self._steps < _ENOUGH_STEPS and self._seconds < _ENOUGH_SECONDS:
             return None
-        expected = _Expected(self._pickled, self._before, self._samples, snapshot(self._roots))
+        expected = _Expected(self._pickled, self._before, self._samples, snapshot(*self._roots))
         return PackedSource(uuid.uuid4().hex, pickle.dumps(expected))
 
 
@@ -92,11 +92,11 @@ def copy_of(packed_source: PackedSource) -> Source:
     make, own_code = loads(expected.source)
     source: Source = make()
     roots = _roots(source, own_code)
-    names = differing(snapshot(roots), expected.before)
+    names = differing(snapshot(*roots), expected.before)
     # Twice, since a copy that ignores its seed would repeat the coordinator's first episodes once.
     repeats = all(_repeats(source, sample) for sample in expected.samples * 2)
     if names and repeats:  # What play has made equal was only left over from an earlier episode.
-        names &= differing(snapshot(roots), expected.after)
+        names &= differing(snapshot(*roots), expected.after)
     _refuse(names, "simulator")
     if not repeats:
         raise CopyMismatch(
@@ -109,7 +109,7 @@ def copy_of(packed_source: PackedSource) -> Source:
 
 def pack(job: Job[Any], *, on_cluster: bool) -> bytes:
     pickled, own_code = dumps(job, on_cluster=on_cluster)
-    return pickle.dumps((pickled, snapshot(own_code)))
+    return pickle.dumps((pickled, snapshot(*own_code)))
 
 
 def unpack(packed: bytes, source: Source, checked: set[Snapshot]) -> Job[Any]:
@@ -118,7 +118,7 @@ def unpack(packed: bytes, source: Source, checked: set[Snapshot]) -> Job[Any]:
     job, own_code = loads(pickled)
     assert isinstance(job, Job)
     if expected not in checked:
-        _refuse(differing(snapshot(own_code), expected), "policy")
+        _refuse(differing(snapshot(*own_code), expected), "policy")
         checked.add(expected)
     source.adopt(job.policy.labels)
     return job

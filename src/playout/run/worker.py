@@ -13,7 +13,7 @@ from playout.core.labels import Label
 from playout.run.copies import CopyMismatch, PackedSource, copy_of, unpack
 from playout.run.jobs import Played
 from playout.sources.base import Source, Threadable
-from playout.user_code.snapshot import Snapshot
+from playout.user_code.digests import Snapshot
 
 USER_CODE = threading.RLock()
 """Held while Python code of the user's runs, since threads share the global generators."""

@@ -16,7 +16,8 @@ from playout.simulators.forms import Forms
 from playout.simulators.objects import survey
 from playout.simulators.simulator import Simulator
 from playout.user_code.bytecode import references
-from playout.user_code.snapshot import GENERATORS
+from playout.user_code.seeding import GLOBAL_GENERATORS
+from playout.user_code.walk import GENERATORS
 
 _OTHER_SOURCES = (os.urandom, random.SystemRandom, secrets.randbelow)
 _USE_RNG = "Draw from the `rng` argument alone, as in rng.random() or rng.integers(1, 7)."
@@ -30,9 +31,9 @@ def check_simulator(simulator: Simulator, horizon: int | None) -> Forms:
         _check_randomness(function)
     _check_names(simulator)
     refresh_jitted(simulator.start, simulator.step, simulator.observe, simulator.legal)
-    before = _global_draws()
+    shared, before = GLOBAL_GENERATORS.is_shared, _global_draws()
     states, again = simulator.trial(horizon), simulator.trial(horizon)
-    if _global_draws() != before:
+    if _global_draws() != before and not (shared or GLOBAL_GENERATORS.is_shared):
         raise InputError(f"The simulator draws from `random` or `numpy.random`. {_USE_RNG}")
     if repr(states) != repr(again):
         raise InputError(

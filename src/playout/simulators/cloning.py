@@ -13,13 +13,13 @@ from playout.simulators.objects import Bound, Holder, attributes_of, is_object, 
 from playout.simulators.rewriting import is_numpy, pipeline
 from playout.user_code.bytecode import (
     enclosed,
-    fingerprint,
     instructions,
     is_users,
     plain_function,
     reachable,
     references,
 )
+from playout.user_code.digests import fingerprint
 
 _compiled_as: weakref.WeakKeyDictionary[Dispatcher, str] = weakref.WeakKeyDictionary()
 
@@ -28,7 +28,7 @@ def refresh_jitted(*functions: Any) -> None:
     """Recompile the user's own `njit` helpers where a value that they froze may have changed."""
     jitted = dict.fromkeys(one for one in survey(*functions).values if isinstance(one, Dispatcher))
     for helper in sorted(jitted, key=lambda one: len(reachable(one))):  # Callees come first.
-        digest = fingerprint(helper)
+        digest = fingerprint(*survey(helper).values)
         if _compiled_as.get(helper) != digest and helper.signatures:
             helper.recompile()
         _compiled_as[helper] = digest

@@ -26,7 +26,8 @@ from playout.simulators.measures import possible_names, put_measures
 from playout.simulators.memory import Glue, Memory
 from playout.simulators.objects import is_object, survey, unbound
 from playout.simulators.simulator import Simulator
-from playout.user_code.bytecode import fingerprint, plain_function
+from playout.user_code.bytecode import plain_function
+from playout.user_code.digests import fingerprint
 
 OUTSIDE, UNSOUND = -1, -2
 """The keys of an observation that no table has a place for, and of a state that holds NaN."""
@@ -98,8 +99,7 @@ def remembered(
     # What a library has compiled or wrapped holds more than a fingerprint can see.
     called = (one for one in values if callable(one) and not (unbound(one) or is_object(one)))
     wrapped = (one for one in called if not isinstance(one, FunctionType | MethodType | type))
-    own = [one for one in values if is_object(one) or unbound(one)]
-    digest = fingerprint(*functions, *(values if own else ()))
+    digest = fingerprint(*functions, *values)
     key = digest, settings, *(one for one in wrapped if isinstance(one, Hashable))
     if key not in _made:
         if len(_made) == _KEPT:

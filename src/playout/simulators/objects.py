@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from playout.user_code.bytecode import fingerprint, instructions, reachable, references
-from playout.user_code.snapshot import is_own_code
+from playout.user_code.bytecode import instructions, is_own_code, reachable, references
+from playout.user_code.digests import fingerprint
 
 
 class Holder(ModuleType):

@@ -25,8 +25,8 @@ from playout.sources.base import Engine, Play, Source
 from playout.sources.faults import bad_reward, outside_space, unusable
 from playout.sources.infos import InfoReader
 from playout.sources.policy_draws import draws_seeded
-from playout.sources.seeding import Entropy
 from playout.sources.transcript import Transcript
+from playout.user_code.seeding import Entropy
 
 
 class Seen(NamedTuple):

@@ -17,9 +17,9 @@ from playout.core.errors import InputError, describe
 from playout.simulators.model import Model
 from playout.simulators.simulator import Simulator
 from playout.sources.gym.wrappers import Env
-from playout.sources.seeding import seeded
 from playout.user_code.loading import attribute, load_module, name_of
-from playout.user_code.snapshot import registered_ids
+from playout.user_code.seeding import seeded
+from playout.user_code.walk import things_in
 
 _ENVIRONMENTS = gym.Env | gym.vector.VectorEnv
 _FORMS = "Give a Gymnasium id, file.py:name, module:name or a log's path"
@@ -80,7 +80,8 @@ def _entries_used(source: Any, options: Mapping[str, Any]) -> dict[str, EnvSpec]
     entries, pending = dict[str, EnvSpec](), [source]
     for one in pending:  # It grows.
         code = (one.entry_point, one.kwargs) if isinstance(one, EnvSpec) else one
-        for name in sorted(registered_ids((code, dict(options))) - set(entries)):
+        texts = {text for text in things_in(code, dict(options)) if type(text) is str}
+        for name in sorted(texts & gym.registry.keys() - set(entries)):
             entries[name] = _entry(name)
             pending.append(entries[name])
     return entries

@@ -23,10 +23,10 @@ from playout.simulators.model import Model
 from playout.sources.base import OpenedSource, Play, Source
 from playout.sources.gym.source import reseeded
 from playout.sources.policy_draws import draws_seeded
-from playout.sources.seeding import Entropy, OwnGenerators
 from playout.sources.stepping import SteppedSource
-from playout.user_code.bytecode import fingerprint
 from playout.user_code.constant_seeds import constant_seeds
+from playout.user_code.digests import fingerprint
+from playout.user_code.seeding import Entropy, OwnGenerators
 
 _MODEL_STREAM = 0x6D6F64
 

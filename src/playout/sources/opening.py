@@ -16,7 +16,7 @@ from playout.sources.gym.opening import open_environment
 from playout.sources.gym.vector import open_vector
 from playout.sources.making import made
 from playout.sources.model import open_model
-from playout.sources.seeding import global_generators_kept
+from playout.user_code.seeding import GLOBAL_GENERATORS, OwnGenerators
 
 
 @contextlib.contextmanager
@@ -33,16 +33,16 @@ def open_source(options: PlayOptions, *, needs_table: bool = False) -> Iterator[
 
             yield open_simulator(found.thing, found.name, options, needs_table)
         elif isinstance(found.thing, Model):
-            with global_generators_kept():
+            with GLOBAL_GENERATORS.kept():
                 yield open_model(found.thing, found.name, options, needs_table)
-        elif isinstance(found.thing, gym.vector.VectorEnv):
-            with global_generators_kept(), open_vector(found, options, needs_table) as opened:
-                yield opened
         else:
-            found = adjusted(found, options)
-            options = _stepped_for_info(options)
-            with global_generators_kept(), open_environment(found, options, needs_table) as opened:
-                yield opened
+            with GLOBAL_GENERATORS.kept(), OwnGenerators(found.thing).kept(envs_too=True):
+                if isinstance(found.thing, gym.vector.VectorEnv):
+                    yield open_vector(found, options, needs_table)
+                    return
+                found, options = adjusted(found, options), _stepped_for_info(options)
+                with open_environment(found, options, needs_table) as opened:
+                    yield opened
 
 
 def _stepped_for_info(options: PlayOptions) -> PlayOptions:

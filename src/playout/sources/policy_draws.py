@@ -8,8 +8,8 @@ import weakref
 from collections.abc import Iterator
 
 from playout.policies.base import Policy
-from playout.sources.seeding import Entropy, OwnGenerators
-from playout.user_code.networks import network_weights, torch_generator_state, torch_seeded
+from playout.user_code.networks import torch_generator_state, torch_seeded
+from playout.user_code.seeding import Entropy, OwnGenerators
 
 _found: "weakref.WeakKeyDictionary[Policy, OwnGenerators]" = weakref.WeakKeyDictionary()
 
@@ -19,7 +19,7 @@ def draws_seeded(policy: Policy, entropy: Entropy, seed: int, episode: int) -> I
     """Enter `entropy`, with the policy's generators seeded for the episodes from this one on."""
     own = _generators(policy)
     entropy.restart((seed, episode, "policy"))
-    with entropy, own.kept(), torch_seeded(entropy.draw() % 2**63):
+    with entropy.in_use(), own.kept(), torch_seeded(entropy.draw() % 2**63):
         own.reseed(entropy)
         yield
 
@@ -32,6 +32,5 @@ def draw_positions(policy: Policy) -> bytes:
 def _generators(policy: Policy) -> OwnGenerators:
     if policy not in _found:
         code = policy.content if policy.reads_observations else ()
-        plain = [one for one in code if network_weights(one) is None]
-        _found[policy] = OwnGenerators(plain, seeded_too=True)
+        _found[policy] = OwnGenerators(code, seeded_too=True)
     return _found[policy]

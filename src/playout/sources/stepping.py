@@ -19,7 +19,7 @@ from playout.policies.coded import CodedPolicy
 from playout.sources.base import Engine, Play
 from playout.sources.faults import bad_reward, check_rewards, outside_space, spell_pair
 from playout.sources.infos import InfoReader
-from playout.sources.seeding import Entropy
+from playout.user_code.seeding import Entropy
 
 _Choice = tuple[int, int, list[float]]
 """A state's code times the number of actions; and its only action, or cumulative probabilities."""
@@ -93,7 +93,7 @@ class SteppedSource(ABC):
         stream, episodes = random.Random(first << 64 | how.seed), range(first, first + count)
         begin = self._beginner(how, episodes, stream)
         while episodes:
-            with self._entropy:
+            with self._entropy.in_use():
                 batch = self._batch(policy, how, episodes, begin, stream.random)
             check_rewards(self, batch, episodes.start)
             yield batch

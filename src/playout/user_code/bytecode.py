@@ -2,20 +2,16 @@
 
 import dis
 import functools
-import hashlib
 import sys
+import sysconfig
 from collections.abc import Iterator
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from playout.user_code.networks import network_weights
-
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numba", "gymnasium", "playout"}
 _LIBRARIES |= {"_pytest"}  # An `assert` in a user's test refers to the whole of pytest's state.
-_DEEPEST = 6
-"""How far into nested objects a fingerprint looks."""
+_STANDARD = Path(sysconfig.get_path("stdlib"))
 
 
 class Reference(NamedTuple):
@@ -25,10 +21,30 @@ class Reference(NamedTuple):
     line: int
 
 
-def is_users(thing: Any) -> bool:
-    """Say whether a function, class or module is the user's, and not a library's that we know."""
-    name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__ or ""
-    return name == "__main__" or name.partition(".")[0] not in _LIBRARIES
+def home_of(code: Any) -> str:
+    """Name the module of a function, class or module."""
+    return str(code.__name__ if isinstance(code, ModuleType) else code.__module__)
+
+
+def is_users(code: Any) -> bool:
+    """Say whether code may be the user's, installed or not, as it is no library's that we know."""
+    return home_of(code) == "__main__" or home_of(code).partition(".")[0] not in _LIBRARIES
+
+
+def is_own_code(code: Any) -> bool:
+    """Say whether code is the user's, and not from an installed package."""
+    home = home_of(code)
+    if home == "__main__" or not is_users(code):
+        return home == "__main__"
+    # A compiled module may have no file of its own, so ask its package.
+    package = sys.modules.get(home.partition(".")[0])
+    path = getattr(sys.modules.get(home), "__file__", None) or getattr(package, "__file__", None)
+    return not (path and _is_installed(path))
+
+
+@functools.cache
+def _is_installed(path: str) -> bool:
+    return "site-packages" in path or "dist-packages" in path or _STANDARD in Path(path).parents
 
 
 def plain_function(thing: Any) -> FunctionType | None:
@@ -48,17 +64,6 @@ def wrapped(thing: Any) -> FunctionType | None:
     attributes = getattr(thing, "__dict__", {})
     inner = attributes.get("__wrapped__", attributes.get("pyfunc"))
     return inner and (plain_function(inner) or wrapped(inner))
-
-
-def contents(thing: Any) -> list[Any] | None:
-    """List what a sequence, a partial or a bound method holds. Anything else gives None."""
-    if isinstance(thing, list | tuple):
-        return list(thing)
-    if isinstance(thing, functools.partial):
-        return [thing.func, thing.args, thing.keywords]
-    if isinstance(thing, MethodType):
-        return [thing.__func__, thing.__self__]
-    return None
 
 
 def enclosed(function: FunctionType) -> dict[str, Any]:
@@ -113,58 +118,3 @@ def reachable(*roots: Any) -> list[FunctionType]:
             found.append(function)
             pending += [reference.value for reference in references(function)]
     return found
-
-
-def fingerprint(*things: Any) -> str:
-    """Digest code and data, with all that the code refers to, alike in every process."""
-    digest, seen = hashlib.sha256(), set[int]()
-
-    def feed(thing: Any, depth: int) -> None:
-        digest.update(type(thing).__name__.encode())
-        if isinstance(thing, np.ndarray) and thing.dtype != object:
-            digest.update(f"{thing.shape}{thing.dtype}".encode() + thing.tobytes())
-        elif isinstance(thing, int | float | complex | str | bytes | range | np.generic):
-            digest.update(repr(thing).encode() + b";")
-        elif isinstance(thing, set | frozenset):
-            digest.update("".join(sorted(map(fingerprint, thing))).encode())
-        elif (function := plain_function(thing)) or (isinstance(thing, type) and is_users(thing)):
-            if id(thing) not in seen:
-                seen.add(id(thing))
-                feed(_function_parts(function) if function else _class_parts(thing), 0)
-        elif depth < _DEEPEST:
-            for inner in _parts(thing):
-                feed(inner, depth + (not isinstance(thing, CodeType | tuple)))
-            digest.update(b")")
-
-    feed(things, 0)
-    return digest.hexdigest()[:16]
-
-
-def _function_parts(function: FunctionType) -> tuple[Any, ...]:
-    scope = function.__globals__ | enclosed(function)
-    # A library's attribute, such as sys.argv, is no part of the user's problem.
-    own = (r for r in references(function) if len(r.path) == 1 or is_users(scope[r.path[0]]))
-    values = tuple(reference.value for reference in own)
-    return function.__code__, function.__defaults__, function.__kwdefaults__, values
-
-
-def _class_parts(kind: type) -> tuple[Any, ...]:
-    members = (item for item in vars(kind).items() if not item[0].startswith(("__", "_abc")))
-    return kind.__bases__, vars(kind).get("__init__"), vars(kind).get("__call__"), tuple(members)
-
-
-def _parts(thing: Any) -> list[Any]:
-    if isinstance(thing, CodeType):
-        return [thing.co_code, thing.co_names, thing.co_consts]
-    if isinstance(thing, dict):
-        return list(thing.items())
-    if (inner := contents(thing)) is not None:
-        return inner
-    if isinstance(thing, staticmethod | classmethod | property):
-        return [thing.fget if isinstance(thing, property) else thing.__func__]
-    if (weights := network_weights(thing)) is not None:
-        return weights
-    if is_users(type(thing)):
-        slots = [getattr(thing, name, None) for name in getattr(type(thing), "__slots__", ())]
-        return [type(thing), getattr(thing, "__dict__", None), *slots]
-    return [wrapped(thing) or str(getattr(thing, "__name__", ""))]

@@ -1,12 +1,15 @@
 """What Playout knows of PyTorch and Stable-Baselines3. It imports neither."""
 
 import contextlib
+import secrets
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from playout.core.borrowing import Borrowed, Restore
+from playout.user_code.bytecode import is_own_code
 
 _DELEGATING = ("stable_baselines3", "sb3_contrib")
 """With `deterministic=True`, the `predict` of their models only calls that of `model.policy`."""
@@ -24,15 +27,36 @@ def deciding_part(model: Any) -> Any:
     return model
 
 
-def network_weights(thing: Any) -> list[NDArray[Any]] | None:
-    """Give the numbers in a PyTorch tensor, module or model, and None for anything else."""
-    if (torch := sys.modules.get("torch")) is None or isinstance(thing, type):
+def network_parts(thing: Any) -> list[Any] | None:
+    """Give what fixes the answers of a PyTorch tensor, module or model. None for anything else."""
+    if (torch := sys.modules.get("torch")) is None:
         return None
-    thing = deciding_part(thing)
-    if not isinstance(thing, torch.Tensor | torch.nn.Module):
+    kind = type(thing)
+    if issubclass(kind, torch.Tensor):  # Its pickle holds its address.
+        return [np.asarray(thing.detach().cpu().double())]
+    if is_stable_baselines(thing, "BaseAlgorithm"):
+        return [thing.policy]
+    if not issubclass(kind, torch.nn.Module):
         return None
-    tensors = [thing] if isinstance(thing, torch.Tensor) else thing.state_dict().values()
-    return [np.asarray(t.detach().cpu().double()) for t in tensors if isinstance(t, torch.Tensor)]
+    # A library's module also keeps its latest outputs, and its optimiser.
+    settings = vars(thing).items() if is_own_code(kind) else ()
+    own = [item for item in settings if not item[0].startswith(("_", "training"))]
+    return [*thing.state_dict().items(), *own]
+
+
+def is_stable_baselines(thing: Any, name: str) -> bool:
+    """Say whether something is an instance of the class of that name in Stable-Baselines3."""
+    kinds = type(thing).__mro__
+    return any(one.__name__ == name and one.__module__.startswith(_DELEGATING) for one in kinds)
+
+
+def _save_torch() -> Restore:
+    torch = sys.modules["torch"]
+    threads, state = torch.get_num_threads(), torch.default_generator.get_state()
+    return lambda: (torch.default_generator.set_state(state), torch.set_num_threads(threads))
+
+
+_TORCH = Borrowed(_save_torch)
 
 
 @contextlib.contextmanager
@@ -44,14 +68,10 @@ def torch_seeded(seed: int) -> Iterator[None]:
     if (torch := sys.modules.get("torch")) is None:
         yield
         return
-    threads, state = torch.get_num_threads(), torch.default_generator.get_state()
-    try:
+    with _TORCH.kept():
         torch.set_num_threads(1)
-        torch.default_generator.manual_seed(seed)
+        torch.default_generator.manual_seed(secrets.randbits(63) if _TORCH.is_shared else seed)
         yield
-    finally:
-        torch.default_generator.set_state(state)
-        torch.set_num_threads(threads)
 
 
 def torch_generator_state() -> bytes:

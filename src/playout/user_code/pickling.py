@@ -10,8 +10,8 @@ from typing import Any
 import cloudpickle
 
 from playout.core.errors import InputError, describe
+from playout.user_code.bytecode import is_own_code
 from playout.user_code.loading import FILE_MODULE
-from playout.user_code.snapshot import is_own_code
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -20,9 +20,9 @@ from playout.sources.gym import wrappers
 from playout.sources.gym.source import checked_reset, reseeded
 from playout.sources.gym.wrappers import Env
 from playout.sources.lockstep import LockstepSource, Seen, Stepped
-from playout.sources.seeding import OwnGenerators, seeded
 from playout.sources.stepping import SteppedSource
-from playout.user_code.snapshot import differing, snapshot
+from playout.user_code.digests import differing, snapshot
+from playout.user_code.seeding import OwnGenerators, seeded
 
 COPIES = 64
 """A batched policy's call costs about as much as this many of its observations."""
@@ -127,10 +127,10 @@ def usable_copies(env: Env, again: Callable[[], Env], masked: Space | None) -> i
     """
     try:
         with contextlib.closing(_another(env, again)) as other:
-            names = differing(snapshot([env]), snapshot([other]))
+            names = differing(snapshot(env), snapshot(other))
             alike = _traces([env], masked) * 2 == _traces([env, other], masked)
             # What play has made equal was only left over from an earlier episode.
-            if names and (names := names & differing(snapshot([env]), snapshot([other]))):
+            if names and (names := names & differing(snapshot(env), snapshot(other))):
                 cause = f"a copy differs in {', '.join(sorted(names)[:3])}"
             elif not alike:
                 cause = "two copies do not play as one does alone"

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 from playout.core.errors import InputError
 from playout.envs import known_control
@@ -12,7 +10,7 @@ from playout.options.verbs import LearnOptions
 from playout.simulators.simulator import Simulator
 from playout.sources.gym import wrappers
 from playout.sources.gym.wrappers import Env
-from playout.user_code.bytecode import reachable, references
+from playout.user_code.walk import things_in
 
 _OPTIONS = {
     *("set", "policy", "engine", "horizon", "clock", "discount", "average", "visits", "step_size"),
@@ -50,17 +48,6 @@ def _objections(env: Env, options: PlayOptions) -> Iterator[str]:
     if wrappers.peeled(env) is not core:
         yield f"it is wrapped in {type(wrappers.peeled(env)).__name__}"
     parts = {id(part) for part in (*wrappers.layers(env), core)}
-    if any(id(one) in parts for policy in options.policies for one in _held_by(policy)):
+    if any(id(one) in parts for one in things_in(*options.policies)):
         yield "a policy refers to the environment itself"
     yield from known_control.differences(core)
-
-
-def _held_by(policy: Any) -> list[Any]:
-    """List what a policy has at hand, as one does that reads `env.state`."""
-    held = [policy, getattr(policy, "__self__", None)]
-    if isinstance(policy, partial):
-        held += [*policy.args, *policy.keywords.values()]
-    for function in reachable(policy):
-        held += [reference.value for reference in references(function)]
-        held += function.__defaults__ or ()
-    return held + [part for one in held for part in getattr(one, "__dict__", {}).values()]

@@ -25,15 +25,15 @@ from playout.sources.gym.wrappers import Env
 from playout.sources.making import Made
 from playout.sources.starts import start_label
 from playout.sources.table.source import TableSource
-from playout.user_code.bytecode import fingerprint
 from playout.user_code.constant_seeds import constant_seeds
+from playout.user_code.digests import fingerprint
 
 
 @contextlib.contextmanager
 def open_environment(
     found: Made, options: PlayOptions, needs_table: bool
 ) -> Iterator[OpenedSource]:
-    """Open an environment. Its time limits and its generators are restored afterwards."""
+    """Open an environment. Its time limits are restored afterwards."""
     env, name = found.thing, found.name
     rewards = reward_bounds(wrappers.peeled(env))
     if simulator := known_simulator(env, name, options):
@@ -65,7 +65,6 @@ def open_environment(
             )
         width = usable_copies(env, again, actions if masked else None) if batched else 1
         source = EnvCopies(env, again, spaces, masked, coded, width)
-        cleanup.enter_context(source.generators[0].kept())
         return cleanup.enter_context(contextlib.closing(source))
 
     if _uses_table(env, name, options, needs_table, objection):
@@ -115,7 +114,6 @@ def open_environment(
         source = None
         if states.discrete and is_listed(actions):
             source = GymSource(env, spaces, masked, partial(_copy, again, spaces, masked))
-            cleanup.enter_context(source.generators.kept())
         resets = (type(one).reset for one in (*wrappers.layers(env), env.unwrapped))
         seeds = tuple(map(ConstantSeed, constant_seeds(*resets)))
         yield OpenedSource(

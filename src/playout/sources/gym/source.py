@@ -4,8 +4,6 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from playout.core.errors import InputError, SimulatorError
 from playout.core.spaces import Space
 from playout.core.table import Table
@@ -14,8 +12,8 @@ from playout.sources.gym import known_models
 from playout.sources.gym.adapter import EnvAdapter
 from playout.sources.gym.determinism import is_deterministic
 from playout.sources.gym.wrappers import Env, peeled
-from playout.sources.seeding import Entropy, OwnGenerators
 from playout.sources.stepping import Begin, SteppedSource
+from playout.user_code.seeding import Entropy, OwnGenerators, seed_global_generators
 
 
 class GymSource(SteppedSource):
@@ -59,8 +57,7 @@ def reseeded(
     """Seed all that an episode may draw from, and give the seed for its `reset`."""
     stream.seed(episode << 64 | seed)
     # Many environments draw from the global generators, and not from their own.
-    random.seed(stream.getrandbits(64))
-    np.random.seed(stream.getrandbits(32))  # noqa: NPY002
+    seed_global_generators(stream.getrandbits(64), stream.getrandbits(32))
     entropy.restart((episode, seed))
     generators.reseed(entropy)
     return stream.getrandbits(32)

@@ -17,7 +17,7 @@ from playout.core.spaces import Space, numbers_in
 from playout.envs.known import named_spaces
 from playout.files.frames import keyed_columns
 from playout.policies.acting import is_listed
-from playout.sources.seeding import seeded
+from playout.user_code.seeding import seeded
 
 MOST_PARTS = 4096
 

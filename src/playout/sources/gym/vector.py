@@ -6,7 +6,7 @@ has reset itself is left out, since short episodes would be too many among those
 
 import contextlib
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,9 +29,9 @@ from playout.sources.gym.spaces import spaces_of
 from playout.sources.gym.vector_driver import FirstCopy, Vector, VectorDriver
 from playout.sources.lockstep import LockstepSource, Seen, Stepped
 from playout.sources.making import Made
-from playout.sources.seeding import OwnGenerators
 from playout.sources.stepping import SteppedSource
-from playout.user_code.bytecode import fingerprint
+from playout.user_code.digests import fingerprint
+from playout.user_code.seeding import OwnGenerators
 
 _TRIAL_STEPS = 100
 _TRIAL_PLAYS = 20
@@ -90,8 +90,7 @@ class VectorSource(LockstepSource):
                 driver.actions[position] = actions.rebuild(actions.members[legal.argmax()])
 
 
-@contextlib.contextmanager
-def open_vector(found: Made, options: PlayOptions, needs_table: bool) -> Iterator[OpenedSource]:
+def open_vector(found: Made, options: PlayOptions, needs_table: bool) -> OpenedSource:
     env, name, masked = found.thing, found.name, options.action_mask
     only = (
         f"{name} is a vector environment, on which no table can be learned or solved, and no "
@@ -110,29 +109,17 @@ def open_vector(found: Made, options: PlayOptions, needs_table: bool) -> Iterato
             "last no longer. Make it with another max_episode_steps."
         )
     spaces = states.with_clock(horizon) if options.clock else states, actions
-    cleanup = contextlib.ExitStack()
 
     def lockstep(coded: bool, batched: bool, policies: Sequence[Policy]) -> Source:
-        source = VectorSource(driver, again, spaces, masked, coded)
-        cleanup.enter_context(source.generators.kept())
-        return source
+        return VectorSource(driver, again, spaces, masked, coded)
 
     if isinstance(env.unwrapped, AsyncVectorEnv):
         _check_seeding(lockstep(False, True, []), actions)
     own_horizon = None if horizon == limit else horizon
     digest = fingerprint(_makeup(env), states.edges)
-    with cleanup:
-        yield OpenedSource(
-            name,
-            None,
-            spaces,
-            lockstep,
-            horizon,
-            own_horizon,
-            digest,
-            no_tables=only,
-            masked=masked,
-        )
+    return OpenedSource(
+        name, None, spaces, lockstep, horizon, own_horizon, digest, no_tables=only, masked=masked
+    )
 
 
 def _time_limit(env: Vector) -> int | None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,7 +12,17 @@ Env = gym.Env[Any, Any]
 
 SHAPING_METHODS = ("step", "reset", "_get_obs")
 
-_TRANSPARENT = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+
+class _Lifted(TimeLimit[Any, Any]):
+    """Counts steps and cuts nothing. It keeps its limit, which other wrappers may read."""
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self._elapsed_steps += 1  # type: ignore[operator, assignment]
+        return result
+
+
+_TRANSPARENT = (TimeLimit, _Lifted, OrderEnforcing, PassiveEnvChecker)
 _STEP_FOR_STEP = {
     kind.step
     for kind in (
@@ -95,16 +104,15 @@ def makeup(env: Env) -> list[Any]:
 
 def lift(limits: Sequence[TimeLimit[Any, Any]]) -> None:
     for limit in limits:
-        limit._max_episode_steps = sys.maxsize
+        limit.__class__ = _Lifted
 
 
 @contextlib.contextmanager
 def lifted(limits: Sequence[TimeLimit[Any, Any]]) -> Iterator[None]:
     """Switch time limits off, and leave them as they were found."""
-    before = [limit._max_episode_steps for limit in limits]
     try:
         lift(limits)
         yield
     finally:
-        for limit, steps in zip(limits, before, strict=True):
-            limit._max_episode_steps = steps
+        for limit in limits:
+            limit.__class__ = TimeLimit
