@@ -52,7 +52,7 @@ def test_measures_are_undiscounted_sums_within_the_horizon(policy):
         episodes=4000,
         **SURE,
     )
-    sold, rare, one = result.metrics.values()
+    sold, rare, one = (result.metrics[name] for name in ("sold", "rare", "one"))
     assert holds(sold, 1.5)
     assert sold.stderr == pytest.approx(math.sqrt(5 * 0.21 / 4000), rel=0.06)
     assert holds(rare, 0.01)
@@ -87,7 +87,7 @@ def test_compare_pairs_measures_and_the_result_keeps_and_shows_them(tmp_path):
     assert gap.stderr == pytest.approx(math.sqrt(5 * 0.05 * 0.95 / 1000), rel=0.15)
     assert all(map(holds, result.metric_values["sold"], (1.5, 1.75)))
     loaded = playout.load(tmp_path)
-    assert (loaded.metrics, loaded.metric_differences) == (result.metrics, {"sold": [gap]})
+    assert (loaded.metrics, loaded.metric_differences["sold"]) == (result.metrics, [gap])
     assert json.loads(result.to_json())["metrics"]["sold"]["mean"] == result.metrics["sold"].mean
     assert "sold" in str(result)
     assert ">sold</th>" in (tmp_path / "report.html").read_text()
@@ -146,3 +146,24 @@ def test_a_vector_environment_gives_the_long_run_rate_of_a_measure(mode):
     result = playout.evaluate(shops, playout.batched(np.zeros_like), **task)
     assert holds(result.value, 0.5)
     assert holds(result.metrics["sold"], 0.3)
+
+
+@pytest.mark.parametrize("policy", ["random", lambda state, rng: 0])
+def test_a_running_total_is_also_given_at_the_last_step(policy):
+    class Scoring(gym.Env):
+        observation_space = action_space = gym.spaces.Discrete(1)
+
+        def reset(self, *, seed=None, options=None):
+            self.score = 0
+            return 0, {}
+
+        def step(self, action):
+            self.score += 1
+            return 0, 1.0, False, False, {"score": self.score}
+
+    for name in ("score", "score:last"):
+        found = playout.evaluate(Scoring, policy, metrics=[name], horizon=4, episodes=3)
+        means = {name: estimate.mean for name, estimate in found.metrics.items()}
+        assert means == {"score": 10, "score:last": 4}
+    both = playout.compare(Scoring, [policy, "always:0"], metrics=["score"], horizon=4, episodes=3)
+    assert both.metric_differences["score:last"][0].mean == 0

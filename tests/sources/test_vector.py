@@ -1,6 +1,7 @@
 """Gymnasium's vector environments as sources."""
 
 import contextlib
+import functools
 import itertools
 
 import gymnasium as gym
@@ -114,3 +115,42 @@ def test_faults_are_named(make, message):
 def test_learning_needs_a_single_environment():
     with pytest.raises(playout.InputError, match="Give a single environment"):
         playout.learn(gym.make_vec("FrozenLake-v1", 2))
+
+
+class Overflow(gym.Env):
+    """Its info is 0 or 5.5, as `max(0, x)` gives it, and its constructor draws."""
+
+    observation_space = action_space = gym.spaces.Discrete(1)
+
+    def __init__(self):
+        self.own = np.random.default_rng().random()
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        spilled = max(0, self.np_random.choice([-1, 5.5]).item())
+        return 0, self.own, True, False, {"spilled": spilled, "fraction": spilled % 1 or False}
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_a_measure_keeps_its_fraction_whatever_the_first_copy_gives(mode):
+    env = SyncVectorEnv([Overflow] * 8, autoreset_mode=mode)
+    env.set_attr("own", 1.0)
+    found = playout.evaluate(env, "random", metrics=["spilled", "fraction"], episodes=400, seed=0)
+    spilled = found.metrics["spilled"]
+    assert abs(spilled.mean - 2.75) < z_bound() * spilled.stderr
+    assert found.metrics["fraction"].mean == pytest.approx(spilled.mean / 11)
+    assert "_add_info" not in vars(env)
+
+
+def test_forked_copies_draw_independently():
+    class Fresh(Overflow):
+        def step(self, action):
+            return 0, np.random.default_rng().random(), True, False, {}
+
+    for kind, distinct in ((Overflow, 3), (Fresh, 9)):
+        make = functools.partial(AsyncVectorEnv, [kind] * 3)
+        log = playout.record(make, "random", episodes=9, seed=0)
+        assert len(set(log.episodes.rewards)) == distinct

@@ -14,16 +14,20 @@ _EITHER = 2
 """In a mask of MultiBinary, 0 and 1 fix a bit, and this leaves it free."""
 
 
-def read_mask(mask: Any, actions: Space) -> Bools:
+def read_mask(mask: Any, actions: Space, *, concatenated: bool = False) -> Bools:
     """Mark the legal actions, in the order of their codes. Raises ValueError.
 
-    The mask has an entry for each action, or else the form that Gymnasium has for the space.
+    The mask has an entry for each action, or the form that Gymnasium has for the space, or the
+    dimensions' masks end to end. `concatenated` chooses the last where it is as long as the first.
     """
     if actions.low and actions.form[0] != "int":
-        sizes = [high - low + 1 for low, high in zip(actions.low, actions.high, strict=True)]
+        sizes = dimension_sizes(actions)
         try:
+            is_flat = isinstance(mask, np.ndarray | list) and all(np.ndim(x) == 0 for x in mask)
+            if is_flat and len(mask) == sum(sizes) and (concatenated or len(mask) != actions.size):
+                mask = np.split(np.asarray(mask), np.cumsum(sizes)[:-1])
             parts = list(_by_part(mask, actions.form, iter(sizes)))
-        except ValueError:
+        except (TypeError, ValueError):
             pass
         else:
             return np.ravel(functools.reduce(np.logical_and.outer, parts))
@@ -36,11 +40,22 @@ def read_mask(mask: Any, actions: Space) -> Bools:
     return legal
 
 
+def dimension_sizes(actions: Space) -> list[int]:
+    return [high - low + 1 for low, high in zip(actions.low, actions.high, strict=True)]
+
+
+def concatenated_mask(legal: Bools, actions: Space) -> Bools:
+    """From a mask of whole actions, give the dimensions' masks end to end, as sb3-contrib has."""
+    grid = np.reshape(legal, dimension_sizes(actions))
+    each = (np.moveaxis(grid, axis, 0).reshape(size, -1) for axis, size in enumerate(grid.shape))
+    return np.concatenate([values.any(axis=1) for values in each])
+
+
 def mask_forms(actions: Space) -> str:
     """Say what `read_mask` takes."""
     flat = f"{actions.size} entries of 0 or 1, at least one of them set"
     if len(actions.low) > 1:
-        return f"the form that the action space's `sample` takes, or {flat}"
+        return f"the form that the space's `sample` takes, its parts' masks end to end, or {flat}"
     return flat
 
 

@@ -26,6 +26,8 @@ class Wave:
     """The positions in `episodes` of those that have not ended, in the observations' order."""
     masks: Sequence[Bools] | None = None
     """The legal actions of each that is running, where some may be illegal."""
+    wants_masks: bool = field(default=False, kw_only=True)
+    """Whether the policy takes masks unasked. It gets None for each if the source has none."""
     memory: Any = None
     """Whatever a recurrent policy keeps from one step to the next."""
     generator: Callable[[int], np.random.Generator] | None = None

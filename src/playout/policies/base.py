@@ -95,6 +95,11 @@ class Policy(ABC):
         return not (self.reads_observations and self.state_space.edges)
 
     @property
+    def takes_masks(self) -> bool:
+        """Whether it is to be given an environment's action masks even without --action-mask."""
+        return False
+
+    @property
     def slowness(self) -> float:
         """How many ordinary steps in Python one of its decisions is known to take as long as."""
         return 1.0

@@ -11,10 +11,14 @@ import numpy as np
 from playout.core.arrays import Floats
 from playout.core.errors import InputError
 from playout.core.labels import Label
-from playout.policies.acting import Wave, actions_from, rows_of, stacked
+from playout.core.masks import concatenated_mask
+from playout.core.spaces import numbers_in
+from playout.policies.acting import Wave, actions_from, is_listed, rows_of, stacked
 from playout.policies.answers import read_answer
 from playout.policies.base import Policy
 from playout.policies.functions import called
+from playout.policies.stable_baselines import Statistics
+from playout.user_code.networks import is_stable_baselines
 
 _MARK = "takes_a_batch"
 
@@ -95,9 +99,20 @@ class PredictPolicy(BatchedPolicy):
     so those that have ended keep theirs, and are shown their last observation again.
     """
 
+    statistics: Statistics | None = None
+    """Those with which the model's observations were scaled in training."""
+
+    @property
+    def content(self) -> tuple[Any, ...]:
+        return self.model, self.statistics
+
+    @property
+    def takes_masks(self) -> bool:
+        return "action_masks" in self._takes
+
     @functools.cached_property
     def tabular(self) -> bool:
-        if self.state_space.edges or "action_masks" in self._takes:
+        if self.state_space.edges or self.takes_masks:
             return False
         try:
             return self._predict([self.state_space.rebuild(self.state_space.low)])[1] is None
@@ -122,7 +137,12 @@ class PredictPolicy(BatchedPolicy):
 
     @functools.cached_property
     def _takes(self) -> set[str]:
-        return _keywords(self.model.predict)
+        # Whatever more a scikit-learn Pipeline is given, it passes on to a step that refuses it.
+        return set() if self._is_estimator else _keywords(self.model.predict)
+
+    @property
+    def _is_estimator(self) -> bool:
+        return hasattr(type(self.model), "get_params")
 
     def _ask(self, observations: Sequence[Any]) -> Any:
         answers, state = self._predict(observations)
@@ -134,11 +154,35 @@ class PredictPolicy(BatchedPolicy):
         return answers
 
     def _masks(self, wave: Wave, count: int) -> Any:
-        if wave.masks is None or "action_masks" not in self._takes:
+        if wave.masks is not None and wave.masks[0] is None:
+            wave.masks = None
+            if is_stable_baselines(self.model, "BasePolicy"):
+                raise InputError(
+                    "the model takes action masks, and the environment gives none. Wrap it as in "
+                    "training, as with sb3_contrib's ActionMasker."
+                )
+        if wave.masks is None or not self.takes_masks:
             return None
-        masks = np.ones((count, self.action_space.size), bool)
-        masks[wave.running if count > len(wave.running) else slice(None)] = wave.masks
+        given, actions = wave.masks, self.action_space
+        if is_listed(actions) and len(actions.low) > 1:
+            given = [concatenated_mask(legal, actions) for legal in given]
+        masks = np.ones((count, len(given[0])), bool)
+        masks[wave.running if count > len(wave.running) else slice(None)] = given
         return masks
+
+    def _table(self, observations: Sequence[Any]) -> Any:
+        """Give scikit-learn a row for each observation, with the columns that it was fitted on."""
+        if not isinstance(rows := stacked(observations), np.ndarray):
+            rows = np.array(list(map(numbers_in, observations)))
+        rows = rows.reshape(len(observations), -1)
+        names = list(getattr(self.model, "feature_names_in_", ()))
+        if not names:
+            return rows
+        import pandas as pd
+
+        columns = list(self.state_space.columns)
+        by_name = set(names) <= set(columns)
+        return called(pd.DataFrame, rows, columns=columns if by_name else names)[names]
 
     def _predict(
         self, observations: Sequence[Any], state: Any = None, masks: Any = None
@@ -150,7 +194,10 @@ class PredictPolicy(BatchedPolicy):
             "action_masks": masks,
         }
         keywords = {name: value for name, value in offered.items() if name in self._takes}
-        found = called(self.model.predict, stacked(observations), **keywords)
+        shown = self._table(observations) if self._is_estimator else stacked(observations)
+        if self.statistics:
+            shown = called(self.statistics.apply, shown)
+        found = called(self.model.predict, shown, **keywords)
         answers, following = (
             found if isinstance(found, tuple) and len(found) == 2 else (found, None)
         )

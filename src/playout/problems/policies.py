@@ -32,6 +32,7 @@ from playout.policies.named import NamedPolicy
 from playout.policies.network import NetworkPolicy
 from playout.policies.reading import read_policy_file, read_policy_frame, read_policy_header
 from playout.policies.rollouts import RolloutRequest
+from playout.policies.stable_baselines import Trained, load_model, saved_model_files
 from playout.policies.table import NO_TABLE, PolicyTable
 from playout.results.findings import Findings
 from playout.results.formats import POLICY, RECORD, holds_table, read_folder, saved_states
@@ -122,6 +123,8 @@ def located(given: Any, states: Space, actions: Space) -> Any:
 
 def policy_columns(given: Any) -> Sequence[str]:
     """Give a policy table's columns, and none for a policy of another kind."""
+    if saved_model_files(given):
+        return ()
     if isinstance(given, str | os.PathLike) and not _is_word(str(given)):
         path = Path(os.path.expanduser(given))
         if os.path.isdir(path) or path.name == RECORD:
@@ -210,8 +213,8 @@ def _policy(
         if on is None:  # On a log it is asked about each state, as any function is.
             return FunctionPolicy(states, actions, given)
         return given.restated(states, actions, on.masked)
-    if has_predict(given) or (callable(given) and not isinstance(given, PolicyTable)):
-        return policy_of(given, states, actions)
+    if _is_model(given) or (callable(given) and not isinstance(given, PolicyTable)):
+        return policy_of(given, states, actions, on.statistics if on else None)
     if not states.discrete or not is_listed(actions):
         raise InputError(
             "A policy table needs discrete states and actions. Give a function, or --bins if only "
@@ -220,6 +223,10 @@ def _policy(
     if states.clock and not _has_clock(given, states):
         return IgnoringClock(states, actions, _as_table(given, without_clock(states), actions))
     return _as_table(given, states, actions)
+
+
+def _is_model(given: Any) -> bool:
+    return isinstance(given, Trained) or has_predict(given)
 
 
 def _rollouts(request: RolloutRequest, options: TaskOptions, on: OpenedSource | None) -> Policy:
@@ -265,7 +272,7 @@ def _for_model(given: Any) -> Any:
             return lambda observation: action
         if isinstance(given, FittedPolicy):
             return lambda observation: given(observation)
-        if callable(given) or has_predict(given):
+        if callable(given) or _is_model(given):
             return given
     raise InputError(
         "A Model does not list its actions or states, so it cannot take `random`, rollouts or "
@@ -285,6 +292,8 @@ def _built_in(word: str, states: Space, actions: Space) -> Policy:
 
 
 def _find(text: str, states: Space, actions: Space) -> Any:
+    if files := saved_model_files(text):
+        return load_model(*files)
     path = Path(os.path.expanduser(text))
     if text and os.path.isdir(path):
         return read_folder(path)["policy"]

@@ -20,6 +20,7 @@ from playout.core.table import Table
 from playout.notes.base import Note
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
+from playout.policies.stable_baselines import Statistics
 from playout.sources.starts import Pool, Starts
 
 if TYPE_CHECKING:
@@ -197,6 +198,8 @@ class OpenedSource:
     """Gives what can be played from any state, if there is such a thing."""
     rewards: RewardBounds | None = None
     """What a step can pay, if the task is a known one."""
+    statistics: Statistics | None = None
+    """Those with which the source itself scales its observations."""
 
     def for_tables(self) -> Source:
         """Give `source`, or say why there is none."""

@@ -9,6 +9,8 @@ import numpy as np
 from playout.core.episodes import LARGEST_REWARD
 from playout.core.errors import InputError
 
+LAST = ":last"
+"""Ends the name of a measure's value at an episode's last step."""
 _MOST_KEYS = 40
 
 
@@ -16,7 +18,7 @@ class InfoReader:
     """Picks the named keys from each step's `info`, and notes which keys there are."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._names, self._seen = names, set[Any]()
+        self._names, self._seen = [name.removesuffix(LAST) for name in names], set[Any]()
 
     @property
     def keys(self) -> tuple[str, ...]:

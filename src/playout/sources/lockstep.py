@@ -111,6 +111,7 @@ class LockstepSource(ABC):
                     width = 1 if how.limit.kind == "safety" and not left.start else self.width
                     episodes, left = left[:width], left[width:]
                     wave = Wave(how.seed, episodes, list(range(len(episodes))))
+                    wave.wants_masks = acting.takes_masks
                     self._play_wave(
                         acting, how, wave, rows, how.paired or episodes.start in (first, 1)
                     )

@@ -16,8 +16,10 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from playout.core.errors import InputError, describe
 from playout.simulators.model import Model
 from playout.simulators.simulator import Simulator
+from playout.sources.gym.vec_env import FromVecEnv
 from playout.sources.gym.wrappers import Env
 from playout.user_code.loading import attribute, load_module, name_of
+from playout.user_code.networks import is_stable_baselines
 from playout.user_code.seeding import seeded
 from playout.user_code.walk import things_in
 
@@ -36,10 +38,11 @@ class Made(NamedTuple):
 @contextlib.contextmanager
 def made(source: Any, options: Mapping[str, Any], seed: int) -> Iterator[Made]:
     """Give what a source stands for. An environment that is made here is closed afterwards."""
+    source = _as_gymnasium(source)
     if isinstance(source, str | os.PathLike):
         name = str(source)
         with seeded(seed, "loading"):
-            source = _find(name)
+            source = _as_gymnasium(_find(name))
     elif isinstance(source, _ENVIRONMENTS):
         spec = source.unwrapped.spec
         name = spec.id if spec else name_of(source.unwrapped)
@@ -68,6 +71,10 @@ def made(source: Any, options: Mapping[str, Any], seed: int) -> Iterator[Made]:
     finally:
         with contextlib.suppress(Exception):  # A failure to tidy up must not lose the result.
             thing.close()
+
+
+def _as_gymnasium(source: Any) -> Any:
+    return FromVecEnv(source) if is_stable_baselines(source, "VecEnv") else source
 
 
 def _make_in_worker(entries: Mapping[str, EnvSpec], *arguments: Any) -> Env | Simulator | Model:
@@ -127,7 +134,7 @@ def _make(source: Any, name: str, options: Mapping[str, Any], seed: int) -> Env 
                 env = gym.make(source, **{"disable_env_checker": True, **options})
         else:
             with seeded(seed, "making", source):
-                env = source(**options)
+                env = _as_gymnasium(source(**options))
     except InputError:
         raise
     except gym.error.Error as error:

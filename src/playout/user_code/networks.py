@@ -11,20 +11,9 @@ import numpy as np
 from playout.core.borrowing import Borrowed, Restore
 from playout.user_code.bytecode import is_own_code
 
-_DELEGATING = ("stable_baselines3", "sb3_contrib")
-"""With `deterministic=True`, the `predict` of their models only calls that of `model.policy`."""
-
 
 def has_network_library() -> bool:
     return not sys.modules.keys().isdisjoint(("torch", "jax", "tensorflow"))
-
-
-def deciding_part(model: Any) -> Any:
-    """Leave behind a model's environment and replay buffer, which no worker needs."""
-    home = str(getattr(getattr(model, "predict", None), "__module__", ""))
-    if home.partition(".")[0] in _DELEGATING and hasattr(getattr(model, "policy", None), "predict"):
-        return model.policy
-    return model
 
 
 def network_parts(thing: Any) -> list[Any] | None:
@@ -46,8 +35,8 @@ def network_parts(thing: Any) -> list[Any] | None:
 
 def is_stable_baselines(thing: Any, name: str) -> bool:
     """Say whether something is an instance of the class of that name in Stable-Baselines3."""
-    kinds = type(thing).__mro__
-    return any(one.__name__ == name and one.__module__.startswith(_DELEGATING) for one in kinds)
+    kinds = [one for one in type(thing).__mro__ if one.__name__ == name]
+    return any(one.__module__.startswith("stable_baselines3.") for one in kinds)
 
 
 def _save_torch() -> Restore:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
@@ -15,11 +15,14 @@ from playout.core.storing import stored
 from playout.evaluation.collectors.base import Batch, Collector
 from playout.evaluation.estimates import Intervals
 from playout.evaluation.ranking import each_confidence
+from playout.evaluation.replications import Replications
 from playout.notes.base import Note
 from playout.notes.measures import HeavyMeasure, MeasuresWithoutInterval
 from playout.options.shared import EstimateOptions
 from playout.results.answer import Answer
 from playout.results.values import Estimate
+from playout.sources.base import Source
+from playout.sources.infos import LAST
 from playout.stats.extremes import Extremes
 from playout.stats.intervals import ReturnRange
 from playout.stats.returns import episode_returns
@@ -70,7 +73,12 @@ class Measures(Collector[_Summary]):
 
     @classmethod
     def of(cls, source: Labelled, options: EstimateOptions, averaging: Averaging) -> Self:
-        return cls(options.info_keys, options.confidence)
+        asked = options.info_keys
+        # A key of `info` may hold a running total, whose sum means nothing.
+        if cast(Source, source).engine.name == "gymnasium" and not options.average:
+            keys = (name.removesuffix(LAST) for name in asked)
+            asked = tuple(dict.fromkeys(name for key in keys for name in (key, key + LAST)))
+        return cls(asked, options.confidence)
 
     def summarise(self, batch: Batch) -> _Summary:
         episodes = batch.episodes
@@ -79,6 +87,10 @@ class Measures(Collector[_Summary]):
             sums = episode_returns(column, episodes.bounds, episodes.window, 1.0)
             summary.sums[name] = sums
             summary.extremes[name] = Extremes.of(replace(episodes, rewards=column), 1.0, sums)
+            if name + LAST in self.asked and not isinstance(episodes, Replications):
+                ends = np.minimum(episodes.bounds[1:], episodes.bounds[:-1] + episodes.window)
+                summary.sums[name + LAST] = last = column[ends - 1]
+                summary.extremes[name + LAST] = Extremes.of_values(last)
         return summary
 
     def merge(self, summary: _Summary, played: Counts) -> None:
@@ -87,7 +99,8 @@ class Measures(Collector[_Summary]):
         self.episodes += summary.episodes
         self.info_keys = self.info_keys or list(summary.info_keys)
         for name, sums in summary.sums.items():
-            self.sums.setdefault(name, _Sums()).add(sums, summary.extremes[name])
+            if name in self.asked or not name.endswith(LAST):  # An older checkpoint has none.
+                self.sums.setdefault(name, _Sums()).add(sums, summary.extremes[name])
 
     def pair(self, own: Sequence[_Summary], first: Sequence[_Summary]) -> None:
         for name in dict.fromkeys(name for one in (*own, *first) for name in one.sums):
@@ -126,7 +139,7 @@ class Measures(Collector[_Summary]):
     def _warn_of_misspelling(self, first: _Summary) -> None:
         """A key may be given only now and then, so it is an error only once the run is over."""
         others = [key for key in (*first.info_keys, *first.sums) if key not in self.asked]
-        for name in self.asked:
+        for name in dict.fromkeys(name.removesuffix(LAST) for name in self.asked):
             if name not in first.sums and (near := get_close_matches(name, others, 1, 0.75)):
                 warn(f"No step has given {name!r} so far. If you meant {near[0]!r}, start again.")
 

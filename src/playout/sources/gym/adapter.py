@@ -8,9 +8,9 @@ import numpy as np
 from playout.core.arrays import Bools
 from playout.core.errors import InputError
 from playout.core.labels import Label, spell
-from playout.core.masks import mask_forms, read_mask
 from playout.core.spaces import Space, numbers_in, with_time
 from playout.sources.faults import outside_space
+from playout.sources.gym.masks import OfferedMask, mask_method
 from playout.sources.gym.wrappers import Env
 from playout.sources.stepping import Step, Unlabelled
 
@@ -23,6 +23,7 @@ class EnvAdapter:
         self._masks: dict[Label, bytes] | None = {} if masked else None
         self._given: dict[Label, Hashable] = {}
         """Each state's mask as it was last given, which need not be read again."""
+        self._method = mask_method(env) if masked else None
         self.raw: Any = None
 
     def reset(self, *, seed: int | None) -> tuple[Label, dict[str, Any]]:
@@ -46,6 +47,7 @@ class EnvAdapter:
         return numbers_in(self.raw)
 
     def _look(self, info: Any) -> Label:
+        observation = self.raw
         if self._states.clock:
             self.raw = with_time(self.raw, self._time)
         try:
@@ -53,10 +55,13 @@ class EnvAdapter:
         except ValueError as error:
             raise outside_space(error) from None
         if self._masks is not None:
-            mask = info.get("action_mask")
-            given = _mask_key(mask)
+            offered = OfferedMask.find(self._method, info, observation)
+            given = _mask_key(offered.mask)
             if given is None or self._given.get(label) != given:
-                legal = self._read(mask, label).tobytes()
+                try:
+                    legal = offered.read(self._actions).tobytes()
+                except InputError as error:
+                    raise InputError(f"in state {spell(label)}, {error}") from None
                 if self._masks.setdefault(label, legal) != legal:
                     raise InputError(
                         f"in state {spell(label)} the action mask varies from visit to visit. Put "
@@ -64,17 +69,6 @@ class EnvAdapter:
                     )
                 self._given[label] = given
         return label
-
-    def _read(self, mask: Any, label: Label) -> Bools:
-        try:
-            if mask is None:
-                raise ValueError("there is none")
-            return read_mask(mask, self._actions)
-        except ValueError as error:
-            raise InputError(
-                f'in state {spell(label)}, --action-mask needs info["action_mask"] with '
-                f"{mask_forms(self._actions)}, but {error}. Mend it, or leave the option out."
-            ) from None
 
 
 def _mask_key(mask: Any) -> Hashable:

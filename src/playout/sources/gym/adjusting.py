@@ -9,6 +9,7 @@ import gymnasium as gym
 
 from playout.core.errors import InputError
 from playout.options.shared import PlayOptions
+from playout.sources.gym.masks import KEY, mask_method
 from playout.sources.gym.wrappers import Env
 from playout.sources.making import Made
 
@@ -26,8 +27,15 @@ class ObservedKeys(gym.ObservationWrapper[Any, Any, Any]):
     def __init__(self, env: Env, keys: Sequence[str]) -> None:
         super().__init__(env)
         self.keys, self.observation_space = keys, observed_space(env.observation_space, keys)
+        self._mask = None
+        if KEY in env.observation_space.spaces and not mask_method(env):  # type: ignore[attr-defined]
+            self.action_masks = self._latest_mask  # It still holds if the policy does not see it.
+
+    def _latest_mask(self) -> Any:
+        return self._mask
 
     def observation(self, observation: Any) -> Any:
+        self._mask = observation.get(KEY)
         return {key: observation[key] for key in self.keys}
 
 

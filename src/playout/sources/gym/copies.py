@@ -11,12 +11,12 @@ import numpy as np
 
 from playout.core.arrays import Bools
 from playout.core.errors import InputError, SimulatorError, describe, warn
-from playout.core.masks import mask_forms, read_mask
 from playout.core.spaces import Space, numbers_in
-from playout.policies.acting import Wave, is_listed
+from playout.policies.acting import Wave
 from playout.sources.base import Source
 from playout.sources.faults import bad_reward
 from playout.sources.gym import wrappers
+from playout.sources.gym.masks import OfferedMask, mask_method
 from playout.sources.gym.source import checked_reset, reseeded
 from playout.sources.gym.wrappers import Env
 from playout.sources.lockstep import LockstepSource, Seen, Stepped
@@ -49,6 +49,7 @@ class EnvCopies(LockstepSource):
             masked,
         )
         self._envs, self.generators = [self.environment], [OwnGenerators(self.environment)]
+        self._methods = [mask_method(self.environment)]
 
     def recipe(self) -> Callable[[], Source]:
         return partial(_in_worker, self._again, self.spaces, self._masked, self._coded, self.width)
@@ -65,13 +66,16 @@ class EnvCopies(LockstepSource):
         while len(self._envs) < len(wave.episodes):
             self._envs.append(wrappers.peeled(_another(self._original, self._again)))
             self.generators.append(OwnGenerators(self._envs[-1]))
-        observations, infos, stream = [], [], random.Random(0)
-        for env, own, episode in zip(self._envs, self.generators, wave.episodes, strict=False):
+            self._methods.append(mask_method(self._envs[-1]))
+        observations, masks, stream = [], list[Any](), random.Random(0)
+        for position, episode in enumerate(wave.episodes):
+            own = self.generators[position]
             seed = reseeded(own, self._entropy, stream, wave.seed, episode) if reseed else None
-            observation, info = checked_reset(env, seed)
+            observation, info = checked_reset(self._envs[position], seed)
             observations.append(observation)
-            infos.append(info)
-        return Seen(observations, list(map(self._mask, infos)) if self._masked else None)
+            if self._masked or wave.wants_masks:
+                masks.append(self._mask(wave, position, info, observation))
+        return Seen(observations, masks or None)
 
     def _step(self, wave: Wave, actions: Sequence[Any]) -> Stepped:
         try:
@@ -93,31 +97,17 @@ class EnvCopies(LockstepSource):
         except (TypeError, ValueError):
             odd = (one for one in given if not isinstance(one, int | float | np.number))
             raise bad_reward("the environment", next(odd, given[0])) from None
-        masks = None
-        if self._masked:  # An episode that has ended needs no mask.
-            over = np.logical_or(terminated, truncated)
+        masks: Any = None
+        if self._masked or wave.wants_masks:  # An episode that has ended needs no mask.
             masks = [
-                np.zeros(0, bool) if end else self._mask(i)
-                for i, end in zip(infos, over, strict=True)
+                None if ended or cut else self._mask(wave, position, info, seen)
+                for position, (seen, _, ended, cut, info) in zip(wave.running, results, strict=True)
             ]
         return Stepped(Seen(observations, masks), rewards, terminated, truncated, infos=infos)
 
-    def _mask(self, info: dict[str, Any]) -> Bools:
-        return info_mask(info, self.spaces[1])
-
-
-def info_mask(info: dict[str, Any], actions: Space) -> Bools:
-    if not is_listed(actions):
-        raise InputError("--action-mask needs discrete actions, few enough to list. Leave it out.")
-    try:
-        if info.get("action_mask") is None:
-            raise ValueError("there is none")
-        return read_mask(info["action_mask"], actions)
-    except ValueError as error:
-        raise InputError(
-            f'--action-mask needs info["action_mask"] with {mask_forms(actions)}, but {error}. '
-            "Mend it, or leave the option out."
-        ) from None
+    def _mask(self, wave: Wave, position: int, info: Any, observation: Any) -> Bools | None:
+        offered = OfferedMask.find(self._methods[position], info, observation)
+        return offered.for_policy(self.spaces[1], self._masked, wave.wants_masks)
 
 
 def usable_copies(env: Env, again: Callable[[], Env], masked: Space | None) -> int:
@@ -154,17 +144,19 @@ def _traces(envs: Sequence[Env], masked: Space | None) -> list[list[Any]]:
     """Play the same episode in each, turn by turn, with the global generators seeded alike."""
     space, traces = copy.deepcopy(envs[0].action_space), [list[Any]() for _ in envs]
     space.seed(0)
-    info: dict[str, Any] = {}
+    offered = OfferedMask(None, False)
     for time in range(_TRIAL_STEPS):
         action = space.sample()
-        if masked and time:
-            action = masked.rebuild(masked.members[int(info_mask(info, masked).argmax())])
+        if masked and offered.mask is not None:
+            action = offered.first_legal(masked)
         for env, trace in zip(envs, traces, strict=True):
             with seeded(time, "copies", env):
                 observation, *rest, info = env.step(action) if time else env.reset(seed=0)
             trace.append(repr((numbers_in(observation), rest)))
         if any(rest[1:]):
             break
+        if masked:
+            offered = OfferedMask.find(mask_method(env), info, observation)
     return traces
 
 

@@ -63,7 +63,8 @@ def open_environment(
                 "This policy must act on the real environment, where neither --engine table nor "
                 "--start can be used. Leave them out, or give the actions' probabilities."
             )
-        width = usable_copies(env, again, actions if masked else None) if batched else 1
+        any_masked = masked or any(policy.takes_masks for policy in policies)
+        width = usable_copies(env, again, actions if any_masked else None) if batched else 1
         source = EnvCopies(env, again, spaces, masked, coded, width)
         return cleanup.enter_context(contextlib.closing(source))
 

@@ -5,6 +5,7 @@ has reset itself is left out, since short episodes would be too many among those
 """
 
 import contextlib
+import copy
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -14,19 +15,17 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from playout.core.episodes import Limit
 from playout.core.errors import InputError
-from playout.core.spaces import Space
+from playout.core.spaces import Space, numbers_in
 from playout.options.shared import PlayOptions
 from playout.policies.acting import Wave
 from playout.policies.base import Policy
-from playout.policies.coded import CodedPolicy
-from playout.sources.base import OpenedSource, Play, Source
+from playout.sources.base import OpenedSource, Source
 from playout.sources.gym import wrappers
-from playout.sources.gym.copies import info_mask
 from playout.sources.gym.source import reseeded
 from playout.sources.gym.spaces import spaces_of
-from playout.sources.gym.vector_driver import FirstCopy, Vector, VectorDriver
+from playout.sources.gym.vec_env import FromVecEnv
+from playout.sources.gym.vector_driver import FirstCopy, Vector, VectorDriver, copies_have
 from playout.sources.lockstep import LockstepSource, Seen, Stepped
 from playout.sources.making import Made
 from playout.sources.stepping import SteppedSource
@@ -47,7 +46,7 @@ class VectorSource(LockstepSource):
         masked: bool,
         coded: bool,
     ) -> None:
-        has_processes = isinstance(driver.env.unwrapped, AsyncVectorEnv)
+        has_processes = _has_processes(driver.env)
         engine = replace(SteppedSource.engine, own_processes=has_processes)
         super().__init__(spaces, coded, engine, driver.env.num_envs)
         self._driver, self._again, self._masked = driver, again, masked
@@ -62,32 +61,29 @@ class VectorSource(LockstepSource):
             stream, episode = random.Random(0), wave.episodes.start
             seed = reseeded(self.generators, self._entropy, stream, wave.seed, episode)
         observations = self._driver.reset(wave.running, seed)
-        return Seen(observations, self._masks(wave.running, [False] * len(wave.running)))
+        return Seen(observations, self._masks(wave, [False] * len(wave.running)))
 
     def _step(self, wave: Wave, actions: Sequence[Any]) -> Stepped:
         driver, running = self._driver, wave.running
-        if self._masked:
-            self._keep_idle_copies_legal(running)
         step = driver.step(running, actions)
-        over = np.logical_or(step.terminated, step.truncated).tolist() if self._masked else []
-        seen = Seen(step.observations, self._masks(running, over))
+        seen = Seen(step.observations, self._masks(wave, np.logical_or(*step[2:4])))
         infos = (driver.own_info(step, row, position) for row, position in enumerate(running))
         return Stepped(seen, step.rewards, step.terminated, step.truncated, infos=infos)
 
-    def _masks(self, running: list[int], over: list[bool]) -> Any:
-        if not self._masked:
+    def _masks(self, wave: Wave, over: Any) -> Any:
+        """Give the running copies' masks, and the other copies a legal action to go on with."""
+        if not (self._masked or wave.wants_masks):
             return None
-        return [
-            None if end else info_mask(self._driver.latest_info(position), self.spaces[1])
-            for position, end in zip(running, over, strict=True)
-        ]
-
-    def _keep_idle_copies_legal(self, running: list[int]) -> None:
-        driver, actions = self._driver, self.spaces[1]
-        for position in set(range(self.width)).difference(running):
+        offered, actions = self._driver.offered_masks(), self.spaces[1]
+        masks = {
+            position: offered[position].for_policy(actions, self._masked, wave.wants_masks)
+            for position, ended in zip(wave.running, over, strict=True)
+            if not ended
+        }
+        for position in set(range(self.width)).difference(masks):
             with contextlib.suppress(InputError):  # It has just ended, and ignores its action.
-                legal = info_mask(driver.latest_info(position), actions)
-                driver.actions[position] = actions.rebuild(actions.members[legal.argmax()])
+                self._driver.actions[position] = offered[position].first_legal(actions)
+        return list(map(masks.get, wave.running))
 
 
 def open_vector(found: Made, options: PlayOptions, needs_table: bool) -> OpenedSource:
@@ -113,21 +109,35 @@ def open_vector(found: Made, options: PlayOptions, needs_table: bool) -> OpenedS
     def lockstep(coded: bool, batched: bool, policies: Sequence[Policy]) -> Source:
         return VectorSource(driver, again, spaces, masked, coded)
 
-    if isinstance(env.unwrapped, AsyncVectorEnv):
-        _check_seeding(lockstep(False, True, []), actions)
+    if _has_processes(env):
+        _refuse_shared_draws(driver, actions)
+    statistics = env.statistics if isinstance(env, FromVecEnv) else None
     own_horizon = None if horizon == limit else horizon
-    digest = fingerprint(_makeup(env), states.edges)
+    digest = fingerprint(_makeup(env), states.edges, statistics)
     return OpenedSource(
-        name, None, spaces, lockstep, horizon, own_horizon, digest, no_tables=only, masked=masked
+        name,
+        None,
+        spaces,
+        lockstep,
+        horizon,
+        own_horizon,
+        digest,
+        no_tables=only,
+        masked=masked,
+        statistics=statistics,
     )
+
+
+def _has_processes(env: Vector) -> bool:
+    core = env.unwrapped
+    return isinstance(core, AsyncVectorEnv) or (isinstance(core, FromVecEnv) and core.has_processes)
 
 
 def _time_limit(env: Vector) -> int | None:
     """Give the number of steps after which every copy cuts its episode, if it can be told."""
-    core, name = env.unwrapped, "_max_episode_steps"
-    if isinstance(core, SyncVectorEnv | AsyncVectorEnv):
-        # To ask for an attribute that is missing would end an AsyncVectorEnv's processes.
-        limits = set(core.get_attr(name)) if all(core.call("has_wrapper_attr", name)) else set()
+    core: Any = env.unwrapped
+    if copies_have(core, "_max_episode_steps"):
+        limits = set(core.get_attr("_max_episode_steps"))
         return int(limits.pop()) if len(limits) == 1 else None
     limit = getattr(core, "max_episode_steps", None)
     return limit if isinstance(limit, int) and limit > 0 else None
@@ -138,28 +148,35 @@ def _makeup(env: Vector) -> list[Any]:
     while env is not core:
         env = env.env  # type: ignore[attr-defined]
         kinds.append(type(env))
-    copies = core.envs if isinstance(core, SyncVectorEnv) else []
+    copies = core.envs if isinstance(core, SyncVectorEnv | FromVecEnv) else []
     spec = core.spec and (core.spec.id, core.spec.kwargs)
     return [kinds, core.num_envs, spec, *map(wrappers.makeup, copies)]
 
 
-def _check_seeding(source: Source, actions: Space) -> None:
-    """Forked copies that draw from a global generator would all make the same draws."""
-    if not np.isfinite([actions.low, actions.high]).all():
-        return
-    policy = CodedPolicy(source.labels, source.action_space.size)
-    how = Play(0, Limit("horizon", _TRIAL_STEPS), details=True)
-    plays = {
-        tuple(
-            (np.asarray(batch.details).tobytes(), batch.rewards.tobytes())
-            for batch in source.play(policy, how, 0, source.engine.wave_episodes)
-        )
-        for _ in range(_TRIAL_PLAYS)
-    }
-    if len(plays) > 1:
+def _refuse_shared_draws(driver: VectorDriver, space: Space) -> None:
+    """Forked copies that draw from a generator of their parent's would all make the same draws.
+
+    Then their play varies although the seed is the same, and yet they agree with each other.
+    """
+    copies, plays = list(range(driver.env.num_envs)), set()
+    for _ in range(_TRIAL_PLAYS):
+        actions = copy.deepcopy(driver.env.single_action_space)
+        actions.seed(0)
+        play: list[list[Any]] = [list(map(numbers_in, driver.reset(copies, [0] * len(copies))))]
+        for _ in range(_TRIAL_STEPS):
+            offered = driver.offered_masks()[0]
+            action = actions.sample() if offered.mask is None else offered.first_legal(space)
+            step = driver.step(copies, [action] * len(copies))
+            play += [list(map(numbers_in, step.observations)), step.rewards]
+            if any(step.terminated + step.truncated):
+                break
+        if any(len(set(map(repr, row))) > 1 for row in play):
+            return
+        plays.add(repr(play))
+    if len(plays) > 1 and len(copies) > 1:
         raise InputError(
-            "The AsyncVectorEnv's copies have randomness that ignores the seed, and they may share "
-            "it. Draw from self.np_random, or give a single environment."
+            "The vector environment's copies share randomness that ignores the seed. Draw from "
+            "self.np_random, or give a single environment."
         )
 
 

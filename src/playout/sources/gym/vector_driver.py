@@ -1,7 +1,8 @@
 """Stepping some of a vector environment's copies, whatever its autoreset mode."""
 
+import contextlib
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import gymnasium as gym
@@ -12,9 +13,12 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 from playout.core.errors import InputError, SimulatorError
 from playout.sources.faults import bad_reward
 from playout.sources.gym.adjusting import observed_space
+from playout.sources.gym.masks import KEY, METHOD, OfferedMask
 from playout.sources.gym.wrappers import Env
 
 Vector = VectorEnv[Any, Any, Any]
+
+_NUMBERS = int, float, np.number, np.ndarray
 
 
 class VectorStep(NamedTuple):
@@ -53,8 +57,10 @@ class VectorDriver:
         """Each copy's last action."""
         self._infos: list[dict[str, Any]] = []
         """What came with the latest observations: a step's, and then any reset's."""
+        self._observations: Any = None
+        self._has_mask_method = copies_have(core, METHOD)
 
-    def reset(self, positions: list[int], seed: int | None) -> Sequence[Any]:
+    def reset(self, positions: list[int], seed: Any) -> Sequence[Any]:
         idle = [self._idle] * self.env.num_envs
         self.actions = self._batched(idle) if self._in_array else idle
         observations, info = self._reset(seed, {})
@@ -69,7 +75,8 @@ class VectorDriver:
                 self.actions[position] = action
         batch = self.actions.copy() if self._in_array else self._batched(self.actions)
         try:
-            observations, rewards, terminated, truncated, info = self.env.step(batch)
+            with _keeping_fractions(self.env.unwrapped):
+                observations, rewards, terminated, truncated, info = self.env.step(batch)
         except Exception as error:
             raise SimulatorError.of("step", error) from error
         if np.shape(rewards) != (self.env.num_envs,):
@@ -81,16 +88,28 @@ class VectorDriver:
             np.asarray(truncated)[positions].tolist(),
             info,
         )
-        self._infos = [info]
+        self._infos, self._observations = [info], observations
         if self._mode == AutoresetMode.DISABLED:
             over = np.logical_or(terminated, truncated)
             if over.any():
                 self._infos.append(self._reset(None, {"reset_mask": over})[1])
         return step
 
-    def latest_info(self, position: int) -> dict[str, Any]:
-        """Give the `info` that goes with the state that a copy is in now."""
-        return {key: one for info in self._infos for key, one in info_of(info, position).items()}
+    def offered_masks(self) -> list[OfferedMask]:
+        """Give the mask of the state that each copy is in now."""
+        core: Any = self.env.unwrapped
+        if self._has_mask_method:
+            try:
+                return [OfferedMask(mask, True) for mask in core.call(METHOD)]
+            except Exception as error:
+                raise SimulatorError.of(METHOD, error) from error
+        shown = self._observations.get(KEY) if isinstance(self._observations, Mapping) else None
+        offered = []
+        for position in range(self.env.num_envs):
+            info = {key: x for one in self._infos for key, x in info_of(one, position).items()}
+            observation = None if shown is None else {KEY: shown[position]}
+            offered.append(OfferedMask.find(None, info, observation))
+        return offered
 
     def own_info(self, step: VectorStep, row: int, position: int) -> dict[str, Any]:
         """Give the `info` that one copy's own `step` gave."""
@@ -98,12 +117,13 @@ class VectorDriver:
         ended = step.terminated[row] or step.truncated[row]
         return dict(info.get("final_info", info) if ended else info)
 
-    def _reset(self, seed: int | None, more: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _reset(self, seed: Any, more: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         options = copy.deepcopy(self._options) | more
         try:
             observations, info = self.env.reset(seed=seed, options=options or None)
         except Exception as error:
             raise SimulatorError.of("reset", error) from error
+        self._observations = observations
         return observations, info
 
     def _batched(self, actions: list[Any]) -> Any:
@@ -120,6 +140,29 @@ class VectorDriver:
         if self._keys:
             return [{key: each[place][key] for key in self._keys} for place in positions]
         return [each[place] for place in positions]
+
+
+def copies_have(core: Any, name: str) -> bool:
+    """To ask for an attribute that is missing would end a vector environment's processes."""
+    return hasattr(core, "call") and all(core.call("has_wrapper_attr", name))
+
+
+@contextlib.contextmanager
+def _keeping_fractions(core: Any) -> Iterator[None]:
+    """Gymnasium gathers each key of `info` in the first copy's type, so 0 makes 2.5 into 2."""
+    gather = core._add_info
+
+    def add_info(infos: dict[str, Any], own: dict[str, Any], position: int) -> Any:
+        for key in own.keys() & infos.keys():
+            if isinstance(infos[key], np.ndarray) and isinstance(own[key], _NUMBERS):
+                infos[key] = infos[key].astype(np.result_type(infos[key], np.asarray(own[key])))
+        return gather(infos, own, position)
+
+    core._add_info = add_info
+    try:
+        yield
+    finally:
+        del core._add_info
 
 
 def info_of(info: Mapping[str, Any] | list[dict[str, Any]], position: int) -> dict[str, Any]:
