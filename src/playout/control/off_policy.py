@@ -35,12 +35,14 @@ def importance_weights(
     window: int,
     values: Floats,
     log_totals: Floats,
+    sampling_weights: Floats | None = None,
 ) -> Floats:
     """Run the book's algorithm over a batch, and give the log weight that it put on each step.
 
     `steps` holds each step's state, action, return, log behaviour probability and owner; an
     episode whose owner is negative is skipped. `values` and `log_totals` are the book's Q and log
     C, and change as it goes. Only the tail from an episode's last non-greedy action has weight.
+    That starts from the episode's sampling weight, if a log gives one.
     """
     states, actions, returns, log_chances, owners = steps
     log_weights = np.full(len(states), -np.inf)
@@ -55,7 +57,7 @@ def importance_weights(
             ratio += _log_target(values, states[step], actions[step]) - log_chances[step]
             log_weights[step] = ratio
 
-        ratio = 0.0
+        ratio = 0.0 if sampling_weights is None else np.log(sampling_weights[episode])
         for step in range(cut - 1, first - 1, -1):
             state, action, weight = states[step], actions[step], ratio
             if end > cut and step > first:
