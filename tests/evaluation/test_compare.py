@@ -50,7 +50,7 @@ def test_a_policy_does_not_beat_itself():
     assert (found.best, found.verdict, gap.mean) == (None, "weak", 0)
     assert gap.low < 0 < gap.high
     assert (found.runner_up, found.lead) == (None, None)
-    assert "cannot tell which is best: stick:17 (#1) or stick:17 (#2)" in found.reasons[0]
+    assert "in every episode: stick:17 (#1), stick:17 (#2)" in found.reasons[0]
 
 
 def test_the_intervals_hold_together():
@@ -158,3 +158,10 @@ def test_a_log_that_never_tried_an_action_cannot_rank_it():
 def test_it_takes_several_policies(policy):
     with pytest.raises(playout.InputError, match="from 2 to 50 policies"):
         playout.compare(GAME, policy)
+
+
+def test_policies_that_act_alike_are_not_sent_for_more_episodes():
+    same = ["stick:17", lambda hand: int(hand[0] < 17)]
+    result = playout.compare("Blackjack-v1", same, episodes=1000, seed=0)
+    assert (result.best, "acted alike" in result.cause) == (None, True)
+    assert "episodes" not in result.next_step

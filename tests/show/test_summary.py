@@ -6,6 +6,7 @@ import pytest
 
 import playout
 from playout.notes.numbers import sentences
+from playout.show import wording
 from playout.show.summary import Summary
 
 
@@ -74,3 +75,8 @@ def test_a_learned_policy_is_set_against_random_play():
         4 * lead.stderr
     )
     assert "for random play" in prose(result)
+
+
+def test_a_rare_chance_keeps_its_digits_beside_a_wide_interval():
+    assert wording.cells(playout.Estimate(1e-7, None, 0.0, 0.0058))[0] == "1e-07"
+    assert wording.cells(playout.Estimate(1e-7, None, -0.0058, 0.0058))[0] == "0.0000"

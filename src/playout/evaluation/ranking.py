@@ -35,11 +35,12 @@ def rank(names: Sequence[str], difference: Callable[[int, int], Estimate]) -> Ra
     winners = [i for i in places if all((i, j) in beats for j in places if j != i)]
     unbeaten = [i for i in places if not any((j, i) in beats for j in places)]
     differences = [_reported(found[i, 0]) for i in places[1:]]
+    among = [found[i, j] for j, i in itertools.combinations(unbeaten, 2)]
     outcome: Note
     if winners:
         outcome = Best(names[winners[0]], len(names))
-    elif all(_is_tie(found[i, j]) for j, i in itertools.combinations(unbeaten, 2)) and unbeaten[1:]:
-        outcome = Tied([names[i] for i in unbeaten])
+    elif among and all(map(_never_differed, among)):
+        outcome = Tied([names[i] for i in unbeaten], exactly=all(e.high == 0 for e in among))
     else:
         listed = [names[i] for i in (unbeaten if len(unbeaten) > 1 else places)]
         outcome = NoClearBest(listed, any(one.mean is not None for one in differences))
@@ -50,18 +51,13 @@ def rank(names: Sequence[str], difference: Callable[[int, int], Estimate]) -> Ra
         return Ranking(differences, None, notes)
     best = winners[0]
     leads = {j: found[best, j] for j in places[:best]}
-    leads |= {i: _negated(found[i, best]) for i in places[best + 1 :]}
+    leads |= {i: found[i, best].negated() for i in places[best + 1 :]}
     second = min(leads, key=lambda place: leads[place].mean or 0.0)
     return Ranking(differences, names[best], notes, names[second], _reported(leads[second]))
 
 
-def _negated(found: Estimate) -> Estimate:
-    mean, low, high = (None if x is None else -x for x in (found.mean, found.high, found.low))
-    return Estimate(mean, found.stderr, low, high)
-
-
-def _is_tie(difference: Estimate) -> bool:
-    return difference.low == difference.high == 0
+def _never_differed(difference: Estimate) -> bool:
+    return difference.mean == 0 and not difference.stderr and difference.high is not None
 
 
 def _reported(difference: Estimate) -> Estimate:

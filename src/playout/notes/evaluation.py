@@ -227,11 +227,16 @@ class Best(Note):
 
 class Tied(Weak):
     policies: Sequence[str]
+    exactly: bool
+    """Whether that is known of all episodes, and not only of those that were played."""
 
     advice = "Choose between them on other grounds."
 
     def __str__(self) -> str:
-        return f"Exactly as good as each other: {', '.join(self.policies)}."
+        names = ", ".join(self.policies)
+        if self.exactly:
+            return f"Exactly as good as each other: {names}."
+        return f"These policies acted alike, or at least earned alike, in every episode: {names}."
 
 
 class NoClearBest(Note):

@@ -35,6 +35,10 @@ class Estimate:
         mean, stderr, low, high = (None if math.isnan(x) else x for x in figures.tolist())
         return cls(mean, stderr, low, high, visits)
 
+    def negated(self) -> "Estimate":
+        mean, low, high = (None if x is None else 0 - x for x in (self.mean, self.high, self.low))
+        return Estimate(mean, self.stderr, low, high)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Values(Mapping[Any, Estimate]):

@@ -191,7 +191,7 @@ def _state_table(findings: Findings, most: int) -> Table:
         row = list(map(str, state)) if in_parts else [names.parts(state)]
         if findings.found_policy:
             row.append(names.choice(state) + ("?" if state in unsettled else ""))
-        row.append(number(estimate.mean, wording.precision_of(estimate)))
+        row.append(wording.figure(estimate, exact=estimate.low is None))
         if values.visits is not None:
             row += [wording.interval(estimate) or "none", f"{values.visits[place]:,}"]
         rows.append(row)

@@ -24,7 +24,14 @@ def interval(estimate: Estimate) -> str:
     if estimate.low is None:
         return ""
     precision = precision_of(estimate)
-    return f"{number(estimate.low, precision)} to {number(estimate.high, precision)}"
+    return " to ".join(_written(end, precision, estimate) for end in (estimate.low, estimate.high))
+
+
+def _written(value: float | None, precision: float | None, estimate: Estimate) -> str:
+    """A small figure keeps its digits if its sign is known, as that of a rare chance is."""
+    text = number(value, precision)
+    spans_zero = (estimate.low or 0) < 0 < (estimate.high or 0)
+    return f"{value:.2g}" if value and not float(text) and not spans_zero else text
 
 
 def level(findings: Findings) -> str:
@@ -104,7 +111,9 @@ def figure(value: Estimate, exact: bool = False) -> str:
     if value.mean is None:
         return "cannot tell"
     exact |= value.low is not None and value.low == value.high
-    return number(value.mean, None if exact else precision_of(value) or abs(value.mean) / 100)
+    return _written(
+        value.mean, None if exact else precision_of(value) or abs(value.mean) / 100, value
+    )
 
 
 def sureness(value: Estimate, findings: Findings) -> str:
