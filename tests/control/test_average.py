@@ -161,4 +161,5 @@ def test_a_river_that_was_not_swum_to_its_end_is_weak():
     river = Tabular([moves(n) for n in range(60)])
     short, long = (playout.learn(river, **TABLE | {"episodes": n}) for n in (200, None))
     assert (short.verdict, long.verdict) == ("weak", "ok")
-    assert short.value.mean < 0.1 < 0.8 < long.value.mean
+    assert (short.diagnostics["returned"], long.diagnostics["returned"]) == ("constant", "learned")
+    assert min(short.value.mean, long.value.mean) > 0.8

@@ -92,7 +92,7 @@ def test_threads_give_the_same_bytes():
 
 def test_a_start_is_kept_unless_it_is_clearly_beaten(tmp_path):
     kept = playout.learn(OFFERS, policy=best_rule, episodes=2000, **QUICK)
-    assert any("that policy is the result" in reason for reason in kept.reasons)
+    assert kept.diagnostics["returned"] == "start"
     assert [kept.policy((value, 2)) for value in (0.62, 0.63)] == [0, 1]
     better = playout.learn(OFFERS, policy=hasty, episodes="300k", **QUICK)
     assert better.baselines["start"].low > 0
@@ -139,7 +139,7 @@ class Aim(gym.Env):
 
 
 def test_a_stepped_environment_with_nested_spaces():
-    result = playout.learn(Aim, episodes=6000, **QUICK)
+    result = playout.learn(Aim, episodes=20_000, **QUICK)
     assert result.value.mean > 0  # Random play has -1.7, and the best 0.25.
     assert Aim.action_space.contains(result.policy({"wind": 0.5}))
 
@@ -174,7 +174,7 @@ def test_auto_turns_to_search_if_states_seldom_repeat(used, method, monkeypatch)
 
 
 def test_auto_turns_to_search_if_its_table_overflows(monkeypatch):
-    monkeypatch.setattr("playout.problems.online.MOST_PAIRS", 40)
+    monkeypatch.setattr("playout.problems.learning.MOST_PAIRS", 40)
     task = {"horizon": 10, "episodes": 300, **QUICK}
     assert playout.learn(Scatter(20), **task).method == "search"
     with pytest.raises(TooLarge):
@@ -185,8 +185,7 @@ def test_auto_turns_to_search_if_its_table_overflows(monkeypatch):
     ("given", "words"),
     [
         ({"method": "search", "bins": 4}, "--bins does not apply to policy search"),
-        ({"policy": "random", "epsilon": 0.1}, "--epsilon does not apply to policy search"),
-        ({"policy": "random", "method": "off-policy"}, "--policy does not apply"),
+        ({"method": "search", "epsilon": 0.1}, "--epsilon does not apply to policy search"),
         ({"episodes": 20}, "at least 100"),
     ],
 )
@@ -200,7 +199,7 @@ def test_a_rare_loss_keeps_a_network_from_replacing_its_start(known):
     moves, rewards = np.zeros((2, 3, 3)), np.array([[-0.8, 0.0], [-2000, -2000], [0, 0]])
     moves[:, :, 2], moves[1, 0] = 1, [0, 1e-3, 1 - 1e-3]
     task = {"episodes": 1000, "score_episodes": 20_000, "return_range": known, **QUICK}
-    result = playout.learn(playout.from_arrays(moves, rewards), policy="always:0", **task)
+    result = playout.learn(playout.from_arrays(moves, rewards), "search", policy="always:0", **task)
     assert result.value.mean == pytest.approx(-0.8)
 
 

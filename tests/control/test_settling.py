@@ -15,8 +15,6 @@ from playout.control.auto.moves import Moves
 from playout.control.auto.rewards import RewardEnds, RewardRanges
 from playout.control.auto.routes import walk_to
 from playout.core.episodes import Episodes
-from playout.evaluation.collectors.returns import EpisodeReturns
-from playout.stats.intervals import ReturnRange
 from playout.stats.returns import Visits
 
 
@@ -73,7 +71,7 @@ def test_a_habit_that_pays_only_if_it_is_never_broken_is_found():
 
 def test_a_loss_that_only_the_scoring_meets_sends_the_learner_back(monkeypatch):
     reconsider = learner.AutoLearner.reconsider
-    surprises = [{EpisodeReturns: SimpleNamespace(range=ReturnRange(-1e9, 1.0))}]
+    surprises = [SimpleNamespace(diagnostics={"return_range": {"episodes": [-1e9, 1.0]}})]
     monkeypatch.setattr(
         learner.AutoLearner,
         "reconsider",
@@ -176,6 +174,7 @@ def test_a_prize_too_rare_for_short_trials_is_kept():
 def test_a_policy_that_random_play_beats_is_never_ok():
     lottery = Tabular([[[(1.0, 0, 1.0, True)], [(0.9999, 0, 0.0, True), (0.0001, 0, 1e5, True)]]])
     runs = [playout.learn(lottery, engine="table", episodes=1000, seed=seed) for seed in range(4)]
-    missed = [found for found in runs if found.policy(0) == 0]
+    missed = [found for found in runs if found.diagnostics["returned"] != "learned"]
     assert missed
-    assert all(found.cause.startswith("Random play did better") for found in missed)
+    assert all(found.policy.probabilities(0)[1] > 0 for found in runs)
+    assert all(found.verdict == "weak" for found in missed)

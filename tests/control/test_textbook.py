@@ -70,7 +70,14 @@ def test_rounds_of_one_are_the_book_step_for_step(rounds, method, engine, epsilo
         else:
             book.learn(episode)
     assert_same_values(found, book)
-    assert all(found.policy(state) == values.argmax() for state, values in book.Q.items())
+    if found.diagnostics["returned"] == "learned":
+        assert all(found.policy(state) == values.argmax() for state, values in book.Q.items())
+    else:  # So few episodes leave off-policy control behind a constant action.
+        greedy = {state: values.argmax() for state, values in book.Q.items()}
+        own, theirs = (
+            playout.solve(random_problem(3), p, discount=discount) for p in (found, greedy)
+        )
+        assert own.value.mean > theirs.value.mean
     if method == "off-policy":
         assert found.diagnostics["usable_share"] == book.used / found.steps < 1
 
@@ -206,12 +213,11 @@ def test_a_task_that_never_ends(tmp_path, method):
 
 def test_a_learned_policy_acts_in_states_that_learning_never_saw(tmp_path):
     env = gym.make("Taxi-v4")
-    found = playout.learn(
-        env, engine="gymnasium", episodes=2, score_episodes=20, seed=0, horizon=5, out=tmp_path
-    )
+    task = {"engine": "gymnasium", "episodes": 2, "score_episodes": 20, "seed": 0, "horizon": 5}
+    found = playout.learn(env, tolerance=1000, out=tmp_path, **task)  # No baseline is that good.
     unseen = next(state for state in range(500) if state not in found.policy)
     assert env.action_space.contains(found.policy(unseen))
-    assert "is a guess" in " ".join(found.reasons)
+    assert found.diagnostics["guessed_share"] > 0.5
     assert found.verdict == "weak"
     assert playout.solve(env, tmp_path).value.mean < 0
     with pytest.raises(playout.InputError, match="no entry for state"):

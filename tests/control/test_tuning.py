@@ -2,7 +2,9 @@ import shlex
 
 import numpy as np
 import pytest
+import ranges
 import reorder
+from scipy import stats
 from toys import Tabular, z_bound
 from typer.testing import CliRunner
 
@@ -192,3 +194,41 @@ def test_a_setting_that_never_ends_does_not_win():
         table, lambda _, go: go, {"go": [0, 1]}, engine="table", episodes=100, **QUICK
     )
     assert (result.parameters, result.verdict) == ({"go": 1}, "weak")
+
+
+@pytest.mark.parametrize("ends", [(0, 100_000), (-1e5, 1e5)])
+def test_ranges_that_are_far_too_wide_lose_nothing(ends):
+    stocks, params = ranges.one_shot(ranges.stock_cost, 3), dict.fromkeys("abc", ends)
+    result = playout.tune(stocks, ranges.three, params, **QUICK)
+    least = ranges.exact_stock_cost(stats.poisson.ppf(6 / 7, [7, 21, 63]))
+    assert result.verdict == "ok"
+    assert ranges.exact_stock_cost(list(result.parameters.values())) < 1.01 * least
+    assert result.diagnostics["tolerance"] < 0.003 * least
+
+
+def test_settings_that_are_as_good_as_the_winner_are_close_to_it():
+    task = {"average": True, "horizon": 4000, "score_episodes": 16, **QUICK}
+    result = playout.tune(reorder.shop, reorder.rule, {"low": (1, 20), "high": (21, 70)}, **task)
+    own, tolerance = reorder.exact_value(**result.parameters), result.diagnostics["tolerance"]
+    assert result.diagnostics["tied"]
+    assert all(own - reorder.exact_value(**one) <= tolerance for one in result.diagnostics["tied"])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rare_prize_has_its_chance_to_come(seed):
+    moves, rewards = np.zeros((4, 3, 3)), np.zeros((3, 4))
+    moves[:, :, 2], moves[3, 0], rewards[0, 0], rewards[1] = 1, [0, 2e-5, 1 - 2e-5], 1, 1.5e5
+    table = playout.from_arrays(moves, rewards)
+    assert playout.tune(table, lambda _, k: k, {"k": [0, 1, 2, 3]}, seed=seed).parameters["k"] == 3
+
+
+@pytest.mark.parametrize(
+    ("ends", "best", "verdict"),
+    [((-10, 0), 3, "weak"), ((-10, 0.0), 3, "weak"), ((0, 10.0), -3, "ok"), ((1, 1e4), 9, "ok")],
+)
+def test_only_a_lower_edge_of_0_is_a_natural_one(ends, best, verdict):
+    model = playout.Model(lambda policy, rng: -1 - (policy(0) - best) ** 2 + rng.normal() / 100)
+    task = {"episodes": 6000, "score_episodes": 50, **QUICK}
+    result = playout.tune(model, lambda _, x: x, {"x": ends}, **task)
+    assert result.verdict == verdict
+    assert result.parameters["x"] == pytest.approx(np.clip(best, *ends), abs=0.1)

@@ -187,7 +187,7 @@ def test_a_state_that_does_not_fit_is_an_error(change, message, kill_after, tmp_
     kill_after.append(20)
     with pytest.raises(Killed):
         RUNS["auto"](seed=0, out=tmp_path)
-    tampered(tmp_path, lambda record: change(record["learner"]["state"]))
+    tampered(tmp_path, lambda record: change(record["learners"][0]["state"]))
     with pytest.raises(playout.InputError, match=f"{message}.*--overwrite"):
         RUNS["auto"](out=tmp_path, resume=True)
 

@@ -9,6 +9,7 @@ from toys import assert_agrees, z_bound
 
 import playout
 from playout.api.result import Result
+from playout.control.baselines import Contest
 from playout.run.checkpoint import CHECKPOINT
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
@@ -104,7 +105,9 @@ def test_a_comparison_on_a_table_keeps_its_state_values(resume):
         ),
     ],
 )
-def test_a_learner_carries_on_to_the_best_policy(resume, name, source, keywords, kept):
+def test_a_learner_carries_on_to_the_best_policy(resume, name, source, keywords, kept, monkeypatch):
+    monkeypatch.setattr("playout.problems.learning.best_constant", lambda *_: None)
+    monkeypatch.setattr(Contest, "duels", lambda _: {})  # Their episodes are no part of learning.
     found = resume(name, playout.learn, source, **keywords)
     assert [found.policy(rung) for rung in range(4)] == [1, 1, 1, 0]
     assert_near(found.value, BEST_CLIMB)

@@ -54,7 +54,7 @@ def test_the_chart_is_the_policy():
 
 
 def test_the_chart_leaves_out_guesses():
-    found = playout.learn("Blackjack-v1", episodes=20, seed=0)
+    found = playout.learn("Blackjack-v1", episodes=20, tolerance=2, seed=0)
     drawn = sum(len(axes.texts) for axes in found.plot().axes)
     assert drawn == np.count_nonzero(found.policy.visits) < 280
 

@@ -12,7 +12,9 @@ from playout.stats.racing import BLOCKS, BlockReturns, Race
 def raced(returns, candidates, budget, first=16, risk=1e-3, tolerance=0.0):
     """`returns(rng, episodes)` gives a row for every candidate."""
     race = Race(candidates, first, risk)
-    while round_ := race.next_round(budget, tolerance):
+    while round_ := race.next_round(
+        budget, race.standings().may_win(tolerance) if race.rounds else None
+    ):
         rows = returns(round_.number, round_.episodes)[round_.candidates]
         race.add(round_, BlockReturns.of(rows))
         budget -= rows.size
@@ -73,7 +75,7 @@ def test_cma_finds_the_top_of_an_ellipsoid(size, generations):
     rng = np.random.default_rng(0)
     turn = np.linalg.qr(rng.normal(size=(size, size)))[0] if size < 100 else np.eye(size)
     axes = turn * np.geomspace(1, 100 if size < 100 else 3, size)
-    search = Cma(np.zeros(size), 0.5)
+    search = Cma(np.zeros(size), np.full(size, 0.5), 5)
     for _ in range(generations):
         samples, draws = search.ask(rng, 8)
         search.tell(samples, draws, -np.linalg.norm((samples - 1) @ axes, axis=1))
@@ -81,7 +83,7 @@ def test_cma_finds_the_top_of_an_ellipsoid(size, generations):
 
 
 def test_on_a_plateau_cma_stays_and_looks_further():
-    search = Cma(np.ones(3), 0.5)
+    search = Cma(np.ones(3), np.full(3, 0.5), 5)
     for _ in range(50):
         search.tell(*search.ask(np.random.default_rng(0), 4), np.zeros(8))
     assert search.mean.tolist() == [1, 1, 1]

@@ -3,19 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from playout.core.arrays import Bools, Floats, Ints
-from playout.core.episodes import Counts, Limit
+from playout.core.arrays import Bools, Floats, Ints, one_hot
+from playout.core.episodes import Counts
 from playout.evaluation.curve import Point
-from playout.evaluation.prediction import Plan, Prediction
 from playout.notes.base import Note
 from playout.policies.base import Policy
+from playout.policies.table import PolicyTable
 from playout.results.answer import Answer
-from playout.results.values import Estimate
 from playout.run.checkpoint import Resumable
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
-from playout.sources.base import Engine
-from playout.stats.tallies import Averaging
+from playout.sources.base import Source, Tabular
 
 SETTLED, BUDGET = "settled", "budget"
 """Why a learner stopped."""
@@ -23,20 +21,18 @@ _FEWEST_FRESH_EPISODES, _MOST_FRESH_EPISODES = 1_000, 1_000_000
 
 
 @dataclass(frozen=True)
-class Learned:
+class Outcome:
     """A learner's policy, and its account of the run."""
 
-    actions: Ints
-    """By state code. Empty if no episode ever ended."""
-    cells: Floats
-    """The tallies behind the action values."""
-    visits: Ints
+    policy: Policy
     counts: Counts
-    truncated: int
     curve: list[Point]
     notes: list[Note]
     diagnostics: dict[str, Any]
-    settled: Bools | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+    action_values: Floats | None = None
+    """The tallies of a learner that averages returns by state and action."""
+    truncated: int = 0
 
 
 class Budget(NamedTuple):
@@ -59,6 +55,7 @@ class Learner(Resumable, Protocol):
 
     def prepare(self) -> None:
         """Build what a checkpoint does not hold. The state has been restored by now."""
+        return
 
     def step(self) -> None:
         """Play and learn up to the next point from which a run can be resumed."""
@@ -67,44 +64,18 @@ class Learner(Resumable, Protocol):
         """Do whatever is left to do after the last step."""
         return
 
-
-class TableLearner(Learner, Protocol):
-    def learned(self) -> Learned:
-        """Give what has been learned so far. It plays nothing, so it also serves an interrupt."""
-
-    def reconsider(self, scored: Prediction) -> bool:
-        """Take in the policy's scoring, and say whether it shows that training must go on."""
-        return False
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A policy of any kind, and the account of how it was found."""
-
-    policy: Policy
-    counts: Counts
-    curve: list[Point]
-    notes: list[Note]
-    diagnostics: dict[str, Any]
-    baselines: dict[str, Estimate] = field(default_factory=dict)
-    parameters: dict[str, Any] = field(default_factory=dict)
-
-
-class PolicyLearner(Learner, Protocol):
-    """One whose policy is scored just as `evaluate` would score it."""
-
     def outcome(self) -> Outcome | None:
-        """Give the policy so far, if there is one. It plays nothing."""
+        """Give the policy so far, if there is one. It plays nothing, so it serves an interrupt."""
 
     def reconsider(self, scored: Answer) -> bool:
         """Take in the policy's scoring, and say whether it shows that training must go on."""
         return False
 
 
-def train(learner: Learner, runner: Runner, bar: ProgressBar) -> None:
+def train(learner: Learner, runner: Runner, bar: ProgressBar, stage: str = "Learning") -> None:
     """Step a learner until it has finished, from the runner's checkpoint if there is one."""
     runner.save_or_restore(learner)
-    bar.stage("Learning", *learner.budget)
+    bar.stage(stage, *learner.budget)
     learner.prepare()
     while not learner.finished:
         learner.step()
@@ -112,7 +83,22 @@ def train(learner: Learner, runner: Runner, bar: ProgressBar) -> None:
     learner.conclude(bar)
 
 
-def fresh_plan(engine: Engine, discount: float, limit: Limit, seed: int, learning: Counts) -> Plan:
-    """Plan episodes to try a learned policy on: a tenth as many as learning took, within limits."""
-    episodes = min(max(learning.episodes // 10, _FEWEST_FRESH_EPISODES), _MOST_FRESH_EPISODES)
-    return Plan(discount, limit, Averaging(), seed, episodes, engine.evaluation_steps)
+def fresh_episodes(learning: Counts) -> int:
+    """Give the episodes to try a learned table on: a tenth of those of learning, within limits."""
+    return min(max(learning.episodes // 10, _FEWEST_FRESH_EPISODES), _MOST_FRESH_EPISODES)
+
+
+def policy_table(
+    source: Source, actions: Ints, visits: Ints, settled: Bools | None = None
+) -> PolicyTable:
+    """Give the policy that takes these actions in a source's first states."""
+    return PolicyTable(
+        source.state_space,
+        source.action_space,
+        source.labels[: len(actions)],
+        one_hot(actions, source.action_space.size),
+        visits,
+        # A table has listed all its states. Any other source may yet show new ones.
+        None if isinstance(source, Tabular) else "random",
+        settled,
+    )

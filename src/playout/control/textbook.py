@@ -14,7 +14,7 @@ from playout.control.episode_cap import TRIES_TO_END, EpisodeCap
 from playout.control.experience import Experience, ExperienceSum
 from playout.control.final_policy import final_policy
 from playout.control.history import History
-from playout.control.learner import Budget, Learned, TableLearner, fresh_plan
+from playout.control.learner import Budget, Learner, Outcome, fresh_episodes, policy_table
 from playout.control.loops import find_loops
 from playout.control.off_policy import Soft, tail_returns
 from playout.core.arrays import Ints
@@ -22,8 +22,10 @@ from playout.core.catalog import Catalog
 from playout.core.episodes import Counts, Episodes, Limit
 from playout.core.storing import Schema
 from playout.evaluation.curve import point
+from playout.evaluation.prediction import Plan
 from playout.notes import learning
 from playout.notes.base import Note
+from playout.notes.evaluation import Endless
 from playout.options.verbs import EXPLORING_STARTS, OFF_POLICY, LearnOptions
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
@@ -44,7 +46,7 @@ _ROUNDS_PER_FRESH_START = 10
 """A simulator's exploring starts give way to its own start in one round of this many."""
 
 
-class TextbookLearner(TableLearner):
+class TextbookLearner(Learner):
     """Learns action values, and gets past policies that never end.
 
     Returns from a policy that loops are so bad that a plain average never recovers from them. So
@@ -127,13 +129,14 @@ class TextbookLearner(TableLearner):
         if history.cap.none_ended:
             return
         limit, seed = history.cap.trial_limit(), stream(self._seed, 1)
-        plan = fresh_plan(source.engine, self._options.discount, limit, seed, history.counts)
+        size = fresh_episodes(history.counts), source.engine.evaluation_steps
+        plan = Plan(self._options.discount, limit, Averaging(), seed, *size)
         bar.stage("Checking for loops", plan.episodes)
         greedy = self.table.choose(self.policy.legal)
         final = final_policy(self._runner, history, plan, self.table, greedy, self.last_ending)
         self._final, self._departures = final, int(np.count_nonzero(final != greedy))
 
-    def learned(self) -> Learned:
+    def outcome(self) -> Outcome:
         history, counts = self.history, self.history.counts
         actions = self.table.choose(self.policy.legal) if self._final is None else self._final
         if history.cap.none_ended or not counts.episodes:
@@ -156,8 +159,11 @@ class TextbookLearner(TableLearner):
             notes.append(learning.ReturnsHalved(self.halvings))
         if self._departures:
             notes.append(learning.LoopsBroken(self._departures))
-        return Learned(
-            actions, cells, visits, counts, history.truncated, history.curve, notes, diagnostics
+        if not len(actions):
+            notes = [Endless(self._limit.steps, "Every episode that was tried")]
+        policy = policy_table(self._source, actions, visits)
+        return Outcome(
+            policy, counts, history.curve, notes, diagnostics, {}, cells, history.truncated
         )
 
     def _play(self, end: int) -> None:

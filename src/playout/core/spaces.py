@@ -16,6 +16,8 @@ from playout.core.errors import InputError
 from playout.core.labels import Label, as_label, plain_name, spell
 
 MOST_ACTIONS = 10_000
+UNBOUNDED = 1e30
+"""A bound of this size stands for none, as the largest float32 does in Gymnasium."""
 CLOCK = "clock"
 WHOLE = int, np.integer, np.bool_
 _ONLY_INT = {int}

@@ -37,9 +37,14 @@ def long_run_average(
     options: PredictionOptions,
     seed: int,
     estimate: Callable[[Sampling], Answer],
+    steps: int | None = None,
 ) -> Answer:
-    """Have `estimate` evaluate or compare on fresh replications, each time twice as long."""
-    tried, lengths = [], _lengths(runner.source.engine, options)
+    """Have `estimate` evaluate or compare on fresh replications, each time twice as long.
+
+    The first take about so many `steps` in all, by default those of an evaluation.
+    """
+    engine, tried = runner.source.engine, []
+    lengths = _lengths(engine, options, steps or engine.evaluation_steps)
     for length in lengths:
         limit, last = Limit("horizon", length), length == lengths[-1]
         answer = estimate(_Replicating(runner, bar, options, limit, stream(seed, 10, length), last))
@@ -54,9 +59,9 @@ def long_run_average(
     return answer.adding([LongRun(answer.episodes, length, warm_up)], {"average": record})
 
 
-def _lengths(engine: Engine, options: PredictionOptions) -> list[int]:
+def _lengths(engine: Engine, options: PredictionOptions, steps: int) -> list[int]:
     def affordable(replications: int) -> int:
-        return min(max(engine.evaluation_steps // replications, _SHORTEST), _USUAL)
+        return min(max(steps // replications, _SHORTEST), _USUAL)
 
     if isinstance(options.horizon, int):
         longest = min(options.horizon, LONGEST_EPISODE)

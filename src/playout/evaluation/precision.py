@@ -58,6 +58,8 @@ class Sampling:
     seed: int
     name: str = field(default="evaluation", kw_only=True)
     """What a checkpoint files the episodes under."""
+    most_steps: int | None = field(default=None, kw_only=True)
+    """If given, fewer than the options' episodes are played where they would take longer."""
 
     @property
     def intervals(self) -> Intervals:
@@ -72,7 +74,7 @@ class Sampling:
             averaging,
             stream(self.seed, 0),
             asked or engine.evaluation_episodes,
-            None if asked else engine.evaluation_steps,
+            self.most_steps if asked else engine.evaluation_steps,
             growth=0.5,
             name=self.name,
             metrics=self.options.info_keys,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints
+from playout.core.catalog import MOST_PAIRS
 from playout.core.episodes import CUT, Counts, Episodes
 from playout.core.storing import stored
 from playout.evaluation.replications import never_ending
@@ -16,7 +17,7 @@ from playout.policies.coded import CodedPolicy
 from playout.policies.population import Population
 from playout.run.jobs import Played
 from playout.run.runner import Runner
-from playout.sources.base import Play, Sampler, Tabular
+from playout.sources.base import Play, Sampler
 from playout.stats.racing import BlockReturns
 from playout.stats.returns import episode_returns
 
@@ -61,6 +62,8 @@ class Scores:
 class _RoundJob(SharedJob):
     discount: float | None
     title: str
+    offset: int
+    """The episodes that come before its own in the round."""
 
     @property
     def name(self) -> str:
@@ -70,7 +73,8 @@ class _RoundJob(SharedJob):
         chunk, counts = _Chunk([]), Counts()
         for place, first, batch in self.batches(samplers, episodes):
             capped = batch.endings == CUT
-            chunk.batches.append(_Batch(place * self.each + first, *self._returns(batch), capped))
+            number = self.offset + place * self.each + first
+            chunk.batches.append(_Batch(number, *self._returns(batch), capped))
             counts += Counts.of(batch)
         yield counts, chunk
 
@@ -86,6 +90,7 @@ class _RoundJob(SharedJob):
 
 def play_round(
     runner: Runner,
+    acts: bool,
     candidates: Sequence[Policy],
     how: Play,
     discount: float | None,
@@ -97,14 +102,26 @@ def play_round(
 
     A checkpoint files the round under `name`.
     """
-    source = runner.source
+    source, scores = runner.source, Scores(len(candidates), episodes)
     together = Population.of(candidates, episodes) if source.engine.plays_populations else None
-    acts, each = not isinstance(source, Tabular), 0 if together else episodes
-    coded = [
-        CodedPolicy.asking(one, source, acts=acts)
-        for one in ([together] if together else candidates)
-    ]
-    job = _RoundJob(
-        coded[0], how, len, kind=kind, entrants=coded, each=each, discount=discount, title=name
-    )
-    return runner.fold(job, range(len(candidates) * episodes), Scores(len(candidates), episodes))
+    # Each candidate that does not act needs a table, and only so many are held at once.
+    pairs = 0 if acts else len(source.labels) * source.action_space.size
+    size = max(MOST_PAIRS // max(pairs, 1), 1)
+    for first in range(0, len(candidates), size):
+        some = candidates[first : first + size]
+        coded = [
+            CodedPolicy.asking(p, source, acts=acts) for p in ([together] if together else some)
+        ]
+        job = _RoundJob(
+            coded[0],
+            how,
+            len,
+            kind=kind,
+            entrants=coded,
+            each=0 if together else episodes,
+            discount=discount,
+            title=f"{name}, from candidate {first}",
+            offset=first * episodes,
+        )
+        scores = runner.fold(job, range(len(some) * episodes), scores)
+    return scores

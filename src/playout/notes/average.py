@@ -99,7 +99,7 @@ class CouldBeBetter(Note):
 
     def __str__(self) -> str:
         if not self.by:
-            return "By the steps that were seen, no other policy earns more."
+            return "Planning on the steps that were seen found no better policy."
         return f"A better policy could still earn up to about {two_digits(self.by)} more per step."
 
 

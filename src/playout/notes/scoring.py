@@ -1,45 +1,84 @@
 """Notes on the scoring of a learned policy."""
 
 from playout.notes.base import CARRY_ON, LEARN_LONGER, Note, Severity, Weak, weak_if
-from playout.notes.numbers import counted
+from playout.notes.numbers import number
 
-_MOST_GUESSES_PER_EPISODE = 0.01
+RANDOM, CONSTANT, START = "random", "constant", "start"
+"""The baselines."""
 
 
-class FreshEpisodes(Note):
-    episodes: int
+def _spoken(baseline: str, policy: str) -> str:
+    return {RANDOM: "random play", CONSTANT: f'always "{policy}"', START: "the given policy"}[
+        baseline
+    ]
+
+
+class Lead(Note):
+    """The policy's value less a baseline's."""
+
+    baseline: str
+    policy: str
+    mean: float
+    low: float | None
+    high: float | None
+    needed: bool
+    """Whether nothing else shows that learning has found anything."""
+
+    advice = (
+        "If rewards are rare, add some for progress, or give a policy to start from (--policy)."
+    )
+    is_root = True
+
+    @property
+    def severity(self) -> Severity:
+        return weak_if(self.needed and not self._is_clear)
+
+    @property
+    def _is_clear(self) -> bool:
+        return self.low is not None and self.low > 0
 
     def __str__(self) -> str:
-        return (
-            f"The value is from {counted(self.episodes, 'fresh episode')}. It says how good this "
-            "policy is, not that none is better. Action values come from learning, and have no "
-            "intervals."
-        )
+        whom, lead = _spoken(self.baseline, self.policy), f"{self.mean:.3g}"
+        if self.low is not None and self.high is not None:
+            lead = " to ".join(number(end, self.high - self.mean) for end in (self.low, self.high))
+        if self._is_clear:
+            return f"The policy beats {whom} by {lead}."
+        return f"The policy is not clearly better than {whom}: the difference is {lead}."
 
 
-class UnlearnedStates(Note):
-    states: int
-    guesses_per_episode: float
+class BaselineReturned(Note):
+    baseline: str
+    policy: str
+    is_blunder: bool
+    """Whether the learner should have found it by itself."""
+
+    advice = LEARN_LONGER
+    is_root = is_prominent = True
+
+    @property
+    def severity(self) -> Severity:
+        return weak_if(self.is_blunder)
+
+    def __str__(self) -> str:
+        if self.baseline == START:
+            return "Learning did not clearly beat the policy that was given, so that is the result."
+        whom = _spoken(self.baseline, self.policy)
+        return f"What was learned did worse than {whom}, so that is the result."
+
+
+class HandedOver(Note):
+    cause: str
+    gained: bool
 
     advice = LEARN_LONGER
 
     @property
     def severity(self) -> Severity:
-        return weak_if(self.guesses_per_episode > _MOST_GUESSES_PER_EPISODE)
+        return weak_if(not self.gained)
 
     def __str__(self) -> str:
-        return (
-            f"Scoring reached {counted(self.states, 'state')} about which nothing was learned, "
-            "where the action is a guess."
-        )
-
-
-class WorseThanChance(Weak):
-    advice = LEARN_LONGER
-    is_root = True
-
-    def __str__(self) -> str:
-        return "Random play did better than the learned policy, so learning has missed something."
+        outcome = "did better" if self.gained else "did no better"
+        return f"A table did not suit this task, since {self.cause}, and policy search {outcome}."
 
 
 class NotScored(Weak):

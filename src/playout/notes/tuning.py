@@ -15,6 +15,7 @@ class Raced(Note):
     every: bool
     tied: int
     nearest: str
+    tolerance: float
     could_gain: float
     large: bool
 
@@ -28,25 +29,30 @@ class Raced(Note):
     def __str__(self) -> str:
         raced = counted(self.settings, "setting")
         raced = f"all {raced}" if self.every else f"the {raced} that a search found"
-        if not self.tied:
-            return f"The winner beat every other of {raced}."
-        nearest = f"{'such as ' if self.tied > 1 else ''}{self.nearest}"
-        return (
-            f"Of {raced}, {self.tied:,} ({nearest}) cannot be told from the winner, and may be "
-            f"better by up to {two_digits(self.could_gain)}."
-        )
+        said = f"Of {raced}, none is better."
+        if self.could_gain:
+            said = f"Of {raced}, another may be better by up to {two_digits(self.could_gain)}."
+        if self.tied and not self.large:
+            nearest = f"{'such as ' if self.tied > 1 else ''}{self.nearest}"
+            said += (
+                f" The winner is within {two_digits(self.tolerance)} of "
+                f"{counted(self.tied, 'other')} ({nearest})."
+            )
+        return said
 
 
 class AtEdge(Note):
     parameter: str
     end: float
+    natural: bool
+    """Whether it is a lower end of 0, below which most parameters cannot go."""
 
     advice = "Widen that range, if the rule allows (--param)."
     is_prominent = True
 
     @property
     def severity(self) -> Severity:
-        return weak_if(self.end != 0)  # Most parameters that stop at 0 can go no further.
+        return weak_if(not self.natural)
 
     def __str__(self) -> str:
         return (

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from playout.core.arrays import Floats
 from playout.core.errors import InputError
 from playout.options.readers import assignment, literal
 
@@ -28,6 +29,14 @@ class Span(NamedTuple):
 
 Parameters = dict[str, Span | list[Any]]
 """By name, a range or a list of choices."""
+
+
+def values_at(parameters: Parameters, setting: Floats) -> dict[str, Any]:
+    """Read a number for each parameter: its value, or its place in a list of choices."""
+    return {
+        name: (int(x) if each.whole else x) if isinstance(each, Span) else each[int(x)]
+        for (name, each), x in zip(parameters.items(), setting.tolist(), strict=True)
+    }
 
 
 def typed_parameters(texts: list[str]) -> dict[str, str]:

@@ -118,7 +118,7 @@ class LearnOptions(AveragingOptions):
         read.later,
         "POLICY",
         LEARNING,
-        "Search from this policy, and return none that is worse.",
+        "Return no policy that is worse than this one. Search also starts from it.",
         SIMULATOR,
         repeated=read.typed_policy,
     )
@@ -183,19 +183,13 @@ class LearnOptions(AveragingOptions):
             raise refusal("--depth", f"the method {self.method}")
         if (self.depth or 0) > _DEEPEST:
             raise InputError(f"--depth may be at most {_DEEPEST}. For a finer policy, use auto.")
-        if self.policy is not None and self.method not in (AUTO, SEARCH):
-            raise refusal("--policy", f"the method {self.method}")
-        for name, option in self.given().items() if self.asks_for_search else ():
+        for name, option in self.given().items() if self.method == SEARCH else ():
             if name in (*_TEXTBOOK, "bins"):
                 raise refusal(option.flag, "policy search")
 
     @property
     def policies(self) -> list[Any]:
         return [] if self.policy is None else [self.policy]
-
-    @property
-    def asks_for_search(self) -> bool:
-        return self.method == SEARCH or self.policy is not None
 
     @property
     def asks_for_table(self) -> bool:

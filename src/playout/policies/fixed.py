@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from playout.core.arrays import Floats
+from playout.core.arrays import Bools, Floats, one_hot
 from playout.core.errors import InputError
 from playout.core.labels import Label
 from playout.core.spaces import Space
@@ -50,6 +50,17 @@ class FixedPolicy(Policy):
             wave.chances |= dict.fromkeys(places, row)
         codes = (int(wave.rng(place).random() * len(row)) for place in places)  # Without a sum.
         return [space.rebuild(space.members[code]) for code in codes]
+
+
+@dataclass(frozen=True, eq=False)
+class ConstantPolicy(FixedPolicy):
+    """Takes its action where that is legal, and elsewhere the legal one with the nearest code."""
+
+    def answer_among(self, states: Sequence[Label], legal: Bools | None) -> Floats:
+        if legal is None:
+            return self.answer(states)
+        distances = np.abs(np.arange(legal.shape[1]) - self.everywhere.argmax())
+        return one_hot(np.where(legal, distances, np.inf).argmin(axis=1), legal.shape[1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 from playout.core.arrays import Floats, one_hot
 from playout.core.errors import InputError
 from playout.core.labels import Label
-from playout.core.spaces import Space, numbers_in
+from playout.core.spaces import UNBOUNDED, Space, numbers_in
 from playout.core.storing import stored
 from playout.policies import network_kernel as kernel
 from playout.policies.acting import Wave, is_listed
@@ -158,7 +158,7 @@ class NetworkPolicy(DirectPolicy):
 def _ranges(*ends: Any) -> Floats:
     low, high = np.array(ends, float).reshape(2, -1)
     whole = np.array([isinstance(end, int) for end in ends[: len(low)]])
-    bounded = (low > -1e30) & (high < 1e30)
+    bounded = (low > -UNBOUNDED) & (high < UNBOUNDED)
     span = np.where(bounded, high, 2) - np.where(bounded, low, 0)
     middle = np.where(bounded, low + span / 2, np.clip(0, low, high))
     return np.column_stack((low, high, middle, (span + whole) / 2, whole))

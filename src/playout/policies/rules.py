@@ -9,7 +9,7 @@ from typing import Any
 from playout.core.arrays import Floats
 from playout.core.errors import InputError
 from playout.core.spaces import Space
-from playout.options.parameters import Parameters, Span
+from playout.options.parameters import Parameters, values_at
 from playout.policies.base import Policy
 from playout.policies.batched import batched, is_batched
 from playout.policies.callables import policy_of
@@ -18,7 +18,7 @@ from playout.user_code.loading import name_of
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """A setting has a number for each parameter: its value, or its place in a list of choices."""
+    """A function of the observation and of parameters. A setting is as `values_at` reads it."""
 
     function: Callable[..., Any]
     parameters: Parameters
@@ -42,15 +42,8 @@ class Rule:
                 "each of its parameters a --param or a default. Any `rng` comes second."
             ) from None
 
-    def values(self, setting: Floats) -> dict[str, Any]:
-        pairs = zip(self.parameters.items(), setting.tolist(), strict=True)
-        return {
-            name: (int(x) if each.whole else x) if isinstance(each, Span) else each[int(x)]
-            for (name, each), x in pairs
-        }
-
     def policy(self, setting: Floats, states: Space, actions: Space) -> Policy:
-        values = self.values(setting)
+        values = values_at(self.parameters, setting)
         made = policy_of(with_values(self.function, values), states, actions)
         return replace(made, name=setting_text(values), family=self, vector=setting)
 

@@ -32,6 +32,13 @@ class Attempt:
     """False once the states have proved too many to have values."""
 
     @property
+    def method(self) -> str | None:
+        """That of the run which is being carried on."""
+        if self.checkpoint:
+            return str(self.checkpoint.identity["method"])
+        return self.earlier.method if self.earlier else None
+
+    @property
     def notes(self) -> list[Note]:
         notes: list[Note] = [RanAsPlainPython(self.difference)] if self.difference else []
         return notes if self.by_state else [*notes, TooManyForValues()]

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 from playout.core.catalog import MOST_PAIRS
@@ -14,18 +13,23 @@ from playout.evaluation.run_on import reporting_limit
 from playout.evaluation.scoring import evaluate_policy
 from playout.offpolicy.prediction import evaluate_off_policy
 from playout.options.shared import EstimateOptions, PredictionOptions
-from playout.options.verbs import TREE, CompareOptions, EvaluateOptions, LearnOptions, TuneOptions
+from playout.options.verbs import (
+    SEARCH,
+    TREE,
+    CompareOptions,
+    EvaluateOptions,
+    LearnOptions,
+    TuneOptions,
+)
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.policies.direct import DirectPolicy
-from playout.policies.table import PolicyTable
 from playout.problems.attempts import Attempt, TooManyStates
 from playout.problems.online_run import OnlineRun
 from playout.problems.playing import refuse_time
 from playout.problems.policies import GivenPolicies
 from playout.results.answer import Answer
 from playout.results.findings import Findings
-from playout.run.jobs import stream
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
 from playout.sources.base import OpenedSource
@@ -74,47 +78,22 @@ class OnlineProblem:
 
     def learn(self, options: LearnOptions) -> Findings:
         # The other verbs start sooner without these.
-        from playout.control.methods import make_learner, resolved_options
-        from playout.control.outcomes import train_and_evaluate
-        from playout.control.scoring import Scorer
         from playout.control.search.choosing import can_search_instead, searches
-        from playout.problems.candidates import search
+        from playout.problems.learning import fill_table, search
 
         if options.method == TREE:
             raise InputError("--method tree learns from a log. `record` one with --epsilon first.")
-        opened, given = self._opened, self._given()
-        if not self._attempt.by_state or searches(options, opened):
-            return search(options, opened, self._attempt, given.targets)
-        run, may_search = self._run(given), can_search_instead(options, opened)
-        source, seed = run.source, stream(self._attempt.seed, 0)
-        options = resolved_options(options, source, opened.name)
-
-        def work(runner: Runner, bar: ProgressBar) -> tuple[Answer, Policy]:
-            if options.average:
-                from playout.control.average.learner import AverageLearner
-
-                planning = AverageLearner(runner, options, seed)
-                found = train_and_evaluate(
-                    planning, runner, bar, options, run.limit, seed, run.coded
-                )
-            else:
-                learner = make_learner(runner, options, run.limit, seed, given.behavior)
-                found = Scorer(source, options, run.limit, seed).train_and_score(
-                    learner, runner, bar
-                )
-            answer, policy = found
-            assert isinstance(policy, PolicyTable)
-            return answer, replace(policy, legal=opened.legal)
-
-        # A learner keeps several tallies for each pair, so the states times one less than the
-        # actions may be a quarter of the usual limit.
-        actions = source.action_space.size
-        most_pairs = MOST_PAIRS // 4 // max(actions - 1, 1) * actions
-        with self._or_without_states(may_search):
-            return replace(run, options=options).carry_out(options.method, work, most_pairs)
+        opened, attempt, given = self._opened, self._attempt, self._given()
+        if not attempt.by_state or attempt.method == SEARCH or searches(options, opened):
+            return search(options, opened, attempt, given)
+        behavior = [] if given.behavior is None else [given.behavior]
+        _refuse_raw_readers(behavior)
+        run = OnlineRun(options, opened, attempt, [*given.targets, *behavior], opened.for_tables())
+        with self._or_without_states(can_search_instead(options, opened)):
+            return fill_table(run, options, given)
 
     def tune(self, options: TuneOptions) -> Findings:
-        from playout.problems.candidates import tune
+        from playout.problems.learning import tune
 
         return tune(options, self._opened, self._attempt)
 
@@ -124,7 +103,7 @@ class OnlineProblem:
     def _run(self, given: GivenPolicies) -> OnlineRun:
         opened, (targets, behavior) = self._opened, given
         policies = targets if behavior is None else [*targets, behavior]
-        if not targets or behavior is not None:  # Learners and importance weights need tables.
+        if behavior is not None:  # Importance weights need tables.
             _refuse_raw_readers(policies)
             source = opened.for_tables()
         elif self._attempt.by_state:

@@ -23,7 +23,7 @@ from playout.files.writing import atomic_write
 from playout.results.formats import CHECKPOINT
 from playout.run.migrations import upgraded
 
-FORMAT = 2
+FORMAT = 3
 
 SECONDS = 2.0
 """Between checkpoints, unless writing them would take over a twentieth of the time."""
@@ -32,10 +32,11 @@ LEARNER_SECONDS = 0.25
 
 
 class Saved(NamedTuple):
-    """A checkpoint's content. The learner and each job say how many states were known."""
+    """A checkpoint's content. Each learner and job says how many states were known."""
 
     identity: dict[str, Any]
-    learner: Any
+    learners: list[Any]
+    """In the order in which they ran. One may hand over to another."""
     jobs: dict[str, Any]
     labels: Any
     masks: Any
@@ -87,8 +88,8 @@ class Checkpointer:
     ) -> None:
         self._folder, self._identity, self._labels = folder, dict(identity), labels
         self._saved = saved
-        self._learner: Any = saved.learner if saved else None
-        self._to_restore = self._learner
+        self._learners = dict(enumerate(saved.learners)) if saved else {}
+        self._owners: list[Resumable] = []
         self._to_recall = dict(saved.jobs) if saved else {}
         self._jobs = dict(self._to_recall)
         self._current: tuple[str, Any] | None = None
@@ -98,15 +99,19 @@ class Checkpointer:
         self._due = self._learner_kept + SECONDS
 
     def save_or_restore(self, owner: Resumable, paces: dict[str, Any]) -> None:
-        """Keep a learner's state, now and then. The first call of a resumed run restores it."""
-        if self._to_restore:
-            entry, self._to_restore = self._to_restore, None
+        """Keep a learner's state, now and then. In a resumed run, its first call restores it."""
+        is_new = owner not in self._owners
+        if is_new:
+            self._owners.append(owner)
+        place = self._owners.index(owner)
+        if is_new and (entry := self._learners.get(place)):
             with self._restoring(entry):
                 vars(owner).update(owner.kept.thaw(entry["state"]))
                 paces.update(thaw(entry["paces"]))
         elif (began := time.monotonic()) > self._learner_kept + LEARNER_SECONDS:
             state = owner.kept.freeze(owner)
-            self._learner = {"states": len(self._labels), "state": state, "paces": freeze(paces)}
+            entry = {"states": len(self._labels), "state": state, "paces": freeze(paces)}
+            self._learners[place] = entry
             self._jobs = dict(self._to_recall)
             self._learner_kept = began + 10 * (time.monotonic() - began)
 
@@ -170,7 +175,7 @@ class Checkpointer:
             jobs[name] = {"states": self._known, "state": freeze(state)}
         saved = Saved(
             self._identity,
-            self._learner,
+            [self._learners.get(place) for place in range(max(self._learners, default=-1) + 1)],
             jobs,
             labels.whole_numbers() if isinstance(labels, Catalog) else None,
             labels.masks if isinstance(labels, Catalog) else None,

@@ -26,7 +26,9 @@ def upgraded(record: dict[str, Any], version: int) -> dict[str, Any]:
     """Give a checkpoint's record in the current format, from one in that version of it."""
     if version == 1:
         record = _from_format_1(record)
-    for entry in (record["learner"], *record["jobs"].values()):
+    if version <= 2:
+        record["learners"] = [record.pop("learner")]
+    for entry in (*record["learners"], *record["jobs"].values()):
         if entry:
             _step_up(entry["state"], record["identity"])
     return record
@@ -193,6 +195,25 @@ def _histogram_of_known_returns(fields: Fields, identity: Mapping[str, Any]) -> 
     fields["cells"] = fields["cells"][: len(fields["cells"]) // 2]
 
 
+def _spending_without_reach(fields: Fields, identity: Mapping[str, Any]) -> None:
+    del fields["reach"]
+
+
+def _search_without_baselines(fields: Fields, identity: Mapping[str, Any]) -> None:
+    fields.update(
+        constant_value=fields["random_value"], stopped=fields["stopped"] or fields["ending"]
+    )
+    for name in ("baselines", "keeps_start", "width", "ending"):
+        del fields[name]
+
+
+def _tuning_in_one_race(fields: Fields, identity: Mapping[str, Any]) -> None:
+    """Version 1 began its race only after a search. One that was under way begins again."""
+    fields["searched"] = bool(fields.pop("search_tolerance"))
+    if fields["searches"]["of"]:
+        fields.update(searches=freeze([]), searched=False, entered=fields["entered"][:0])
+
+
 _STEPS: dict[tuple[str, int], Callable[[Fields, Mapping[str, Any]], None]] = {
     ("range", 1): _range_with_tails,
     ("prediction", 1): _prediction_with_collectors,
@@ -206,5 +227,8 @@ _STEPS: dict[tuple[str, int], Callable[[Fields, Mapping[str, Any]], None]] = {
     ("search", 2): _search_with_plan,
     ("check", 1): _check_with_baseline,
     ("check", 2): _check_with_differences,
+    ("spending", 1): _spending_without_reach,
+    ("search learner", 1): _search_without_baselines,
+    ("tuning learner", 1): _tuning_in_one_race,
     ("auto learner", 1): _auto_within_horizon,
 }

@@ -92,6 +92,16 @@ class Runner:
         if self.checkpointer:
             self.checkpointer.save_or_restore(owner, self._paces)
 
+    def on(self, executor: Executor) -> "Runner":
+        """Give a runner for the same run on another executor."""
+        runner = Runner(executor, self._advance, self.checkpointer)
+        runner.return_range = self.return_range
+        return runner
+
+    def aside(self) -> "Runner":
+        """Give a runner on the same workers, for a short task that a resumed run does again."""
+        return Runner(self._executor, self._advance)
+
     def expect(self, episodes: int) -> None:
         self._executor.expected_episodes = episodes
 

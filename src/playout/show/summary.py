@@ -117,16 +117,19 @@ def _against(findings: Findings) -> str:
         return f'"{second}" less "{first}" is {_stated(findings.differences[0], findings)}.'
     if value is None:
         return ""
+    player = findings.diagnostics.get("player_value")
     if findings.gain and findings.gain.mean is not None:
-        text = _lead(findings, findings.gain, "the logged player")
+        text = _lead(findings, findings.gain, "the logged player", player)
         lead = baselines.get("constant", Estimate())
         if lead.mean is not None and not lead.low == lead.high == 0:
             constant = Names(findings).action(findings.diagnostics["constant"])
             text += f' Its gain over always "{constant}" is {_stated(lead, findings)}.'
         return text
-    if (lead := baselines.get("random", Estimate())).mean is not None:
-        return _lead(findings, lead, "random play")
-    player = findings.diagnostics.get("player_value")
+    for name, other in (("start", "the given policy"), ("random", "random play")):
+        lead = baselines.get(name, Estimate())
+        if lead.mean is not None and findings.diagnostics.get("returned") != name:
+            own = findings.diagnostics.get("baseline_values", {}).get(name)
+            return _lead(findings, lead, other, own)
     if player is not None and findings.settings["policy"] is not None:
         precision = wording.precision_of(findings.value) or abs(player) / 100
         return f"The logged player averaged {number(player, precision)}."
@@ -141,11 +144,12 @@ def _by_model(findings: Findings) -> str:
     return f"If the state holds all that matters, the value is {_stated(model, findings)}."
 
 
-def _lead(findings: Findings, lead: Estimate, other: str) -> str:
+def _lead(findings: Findings, lead: Estimate, other: str, own: float | None) -> str:
+    """`own` is the other's value, which results from before 0.4.0 do not keep."""
     assert lead.mean is not None
     assert findings.value.mean is not None
     precision = wording.precision_of(lead) or abs(lead.mean) / 100
-    own = findings.diagnostics.get("player_value", findings.value.mean - lead.mean)
+    own = findings.value.mean - lead.mean if own is None else own
     return f"Against {number(own, precision)} for {other}, it gains {_stated(lead, findings)}."
 
 

@@ -13,16 +13,18 @@ from playout.core.storing import stored
 
 _MOST_FULL = 400
 """In more dimensions it adapts only the variances (Ros and Hansen, 2008)."""
-_ON_A_PLATEAU, _WIDEST = 1.2, 10.0
-"""Where all scores are equal the step size grows by the first, up to the second times its start."""
+_ON_A_PLATEAU = 1.2
+"""Where all scores are equal, the step size grows by this."""
 
 
 @stored("cma", 1, "mean", "sigma", "widest", "covariance", "sigma_path", "path")
 class Cma:
-    def __init__(self, mean: Floats, sigma: float) -> None:
+    def __init__(self, mean: Floats, steps: Floats, widest: float) -> None:
+        """`steps` is the first spread in each dimension, and none ever grows past `widest`."""
         size = len(mean)
-        self.mean, self.sigma, self.widest = mean, sigma, _WIDEST * sigma
-        self.covariance: Floats = np.eye(size) if size <= _MOST_FULL else np.ones(size)
+        self.mean, self.sigma, self.widest = mean, float(steps.max()), widest
+        variances = (steps / self.sigma) ** 2
+        self.covariance: Floats = np.diag(variances) if size <= _MOST_FULL else variances
         self.sigma_path: Floats = np.zeros(size)
         self.path: Floats = np.zeros(size)
 
@@ -67,7 +69,7 @@ class Cma:
             new = rank_one * self.path**2 + rank_mu * weights @ steps**2
         self.covariance = (1 - rank_one - rank_mu) * self.covariance + new
         if full:  # It must stay positive definite in spite of rounding.
-            self.covariance += 1e-12 * np.trace(self.covariance) * np.eye(size)
+            self.covariance += 1e-10 * np.diag(self.covariance.diagonal())
 
         expected = math.sqrt(size) * (1 - 1 / (4 * size) + 1 / (21 * size**2))
         damping = 1 + 2 * max(0, math.sqrt((parents - 1) / (size + 1)) - 1) + rate_sigma

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Bools, Floats, Ints
 from playout.core.jit import njit
 from playout.core.storing import stored
 
@@ -87,6 +87,10 @@ class Standings(NamedTuple):
         gaps = np.where(np.arange(len(self.gaps)) == self.leader, -np.inf, self.gaps)
         return np.argsort(gaps, kind="stable")
 
+    def may_win(self, tolerance: float = 0.0) -> Bools:
+        """Mark those that may beat the leader by more than the tolerance."""
+        return self.margins - self.gaps > tolerance
+
 
 @stored("race", 1, "first", "risk", "rounds", "sums", "sizes", "blocks", "lows", "highs", "reach")
 class Race:
@@ -150,13 +154,16 @@ class Race:
             unseen = unseen + np.where(np.arange(len(gaps)) == leader, 0, missed)
         return Standings(leader, gaps, errors, allowed * errors + unseen)
 
-    def next_round(self, left: float, tolerance: float = 0.0) -> Round | None:
-        """Plan a round within `left` episodes, unless none may beat the leader by the tolerance."""
+    def next_round(self, left: float, playing: Bools | None = None) -> Round | None:
+        """Plan a round of the leader and those `playing`, if there is room in `left` episodes.
+
+        By default those play on that may beat the leader.
+        """
         if not self.rounds:
             return Round(0, np.arange(len(self.blocks)), self.first)
         found = self.standings()
-        ranked = found.ranked
-        rivals = ranked[1:][(found.margins - found.gaps)[ranked[1:]] > tolerance]
+        ranked, playing = found.ranked, found.may_win() if playing is None else playing
+        rivals = ranked[1:][playing[ranked[1:]]]
         if not len(rivals):
             return None
         size = 2 * self.rounds[-1]

@@ -21,19 +21,19 @@ from playout.control.auto.search import Search
 from playout.control.auto.training import Training
 from playout.control.auto.trials import hold_trial, repaired, with_departures
 from playout.control.episode_cap import TRIES_TO_END
-from playout.control.learner import BUDGET, SETTLED, Budget, Learned, TableLearner
+from playout.control.learner import BUDGET, SETTLED, Budget, Learner, Outcome, policy_table
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.episodes import Counts, Limit
 from playout.core.storing import Schema
-from playout.evaluation.collectors.returns import EpisodeReturns
 from playout.evaluation.curve import point
-from playout.evaluation.prediction import Prediction
 from playout.notes import learning
 from playout.notes.base import Note
+from playout.notes.evaluation import Endless
 from playout.options.verbs import LearnOptions
+from playout.results.answer import Answer
 from playout.run.runner import Runner
 from playout.sources.base import Restartable, first_pool
-from playout.stats.intervals import FEWEST_RETURNS
+from playout.stats.intervals import FEWEST_RETURNS, ReturnRange
 from playout.stats.tallies import MEAN, VISITS, WEIGHT
 
 ENDLESS = "endless"
@@ -50,7 +50,7 @@ class Phase(StrEnum):
     """The last trials are over, and the check only judges the policy."""
 
 
-class AutoLearner(TableLearner):
+class AutoLearner(Learner):
     kept = Schema.of(
         "auto learner",
         2,
@@ -298,16 +298,17 @@ class AutoLearner(TableLearner):
         large = (gains > const.LARGE_LOSS * check.tolerance) & (least > 0)
         return bool(large[check.matters(training)].any())
 
-    def reconsider(self, scored: Prediction) -> bool:
+    def reconsider(self, scored: Answer) -> bool:
         """Go back to the check if fresh returns spread so widely that a state is unsettled."""
         check = self._check_of(self.policy)
-        widened = check.allow_for(scored[EpisodeReturns].range)
+        seen = scored.diagnostics.get("return_range")
+        widened = seen and check.allow_for(ReturnRange(*seen["episodes"]))
         if not widened or self.stopped != SETTLED or check.is_done(self.training):
             return False
         self.stopped, self._phase, self.scorings = None, Phase.LAST_CHECK, self.scorings + 1
         return True
 
-    def learned(self) -> Learned:
+    def outcome(self) -> Outcome:
         training, history = self.training, self.history
         actions = self.policy[:0] if self.stopped == ENDLESS else self.policy
         check, states = self._check_of(actions), len(actions)
@@ -360,10 +361,11 @@ class AutoLearner(TableLearner):
             "trial_episodes": history.trial_episodes,
         }
         cells, visits = self._action_values()[:states], tries.sum(axis=1).astype(np.int64)
+        if not states:
+            notes = [Endless(self._limit.steps, "Every episode that was tried")]
+        policy = policy_table(self._runner.source, actions, visits, settled)
         counts, truncated, curve = history.counts, history.truncated, history.curve
-        return Learned(
-            actions, cells, visits, counts, truncated, curve, notes, diagnostics, settled
-        )
+        return Outcome(policy, counts, curve, notes, diagnostics, {}, cells, truncated)
 
     def _check_of(self, policy: Ints) -> Check:
         """Give the current check if it is of this policy, and otherwise one with no returns."""
@@ -375,7 +377,7 @@ class AutoLearner(TableLearner):
         """Give the check's figures, pooled with the plan's or else with the search's returns."""
         search, states = self.search, len(bounds.chosen)
         if planned:
-            plan = copy.deepcopy(search.plan)  # `learned` must change nothing.
+            plan = copy.deepcopy(search.plan)  # `outcome` must change nothing.
             plan.plan(self.training)
             return Advantages.of(plan.returns.cells(states), bounds).checked(bounds)
         if not self._restartable:  # Unpaired returns also went to the search, so count them once.

@@ -11,8 +11,7 @@ import numpy as np
 
 from playout.control.average.planning import Planner
 from playout.control.average.transitions import Steps, Transitions
-from playout.control.learner import BUDGET, SETTLED, Budget, Outcome, PolicyLearner
-from playout.control.scoring import policy_table
+from playout.control.learner import BUDGET, SETTLED, Budget, Learner, Outcome, policy_table
 from playout.core.arrays import Floats, Ints, one_hot
 from playout.core.catalog import legal_actions
 from playout.core.episodes import Limit
@@ -50,7 +49,7 @@ _WITHIN_REACH = 100
 """Hardly tried pairs count against a run whose steps could have reached them this often."""
 
 
-class AverageLearner(PolicyLearner):
+class AverageLearner(Learner):
     kept = Schema.of(
         "average learner",
         1,
@@ -88,9 +87,6 @@ class AverageLearner(PolicyLearner):
     def finished(self) -> bool:
         return self.stopped is not None
 
-    def prepare(self) -> None:
-        return
-
     def step(self) -> None:
         """Play a round: the policy alone and with random actions, its rival and an explorer."""
         total, spent, _ = self.budget
@@ -120,8 +116,8 @@ class AverageLearner(PolicyLearner):
         spent = self.seen.counts.work
         exploring = np.count_nonzero(planner.tries) > np.count_nonzero(before)
         enough = spent >= _LEAST_SHARE * min(total, self._default_steps) and not exploring
-        settled = enough and self.could_gain <= self.tolerance
         must_stop = spent >= total or self.seen.size > _MOST_MOVES
+        settled = enough and self.could_gain <= self.tolerance and not must_stop
         if settled or must_stop:
             tries = FEWEST_RETURNS if must_stop else _AMPLE_TRIES
             self.unexplored = planner.exploring_rate(tries) * spent > _WITHIN_REACH

@@ -24,8 +24,9 @@ class Generation(NamedTuple):
     """The sample that returned most."""
     on_plateau: bool
     """Whether half of the samples tied with that."""
+    value: float
     spread: float
-    """The standard deviation of the samples' mean returns."""
+    """The mean and the standard deviation of the samples' mean returns."""
 
 
 def evolve(
@@ -53,6 +54,6 @@ def evolve(
             reliabilities.append(own.reliability())
             means = own.means
             tied = bool(np.median(means) == means.max())
-            generations.append(Generation(samples[means.argmax()], tied, float(means.std())))
+            generations.append(Generation(samples[means.argmax()], tied, means.mean(), means.std()))
     change = _GROWTH if np.median(reliabilities) < _RELIABLE else 1 / _GROWTH
     return max(FEWEST_EPISODES, episodes * change), generations

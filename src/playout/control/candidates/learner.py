@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from playout.control.candidates.objective import Objective
-from playout.control.learner import Budget, PolicyLearner
+from playout.control.learner import Budget, Learner
 from playout.evaluation.curve import Point
 from playout.results.values import Estimate
 from playout.stats.racing import Race
@@ -13,7 +13,7 @@ KEPT = ("spending", "curve", "stopped", "scorings", "misled")
 _CLEARLY = 4.0
 
 
-class CandidateLearner(PolicyLearner):
+class CandidateLearner(Learner):
     def __init__(self, objective: Objective) -> None:
         self._objective, self.spending = objective, objective.spending
         self.curve: list[Point] = []
@@ -33,9 +33,6 @@ class CandidateLearner(PolicyLearner):
     @property
     def finished(self) -> bool:
         return self.stopped is not None
-
-    def prepare(self) -> None:
-        return
 
     def add_point(self, race: Race, candidate: int) -> None:
         counts = self.spending.counts

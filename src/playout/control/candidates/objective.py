@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from playout.control.arena import Arena
 from playout.control.learner import Budget
 from playout.core.episodes import Counts, Limit, steps_to_fade
 from playout.core.storing import stored
@@ -13,7 +14,6 @@ from playout.evaluation.rounds import RUN_PARTS, Scores, play_round
 from playout.options.verbs import LearnOptions, TuneOptions
 from playout.policies.base import Policy
 from playout.run.jobs import stream
-from playout.run.runner import Runner
 from playout.sources.base import Engine, Play
 from playout.stats.racing import Race, Round
 
@@ -26,7 +26,7 @@ _FAINT = 1e-4
 """Rewards that the discount shrinks below this share are left out."""
 
 
-@stored("spending", 1, "length", "counts", "latest", "rounds", "reach")
+@stored("spending", 2, "length", "counts", "latest", "rounds")
 @dataclass
 class Spending:
     length: int = FIRST_LENGTH
@@ -34,22 +34,22 @@ class Spending:
     latest: Counts = field(default_factory=Counts)
     """Of the last round."""
     rounds: int = 0
-    reach: float = 0.0
-    """The width of the returns' range, where it is known to be wider than a round shows."""
 
 
 @dataclass(frozen=True)
 class Objective:
     """Only its `spending` changes. All its randomness is from `seed`."""
 
-    runner: Runner
-    options: LearnOptions | TuneOptions
-    task_limit: Limit
+    arena: Arena
     seed: int
     engine: Engine
     most_steps: int = MOST_STEPS
     """The default budget is the engine's, up to this."""
     spending: Spending = field(default_factory=Spending)
+
+    @property
+    def options(self) -> LearnOptions | TuneOptions:
+        return self.arena.options
 
     @property
     def budget(self) -> Budget:
@@ -89,7 +89,7 @@ class Objective:
     @property
     def longest(self) -> int:
         """The steps beyond which there is no need, or no leave, to follow an episode."""
-        options, limit = self.options, self.task_limit
+        options, limit = self.options, self.arena.limit
         if options.average:
             return options.horizon if isinstance(options.horizon, int) else self.engine.safety_cap
         if options.discount < 1:
@@ -101,7 +101,7 @@ class Objective:
         """The steps after which a candidate's episode is cut."""
         if self.options.average:
             return max(1, min(self.spending.length, self.longest) // RUN_PARTS) * RUN_PARTS
-        open_ended = self.task_limit.kind == "safety"
+        open_ended = self.arena.limit.kind == "safety"
         return min(self.spending.length, self.longest) if open_ended else self.longest
 
     @property
@@ -117,14 +117,15 @@ class Objective:
         how = Play(seed, Limit("horizon", self.length), paired=True)
         discount = None if options.average else options.discount
         name = f"{kind} {spending.rounds}"
-        scores = play_round(self.runner, policies, how, discount, episodes, kind, name)
+        runner, acts = self.arena.runner, self.arena.acts
+        scores = play_round(runner, acts, policies, how, discount, episodes, kind, name)
         spending.counts += scores.counts
         spending.latest, spending.rounds = scores.counts, spending.rounds + 1
         return scores
 
     def race(self, candidates: int, first: int, risk: float) -> Race:
         low, high = self.options.return_range or (0, 0)
-        return Race(candidates, first, risk, max(high - low, self.spending.reach))
+        return Race(candidates, first, risk, high - low)
 
     def trial(self, policies: Sequence[Policy], episodes: int) -> tuple[Race, Scores]:
         """Hold a race of one round, whose margins are those of the run's intervals."""

@@ -8,7 +8,7 @@ from playout.control.search.observations import Observed, observe
 from playout.core.arrays import Ints
 from playout.core.catalog import MOST_PAIRS
 from playout.core.errors import InputError
-from playout.options.verbs import LearnOptions
+from playout.options.verbs import SEARCH, LearnOptions
 from playout.policies.acting import is_listed
 from playout.policies.fixed import FixedPolicy
 from playout.sources.base import OpenedSource, Tabular
@@ -25,8 +25,8 @@ def can_search_instead(options: LearnOptions, opened: OpenedSource) -> bool:
 
 
 def searches(options: LearnOptions, opened: OpenedSource) -> bool:
-    if options.asks_for_search or not can_search_instead(options, opened):
-        return options.asks_for_search
+    if options.method == SEARCH or not can_search_instead(options, opened):
+        return options.method == SEARCH
     states, actions = opened.spaces
     if (
         states.discrete

@@ -14,13 +14,12 @@ from playout.control.candidates.objective import Objective
 from playout.control.learner import BUDGET, SETTLED, Outcome
 from playout.control.search.restarts import FEWEST_PAIRS, FIRST_CUT, Restart, Restarting
 from playout.control.search.task import Network, Task
+from playout.core.labels import Label
 from playout.core.storing import Schema
 from playout.notes import search as notes
 from playout.notes.base import Note
 from playout.policies.base import Policy
 from playout.results.answer import Answer
-from playout.results.values import Estimate
-from playout.stats.racing import Race
 
 _FIRST_TRIAL, _LAST_TRIAL, _TRIAL_GROWTH = 0.01, 0.93, 1.5
 _TRIAL_SHARE = 0.1
@@ -32,8 +31,6 @@ _TOLERANCE, _NEAR_ZERO = 0.002, 1e-4
 _LARGE_GAIN, _UNKNOWN_GAIN = 5, 50
 """In tolerances: a late gain that makes the verdict weak, and a margin on it that does."""
 _OFTEN_CUT = 0.02
-_FAR_WIDER = 4.0
-"""Fresh returns with this many times the range of the last trial show that it missed something."""
 _FIRST_RUN, _USUAL_RUN = 250, 2000
 """For a long-run average, runs double from the first of these lengths as the restarts drop out."""
 _EPISODES_TO_GO_ON = 640
@@ -43,27 +40,26 @@ _EPISODES_TO_GO_ON = 640
 class SearchLearner(CandidateLearner):
     kept = Schema.of(
         "search learner",
-        1,
+        2,
         *KEPT,
-        *("restarts", "champions", "episodes", "next_trial", "random_value", "gain"),
-        *("baselines", "keeps_start", "extent", "width", "ending"),
+        *("restarts", "champions", "episodes", "next_trial", "random_value", "constant_value"),
+        *("gain", "extent"),
     )
 
-    def __init__(self, objective: Objective, task: Task, start: Policy | None) -> None:
+    def __init__(
+        self, objective: Objective, task: Task, start: Policy | None, constant: Label | None
+    ) -> None:
+        """`constant` is the best single action, if that is known."""
         super().__init__(objective)
         self._task, self._start = task, start
+        self._constant = None if constant is None else task.constant(constant)
         self.restarts: list[Restart] = []
         self.champions: list[Network] = []
         """The best network after each of the last two trials."""
-        self.episodes, self.next_trial, self.random_value = FEWEST_EPISODES, _FIRST_TRIAL, 0.0
+        self.episodes, self.next_trial = FEWEST_EPISODES, _FIRST_TRIAL
+        self.random_value = self.constant_value = 0.0
         self.gain: list[float] = []
         """Since the earlier of the champions: its mean, standard error and margin."""
-        self.baselines: dict[str, list[float]] = {}
-        """The same figures for the lead over each."""
-        self.keeps_start, self.width = start is not None, 0.0
-        """The width is that of the returns on which the baselines were measured."""
-        self.ending: str | None = None
-        """Why the search has stopped, if only its baselines have to be measured again."""
         self.extent: list[list[float]] = []
         """Of an observation of two numbers: the least and the greatest that the policy meets."""
 
@@ -73,12 +69,11 @@ class SearchLearner(CandidateLearner):
         if not self.restarts:
             if objective.options.average:
                 self.spending.length = _FIRST_RUN
-            scores = objective.play([self._task.random()], objective.few(16), "random")
-            self.random_value = float(scores.returns.means[0])
-            self.restarts, champion = restarting.first(self._start)
+            self.random_value = self.constant_value = self._value(self._task.random())
+            if self._constant:
+                self.constant_value = self._value(self._task.playing(self._constant))
+            self.restarts, champion = restarting.first(self._start, self._constant)
             self.champions = [champion]
-        elif self.ending:
-            self._finish(restarting, self.ending)
         elif self._is_spent(objective):
             self._finish(restarting, SETTLED if self._trial(restarting) else BUDGET)
         elif objective.progress < self.next_trial or not self.restarts[0].generations:
@@ -86,10 +81,14 @@ class SearchLearner(CandidateLearner):
         elif self._trial(restarting):
             self._finish(restarting, SETTLED)
 
+    def _value(self, policy: Policy) -> float:
+        objective = self.objective
+        return float(objective.play([policy], objective.few(16), "baseline").returns.means[0])
+
     def _is_spent(self, objective: Objective) -> bool:
-        """Leave room for another generation, two trials and the baselines."""
+        """Leave room for another generation and two trials."""
         generation = 2 * FEWEST_PAIRS * FEWEST_EPISODES * len(self.restarts)
-        needed = generation + 2 * (3 * len(self.restarts) + 2) * 2 + 5 * objective.few(32)
+        needed = generation + 2 * (3 * len(self.restarts) + 2) * 2 + objective.few(32)
         progress = objective.progress
         return progress >= _LAST_TRIAL or objective.episodes_for(1 - progress) < needed
 
@@ -141,33 +140,18 @@ class SearchLearner(CandidateLearner):
         return True
 
     def _finish(self, restarting: Restarting, stopped: str) -> None:
-        """Choose between the network and any start, and then measure the choice afresh."""
-        objective, start = restarting.objective, self._start
-        network = self._task.playing(self.champions[-1])
+        """Measure the champion afresh, since the trial that chose it flatters it."""
+        objective, network = restarting.objective, self._task.playing(self.champions[-1])
         episodes = max(objective.few(32), objective.episodes_for(0.01 * min(objective.progress, 1)))
-        others = {"random": self._task.random()}
-        if start is not None:
-            found = objective.trial([start, network], episodes)[0].standings(0)
-            self.keeps_start = bool(-found.gaps[1] <= found.margins[1])
-            others |= {} if self.keeps_start else {"start": start}
-        race = objective.trial([self._chosen, *others.values()], episodes)[0]
-        self.baselines = dict(zip(others, _leads(race)[1:], strict=True))
-        self.width = max(race.reach, float((race.highs - race.lows).max()))
-        self.add_point(race, 0)
-        if len(self._task.states.columns) == 2 and not self.keeps_start:
+        self.add_point(objective.trial([network], episodes)[0], 0)
+        if len(self._task.states.columns) == 2:
             states = np.nan_to_num(restarting.observed(network).states)
             self.extent = [states.min(axis=0).tolist(), states.max(axis=0).tolist()]
         self.stopped = stopped
 
     def reconsider(self, scored: Answer) -> bool:
-        """Allow for a rare return that the trials had not met, or for runs that were too short."""
+        """Go on with longer runs, if those so far were too short to show the long run."""
         objective = self.objective
-        if not objective.options.average and (seen := scored.diagnostics.get("return_range")):
-            low, high = seen["episodes"]
-            if high - low > _FAR_WIDER * self.width:
-                self.spending.reach, self.ending, self.stopped = high - low, self.stopped, None
-                self.scorings += 1
-                return True
         if objective.options.average:
             self.misled = self.differs_from(scored.value, _LARGE_GAIN * self._tolerance)
         if not (self.misled and self._lengthen(objective, 4)):
@@ -181,12 +165,8 @@ class SearchLearner(CandidateLearner):
         diagnostics: dict[str, Any] = {"stopped": self.stopped, "extent": self.extent}
         if self.stopped:
             diagnostics |= {"tolerance": self._tolerance, "late_gain": float(self.gain[0])}
-        baselines = {
-            name: Estimate(lead, error, lead - margin, lead + margin)
-            for name, (lead, error, margin) in self.baselines.items()
-        }
-        said = self._notes() if self.stopped else []
-        return Outcome(self._chosen, self.spending.counts, self.curve, said, diagnostics, baselines)
+        said, policy = self._notes() if self.stopped else [], self._task.playing(self.champions[-1])
+        return Outcome(policy, self.spending.counts, self.curve, said, diagnostics)
 
     def _notes(self) -> list[Note]:
         objective, (gain, error, margin), tolerance = self.objective, self.gain, self._tolerance
@@ -195,30 +175,13 @@ class SearchLearner(CandidateLearner):
             said = [notes.StillImproving(gain)]
         elif self.stopped == BUDGET and gain + margin > _UNKNOWN_GAIN * tolerance:
             said = [notes.MayBeImproving()]
-        length = objective.length if objective.options.average else None
-        said += [notes.Baseline(name, x[0], x[2], length) for name, x in self.baselines.items()]
-        if self.keeps_start:
-            said.append(notes.KeptStart())
         if self.misled:
             said.append(notes.ShortRunsMisled(objective.length))
         return said
 
     @property
-    def _chosen(self) -> Policy:
-        if self._start is not None and self.keeps_start:
-            return self._start
-        return self._task.playing(self.champions[-1])
-
-    @property
     def _tolerance(self) -> float:
         value: float = self.curve[-1]["mean"]
-        lead = abs(value - self.random_value)
-        size = min(max(abs(value), _NEAR_ZERO * lead), lead)
+        least = _NEAR_ZERO * abs(value - max(self.random_value, self.constant_value))
+        size = min(max(abs(value), least), abs(value - self.random_value))
         return self._objective.options.tolerance or _TOLERANCE * size
-
-
-def _leads(race: Race) -> list[list[float]]:
-    """Give the first candidate's lead over each, with its standard error and margin."""
-    found = race.standings(0)
-    leads: list[list[float]] = np.column_stack((found.gaps, found.errors, found.margins)).tolist()
-    return leads

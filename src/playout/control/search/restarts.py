@@ -25,6 +25,8 @@ _MOST_RESTARTS, _FIRST_GENERATIONS = 16, 30
 """There are as many restarts as can have that many generations before the first cut."""
 _FROM_NOTHING, _NEAR = (0.6, 0.2), (0.05, 0.15)
 """The step sizes of restarts from nothing, and of those from an imitation."""
+_WIDEST = 10.0
+"""Steps grow to at most this many times their first size."""
 _PAIRS, _NOISY = 16, 8
 """A generation has that many mirrored pairs, until each sample needs this many episodes."""
 _LEAST_GENERATIONS = 200
@@ -48,9 +50,15 @@ class Restart:
     on_plateau: bool = False
 
     @classmethod
-    def at(cls, network: Network, sigma: float) -> "Restart":
-        weights = network.weights
-        return cls(network.architecture, Cma(weights, sigma), weights, weights)
+    def at(cls, network: Network, sigma: float, reach: Floats | float = 1.0) -> "Restart":
+        """`reach` scales the steps of the weights that lead to each amount."""
+        shape, weights = network.architecture, network.weights
+        steps = np.full(shape.size, sigma)
+        if not shape.scores:
+            first, second = shape.layers(steps)
+            first[:, shape.hidden :] *= reach
+            second *= reach
+        return cls(shape, Cma(weights, steps, _WIDEST * steps.max()), weights, weights)
 
     @property
     def entrants(self) -> list[Network]:
@@ -69,25 +77,30 @@ class Restarting:
     objective: Objective
     task: Task
 
-    def first(self, start: Policy | None) -> tuple[list[Restart], Network]:
+    def first(
+        self, start: Policy | None, constant: Network | None
+    ) -> tuple[list[Restart], Network]:
         """Give the restarts, and the best network so far.
 
         Some have their inputs standardised by random play, and the others by better play.
         """
         objective, task, rng = self.objective, self.task, self.objective.rng
         by_chance = task.architectures(self.observed(task.random()))
-        best = None if start is not None else self._best_at_random(by_chance)
+        best = None if start is not None else self._best_at_random(by_chance, constant)
         leader = start if best is None else task.playing(best)
         assert leader is not None
         own, restarts = self._standardised(leader, by_chance[0].scale), []
         if isinstance(start, NetworkPolicy):
-            restarts = [Restart.at(Network(start.architecture, start.weights), _NEAR[0])]
+            network, reach = Network(start.architecture, start.weights), self._reach(start)
+            restarts = [Restart.at(network, _NEAR[0], reach)]
         elif start is not None:
             restarts = list(itertools.islice(self._near(start, own), len(own)))
+        elif best is constant:  # The range may be so wide that no random network is any good.
+            restarts = [next(self._near(leader, own[-1:]))]
         cost = _FIRST_GENERATIONS * 2 * _PAIRS * FEWEST_EPISODES
         count = int(np.clip(objective.episodes_for(FIRST_CUT) / cost, len(own), _MOST_RESTARTS))
         plans = itertools.cycle(itertools.product(_FROM_NOTHING, [*own, *by_chance]))
-        for sigma, shape in itertools.islice(plans, count - len(restarts)):
+        for sigma, shape in itertools.islice(plans, max(count - len(restarts), start is None)):
             restarts.append(Restart.at(Network(shape, fresh_weights(shape, rng)), sigma))
         return restarts, best or restarts[0].entrants[0]
 
@@ -127,24 +140,34 @@ class Restarting:
     def observed(self, policy: Policy, epsilon: float = 0.0) -> Observed:
         objective = self.objective
         seed, longest = stream(objective.seed, 3), min(objective.length, _OBSERVED_LENGTH)
-        return observe(objective.runner.source, policy, seed, _OBSERVED_STEPS, longest, epsilon)
+        return observe(
+            objective.arena.runner.source, policy, seed, _OBSERVED_STEPS, longest, epsilon
+        )
 
-    def _best_at_random(self, shapes: list[Architecture]) -> Network:
+    def _best_at_random(self, shapes: list[Architecture], constant: Network | None) -> Network:
+        """Give the best of some random networks, or the constant if that is no worse."""
         objective, rng = self.objective, self.objective.rng
         count = min(4 * _PAIRS, 2 + objective.episodes_for(0.02))
         plans = itertools.islice(itertools.cycle(itertools.product(_FROM_NOTHING, shapes)), count)
         tried = [Network(shape, rng.normal(0, sigma, shape.size)) for sigma, shape in plans]
         scores = objective.play(list(map(self.task.playing, tried)), 2, "generation")
-        return tried[scores.returns.means.argmax()]
+        best = tried[scores.returns.means.argmax()]
+        if constant is None:
+            return best
+        episodes = max(objective.few(4), objective.episodes_for(0.001))
+        scores = objective.play(list(map(self.task.playing, (constant, best))), episodes, "trial")
+        return (constant, best)[scores.returns.means.argmax()]
 
     def _near(self, policy: Policy, shapes: list[Architecture]) -> Iterator[Restart]:
         """Give as many restarts as are wanted, each from an imitation of a policy."""
         seen, rng = self.observed(policy), self.objective.rng
         for sigma, shape in itertools.cycle(itertools.product(_NEAR, shapes)):
-            yield Restart.at(self.task.imitation(shape, seen, rng), sigma)
+            yield Restart.at(self.task.imitation(shape, seen, rng), sigma, self.task.reach(seen))
+
+    def _reach(self, policy: Policy) -> Floats:
+        return self.task.reach(self.observed(policy))
 
     def _standardised(self, policy: Policy, spare: Floats) -> list[Architecture]:
-        """Some random actions show how far the observations move when the policy changes."""
-        actions = self.task.actions
-        epsilon = _EPSILON if np.isfinite([actions.low, actions.high]).all() else 0.0
+        """Some random actions show how far the observations move, if they are of a fitting size."""
+        epsilon = _EPSILON if (self._reach(policy) == 1).all() else 0.0
         return self.task.architectures(self.observed(policy, epsilon), spare)

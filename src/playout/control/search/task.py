@@ -8,7 +8,8 @@ from playout.control.candidates.objective import MOST_STEPS
 from playout.control.search.observations import Observed
 from playout.core.arrays import Floats, one_hot
 from playout.core.errors import InputError
-from playout.core.spaces import Space
+from playout.core.labels import Label
+from playout.core.spaces import UNBOUNDED, Space
 from playout.core.storing import stored
 from playout.policies import network_kernel as kernel
 from playout.policies.acting import is_listed
@@ -22,6 +23,8 @@ _MOST_SCORES = 64
 """With more actions than this, a score for each is tried only if nothing else keeps them legal."""
 _USUAL_WEIGHTS = 36
 _RIDGE = 1e-3
+_ROOM, _LEAST_REACH = 4, 1e-5
+"""Outputs may reach that many times the size of the actions, and at least this far."""
 
 
 @stored("network", 1, "architecture", "weights")
@@ -96,14 +99,37 @@ class Task:
         shape = self._architecture(np.zeros(inputs), np.ones(inputs), self.heads[0])
         return Network(shape, np.zeros(shape.size))
 
+    def constant(self, action: Label) -> Network:
+        """Give the network that takes one action, or else the nearest legal one."""
+        inputs = len(self.states.columns)
+        shape = self._architecture(np.zeros(inputs), np.ones(inputs), self.heads[-1])
+        weights = np.zeros(shape.size)
+        biases = shape.layers(weights)[0][0, shape.hidden :]
+        if shape.scores:
+            biases[:] = -np.abs(np.arange(shape.outputs) - self.actions.code(action))
+        else:
+            biases[:] = self._outputs(np.array(action))
+        return Network(shape, weights)
+
+    def reach(self, seen: Observed) -> Floats:
+        """Give the size of output that suits a policy's actions, for each of their parts.
+
+        That is 1, which spans the range, unless the actions are of quite another size.
+        """
+        low, high = self.actions.low, self.actions.high
+        sizes = np.sqrt(np.mean((seen.actions - np.clip(0, low, high)) ** 2, axis=0))
+        ranges = amount_ranges(low, high).T
+        sizes = np.maximum(sizes, ranges[kernel.WHOLE]) / ranges[kernel.HALF]
+        most = np.where(np.subtract(high, low) < UNBOUNDED, 1, np.inf)
+        return np.asarray(np.clip(_ROOM * sizes, _LEAST_REACH, most))
+
     def imitation(self, shape: Architecture, seen: Observed, rng: np.random.Generator) -> Network:
         """Fit the outputs to a policy's actions by least squares, on random hidden units."""
         if shape.scores:
             codes = [self.actions.code(tuple(map(int, row))) for row in seen.actions.tolist()]
             targets = one_hot(np.array(codes), shape.outputs)
         else:
-            ranges = amount_ranges(self.actions.low, self.actions.high).T
-            targets = (seen.actions - ranges[kernel.MIDDLE]) / ranges[kernel.HALF]
+            targets = self._outputs(seen.actions)
         weights = fresh_weights(shape, rng)
         first, second = shape.layers(weights)
         inputs = np.clip(np.nan_to_num((seen.states - shape.centre) / shape.scale), -1e6, 1e6)
@@ -111,9 +137,15 @@ class Task:
         hidden = inputs @ first[:, : shape.hidden]
         features = np.column_stack((inputs, hidden / (1 + np.abs(hidden))))
         penalty = _RIDGE * len(features) * np.eye(features.shape[1])
-        fitted = np.linalg.solve(features.T @ features + penalty, features.T @ targets)
+        usual = targets.mean(axis=0)  # The penalty must not pull that towards the range's middle.
+        fitted = np.linalg.solve(features.T @ features + penalty, features.T @ (targets - usual))
+        fitted[0] += usual
         first[:, shape.hidden :], second[:] = np.split(fitted, [len(first)])
         return Network(shape, weights)
+
+    def _outputs(self, amounts: Floats) -> Floats:
+        ranges = amount_ranges(self.actions.low, self.actions.high).T
+        return np.asarray((amounts - ranges[kernel.MIDDLE]) / ranges[kernel.HALF])
 
     def _architecture(self, centre: Floats, scale: Floats, scores: bool) -> Architecture:
         outputs = self.actions.size if scores else len(self.actions.low)

@@ -1,5 +1,6 @@
 """What a race among a rule's settings has shown."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,46 +9,54 @@ from playout.control.tuning.settings import Settings
 from playout.core.arrays import Floats
 from playout.notes.base import Note
 from playout.notes.tuning import AtEdge, Raced
-from playout.options.parameters import Span
+from playout.options.parameters import Span, values_at
 from playout.policies.rules import setting_text
 from playout.results.as_json import jsonable
-from playout.stats.racing import Race
+from playout.stats.racing import Race, Standings
 
 LARGE_LOSS = 5
 """In tolerances: how much better another setting may be before the verdict is weak."""
+_NEAR_EDGE = 1 / 200
+"""As a share of a range."""
 
 
 def account_of(
     settings: Settings, entered: Floats, race: Race, tolerance: float
 ) -> tuple[list[Note], dict[str, Any]]:
     """Give the notes, and the diagnostics `tried` and `tied`."""
-    rule, found = settings.rule, race.standings()
-    others, could_gain = found.ranked[1:], found.margins - found.gaps
-    tied = [rule.values(entered[row]) for row in others[could_gain[others] >= 0]]
-    most = float(could_gain[others].max(initial=0))
-    parted = (found.gaps != 0) | (found.errors > 0)  # The rest have played just as the winner did.
-    notes: list[Note] = [
-        Raced(
-            len(entered),
-            every=len(entered) == settings.count,
-            tied=len(tied),
-            nearest=setting_text(tied[0]) if tied else "",
-            could_gain=most,
-            large=bool((could_gain[parted] > LARGE_LOSS * tolerance).any()),
-        )
-    ]
-    for name, value in rule.values(entered[found.leader]).items():
-        span = rule.parameters[name]
-        if isinstance(span, Span) and span.high - span.low > span.whole:
-            near = 0 if span.whole else (span.high - span.low) / 200
-            if min(value - span.low, span.high - value) <= near:
-                notes.append(AtEdge(name, span.high if 2 * value > sum(span) else span.low))
-    rows = found.ranked
-    values = [rule.values(entered[row]) for row in rows]
+    found, parameters = race.standings(), settings.parameters
+    rows, others = found.ranked, found.ranked[1:]
+    close = others[(found.gaps + found.margins)[others] <= tolerance]
+    tied = [values_at(parameters, entered[row]) for row in close]
+    could_gain = found.margins - found.gaps
+    differed = (found.gaps != 0) | (found.errors > 0)  # The rest have played as the winner did.
+    raced = Raced(
+        len(entered),
+        every=len(entered) == settings.count,
+        tied=len(tied),
+        nearest=setting_text(tied[0]) if tied else "",
+        tolerance=tolerance,
+        could_gain=float(could_gain[others].max(initial=0)),
+        large=bool((could_gain[differed] > LARGE_LOSS * tolerance).any()),
+    )
+    values = [values_at(parameters, entered[row]) for row in rows]
     tried = {
-        "parameters": {name: [one[name] for one in values] for name in rule.parameters},
+        "parameters": {name: [one[name] for one in values] for name in parameters},
         "behind": found.gaps[rows],
         "margin": np.minimum(found.margins[rows], 1e300),
         "episodes": race.episodes[rows],
     }
+    notes = [raced, *_edges(settings, entered, found)]
     return notes, {"tried": jsonable(tried), "tied": jsonable(tied)}
+
+
+def _edges(settings: Settings, entered: Floats, found: Standings) -> Iterator[Note]:
+    """Name each end of a range that the winner is at, or is near and has not beaten."""
+    unbeaten = entered[found.gaps <= found.margins]
+    for place, (name, span) in enumerate(settings.parameters.items()):
+        if not isinstance(span, Span) or span.high - span.low <= span.whole:
+            continue
+        for end in span:
+            near = abs(entered[found.leader, place] - end) <= _NEAR_EDGE * (span.high - span.low)
+            if near and end in unbeaten[:, place]:
+                yield AtEdge(name, end, natural=end == span.low == 0)

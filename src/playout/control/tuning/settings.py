@@ -1,37 +1,37 @@
-"""The settings that a rule's parameters allow, and their coordinates for a search."""
+"""The settings that some parameters allow, and their coordinates for a search."""
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from playout.core.arrays import Bools, Floats
-from playout.core.spaces import Space
-from playout.options.parameters import Span
+from playout.options.parameters import Parameters, Span
 from playout.policies.base import Policy
-from playout.policies.rules import Rule
 
-_OVERHANG = 0.1
-"""Coordinates this far outside the unit range stand for its ends, so that those get tried."""
-_NEIGHBOURS = (1 / 4, 1 / 16, 1 / 64, 1 / 256)
-"""As shares of a range."""
-_FINEST = 0.003
+_FINEST = 1e-7
+"""The smallest share of a range that is told apart."""
+_LADDER, _NEAREST = 4.0 ** -np.arange(1, 12), 1e-3
+"""The steps to a setting's neighbours, as shares of a range, down to this share of its size."""
 _MOST_OTHER_CHOICES = 32
 
 
 @dataclass(frozen=True)
 class Settings:
-    """A setting is as `Rule` has it."""
+    """A setting has a number for each parameter: its value, or its place in a list of choices.
 
-    rule: Rule
-    states: Space
-    actions: Space
+    Its coordinates are the same as shares of the ranges.
+    """
+
+    parameters: Parameters
+    policy: Callable[[Floats], Policy]
 
     @cached_property
     def _spans(self) -> list[Span]:
-        each = self.rule.parameters.values()
+        each = self.parameters.values()
         return [one if isinstance(one, Span) else Span(0, len(one) - 1) for one in each]
 
     @cached_property
@@ -46,53 +46,75 @@ class Settings:
     def _whole(self) -> Bools:
         return np.array([span.whole or span.low == span.high for span in self._spans])
 
+    @cached_property
+    def _widths(self) -> Floats:
+        return np.asarray(self._high - self._low + self._whole)
+
+    @cached_property
+    def _listed(self) -> Bools:
+        return np.array([not isinstance(one, Span) for one in self.parameters.values()])
+
+    @cached_property
+    def _zero(self) -> Floats:
+        """The coordinates nearest to 0, from which a parameter's size is measured."""
+        return self.coordinates(np.clip(0, self._low, self._high))
+
     @property
     def count(self) -> float:
-        return math.prod(np.where(self._whole, self._high - self._low + 1, np.inf).tolist())
+        return math.prod(np.where(self._whole, self._widths, np.inf).tolist())
 
     @property
     def has_lists(self) -> bool:
-        return not all(isinstance(one, Span) for one in self.rule.parameters.values())
+        return bool(self._listed.any())
 
     @property
     def resolution(self) -> Floats:
         """In coordinates, the spread below which a search has converged."""
-        return np.maximum(self._whole / (self._high - self._low + 1), _FINEST)
+        return np.asarray(np.where(self._whole, 1 / self._widths, _FINEST))
 
     @property
     def middle(self) -> Floats:
         return self.at(np.full(len(self._spans), 0.5))
-
-    def policy(self, setting: Floats) -> Policy:
-        return self.rule.policy(setting, self.states, self.actions)
 
     def all(self) -> Floats:
         each = (np.arange(low, high + 0.5) for low, high in zip(self._low, self._high, strict=True))
         return np.array(list(itertools.product(*each)))
 
     def scattered(self, count: int, rng: np.random.Generator) -> Floats:
-        """Give the coordinates of a Latin hypercube."""
+        """Give the settings of a Latin hypercube, of which half are drawn towards 0.
+
+        A range may be far too wide, so those are spread evenly over the orders of magnitude.
+        """
         strata = rng.permuted(np.tile(np.arange(count), (len(self._spans), 1)), axis=1).T
-        return np.asarray((strata + rng.random(strata.shape)) / count)
+        points = (strata + rng.random(strata.shape)) / count
+        shrunk = np.where(self._listed, 1, self.resolution ** rng.random(points[1::2].shape))
+        points[1::2] = self._zero + shrunk * (points[1::2] - self._zero)
+        return self.at(points)
+
+    def steps(self, setting: Floats) -> Floats:
+        """Give the first steps of a search from a setting, in coordinates. They follow its size."""
+        sizes = np.where(self._listed, 1, np.abs(self.coordinates(setting) - self._zero))
+        return np.asarray(np.maximum(np.minimum(sizes / 2, 0.1), 2 * self.resolution))
+
+    def coordinates(self, setting: Floats) -> Floats:
+        return np.asarray((setting - self._low + self._whole / 2) / self._widths)
 
     def at(self, coordinates: Floats) -> Floats:
         """Give the setting at a point of the unit cube. One beyond it is mirrored back."""
-        width = 1 + 2 * _OVERHANG
-        inside = np.abs((coordinates + _OVERHANG + width) % (2 * width) - width) - _OVERHANG
-        offsets = np.clip(inside, 0, 1) * (self._high - self._low + self._whole)
+        offsets = np.abs((coordinates + 1) % 2 - 1) * self._widths
         settings = self._low + np.where(self._whole, np.floor(offsets), offsets)
         return np.asarray(np.minimum(settings, self._high))
 
     def around(self, setting: Floats) -> Floats:
-        """Give the settings that differ in one parameter: by a little, by much, or to its ends."""
+        """Give the settings that differ in one parameter: at every scale, or to its ends."""
         found = []
-        for place, values in enumerate(self.rule.parameters.values()):
-            low, high, own = self._low[place], self._high[place], setting[place]
-            steps = (high - low) * np.array(_NEIGHBOURS)
-            if not isinstance(values, Span):
-                steps = np.append(np.ceil(steps), np.arange(1, _MOST_OTHER_CHOICES))
-            elif self._whole[place]:
-                steps = np.append(np.ceil(steps), (1, 2))
+        for place, own in enumerate(setting):
+            low, high = self._low[place], self._high[place]
+            steps = (high - low) * _LADDER
+            steps = steps[steps >= _NEAREST * abs(own - np.clip(0, low, high))]
+            if self._whole[place]:
+                nearest = _MOST_OTHER_CHOICES if self._listed[place] else 2
+                steps = np.append(np.ceil(steps), np.arange(1, nearest + 1))
             for other in np.unique(np.clip([low, high, *own - steps, *own + steps], low, high)):
                 found.append(np.where(np.arange(len(setting)) == place, other, setting))
         return np.array(found)

@@ -15,7 +15,7 @@ from playout.policies.acting import Wave, is_listed
 from playout.results.findings import Findings
 from playout.show import wording
 from playout.show.pictures import style
-from playout.show.pictures.style import BLUE, GREEN, RED, key_below, label, new_figure
+from playout.show.pictures.style import BLUE, GREEN, ORANGE, RED, key_below, label, new_figure
 
 _CELLS, _MOST_PANELS = 120, 6
 _FAR = 0.75
@@ -61,21 +61,24 @@ def settings(findings: Findings) -> Figure:
     names = list(tried["parameters"])[:_MOST_PANELS]
     top = findings.value.mean
     values = (top or 0) - np.array(tried["behind"])
-    tied = np.array(tried["margin"]) >= np.array(tried["behind"])
+    behind, margins = np.array(tried["behind"][1:]), np.array(tried["margin"][1:])
+    tolerance = findings.diagnostics["tolerance"]
+    close, worse = behind + margins <= tolerance, behind - margins > tolerance
+    kinds = (
+        (worse, "o", BLUE, "worse"),
+        (~close & ~worse, "^", ORANGE, "may be as good"),
+        (close, "s", GREEN, "as good"),
+    )
     figure = new_figure(2.2 + 2.0 * len(names))
     panels = figure.subplots(len(names), squeeze=False, sharey=True)[:, 0]
     for axes, name in zip(panels, names, strict=True):
         places = _places(axes, tried["parameters"][name])
         dots: dict[str, Any] = {"markersize": 4 if len(values) < 200 else 2.5}
-        keys = axes.plot(places[~tied], values[~tied], "o", color=BLUE, label="worse", **dots)
-        keys += axes.plot(
-            places[tied][1:],
-            values[tied][1:],
-            "s",
-            color=GREEN,
-            label="cannot be told from it",
-            **dots,
-        )
+        keys = []
+        for rows, marker, colour, word in kinds:
+            keys += axes.plot(
+                places[1:][rows], values[1:][rows], marker, color=colour, label=word, **dots
+            )
         keys += axes.plot(places[0], values[0], "*", color=RED, markersize=13, label="winner")
         axes.set_xlabel(label(name), parse_math=False)
         axes.set_ylabel(
