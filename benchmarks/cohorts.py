@@ -140,3 +140,95 @@ class Customers:
         effects = self.means(x) - Customers("none", 0).means(x)  # The rest has the mean 0.
         each = policy.rules.probabilities(x, None), self.chances(x)
         return *((one * effects).sum(axis=1).mean() for one in each), effects.max(axis=1).mean()
+
+
+ARMS = ["always:0", "always:1"]
+LUCK = {
+    "savings": (
+        lambda rng, n: rng.lognormal(0, 1.3, n) - rng.lognormal(-1.5, 1.5, n),
+        np.exp(1.3**2 / 2) - np.exp(-1.5 + 1.5**2 / 2),
+    ),
+    "log-normal": (lambda rng, n: rng.lognormal(0, 1.5, n), np.exp(1.5**2 / 2)),
+    "mostly nothing": (
+        lambda rng, n: (rng.random(n) < 0.05) * rng.lognormal(2, 1, n),
+        0.05 * np.exp(2.5),
+    ),
+    "gamma": (lambda rng, n: rng.gamma(0.3, 5, n), 1.5),
+    "Pareto 2.5": (lambda rng, n: rng.pareto(2.5, n), 1 / 1.5),
+    "Pareto 1.5": (lambda rng, n: rng.pareto(1.5, n), 1 / 0.5),
+    "Pareto 1.1": (lambda rng, n: rng.pareto(1.1, n), 1 / 0.1),
+}
+"""Skewed laws: how to draw from each, and its mean."""
+
+
+@dataclass(frozen=True)
+class Calls:
+    """Calling does nothing. A cause that is hard to fit raises its chance, and the reward."""
+
+    kind: str
+    rows: int = 5000
+    idle: int = 0
+    """Further columns, which are only noise."""
+
+    def causes(self, rng):
+        """Give the columns, and the cause that they hold."""
+        rows, (x, y, z) = self.rows, rng.normal(size=(3, self.rows))
+        if self.kind == "evening":
+            seconds = rng.integers(90 * 86400, size=rows)
+            when = (np.datetime64("2025-01-01", "s") + seconds).astype("datetime64[ms]")
+            return {"when": when}, np.where(seconds % 86400 > 17 * 3600, 1, -0.4)
+        if self.kind == "late":
+            ordered, delay = rng.uniform(0, 3000, rows), rng.exponential(60, rows)
+            return {"ordered": ordered, "paid": ordered + delay}, np.sign(delay - 45)
+        if self.kind == "price":
+            return {"ours": np.exp(x), "rival": np.exp(y)}, np.sign(x - y)
+        if self.kind == "pairs":
+            shop, item = rng.integers(20, size=(2, rows))
+            names = {"shop": [f"s{n}" for n in shop], "item": [f"i{n}" for n in item]}
+            return names, rng.choice([-1.0, 1.0], (20, 20))[shop, item]
+        if self.kind == "rings":
+            return {"east": x, "north": y}, np.sign(np.sin(5 * np.hypot(x, y)))
+        if self.kind == "parity":
+            return {"x": x, "y": y, "z": z}, np.sign(x * y * z)
+        if self.kind == "waves":
+            return {"x": x, "y": y}, 1.5 * np.sin(4 * x) * np.sin(4 * y)
+        raise ValueError(self.kind)
+
+    def log(self, seed):
+        rng = np.random.default_rng(seed)
+        columns, cause = self.causes(rng)
+        columns |= {f"idle{n}": rng.normal(size=self.rows) for n in range(self.idle)}
+        action = 1 * (rng.random(self.rows) < expit(cause))
+        return pl.DataFrame(
+            columns | {"action": action, "reward": 2 * cause + rng.normal(size=self.rows)}
+        )
+
+
+@dataclass(frozen=True)
+class Money:
+    """Advice adds 5 to a skewed outcome. It grows with income, and the rich get more advice."""
+
+    kind: str
+    rows: int = 5000
+    sway: float = 1.6
+    """How much income moves the chance of advice. At 4, the poorest all but never get any."""
+
+    effect = 5.0
+
+    @property
+    def untreated(self):
+        """The true value of advising nobody."""
+        return np.exp(3.5 + 0.6**2 / 2) / 4 * LUCK[self.kind][1]
+
+    def log(self, seed):
+        rng, rows = np.random.default_rng(seed), self.rows
+        income = rng.lognormal(3.5, 0.6, rows)
+        action = 1 * (rng.random(rows) < expit(self.sway * (np.log(income) - 3.8)))
+        reward = self.effect * action + income / 4 * LUCK[self.kind][0](rng, rows)
+        return pl.DataFrame({"income": income, "action": action, "reward": reward})
+
+
+def compare_arms(log):
+    """Compare treating all with treating none, and adjust for every other column."""
+    others = [name for name in log.columns if name not in ("action", "reward")]
+    return playout.compare(log, ARMS, one_step=True, columns={"adjust": others}, workers=1)

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
-from cohorts import Cohort
+from cohorts import Cohort, Money, compare_arms
 from scipy import stats
 from toys import FALSE_ALARM, z_bound
 from twins import robust_score
@@ -106,6 +106,21 @@ def test_a_hole_is_reported_and_allowed_for(logged):
     assert playout.evaluate(log, lambda x: int(x < 1), one_step=True).verdict == "ok"
 
 
+@pytest.mark.parametrize("cell", [Money("savings", 10_000), Money("log-normal")], ids=str)
+def test_a_skewed_outcome_gets_an_interval_of_about_the_normal_width(cell):
+    found = compare_arms(cell.log(0))
+    (gap,) = found.differences
+    assert found.diagnostics["value_from"] == "doubly-robust"
+    assert is_near(gap, cell.effect)
+    assert gap.high - gap.low < 2 * 2 * 1.96 * gap.stderr
+
+
+def test_an_outcome_with_no_mean_gets_no_interval():
+    rng = np.random.default_rng(0)
+    log = Money("savings").log(0).with_columns(reward=rng.pareto(0.7, 5000))
+    assert compare_arms(log).differences[0].low is None
+
+
 def school(pupils=3000):
     """The score comes after four years, and averages 600. The weak leave more often."""
     rng, rows = np.random.default_rng(0), []
@@ -128,6 +143,41 @@ def test_dropouts_are_made_up_for(policy):
     assert is_near(found.value, 600)
     assert "leaving depends only on what was logged" in " ".join(found.assumptions)
     assert min(value.mean for value in found.action_values.values()) > 500
+
+
+def test_schools_that_leave_as_a_whole_and_scores_that_are_empty():
+    """Each year in a small class adds 2 to that year's score, which a drop-out does not have."""
+    rng, rows, levels = np.random.default_rng(0), [], np.random.default_rng(1).normal(0, 2, 40)
+    for pupil in range(3000):
+        group, size = pupil % 40, rng.integers(2)
+        for year in range(3):
+            before, size = size if year else 2, size if rng.random() < 0.9 else 1 - size
+            leaves = (group < 3 and year == 1) or rng.random() < 0.15
+            score = None if leaves else 200 + 2 * size + levels[group] + 5 * rng.normal()
+            rows.append((pupil, year, before, size, score, leaves, group))
+            if leaves:
+                break
+    names = ["episode", "step", "before", "action", "reward", "truncated", "group"]
+    log = pl.DataFrame(rows, names, orient="row")
+    found = playout.compare(log, ARMS, columns={"state": "step,before"})
+    assert (found.verdict, found.best) == ("ok", "always:1")
+    assert all(map(is_near, [*found.values, *found.differences], [600, 606, 6]))
+    assert found.differences[0].stderr < 1
+
+
+@pytest.mark.parametrize("rows", [60, 4000])
+def test_outcomes_that_are_missing_after_one_step(rows):
+    """The ill return 4 and the others 10. The ill more often give no outcome."""
+    rng = np.random.default_rng(0)
+    ill = rng.random(rows) < 0.5
+    missing = rng.random(rows) < 0.1 + 0.3 * ill
+    reward = pl.Series(np.where(missing, np.nan, 10 - 6 * ill + rng.normal(size=rows)))
+    columns = {"state": ill, "action": rng.integers(2, size=rows), "truncated": missing}
+    log = pl.DataFrame(columns | {"reward": reward.fill_nan(None)})
+    found = playout.evaluate(log, one_step=True)
+    assert found.verdict == "ok"
+    assert is_near(found.value, 7)
+    assert found.estimates["model"].mean == pytest.approx(7, abs=z_bound(20) * found.value.stderr)
 
 
 def test_dropouts_that_cannot_be_made_up_for():

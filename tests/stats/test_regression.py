@@ -60,7 +60,7 @@ def test_a_tree_is_the_greedy_one(seed):
 def test_the_interval_for_rare_events_is_poissons(events):
     count = 1_000_000
     scores = 1.0 * (np.arange(count) < events)
-    below, above = np.array(reaches(scores, None, (events / count, 1), 0.95)) * count
+    below, above = reaches(scores, None, np.array([events / count, 1]), 0.95) * count
     assert events + above == pytest.approx(stats.gamma.ppf(0.975, events + 1), rel=1e-3)
     assert events - below == pytest.approx(
         stats.gamma.ppf(0.025, events) if events else 0, rel=1e-3

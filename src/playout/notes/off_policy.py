@@ -128,6 +128,23 @@ class UnseenWeight(Weak):
         )
 
 
+class Misfit(Weak):
+    columns: Sequence[str]
+
+    advice = (
+        "Add a column for what the player went by, such as a difference, a ratio or a pair of "
+        "names, and adjust for it too."
+    )
+    is_root = True
+
+    def __str__(self) -> str:
+        return (
+            f"The fitted models miss how the action and the return depend on "
+            f"{', '.join(self.columns)}, so the interval is widened by the bias that was found, "
+            "and more may remain."
+        )
+
+
 class OthersWithoutInterval(Note):
     def __str__(self) -> str:
         return (

@@ -121,7 +121,8 @@ def action_values(
     def fit(training: Ints, predicted: Ints) -> Floats:
         used, held_out = covariates.sample(training)
         known = np.column_stack([values[used], actions[used]])
-        model = Regression.fit(known, is_text, returns[used, None], held_out, weights[used, None])
+        counts = weights[used] * covariates.sampling[used]
+        model = Regression.fit(known, is_text, returns[used, None], held_out, counts[:, None])
         known = np.column_stack([values[predicted], np.zeros(len(predicted))])
         means = np.empty((len(predicted), width))
         for action in range(width):

@@ -46,7 +46,7 @@ class Behavior:
         """The action probabilities by state: as given, or else as counted."""
         pairs = self.log.pairs
         if self.given is None:
-            return pairs.table(pairs.shares(pairs.counts))
+            return pairs.table(_frequencies(self.log))
         policy = CodedPolicy.asking(self.given, self.log)
         policy.audit(pairs.visits)
         never = pairs.at(policy.probabilities) == 0
@@ -105,13 +105,6 @@ class Behavior:
         ratios -= self.log_probabilities
         return ratios
 
-    def largest_ratio(self, target: Floats) -> float | None:
-        """Give the largest ratio of any step, if every action of the target's is accounted for."""
-        pairs = self.log.pairs
-        if self.by_pair is None or not self.covariates.are_countable or pairs.outside(target).any():
-            return None
-        return float((pairs.at(target) / np.maximum(self.by_pair, 1e-300)).max())
-
     def holes(self, target: Floats) -> Floats:
         """Give, for each step, the target's chance of an action that the player would not take."""
         log, states, kind = self.log, self.log.episodes.states, self.kind
@@ -140,10 +133,9 @@ class Behavior:
         actions, own = self.log.episodes.actions, self._of_taken(self.chances)
         low = own < _LOW / self.chances.shape[1]
         for action in np.unique(actions[low]):
-            _, places, counts = np.unique(
-                self.chances[:, action], return_inverse=True, return_counts=True
-            )
-            rates = np.bincount(places, actions == action) / counts
+            places = np.unique(self.chances[:, action], return_inverse=True)[1]
+            counts = np.bincount(places, self.covariates.sampling)
+            rates = np.bincount(places, self.covariates.sampling * (actions == action)) / counts
             rising = isotonic_regression(rates, weights=counts).x[places]
             own = np.where(low & (actions == action), np.maximum(own, rising), own)
         return own
@@ -154,8 +146,7 @@ class Behavior:
 
 def estimated_behavior(log: Log) -> Floats:
     """Give the policy as well as a log can tell it, and zeros in a state that it never shows."""
-    pairs = log.pairs
-    counted = pairs.shares(pairs.counts)
+    pairs, counted = log.pairs, _frequencies(log)
     if log.log_probabilities is None:
         return pairs.table(counted)
     # Logged probabilities that never vary are the policy itself. What they leave goes evenly to
@@ -169,3 +160,11 @@ def estimated_behavior(log: Log) -> Floats:
     known = np.where(known < 1e-9, 0, known / total[pairs.states])
     elsewhere = np.where(fits & (each >= 1e-9), each / total, 0)
     return pairs.table(np.where(fits[pairs.states], known, counted), elsewhere[:, None])
+
+
+def _frequencies(log: Log) -> Floats:
+    """Give each pair's share of its state's steps, in the population that was sampled."""
+    pairs = log.pairs
+    if log.weights is None:
+        return pairs.shares(pairs.counts)
+    return pairs.shares(np.bincount(pairs.codes, log.step_weights).astype(float))

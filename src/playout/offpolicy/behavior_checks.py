@@ -103,12 +103,21 @@ class BehaviorChecks:
 
 
 def _independent(log: Log) -> tuple[Log, Bools | slice]:
-    """Give the log and its steps; or, if groups share their actions, an episode of each."""
-    first = log.episodes.actions[log.episodes.bounds[:-1]]
-    if log.groups is None or design_effect(1.0 * (first == first[0]), log.groups) < _CLUSTERED:
+    """Give a plain random sample of the episodes, and its steps.
+
+    Sampling weights are undone by rejection. Of groups that share their actions, one is kept each.
+    """
+    first, chosen = log.episodes.actions[log.episodes.bounds[:-1]], np.ones(len(log), bool)
+    if log.weights is not None:
+        chosen = np.random.default_rng(0).random(len(log)) * log.weights.max() < log.weights
+    if (
+        log.groups is not None
+        and design_effect(1.0 * (first == first[0]), log.groups) >= _CLUSTERED
+    ):
+        kept = np.flatnonzero(chosen)[np.unique(log.groups[chosen], return_index=True)[1]]
+        chosen = np.isin(np.arange(len(log)), kept)
+    if chosen.all():
         return log, slice(None)
-    chosen = np.zeros(len(log), bool)
-    chosen[np.unique(log.groups, return_index=True)[1]] = True
     return log.select(chosen), np.repeat(chosen, log.lengths)
 
 
@@ -126,9 +135,10 @@ def _common_actions(log: Log) -> Ints:
 
 def _surprises(behavior: Behavior) -> Iterator[Surprise]:
     actions, (table, rows) = behavior.log.episodes.actions, _estimated(behavior)
+    sampling = behavior.covariates.sampling
     for action in _common_actions(behavior.log):
-        yield Surprise.of(actions == action, table[rows, action])
-    yield _usualness(behavior)
+        yield Surprise.of(actions == action, table[rows, action]).sampled(sampling)
+    yield _usualness(behavior).sampled(sampling)
 
 
 def _usualness(behavior: Behavior) -> Surprise:

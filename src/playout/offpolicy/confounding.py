@@ -37,6 +37,10 @@ class Surprise(NamedTuple):
     def of(cls, happened: Bools, chances: Floats) -> "Surprise":
         return cls(happened - chances, chances * (1 - chances))
 
+    def sampled(self, weights: Floats) -> "Surprise":
+        """Allow for sampling weights, since the probabilities are those of the population."""
+        return Surprise(self.residuals * weights, self.variances * weights**2)
+
 
 def predictors(
     columns: Mapping[str, pl.Series],
@@ -117,7 +121,7 @@ def _names_rows(cells: pl.Series) -> bool:
 
 def _codings(cells: pl.Series) -> tuple[Floats, list[Ints]]:
     """Give each cell's centred rank, and its level in each way of grouping that may matter."""
-    cells, *weekdays = calendar(cells).values() or [cells]
+    cells, *parts = calendar(cells).values() or [cells]
     if not cells.dtype.is_numeric():
         text = cells.cast(pl.String).str.strip_chars()
         readings = (plain_numerals(text, comma) for comma in (False, True))
@@ -126,8 +130,9 @@ def _codings(cells: pl.Series) -> tuple[Floats, list[Ints]]:
     cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
     ranks, count = cells.rank().to_numpy(), cells.n_unique()
     exact = [cells] if count <= len(cells) / 2 else []
+    exact += [part.floor() for part in parts]  # A time of day counts by its hour.
     codings: list[Ints] = [
-        one.rank("dense").fill_null(0).to_numpy().astype(np.int64) for one in exact + weekdays
+        one.rank("dense").fill_null(0).to_numpy().astype(np.int64) for one in exact
     ]
     if count > _FEW_LEVELS:
         codings.append(np.ceil(np.nan_to_num(ranks) * _BANDS / cells.count()).astype(np.int64))

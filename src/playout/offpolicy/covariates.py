@@ -15,7 +15,7 @@ from playout.stats.regression import MOST_ROWS, Regression
 
 MOST_STAGES = 5
 """Episodes of up to this many steps get a model for each step; longer ones, one for all."""
-MOST_FITTED_ACTIONS, _MOST_COLUMNS, _MOST_CELLS = 100, 500, 50_000_000
+MOST_FITTED_ACTIONS, _MOST_COLUMNS, _MOST_CELLS = 100, 2000, 50_000_000
 FOLDS = 5
 _FEW_STATES, _FEW_EPISODES, _FEW_VISITS, _MOST_THIN = 30, 50, 10, 0.1
 _FEWEST_IN_STAGE, _MOST_PAST_COLUMNS = 100, 100
@@ -117,6 +117,19 @@ class Covariates:
         values, is_text = zip(*parts, strict=True)
         return values[0] if len(parts) == 1 else np.hstack(values), np.concatenate(is_text)
 
+    def name(self, column: int) -> str:
+        """Name a column of `known`."""
+        names = (*self.log.state_space.columns, *self.log.adjust_columns)
+        return names[column] if column < len(names) else "the episode's history"
+
+    @cached_property
+    def sampling(self) -> Floats:
+        """Each step's sampling weight. They average 1 over the episodes."""
+        weights = self.log.weights
+        if weights is None:
+            return np.broadcast_to(1.0, len(self.log.episodes.states))
+        return np.repeat(weights / weights.mean(), self.log.lengths)
+
     @cached_property
     def stages(self) -> Ints:
         """Each step's stage, which has its own models. A rare late step joins the one before."""
@@ -142,8 +155,10 @@ class Covariates:
         though it may be in one fold alone (Arkhangelsky and Imbens, 2024).
         """
         cells = levels.astype(np.int64) * MOST_STAGES + self.stages
-        totals = np.bincount(cells, among)[cells, None]
-        counts = np.column_stack([np.bincount(cells, one)[cells] for one in events.T])
+        totals = np.bincount(cells, self.sampling * (1 if among is None else among))[cells, None]
+        counts = np.column_stack([np.bincount(cells, self.sampling * one) for one in events.T])[
+            cells
+        ]
         return np.asarray(np.log((counts + _SMOOTHING) / (totals - counts + _SMOOTHING)))
 
     def sample(self, rows: Ints) -> tuple[Ints, Bools]:
@@ -180,7 +195,7 @@ class Covariates:
 
         def fit(training: Ints, predicted: Ints) -> Floats:
             rows, held_out = self.sample(training)
-            weights = None if possible is None else possible[rows].astype(float)
+            weights = self.sampling[rows, None] * (1 if possible is None else possible[rows])
             targets = events[rows].astype(float)
             model = Regression.fit(values[rows], is_text, targets, held_out, weights, logistic=True)
             return model(values[predicted])

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from playout.core.arrays import Bools, Floats
+from playout.logs.coding import combined, dense
 from playout.logs.log import Log
 from playout.offpolicy.confounding import Surprise, telling_levels
 from playout.offpolicy.covariates import Covariates
@@ -20,13 +21,17 @@ _LEAST_STAYING = 0.02
 
 def common_horizon(log: Log) -> int | None:
     """Give the length of the cut episodes, if they share one and no episode is longer."""
-    cut = log.lengths[log.cut]
+    cut = log.lengths[log.cut & ~_unrewarded(log)]
     return int(cut[0]) if len(cut) and (cut == log.longest).all() else None
 
 
 def unfinished(log: Log, horizon: int | None) -> Bools:
-    """Mark the episodes that were cut before the task's own end."""
-    return np.asarray(log.cut & (log.lengths != (horizon or 0)))
+    """Mark the episodes that were cut before the task's own end, or before its last reward."""
+    return np.asarray(log.cut & (log.lengths != (horizon or 0)) | _unrewarded(log))
+
+
+def _unrewarded(log: Log) -> Bools:
+    return np.zeros(len(log), bool) if log.unrewarded is None else log.unrewarded
 
 
 @dataclass(frozen=True)
@@ -47,25 +52,15 @@ class Dropouts:
             return None
         left, at_risk = np.zeros(len(batch.states), bool), np.ones(len(batch.states), bool)
         left[lasts[cut]] = True
-        at_risk[lasts] = cut & (log.lengths < log.longest)
-        count = np.count_nonzero(left & at_risk)
-        chances = at_risk * count / max(int(at_risk.sum()), 1)
-        if fitted := bool(count >= _FEWEST_FOR_A_MODEL):
-            values, is_text = covariates.known
-            known = np.column_stack([values, batch.actions, batch.rewards])
-            events, is_text = (left & at_risk)[:, None], np.append(is_text, [True, False])
-
-            def fit(known: Floats, is_text: Bools) -> Floats:
-                return np.nan_to_num(
-                    covariates.chances((known, is_text), events, among=at_risk)[:, 0]
-                )
-
-            chances = fit(known, is_text)
-            if telling := telling_levels(covariates, [Surprise.of(events[:, 0], chances)]):
-                shares = [covariates.level_shares(levels, events, at_risk) for levels in telling]
-                chances = fit(
-                    np.hstack([known, *shares]), np.append(is_text, [False] * len(shares))
-                )
+        # A last step was at risk too, if others of its number lost their reward.
+        unrewarded = _unrewarded(log)
+        at_risk[lasts] = np.isin(log.lengths, log.lengths[unrewarded]) & (unrewarded | ~cut)
+        at_risk[lasts] |= cut & (log.lengths < log.longest)
+        events = left & at_risk
+        if fitted := bool(events.sum() >= _FEWEST_FOR_A_MODEL):
+            chances = _chances_of_leaving(covariates, events, at_risk)
+        else:
+            chances = at_risk * events.sum() / max(int(at_risk.sum()), 1)
         lost = cut & (~at_risk[lasts] | (chances[lasts] > 1 - _LEAST_STAYING))
         return cls(left, chances, lost, fitted)
 
@@ -73,3 +68,27 @@ class Dropouts:
     def log_ratios(self) -> Floats:
         staying = np.maximum(1 - self.chances, 1 / len(self.left))
         return np.where(self.left, -np.inf, -np.log(staying))
+
+
+def _chances_of_leaving(covariates: Covariates, left: Bools, at_risk: Bools) -> Floats:
+    log, batch, (values, is_text) = covariates.log, covariates.log.episodes, covariates.known
+    rewards = [] if _unrewarded(log).any() else [batch.rewards]
+
+    def fit(among: Bools, *shares: Floats) -> Floats:
+        known = np.column_stack([values, batch.actions, *rewards, *shares])
+        marks = np.append(is_text, [True] + [False] * (len(rewards) + len(shares)))
+        return np.nan_to_num(covariates.chances((known, marks), left[:, None], among=among)[:, 0])
+
+    chances = fit(at_risk)
+    if not (telling := telling_levels(covariates, [Surprise.of(left, chances)])):
+        return chances
+    # Where a group leaves as a whole, the other groups stand in for it. So staying takes two
+    # pieces of luck: that the group stays, and that the episode then does.
+    gone = np.zeros(len(left), bool)
+    if log.step_groups is not None:
+        cells = dense(combined([log.step_groups, batch.times]))[0]
+        gone = at_risk & (np.bincount(cells, at_risk & ~left)[cells] == 0)
+    of_group = np.bincount(batch.times, gone) / np.maximum(np.bincount(batch.times, at_risk), 1)
+    shares = [covariates.level_shares(levels, left[:, None], at_risk) for levels in telling]
+    own = np.where(gone, chances, fit(at_risk & ~gone, *shares))
+    return np.asarray(at_risk * (1 - (1 - of_group[batch.times]) * (1 - own)))

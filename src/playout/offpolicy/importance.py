@@ -55,6 +55,9 @@ class Steps(NamedTuple):
     """By step: the part of the log ratio that makes up for such cuts."""
     pairs: Ints | None = None
     """By step: the place of its state and action among those that the sums list."""
+    log_sampling: Floats | None = None
+    """By step, in three rows: the log of its sampling weight over the mean one among all episodes,
+    among those that visit its state, and among those that visit its pair."""
 
 
 @stored("by step", 1, "log_weights", "rewards", "log_final")
@@ -185,6 +188,9 @@ class ImportanceSums:
             of_pairs += steps.log_staying
         firsts = batch.bounds[:-1]
         returns, finals = visits.returns[firsts], of_states[firsts]
+        if steps.log_sampling is not None:
+            finals += steps.log_sampling[0, firsts]
+            so_far, of_states, of_pairs = np.add([so_far, of_states, of_pairs], steps.log_sampling)
         lengths = np.minimum(np.diff(batch.bounds), batch.window)
         zeros, owners = np.zeros(len(batch), np.int32), np.arange(len(batch), dtype=np.int32)
         whole = replace(
@@ -212,9 +218,18 @@ def weighted_guessing(target: CodedPolicy, batch: Episodes, log_ratios: Floats) 
     """Count a target's guesses in another's episodes. A step has the weight that leads up to it."""
     if target.guessed is None:
         return Guessing()
+    return count_guesses(target, batch, arriving_weights(batch, log_ratios))
+
+
+def arriving_weights(batch: Episodes, log_ratios: Floats) -> Floats:
+    """Give, for each step, the product of the ratios before it."""
     arriving = np.roll(log_weights(log_ratios, batch.bounds, batch.window)[0], 1)
     arriving[batch.bounds[:-1]] = 0
-    return count_guesses(target, batch, np.exp(np.minimum(arriving, _LARGEST_LOG_WEIGHT)))
+    return bounded_weights(arriving)
+
+
+def bounded_weights(logs: Floats) -> Floats:
+    return np.asarray(np.exp(np.minimum(logs, _LARGEST_LOG_WEIGHT)))
 
 
 def check_defined(target: CodedPolicy, batch: Episodes, log_ratios: Floats) -> None:

@@ -13,14 +13,7 @@ from playout.evaluation.estimates import Intervals
 from playout.logs.log import Log
 from playout.notes import logs as notes
 from playout.notes.base import Note
-from playout.notes.evaluation import AssumedRange
-from playout.notes.off_policy import (
-    MarkovModel,
-    OthersWithoutInterval,
-    RangeUnknown,
-    UnseenWeight,
-    WrongProbabilities,
-)
+from playout.notes.off_policy import MarkovModel, Misfit, WrongProbabilities
 from playout.offpolicy.behavior import COUNTED, FITTED, LOGGED
 from playout.offpolicy.dropouts import unfinished
 from playout.offpolicy.importance import (
@@ -34,7 +27,7 @@ from playout.offpolicy.importance import (
 from playout.offpolicy.log_prediction import Question, importance_sums
 from playout.offpolicy.model import Outcomes
 from playout.offpolicy.model_estimate import model_estimate
-from playout.offpolicy.robust import Scores
+from playout.offpolicy.robust import Scores, tails_of_scores
 from playout.offpolicy.scoring import Evidence, episode_range, importance_score
 from playout.offpolicy.weighing import Targets, Weigher
 from playout.policies.base import Policy
@@ -42,6 +35,7 @@ from playout.policies.coded import CodedPolicy
 from playout.results.answer import Answer
 from playout.results.distribution import Distribution
 from playout.results.values import Estimate
+from playout.stats.extremes import Extremes
 from playout.stats.guessing import Guessing
 from playout.stats.intervals import ReturnRange
 from playout.stats.returns import episode_returns
@@ -52,7 +46,6 @@ _REFITTING = 1.25
 """Each fold's policy was learned on the other folds, so their scores are not independent."""
 _BEYOND_REPAIR = notes.Confounded, notes.FewGroups
 """No estimator allows for these, so none gets an interval."""
-_ON_THE_RANGE = AssumedRange, OthersWithoutInterval, RangeUnknown, UnseenWeight
 
 
 class Scored(NamedTuple):
@@ -121,11 +114,14 @@ class LogEvaluator:
             scores, sums = weigher.scores(targets, log_ratios), summing.result()
         del log_ratios
         if len(targets) > 1:
-            own = weigher.scores(itself, weigher.log_ratios(itself)).scores
-            drift = float(np.mean(own - scores.scores))
+            own = weigher.scores(itself, weigher.log_ratios(itself), tested=False)
+            drift = float(np.average(own.scores - scores.scores, weights=self.log.weights))
             scores = replace(scores, inflation=_REFITTING, drift=drift)
+        if scores.misfit is not None:
+            scores = replace(scores, scores=scores.scores - scores.misfit.size)
         scores = scores if chosen is None else scores.select(chosen)
-        span = episode_range(sums, intervals)
+        scores = scores if part.weights is None else scores.sampled(part.weights)
+        span = self._span(sums, scores)
 
         with ThreadPoolExecutor(1) as executor:  # It tests while this thread fits the model.
             tests = executor.submit(lambda: weigher.checks.notes(target) if targets else [])
@@ -133,9 +129,8 @@ class LogEvaluator:
         said = [*map(notes.PerhapsMisread, part.cautions), *tests.result()]
         said += self._on_episodes(part, scores)
         robust, one_policy = scores.estimate(span, intervals.confidence), len(targets) <= 1
-        fitted = bool(targets) and behavior.kind == FITTED
-        fitted |= weigher.dropouts is not None and weigher.dropouts.fitted
-        plain = one_policy and part.groups is None and not (fitted or _any(said, *_BEYOND_REPAIR))
+        holds, extrapolates = not _any(said, *_BEYOND_REPAIR), scores.is_lost and not span.given
+        plain = holds and one_policy and part.groups is None and not weigher.is_fitted(targets)
         evidence = Evidence(
             behavior.kind,
             target if part.lists_states and one_policy else None,
@@ -143,32 +138,50 @@ class LogEvaluator:
             notes=[*said, *model_notes],
             model=model,
             robust=robust,
+            robust_tails=tails_of_scores(span.tails),
+            holds=holds,
+            extrapolates=holds and extrapolates,
             plain=plain,
+            sampled=part.weights is not None,
             design_effect=_design_effect(scores, intervals.confidence),
         )
         answer = importance_score(part, sums, evidence, intervals, self.estimator)
-        answer = _withheld(answer, said, span)
-        if not np.isnan(logged := float(scores.returns.mean())):
+        if not np.isnan(logged := float(np.average(scores.returns, weights=part.weights))):
             answer = answer.adding([], {"player_value": logged})
         facts = list(self._facts(part, answer, bool(targets)))
-        holds = answer.value.low is not None and robust.low is not None
-        holds &= not answer.diagnostics["probabilities_doubted"]
-        return Scored(counted(answer.adding(facts), part), span, scores if holds else None)
+        paired = answer.value.low is not None and answer.estimates[DOUBLY_ROBUST].low is not None
+        return Scored(counted(answer.adding(facts), part), span, scores if paired else None)
 
     def own_distribution(self, span: ReturnRange) -> Distribution | None:
         """Give the distribution of the logged returns, if any episode was finished."""
-        batch, unknown = self.log.episodes, unfinished(self.log, self.weigher.horizon)
+        log, unknown = self.log, unfinished(self.log, self.weigher.horizon)
         if unknown.all():
             return None
-        returns = episode_returns(batch.rewards, batch.bounds, batch.window, self.weigher.discount)
+        batch, discount = log.episodes, self.weigher.discount
+        returns = episode_returns(batch.rewards, batch.bounds, batch.window, discount)[~unknown]
+        if log.weights is not None:  # Take as many returns, at the population's even quantiles.
+            order = np.argsort(returns)
+            ranks = log.weights[~unknown][order].cumsum()
+            evenly = (np.arange(len(ranks)) + 0.5) * ranks[-1] / len(ranks)
+            returns = returns[order][np.searchsorted(ranks, evenly)]
         sketch = Sketch()
-        sketch.add(Counted.of(returns[~unknown]))
+        sketch.add(Counted.of(returns))
         made = from_sketch(sketch, span, self.intervals.confidence, int(unknown.sum()))
-        return replace(made, has_intervals=self.log.groups is None)
+        return replace(made, has_intervals=log.groups is None and log.weights is None)
+
+    def _span(self, sums: ImportanceSums, scores: Scores) -> ReturnRange:
+        """Give the range for the scores. All episodes show its tails, not the target's alone."""
+        span, returns = episode_range(sums, self.intervals), scores.returns
+        if span.given:
+            return span
+        every = Extremes.of(self.log.episodes, self.weigher.discount, returns[~np.isnan(returns)])
+        return span.with_tails(every.of_episodes())
 
     def _on_episodes(self, part: Log, scores: Scores) -> Iterator[Note]:
         if part.groups is not None and len(np.unique(part.groups)) < FEWEST_GROUPS:
             yield notes.FewGroups(part.grouped_by, len(np.unique(part.groups)), FEWEST_GROUPS)
+        if scores.misfit is not None:
+            yield Misfit(scores.misfit.columns)
         if scores.holes.any():
             yield notes.Holes(min(float(scores.holes.mean()), 1))
         if (dropouts := self.weigher.dropouts) is None:
@@ -215,8 +228,7 @@ class LogEvaluator:
             and answer.value.low is not None
             and answer.diagnostics["value_from"] != MODEL
         ):
-            robust = answer.estimates[DOUBLY_ROBUST].low is not None
-            yield notes.ValueFrom(answer.diagnostics["value_from"], robust, kind)
+            yield notes.ValueFrom(answer.diagnostics["value_from"], False, kind)
         if off_policy and kind in (COUNTED, FITTED):
             state = part.state_space.columns if len(part.labels) > 1 else ()
             yield notes.NothingUnlogged((*state, *part.adjust_columns))
@@ -246,18 +258,3 @@ def _design_effect(scores: Scores, confidence: float) -> float:
     influences = weights * (returns - np.average(returns, weights=weights))
     effect = max(design_effect(influences, groups), design_effect(weights, groups))
     return effect * student_factor(groups, confidence) ** 2
-
-
-def _withheld(answer: Answer, said: Sequence[Note], span: ReturnRange) -> Answer:
-    """Take away the intervals that what was found shows not to hold."""
-    model, lost = answer.estimates[MODEL], _any(said, notes.NotFollowed) and not span.given
-    if not (lost or _any(said, *_BEYOND_REPAIR)):
-        return answer
-    estimates = {name: Estimate(found.mean) for name, found in answer.estimates.items()}
-    if _any(said, *_BEYOND_REPAIR):
-        return replace(answer, value=Estimate(answer.value.mean), estimates=estimates)
-    # Those who were followed to the end are the short episodes, so only a model can answer.
-    kept = [note for note in answer.notes if not isinstance(note, _ON_THE_RANGE)]
-    answer = replace(answer, value=model, estimates=estimates | {MODEL: model}, notes=kept)
-    source = None if model.mean is None else MODEL
-    return answer.adding([notes.Extrapolated(model.mean is not None)], {"value_from": source})

@@ -7,6 +7,7 @@ import numpy as np
 
 from playout.core.arrays import Floats, keep_pages
 from playout.core.episodes import Counts
+from playout.logs.coding import combined, dense
 from playout.logs.log import Log
 from playout.offpolicy.dropouts import unfinished
 from playout.offpolicy.history import BATCH_STEPS
@@ -36,15 +37,30 @@ def importance_sums(
     sums = ImportanceSums(log.action_space.size, question.discount, question.every_visit)
     pairs = log.pairs
     sums.list_pairs(pairs.states, pairs.actions)
+    sampling = None if log.weights is None else _log_sampling(log, question.every_visit)
 
     def digest(episodes: slice) -> Part:
         rows = log.rows(episodes)
         staying = None if log_staying is None else log_staying[rows]
         ratios = log_ratios[rows] if staying is None else log_ratios[rows] + staying
-        steps = Steps(ratios, cut_short[episodes], staying, pairs.codes[rows])
+        sampled = None if sampling is None else sampling[:, rows]
+        steps = Steps(ratios, cut_short[episodes], staying, pairs.codes[rows], sampled)
         return sums.digest(log.part(episodes).episodes, steps, len(log.labels))
 
     with ThreadPoolExecutor(workers) as executor:
         for part in in_order(executor, digest, log.batches(BATCH_STEPS), 2 * workers):
             sums.absorb(Counts(), part)
     return sums
+
+
+def _log_sampling(log: Log, every_visit: bool) -> Floats:
+    """Scale the sampling weights to average 1 over the visits of each cell, as ratios do."""
+    assert log.weights is not None
+    owners = np.repeat(np.arange(len(log)), log.lengths)
+    weights = log.weights[owners]
+    means = [np.full(len(owners), log.weights.mean())]
+    for cells in (log.episodes.states, log.pairs.codes):
+        visits = slice(None) if every_visit else dense(combined([owners, cells]))[1]
+        counts = np.maximum(np.bincount(cells[visits]), 1)
+        means.append((np.bincount(cells[visits], weights[visits]) / counts)[cells])
+    return np.asarray(np.log(weights / means))

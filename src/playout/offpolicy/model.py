@@ -52,25 +52,39 @@ class Outcomes:
 
     def model(self, episodes: Bools | None = None) -> "Model":
         """Fit a model to all the episodes, or to the marked ones."""
-        batch = self.log.episodes
+        log, batch = self.log, self.log.episodes
         chosen = np.ones(len(batch), bool) if episodes is None else episodes
-        figures = _tally(self.codes, batch.rewards, batch.bounds, chosen, len(self.pairs))
-        firsts = batch.states[batch.bounds[:-1][chosen]]
-        return Model(self, *figures, np.bincount(firsts, minlength=len(self.log.labels)))
+        weights = np.broadcast_to(1.0, len(self.codes))
+        firsts, starts = batch.states[batch.bounds[:-1][chosen]], None
+        if log.weights is not None:
+            weights = _effective(np.repeat(log.weights * chosen, log.lengths), log.pairs.codes)
+            starts = _effective(log.weights[chosen], np.zeros_like(firsts))
+        if log.unrewarded is not None:  # Such a step shows nothing.
+            weights = weights.copy()
+            weights[batch.bounds[1:][log.unrewarded] - 1] = 0
+        steps = self.codes, batch.rewards, weights
+        figures = _tally(*steps, batch.bounds, chosen, len(self.pairs))
+        return Model(self, *figures, np.bincount(firsts, starts, len(log.labels)).astype(float))
+
+
+def _effective(weights: Floats, cells: Ints) -> Floats:
+    """Scale sampling weights to sum, in each cell, to its effective number (Kish, 1965)."""
+    sums, squares = (np.bincount(cells, one) for one in (weights, weights**2))
+    return np.asarray(weights * (sums / np.maximum(squares, 1e-300))[cells])
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _tally(
-    codes: Ints, rewards: Floats, bounds: Ints, chosen: Bools, size: int
+    codes: Ints, rewards: Floats, weights: Floats, bounds: Ints, chosen: Bools, size: int
 ) -> tuple[Floats, Floats, Floats]:
     """Give each outcome's count, mean reward and centred sum of squares."""
     counts, means, squares = np.zeros(size), np.zeros(size), np.zeros(size)
     for episode in range(len(chosen)):
-        if chosen[episode]:
-            for step in range(bounds[episode], bounds[episode + 1]):
+        for step in range(bounds[episode], bounds[episode + 1]):
+            if chosen[episode] and weights[step] > 0:
                 code = codes[step]
-                gap = rewards[step] - means[code]
-                counts[code] += 1
+                gap = weights[step] * (rewards[step] - means[code])
+                counts[code] += weights[step]
                 means[code] += gap / counts[code]
                 squares[code] += gap * (rewards[step] - means[code])
     return counts, means, squares
@@ -97,7 +111,7 @@ class Model:
     counts: Floats
     rewards: Floats
     squares: Floats
-    starts: Ints
+    starts: Floats
 
     @property
     def pairs(self) -> Pairs:
@@ -228,7 +242,7 @@ class Model:
 
     def standard_error(self, fit: Fit) -> tuple[float, float]:
         """Give the value's standard error by its influence function, and its effective episodes."""
-        episodes = int(self.starts.sum())
+        episodes = float(self.starts.sum())
         of_start = self.starts @ (fit.states - fit.value) ** 2 / max(episodes * (episodes - 1), 1)
         variance = self.variances(fit.uses, fit.onward).sum() + of_start
         effective = fit.uses.sum() / (fit.uses**2 / np.maximum(self.tries, 1)).sum()

@@ -6,7 +6,6 @@ that groups are allowed for and two policies are subtracted episode by episode.
 """
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,22 +15,26 @@ from playout.core.jit import njit
 from playout.logs.log import Log
 from playout.offpolicy.baselines import Baseline
 from playout.offpolicy.covariates import MOST_STAGES
+from playout.offpolicy.misfit import Bias
 from playout.results.values import Estimate
 from playout.stats.intervals import ROUNDING, ReturnRange
-from playout.stats.scores import FEWEST_GROUPS, reaches, standard_error
+from playout.stats.scores import FEWEST_GROUPS, extremes, reaches, standard_error
+from playout.stats.tails import Tails
 
-_FEW, _MANY = 30, 200
-"""Effective episodes. From the one to the other, the imagined episode's weight falls from the
-largest to a typical one."""
-_SOUND_ESS, _SOUND_PEAK, _SHORT_PEAK = 100, 0.05, 0.3
+_FEWEST_EFFECTIVE = 30
+SOUND_ESS, SOUND_PEAK = 100, 0.05
 """A peak is the heaviest episode's share of the squared weights. Over many steps the weights have
-heavier tails than any sample shows, so more is asked of them."""
+heavier tails than any sample shows, so these are asked of them."""
 _MOST_SHORTFALL = 3.0
 """Standard errors by which the weights may average less than they should."""
-MOST_HOLES = 0.15
+_MOST_HOLES = 0.15
 _SURE_HOLE = 40
-"""A hole of fewer episodes may be the fit's own noise, and is allowed for in proportion."""
-_FEWEST_AT_LARGEST = 10
+"""If fewer episodes lack overlap, that may be noise in the fit, so the interval widens less."""
+_HOLE_DEVIATIONS = 2.0
+"""With no stated range, the mean return in a hole may be off by this many standard deviations."""
+_TAIL_SHARE = 1 / 8
+"""A tail's stretch allows for the worst shape that the returns admit. A score takes this share of
+it, which is about what log-normal returns need."""
 _HUGE = 1e60
 
 
@@ -54,8 +57,6 @@ class Scores:
     groups: Ints | None
     steps: int
     """Of the longest episode."""
-    largest: float | None = None
-    """The largest weight that an episode could have, where that is known."""
     inflation: float = 1.0
     """What the standard error is multiplied by, where the policy itself was fitted."""
     drift: float = 0.0
@@ -63,6 +64,8 @@ class Scores:
 
     Those flatter it, so they move only an end of the interval, and only outwards.
     """
+    misfit: Bias | None = None
+    """The bias that was found. It is taken off the scores, and as much again may remain."""
 
     @classmethod
     def of(
@@ -91,51 +94,59 @@ class Scores:
         kept: dict[str, Any] = {name: x[chosen] for name, x in found if isinstance(x, np.ndarray)}
         return replace(self, **kept)
 
-    @cached_property
-    def unknown(self) -> float:
-        """The share of the target's episodes of which the log can say nothing."""
-        return min(float(self.holes.mean() + self.lost.mean()), 1.0)
+    def sampled(self, weights: Floats) -> "Scores":
+        """Weigh the episodes by sampling weights, so that plain means are the population's.
+
+        A weighted mean is a ratio, and each score becomes its influence on that (Binder, 1983).
+        """
+        shares = weights / weights.mean()
+
+        def influences(values: Floats) -> Floats:
+            mean = np.average(values, weights=shares)
+            return np.asarray(mean + shares * (values - mean))
+
+        return replace(
+            self,
+            scores=influences(self.scores),
+            direct=influences(self.direct),
+            weights=shares * self.weights,
+            holes=shares * self.holes,
+            lost=shares * self.lost,
+        )
 
     @property
     def is_lost(self) -> bool:
-        """Whether enough of them go on past where any was followed for that to matter."""
+        """Whether enough episodes go on past where any was followed for that to matter."""
         return bool(self.lost.mean() > 0.1 / np.sqrt(len(self.lost)))
 
-    @cached_property
-    def _shortfall(self) -> float:
-        return 1 - self.unknown - float(self.weights.mean())
-
-    @cached_property
-    def _are_sound(self) -> bool:
-        """Whether the weights are many, even and complete enough to trust their variance."""
-        effective, peak = _balance(self.weights)
-        if self.steps <= MOST_STAGES:
-            even = effective >= _FEW and peak < _SHORT_PEAK
-        else:
-            even = effective >= _SOUND_ESS and peak < _SOUND_PEAK
-        noise = standard_error(self.weights, self.groups)
-        return even and self._shortfall <= _MOST_SHORTFALL * noise + 0.1 / np.sqrt(effective)
-
     def is_supported(self, span: ReturnRange) -> bool:
-        bounded = self.largest is not None and len(self.scores) >= _FEWEST_AT_LARGEST * self.largest
-        if span.tails.may_lack_variance or (span.is_point and not span.given):
+        """Say whether the interval holds: the weights must be many, even and nearly complete."""
+        if span.tails.unbounded or (span.is_point and not span.given):
             return False
         if self.groups is not None and len(np.unique(self.groups)) < FEWEST_GROUPS:
             return False
         if self.is_lost and not span.given:
             return False  # A longer episode may return more than any that was seen.
-        return self.unknown < MOST_HOLES and (self._are_sound or (bounded and span.given))
+        squares = float(self.weights @ self.weights)
+        effective, peak = self.weights.sum() ** 2 / squares, self.weights.max() ** 2 / squares
+        if self.steps <= MOST_STAGES:
+            even = effective >= _FEWEST_EFFECTIVE
+        else:
+            even = effective >= SOUND_ESS and peak < SOUND_PEAK
+        unknown = self.holes.mean() + self.lost.mean()
+        allowed = _MOST_SHORTFALL * standard_error(self.weights, self.groups)
+        complete = 1 - unknown - self.weights.mean() <= allowed + 0.1 / np.sqrt(effective)
+        return bool(even and complete and unknown < _MOST_HOLES)
 
     def estimate(self, span: ReturnRange, confidence: float) -> Estimate:
-        if not self.weights.any() or self.weights.max() >= _HUGE:
+        if not 1 / _HUGE < self.weights.max() < _HUGE:
             return Estimate()
         mean = float(self.scores.mean())
         if not self.is_supported(span):
             return Estimate(mean)
-        weight = self._imagined_weight(self.weights)
-        imagined = weight * self._residuals(span)
-        below, above = self._reaches(self.scores, imagined, confidence) + self._margins(span)
-        below, above = below + max(-self.drift, 0), above + max(self.drift, 0)
+        unseen = _typical(self.weights) * self._residuals(span)
+        margins = self._margins(span) + _outwards(self.drift)
+        below, above = self._reaches(self.scores, unseen, span.tails, confidence) + margins
         mean = min(max(mean, span.low), span.high)
         low, high = max(mean - below, span.low), min(mean + above, span.high)
         return Estimate(mean, self._error(self.scores), float(low), float(high))
@@ -143,58 +154,62 @@ class Scores:
     def less(
         self, other: "Scores", spans: tuple[ReturnRange, ReturnRange], confidence: float
     ) -> Estimate:
-        """Subtract episode by episode. Where the two seldom part, allow for one more that does."""
+        """Subtract episode by episode. If the two seldom differ, allow for one more that does."""
         gaps, parting = self.scores - other.scores, self.weights - other.weights
-        span, imagined = spans[0].joined(spans[1]), np.zeros(2)
+        span = spans[0].joined(spans[1])
         residuals = np.maximum(self._residuals(span), other._residuals(span))
-        for weights, order in ((parting, 1), (-parting, -1)):
-            weight = max(self._imagined_weight(np.maximum(weights, 0), other), 1.0)
-            imagined = np.maximum(imagined, weight * residuals[::order])
-        below, above = self._reaches(gaps, imagined, confidence)
+        mine, theirs = (max(_typical(np.maximum(one, 0)), 1.0) for one in (parting, -parting))
+        unseen = np.maximum(mine * residuals, theirs * residuals[::-1])
         margins = self._margins(span) + other._margins(span)[::-1]
-        margins += np.maximum(np.array([-1, 1]) * (self.drift - other.drift), 0)
+        margins += _outwards(self.drift - other.drift)
+        tails = Tails(max(span.tails), max(span.tails))
+        below, above = self._reaches(gaps, unseen, tails, confidence) + margins
         mean = float(gaps.mean())
-        low, high = mean - below - margins[0], mean + above + margins[1]
-        return Estimate(mean, self._error(gaps), float(low), float(high))
+        return Estimate(mean, self._error(gaps), float(mean - below), float(mean + above))
 
     def _error(self, scores: Floats) -> float:
         return standard_error(scores, self.groups) * self.inflation
 
-    def _reaches(self, scores: Floats, imagined: Floats, confidence: float) -> Floats:
-        found = reaches(scores, self.groups, (imagined[0], imagined[1]), confidence)
-        return np.multiply(found, self.inflation)
+    def _reaches(self, scores: Floats, unseen: Floats, tails: Tails, confidence: float) -> Floats:
+        """`unseen` has the scores of the furthest returns at a typical weight.
 
-    def _imagined_weight(self, weights: Floats, *others: "Scores") -> float:
-        if weights.max() <= ROUNDING:
-            return 0.0
-        each = (self, *others)
-        largest = max(float(weights.max()), *(one.largest or 0 for one in each))
-        if not all(one._are_sound for one in each):
-            return largest
-        typical = float(weights @ weights / weights.sum())
-        doubt = np.interp(np.log(_balance(weights)[0]), np.log([_FEW, _MANY]), [1, 0])
-        return float(typical * (largest / typical) ** doubt)
+        A heavy tail has no furthest return, so there the furthest score is stretched instead.
+        """
+        seen = extremes(scores)
+        imagined = np.where(np.array(tails) > 1, seen * tails_of_scores(tails), unseen)
+        return reaches(scores, self.groups, imagined, confidence) * self.inflation
 
     def _residuals(self, span: ReturnRange) -> Floats:
         """Give how far a return may fall below what the baseline expects, and rise above it."""
         residuals = (self.returns - self.expected)[~np.isnan(self.returns)]
         below = max(-residuals.min(), self.expected.min() - span.low, 0)
         above = max(residuals.max(), span.high - self.expected.max(), 0)
-        return np.array([below * span.tails.below, above * span.tails.above])
+        return np.array([below, above])
 
     def _margins(self, span: ReturnRange) -> Floats:
-        """Allow any return in a hole; and where weights are uneven, for a baseline that is off."""
+        """Allow for what the log does not show, and for what a misfit may have left."""
         mean = min(max(float(self.scores.mean()), span.low), span.high)
-        doubt = np.interp(_balance(self.weights)[1], [_SOUND_PEAK / 2, _SHORT_PEAK], [0, 1])
-        missing = doubt * max(self._shortfall, 0) * np.nanstd(self.returns)
-        share = self.lost.mean() + self.holes.mean() * min(self.holes.sum() / _SURE_HOLE, 1)
-        return np.asarray(min(share, 1) * np.array([mean - span.low, span.high - mean]) + missing)
+        room = np.array([mean - span.low, span.high - mean])
+        # The episodes of greatest weight are those at the edge of a hole.
+        squares = np.average(np.nan_to_num(self.returns - mean) ** 2, weights=self.weights**2)
+        in_hole = room if span.given else np.minimum(room, _HOLE_DEVIATIONS * np.sqrt(squares))
+        holes = self.holes.mean() * min(self.holes.sum() / _SURE_HOLE, 1)
+        left = 0.0 if self.misfit is None else abs(self.misfit.size)
+        return np.asarray(self.lost.mean() * room + holes * in_hole + left)
 
 
-def _balance(weights: Floats) -> tuple[float, float]:
-    """Give the effective number of episodes, and the peak."""
-    squares = max(float(weights @ weights), 1e-300)
-    return float(weights.sum() ** 2 / squares), float(weights.max() ** 2 / squares)
+def tails_of_scores(returns: Tails) -> Tails:
+    """Give by how much the furthest scores are stretched, for returns with such tails."""
+    return Tails(*(1 + (one - 1) * _TAIL_SHARE for one in returns))
+
+
+def _typical(weights: Floats) -> float:
+    """Give the mean weight of one of the target's own episodes."""
+    return float(weights @ weights / weights.sum()) if weights.max() > ROUNDING else 0.0
+
+
+def _outwards(shift: float) -> Floats:
+    return np.array([max(-shift, 0), max(shift, 0)])
 
 
 @njit(cache=True, nogil=True)

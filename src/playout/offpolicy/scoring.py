@@ -11,7 +11,8 @@ from playout.core.arrays import Floats
 from playout.core.catalog import Labelled
 from playout.evaluation.estimates import Intervals, assumed_range, range_record, tail_notes
 from playout.notes import off_policy as notes
-from playout.notes.base import Note
+from playout.notes.base import Note, Severity
+from playout.notes.logs import Extrapolated, Holes
 from playout.offpolicy.coverage import unsupported
 from playout.offpolicy.importance import (
     DISCOUNTING_AWARE,
@@ -23,11 +24,13 @@ from playout.offpolicy.importance import (
     WEIGHTED_PER_DECISION,
     ImportanceSums,
 )
+from playout.offpolicy.robust import SOUND_ESS, SOUND_PEAK
 from playout.offpolicy.values import importance_values
 from playout.results.answer import Answer
 from playout.results.values import Estimate
 from playout.stats.intervals import FEWEST_RETURNS, ReturnRange
 from playout.stats.likelihood import Histogram
+from playout.stats.tails import Tails
 from playout.stats.tallies import MEAN, WEIGHT, WEIGHT2
 from playout.stats.weights import unscaled
 
@@ -41,9 +44,6 @@ _EXCESS = 7.0
 """The log likelihood ratio at which the weights are taken to average more than 1."""
 _FITTED_EXCESS = 1.5
 """Noise in fitted probabilities raises the mean weight, and the doubly robust value bears that."""
-_SOUND_ESS = 100
-_SOUND_PEAK = 0.05
-"""The most of a variance that one episode may account for."""
 _SOUND_UNSEEN = 4.0
 """A share of the weight, in units of 1 / sqrt(effective episodes)."""
 _MOSTLY_UNSEEN = 25
@@ -64,8 +64,16 @@ class Evidence:
     model: Estimate = field(default_factory=Estimate)
     robust: Estimate = field(default_factory=Estimate)
     """It has an interval only where the diagnostics support one."""
+    robust_tails: Tails = field(default_factory=Tails)
+    """What that interval allows for."""
+    holds: bool = True
+    """Not if something was found that no estimator allows for. Then none gets an interval."""
+    extrapolates: bool = False
+    """Whether only the short episodes were followed to their end, so that a model must answer."""
     plain: bool = True
     """Whether episodes are independent and no weight is fitted, as the usual formulas assume."""
+    sampled: bool = False
+    """Whether there are sampling weights, which only the weighted estimators allow for."""
     design_effect: float = 1.0
 
 
@@ -102,40 +110,45 @@ def importance_score(
     span, unseen = episode_range(sums, intervals), histogram.unseen(confidence)
     visited = sums.visit_range.with_tails(sums.extremes.of_visits()).joined(span)
     heavy = span.tails.may_lack_variance
-    model = Estimate(evidence.model.mean) if heavy else evidence.model
+    model = Estimate(evidence.model.mean) if heavy or not evidence.holds else evidence.model
     wrong: list[Note] = [one for one in evidence.notes if isinstance(one, notes.WrongProbabilities)]
     if histogram.excess() > _EXCESS and (evidence.plain or not weights.mean < _FITTED_EXCESS):
         wrong.append(notes.ExcessWeight(weights.mean))
-    robust = Estimate(evidence.robust.mean) if wrong else evidence.robust
-    estimates, sound = _point_estimates(sums) | {DOUBLY_ROBUST: robust, MODEL: model}, False
-    used = MODEL
+    robust = evidence.robust if evidence.holds and not wrong else Estimate(evidence.robust.mean)
+    estimates = _point_estimates(sums) | {DOUBLY_ROBUST: robust, MODEL: model}
+    used, sound = MODEL, False
 
     if wrong:
         value, said = model, [*wrong, notes.ModelOnly(model.mean is not None, heavy)]
+    elif evidence.extrapolates:
+        value, said = model, [Extrapolated(model.mean is not None)]
     elif weights.mean < _LEAST_MEAN_WEIGHT:
         value, said = Estimate(), [notes.LittleOverlap(weights.mean)]
         if model.low is not None:
             said.append(notes.ModelAnswers())
     else:
-        value, said = _likeliest(histogram, span, unseen, confidence)
-        sound = evidence.plain and value.low is not None and _is_sound(weights, histogram)
-        used = _choice(value, evidence, weights)
-        if used == DOUBLY_ROBUST:
-            value, said = robust, []
+        if _prefers_robust(evidence, weights):
+            used, value, said = DOUBLY_ROBUST, robust, tail_notes(evidence.robust_tails)
         else:
-            value = replace(value, stderr=estimates[WEIGHTED].stderr if sound else None)
-        said += tail_notes(span.tails)
+            used, (value, said) = GUARDED, _likeliest(histogram, span, unseen, confidence)
+            value = value if evidence.holds else Estimate(value.mean)
+            said += tail_notes(span.tails)
+        sound = evidence.plain and value.low is not None and _is_sound(weights, histogram)
+        if sound and used == GUARDED:
+            value = replace(value, stderr=estimates[WEIGHTED].stderr)
         if not evidence.on_policy:
             said += _weight_notes(weights, unseen if used == GUARDED else None, value, estimates)
         if value.low is not None and evidence.plain and not sound:
             said.append(notes.OthersWithoutInterval())
 
     for name, terms in sums.terms.items():
-        holds = sound and not heavy and terms.peak_share < _SOUND_PEAK
+        holds = sound and (name in (WEIGHTED, WEIGHTED_PER_DECISION) or not evidence.sampled)
+        holds = holds and not heavy and terms.peak_share < SOUND_PEAK
         estimates[name] = _with_interval(estimates[name], holds, confidence)
     tables, coverage = Answer.empty(source), dict[str, Any]()
     if evidence.target is not None:
         sound = sound or (evidence.on_policy and evidence.plain and not wrong)
+        sound = sound and (estimator == WEIGHTED or not evidence.sampled)
         by_state, by_pair, bare = importance_values(
             source, sums, visited, confidence, estimator, sound
         )
@@ -160,13 +173,17 @@ def importance_score(
     return Answer(value, tables.states, tables.action_values, said, diagnostics, estimates)
 
 
-def _choice(guarded: Estimate, evidence: Evidence, weights: _Weights) -> str:
-    """Choose the narrower interval. Only the doubly robust one allows for fitting's errors."""
-    unweighted = weights.ess > weights.episodes * (1 - 1e-9)  # Then it is the plain mean.
-    if evidence.robust.low is None or (unweighted and evidence.plain):
-        return GUARDED
-    narrower = evidence.plain and 0 < _width(guarded) < _width(evidence.robust)
-    return GUARDED if narrower else DOUBLY_ROBUST
+def _prefers_robust(evidence: Evidence, weights: _Weights) -> bool:
+    """Choose between the doubly robust interval and the guarded one, without seeing either."""
+    if evidence.robust.low is None:
+        return False
+    if not evidence.plain:  # Only it allows for groups, and for the errors of a fit.
+        return True
+    unweighted = weights.ess > weights.episodes * (1 - 1e-9)  # Then the guarded is the plain mean.
+    # Known weights tell how much of a table was missed, while scores must count each hole in full.
+    holes = any(isinstance(one, Holes) and one.severity >= Severity.WEAK for one in evidence.notes)
+    in_table = evidence.target is not None and max(evidence.robust_tails) == 1
+    return not (unweighted or (holes and in_table))
 
 
 def _width(found: Estimate) -> float:
@@ -211,7 +228,7 @@ def _likeliest(
 
 def _is_sound(weights: _Weights, histogram: Histogram) -> bool:
     """Say whether normal theory holds: many weights, none dominant, and little missing."""
-    if weights.ess < _SOUND_ESS or weights.largest_share**2 * weights.ess >= _SOUND_PEAK:
+    if weights.ess < SOUND_ESS or weights.largest_share**2 * weights.ess >= SOUND_PEAK:
         return False
     return bool(histogram.unseen(0.95) <= _SOUND_UNSEEN / np.sqrt(weights.ess))
 

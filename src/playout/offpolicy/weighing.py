@@ -8,11 +8,19 @@ import numpy as np
 
 from playout.core.arrays import Floats, Ints
 from playout.logs.log import Log
-from playout.offpolicy.baselines import Baseline, action_values, counted_baseline, fitted_baseline
-from playout.offpolicy.behavior import Behavior
+from playout.offpolicy.baselines import (
+    Baseline,
+    action_values,
+    counted_baseline,
+    fitted_baseline,
+    retrace,
+)
+from playout.offpolicy.behavior import FITTED, Behavior
 from playout.offpolicy.behavior_checks import BehaviorChecks
 from playout.offpolicy.confounding import Surprise, predictors
 from playout.offpolicy.dropouts import Dropouts, unfinished
+from playout.offpolicy.importance import arriving_weights, bounded_weights
+from playout.offpolicy.misfit import Bias, Neighbourhoods
 from playout.offpolicy.model import Outcomes
 from playout.offpolicy.robust import Scores
 
@@ -57,6 +65,7 @@ class Weigher:
         if (dropouts := self.dropouts) is None:
             return []
         leaving = Surprise.of(dropouts.left & (dropouts.chances > 0), dropouts.chances)
+        leaving = leaving.sampled(self.behavior.covariates.sampling)
         return predictors(self.log.unused, [leaving], self.log.step_groups)
 
     @cached_property
@@ -71,17 +80,37 @@ class Weigher:
         """Give each step's, apart from that of staying."""
         return self._by_fold(targets, self.behavior.log_ratios)
 
-    def scores(self, targets: Targets, log_ratios: Floats) -> Scores:
-        log, behavior, staying = self.log, self.behavior, self.log_staying
-        holes = self._by_fold(targets, behavior.holes)
+    def is_fitted(self, targets: Targets) -> bool:
+        """Say whether the weights rest on a fitted model."""
+        leaving = self.dropouts is not None and self.dropouts.fitted
+        return leaving or (bool(targets) and self.behavior.kind == FITTED)
+
+    def scores(self, targets: Targets, log_ratios: Floats, tested: bool = True) -> Scores:
+        """Score every episode. Fitted weights are `tested` for misfit."""
+        log, staying, baseline = self.log, self.log_staying, self._baseline(targets)
+        holes = self._by_fold(targets, self.behavior.holes)
         steps = log_ratios, np.zeros(len(holes)) if staying is None else staying, holes
         cut = unfinished(log, self.horizon)
         lost = cut if self.dropouts is None else self.dropouts.lost
-        scores = Scores.of(log, steps, self._baseline(targets), (cut, lost), self.discount)
-        if scores.steps > 1 or staying is not None:
+        scores = Scores.of(log, steps, baseline, (cut, lost), self.discount)
+        if not (tested and self.is_fitted(targets)):
             return scores
-        largest = np.array([behavior.largest_ratio(one) for one in targets] or [1], float).max()
-        return scores if np.isnan(largest) else replace(scores, largest=float(largest))
+        return replace(scores, misfit=self._misfit(*steps[:2], baseline))
+
+    @cached_property
+    def _neighbourhoods(self) -> Neighbourhoods:
+        return Neighbourhoods.of(self.behavior.covariates)
+
+    def _misfit(self, log_ratios: Floats, log_staying: Floats, baseline: Baseline) -> Bias | None:
+        batch, logs = self.log.episodes, log_ratios + log_staying
+        ratios, sampling = bounded_weights(logs), self.behavior.covariates.sampling
+        arriving = sampling * self.discount**batch.times * arriving_weights(batch, logs)
+        traces = np.minimum(ratios, 1)
+        returns = retrace(batch.rewards, batch.bounds, *baseline, traces, self.discount)
+        # All neighbours show an error that the actions share, and the target's show their own.
+        weightings = [sampling * (log_staying > -np.inf), sampling * traces]
+        residuals = returns - baseline.action_values
+        return self._neighbourhoods.bias(arriving * (ratios - 1), residuals, weightings)
 
     def _by_fold(self, targets: Targets, by_step: Callable[[Floats], Floats]) -> Floats:
         if len(targets) <= 1:

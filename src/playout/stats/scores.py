@@ -1,14 +1,14 @@
 """An interval for the mean of per-episode scores, which may be skewed and may come in groups.
 
-As in `intervals.py`, each end adds one imagined score on its side, and takes a quantile of the mean
-under uniform Dirichlet weights. Scores have no known range, so the quantile is that of the gamma
-distribution with the same three moments. For rare events this is the exact Poisson interval.
+It is the beta bound of `intervals.py`. Scores have no known range, so each end imagines one more
+score as far out as the furthest, or further if the caller knows that one could be.
 """
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from playout.core.arrays import Floats, Ints
+from playout.stats.intervals import reach
 
 FEWEST_GROUPS = 10
 _IMAGINED_GROUP = 0.5
@@ -45,31 +45,21 @@ def student_factor(groups: Ints | None, confidence: float) -> float:
     return float(stdtrit(max(effective - 1, 1), level) / ndtri(level))
 
 
-def reaches(
-    scores: Floats, groups: Ints | None, imagined: tuple[float, float], confidence: float
-) -> tuple[float, float]:
+def reaches(scores: Floats, groups: Ints | None, imagined: Floats, confidence: float) -> Floats:
     """Give how far the interval reaches below the mean, and above it.
 
     `imagined` has the distances from the mean of the two imagined scores.
     """
-    pulls, level = group_scores(scores, groups), (1 + confidence) / 2
+    pulls = group_scores(scores, groups)
+    seen = extremes(pulls)
+    if groups is not None:
+        imagined = np.maximum(imagined * len(pulls) / len(scores), _IMAGINED_GROUP * seen)
+    behind = np.maximum(seen, imagined)[::-1]
+    found = reach(pulls.var(), np.asarray(len(pulls)), behind, imagined, (1 + confidence) / 2)
+    return np.asarray(found * student_factor(groups, confidence))
 
-    def reach(pulls: Floats, ahead: float) -> float:
-        if groups is not None:
-            ahead = max(ahead * len(pulls) / len(scores), _IMAGINED_GROUP * pulls.max())
-        return _quantile(np.append(pulls, ahead), level) * student_factor(groups, confidence)
 
-    return reach(-pulls, imagined[0]), reach(pulls, imagined[1])
-
-
-def _quantile(values: Floats, level: float) -> float:
-    count, mean, spread = len(values), values.mean(), values.std()
-    if not spread:
-        return float(mean)
-    units = (values - mean) / spread
-    skew = 2 * (units * units @ units) / count * np.sqrt(count + 1) / (count + 2)
-    quantile = ndtri(level)
-    if abs(skew) > 1e-4:
-        shape = 4 / skew**2
-        quantile = (gammaincinv(shape, level if skew > 0 else 1 - level) - shape) * skew / 2
-    return float(mean + quantile * spread / np.sqrt(count + 1))
+def extremes(scores: Floats) -> Floats:
+    """Give how far the least score lies below the mean, and the greatest above it."""
+    mean = scores.mean()
+    return np.maximum([mean - scores.min(), scores.max() - mean], 0.0)

@@ -1,0 +1,139 @@
+"""Testing fitted models for a misfit that would bias the doubly robust estimate.
+
+The bias is the product of the two models' errors. A step's ratio less 1 shows the error of its
+probability, and the residuals of its nearest neighbours show the error of its expected return.
+Their noise is independent, so the mean of their products estimates the bias.
+
+Among many columns no step is near another. So neighbours are sought in several views, each of a
+few columns, and the view that shows most names the columns at fault.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from playout.core.arrays import Bools, Floats, Ints
+from playout.offpolicy.covariates import FOLDS, Covariates
+from playout.stats.regression import Regression
+from playout.stats.scores import design_effect, student_factor
+
+_FALSE_ALARM = 0.005
+"""For one policy, in all views together."""
+_NEIGHBOURS = 10
+_VIEW_SIZES = (3, 4, 6, 12)
+"""Besides single columns and pairs, so many of the leading columns are viewed together."""
+_PAIRED_ROWS, _FEWEST_PAIRED = 600_000, 4
+"""Rows times the square of the number of columns that are paired, which bounds the time."""
+_RANKING_ROWS, _SHUFFLED_ROWS = 10_000, 300
+
+
+class Bias(NamedTuple):
+    size: float
+    columns: list[str]
+
+
+@dataclass(frozen=True)
+class Neighbourhoods:
+    covariates: Covariates
+    rows: Ints
+    """The steps that are tested, which in a large log are a sample."""
+    views: dict[tuple[int, ...], Ints]
+    """For some columns of `Covariates.known`: each step's neighbours, as places in `rows`."""
+
+    @classmethod
+    def of(cls, covariates: Covariates) -> "Neighbourhoods":
+        rows = covariates.sample(np.arange(len(covariates.stages)))[0]
+        (values, is_text), folds = covariates.known, covariates.step_ranks[rows] % FOLDS
+        if len(rows) - np.bincount(folds).max() < _NEIGHBOURS:
+            return cls(covariates, rows, {})
+        ranked = _by_reliance(covariates, rows[:_RANKING_ROWS])[: max(_VIEW_SIZES)]
+        paired = ranked[: max(int(np.sqrt(_PAIRED_ROWS / len(rows))), _FEWEST_PAIRED)]
+        larger = {tuple(ranked[:size]) for size in _VIEW_SIZES if len(ranked) > 2}
+        views = [*combinations(paired, 1), *combinations(paired, 2), *sorted(larger)]
+
+        def nearest(view: tuple[int, ...]) -> Ints:
+            points = _whitened(values[rows[:, None], view], is_text[list(view)])
+            return _nearest(points, covariates.stages[rows], folds)
+
+        with ThreadPoolExecutor(covariates.workers) as executor:
+            return cls(
+                covariates, rows, dict(zip(views, executor.map(nearest, views), strict=True))
+            )
+
+    def bias(self, surpluses: Floats, residuals: Floats, weightings: list[Floats]) -> Bias | None:
+        """Give the bias of an episode's score, if it is beyond chance.
+
+        All arrays are by step. A surplus is the weight that a step's residual gets, less the one
+        that it gets on average if the probabilities are right. Each of the `weightings` says how
+        much a step counts as a neighbour.
+        """
+        log, rows, found = self.covariates.log, self.rows, None
+        groups = None if log.groups is None else self.covariates.step_ranks[rows]
+        level = 1 - _FALSE_ALARM / max(len(self.views) * len(weightings), 1)
+        least = float(ndtri((1 + level) / 2)) * student_factor(groups, level)
+        for view, neighbours in self.views.items():
+            for weights in weightings:
+                products = weights[rows][neighbours]
+                products *= (surpluses[rows] / np.maximum(products.sum(axis=1), 1e-100))[:, None]
+                products *= residuals[rows][neighbours]
+                # If one model is right, the products are independent by the step of its noise.
+                lent = np.bincount(neighbours.ravel(), products.ravel(), len(rows)).astype(float)
+                sides = products.sum(axis=1), lent
+                error = np.sqrt(max(side @ side * design_effect(side, groups) for side in sides))
+                if abs(total := float(sides[0].sum())) > least * error:
+                    least, names = abs(total) / error, map(self.covariates.name, sorted(view))
+                    found = Bias(total / len(rows) * log.lengths.mean(), list(dict.fromkeys(names)))
+        return found
+
+
+def _by_reliance(covariates: Covariates, rows: Ints) -> list[int]:
+    """Rank the columns that vary by how far shuffling them moves a fit of actions and returns."""
+    (values, is_text), log, batch = covariates.known, covariates.log, covariates.log.episodes
+    returns = np.repeat(np.add.reduceat(batch.rewards, batch.bounds[:-1]), log.lengths)
+    usual = batch.actions == np.bincount(batch.actions).argmax()
+    targets = np.column_stack([returns[rows], usual[rows]])
+    model = Regression.fit(values[rows], is_text, targets, covariates.sample(rows)[1])
+    some = values[rows[:: len(rows) // _SHUFFLED_ROWS + 1]]
+    fitted, spreads = model(some), targets.var(axis=0) + 1e-300
+
+    def reliance(column: int) -> float:
+        shuffled = some.copy()
+        shuffled[:, column] = np.roll(some[:, column], len(some) // 2)
+        return float(np.sum((model(shuffled) - fitted).var(axis=0) / spreads))
+
+    varying = [place for place, cells in enumerate(values[rows].T) if len(np.unique(cells)) > 1]
+    return sorted(varying, key=reliance, reverse=True)
+
+
+def _whitened(values: Floats, is_text: Bools) -> Floats:
+    """Standardise the columns, and take from each number what the numbers before it tell of it.
+
+    That brings out such things as the gap between two dates. A missing cell lies at the mean.
+    """
+    inner = np.clip(values, *np.nanquantile(values, [0.001, 0.999], axis=0))
+    points = np.nan_to_num(
+        (inner - np.nanmean(inner, axis=0)) / (np.nanstd(inner, axis=0) + 1e-300)
+    )
+    axes, sizes = np.linalg.qr(points[:, ~is_text])
+    points[:, ~is_text] = axes * np.sqrt(len(points)) * (np.abs(sizes.diagonal()) > 1e-6)
+    return np.asarray(points)
+
+
+def _nearest(points: Floats, stages: Ints, folds: Ints) -> Ints:
+    """Give each point's neighbours in its stage. They are from other folds, and so independent."""
+    from scipy.spatial import KDTree  # It is slow to load.
+
+    # Without the jitter, all equal points would have the same few neighbours.
+    jitter = np.random.default_rng(0).normal(0, 1e-6, points.shape)
+    points = np.column_stack([points + jitter, 1e3 * stages.astype(float)])
+    found = np.empty((len(points), _NEIGHBOURS), np.int32)
+    for fold in np.unique(folds):
+        own, others = folds == fold, np.flatnonzero(folds != fold)
+        tree = KDTree(points[others], balanced_tree=False)
+        # In many columns an exact search would take nearly all pairs of points.
+        found[own] = others[tree.query(points[own], _NEIGHBOURS, eps=points.shape[1] / 4)[1]]
+    return found

@@ -1,0 +1,64 @@
+"""The test of fitted models, on logs in which treatment does nothing."""
+
+import numpy as np
+import polars as pl
+import pytest
+from cohorts import ARMS, Calls, Cohort, compare_arms
+from scipy.special import expit
+
+import playout
+
+
+@pytest.mark.parametrize(
+    ("cell", "columns"),
+    [
+        (Calls("late", 2000, idle=20), "ordered, paid"),
+        (Calls("price"), "ours, rival"),
+        (Calls("pairs", 3000), "shop, item"),
+    ],
+    ids=["late", "price", "pairs"],
+)
+def test_a_misfit_is_found_and_its_columns_are_named(cell, columns):
+    found = compare_arms(cell.log(0))
+    assert found.verdict == "weak"
+    assert f"depend on {columns}," in " ".join(found.reasons)
+    assert found.differences[0].low < 0 < found.differences[0].high
+
+
+def test_a_column_for_the_cause_mends_it():
+    log = Calls("late", 2000).log(0).with_columns(late=pl.col("paid") - pl.col("ordered") > 45)
+    found = compare_arms(log)
+    assert "models miss" not in " ".join(found.reasons)
+    assert abs(found.differences[0].mean) < 0.2
+
+
+def test_a_time_counts_by_its_time_of_day():
+    log = Calls("evening").log(0)
+    assert "depends on when" in " ".join(playout.compare(log, ARMS, one_step=True).reasons)
+    assert abs(compare_arms(log).differences[0].mean) < 0.15
+
+
+def test_a_misfit_that_cancels_between_the_actions():
+    """The player treats those whom it helps. Treating everyone is worth 0."""
+    rng = np.random.default_rng(0)
+    columns, cause = Calls("waves").causes(rng)
+    action = rng.random(len(cause)) < expit(cause)
+    reward = np.where(action, 2, -2) * cause + rng.normal(size=len(cause))
+    log = pl.DataFrame(columns | {"action": 1 * action, "reward": reward})
+    found = playout.evaluate(log, "always:1", one_step=True, columns={"adjust": "x,y"})
+    assert "models miss" in " ".join(found.reasons)
+
+
+def test_a_misfit_at_a_later_step():
+    first, second = Calls("late", 3000).log(0), Calls("late", 3000).log(1)
+    first = first.with_columns(action=pl.int_range(3000) % 2, reward=0.0)
+    steps = enumerate((first, second))
+    log = pl.concat(one.with_columns(step=n).with_row_index("episode") for n, one in steps)
+    found = playout.evaluate(log, "always:1", columns={"adjust": "ordered,paid"})
+    assert found.verdict == "weak"
+    assert "depend on ordered, paid," in " ".join(found.reasons)
+
+
+def test_models_that_fit_pass():
+    cell = Cohort(2000, shape="curved")
+    assert cell.compared(cell.log(0)).verdict == "ok"
