@@ -94,7 +94,7 @@ def hidden_cause(cell):
     return cell.kind, f"{cell.rows:,}", cell.idle, *shares
 
 
-def skewed_outcome(cell, peer_logs=20):
+def skewed_outcome(cell, peer_logs=10):
     gaps, values, ratios = [], [], []
     for seed in range(2 * LOGS):
         log = cell.log(seed)

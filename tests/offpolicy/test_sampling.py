@@ -16,10 +16,11 @@ def is_near(found, truth):
     return abs(found.mean - truth) < z_bound(20) * found.stderr
 
 
-def survey(rows=5000):
+def survey(rows=5000, sway=0.0):
     """A fifth of the population lives in town, where treating gains 1. Elsewhere it loses 1."""
     rng = np.random.default_rng(0)
-    town, action = rng.random(rows) < 0.8, rng.integers(2, size=rows)
+    town = rng.random(rows) < 0.8
+    action = 1 * (rng.random(rows) < 0.5 + sway * town)
     reward = action * np.where(town, 1, -1) + rng.normal(size=rows)
     return pl.DataFrame({"action": action, "reward": reward, "stands_for": np.where(town, 1, 16)})
 
@@ -75,3 +76,14 @@ def test_a_sample_that_was_drawn_by_its_outcome(logged):
     found = playout.compare(log, ARMS, one_step=True, columns=ROLES | {"adjust": "x"})
     assert found.verdict == "ok"
     assert all(map(is_near, found.values, rates.mean(axis=1)))
+
+
+def test_a_stratum_that_sways_the_action_must_be_adjusted_for():
+    log = survey(sway=0.3)
+    found = playout.compare(log, ARMS, one_step=True, columns=ROLES)
+    assert found.verdict == "weak"
+    assert "depends on the sampling weight" in " ".join(found.reasons)
+    log = log.with_columns(town=pl.col("stands_for") == 1)
+    found = playout.compare(log, ARMS, one_step=True, columns=ROLES | {"adjust": "town"})
+    assert found.verdict == "ok"
+    assert is_near(found.differences[0], -0.6)

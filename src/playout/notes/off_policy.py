@@ -145,6 +145,14 @@ class Misfit(Weak):
         )
 
 
+class ConfoundedStrata(Weak):
+    advice = "If what set the weights was known before the action, adjust for it (--column adjust)."
+    is_root = True
+
+    def __str__(self) -> str:
+        return "The action depends on the sampling weight, so what set that may bias the estimate."
+
+
 class OthersWithoutInterval(Note):
     def __str__(self) -> str:
         return (

@@ -12,7 +12,7 @@ from playout.logs.log import Log
 from playout.logs.sheet import may_be_probability
 from playout.notes import logs as notes
 from playout.notes.base import Note
-from playout.notes.off_policy import WrongProbabilities
+from playout.notes.off_policy import ConfoundedStrata, WrongProbabilities
 from playout.offpolicy.behavior import COUNTED, FITTED, GIVEN, LOGGED, Behavior
 from playout.offpolicy.behavior_tests import contradiction, dependence_notes
 from playout.offpolicy.confounding import Surprise, predictors, telling_levels
@@ -24,6 +24,7 @@ _TESTED_ACTIONS = 20
 _MIXED = 0.25
 """The share of steps that must be in levels with more than one action, to compare within them."""
 _CLUSTERED = 1.5
+_FEW_STRATA = 50
 
 
 def refined(behavior: Behavior) -> Behavior:
@@ -87,6 +88,10 @@ class BehaviorChecks:
         unused = {n: cells for n, cells in log.unused.items() if not holds_the_probabilities(cells)}
         if columns := predictors(unused, _surprises(self.behavior), log.step_groups):
             yield notes.Confounded(columns)
+        elif log.weights is not None and not _is_drawn_by_outcome(self.behavior):
+            weights = {"weight": pl.Series("weight", log.step_weights)}
+            if predictors(weights, _surprises(self.behavior), log.step_groups):
+                yield ConfoundedStrata()
 
     def _history(self) -> Iterator[Note]:
         log = self.behavior.log
@@ -119,6 +124,14 @@ def _independent(log: Log) -> tuple[Log, Bools | slice]:
     if chosen.all():
         return log, slice(None)
     return log.select(chosen), np.repeat(chosen, log.lengths)
+
+
+def _is_drawn_by_outcome(behavior: Behavior) -> bool:
+    """Say whether the action and the return set the sampling weight, as in a case-control study."""
+    log, batch, firsts = behavior.log, behavior.log.episodes, behavior.log.episodes.bounds[:-1]
+    assert log.weights is not None
+    keys = behavior.covariates.ranks, np.add.reduceat(batch.rewards, firsts), batch.actions[firsts]
+    return np.count_nonzero(np.diff(log.weights[np.lexsort(keys)])) <= _FEW_STRATA
 
 
 def _are_mixed(levels: Ints, actions: Ints) -> bool:

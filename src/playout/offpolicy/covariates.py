@@ -15,7 +15,7 @@ from playout.stats.regression import MOST_ROWS, Regression
 
 MOST_STAGES = 5
 """Episodes of up to this many steps get a model for each step; longer ones, one for all."""
-MOST_FITTED_ACTIONS, _MOST_COLUMNS, _MOST_CELLS = 100, 2000, 50_000_000
+MOST_FITTED_ACTIONS, _MOST_COLUMNS, _MOST_CELLS = 100, 1000, 50_000_000
 FOLDS = 5
 _FEW_STATES, _FEW_EPISODES, _FEW_VISITS, _MOST_THIN = 30, 50, 10, 0.1
 _FEWEST_IN_STAGE, _MOST_PAST_COLUMNS = 100, 100
@@ -120,7 +120,7 @@ class Covariates:
     def name(self, column: int) -> str:
         """Name a column of `known`."""
         names = (*self.log.state_space.columns, *self.log.adjust_columns)
-        return names[column] if column < len(names) else "the episode's history"
+        return names[column] if column < len(names) else "what else was known"
 
     @cached_property
     def sampling(self) -> Floats:
