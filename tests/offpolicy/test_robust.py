@@ -115,6 +115,15 @@ def test_a_skewed_outcome_gets_an_interval_of_about_the_normal_width(cell):
     assert gap.high - gap.low < 2 * 2 * 1.96 * gap.stderr
 
 
+def test_an_arm_that_never_met_the_tail_allows_for_it():
+    log = Money("log-normal").log(0).drop("income").with_columns(probability=0.5)
+    log = log.with_columns(action=pl.int_range(len(log)) % 2)
+    found = playout.evaluate(
+        log.with_columns(pl.col("reward") * pl.col("action")), "always:0", one_step=True
+    )
+    assert found.value.high > log["reward"].mean() / len(log)
+
+
 def test_an_outcome_with_no_mean_gets_no_interval():
     rng = np.random.default_rng(0)
     log = Money("savings").log(0).with_columns(reward=rng.pareto(0.7, 5000))

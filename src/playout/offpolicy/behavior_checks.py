@@ -131,7 +131,7 @@ def _is_drawn_by_outcome(behavior: Behavior) -> bool:
     log, batch, firsts = behavior.log, behavior.log.episodes, behavior.log.episodes.bounds[:-1]
     assert log.weights is not None
     keys = behavior.covariates.ranks, np.add.reduceat(batch.rewards, firsts), batch.actions[firsts]
-    return np.count_nonzero(np.diff(log.weights[np.lexsort(keys)])) <= _FEW_STRATA
+    return bool(np.count_nonzero(np.diff(log.weights[np.lexsort(keys)])) <= _FEW_STRATA)
 
 
 def _are_mixed(levels: Ints, actions: Ints) -> bool:

@@ -68,7 +68,7 @@ class Outcomes:
 
 
 def _effective(weights: Floats, cells: Ints) -> Floats:
-    """Scale sampling weights to sum, in each cell, to its effective number (Kish, 1965)."""
+    """Scale sampling weights to sum, in each cell, to its effective number."""
     sums, squares = (np.bincount(cells, one) for one in (weights, weights**2))
     return np.asarray(weights * (sums / np.maximum(squares, 1e-300))[cells])
 

@@ -19,7 +19,7 @@ from playout.offpolicy.misfit import Bias
 from playout.results.values import Estimate
 from playout.stats.intervals import ROUNDING, ReturnRange
 from playout.stats.scores import FEWEST_GROUPS, extremes, reaches, standard_error
-from playout.stats.tails import Tails
+from playout.stats.tails import FEW_VALUES, Tails
 
 _FEWEST_EFFECTIVE = 30
 SOUND_ESS, SOUND_PEAK = 100, 0.05
@@ -31,7 +31,7 @@ _MOST_HOLES = 0.15
 _SURE_HOLE = 40
 """If fewer episodes lack overlap, that may be noise in the fit, so the interval widens less."""
 _HOLE_DEVIATIONS = 2.0
-"""With no stated range, the mean return in a hole may be off by this many standard deviations."""
+"""Where returns have no plain bounds, a hole's mean may be off by so many standard deviations."""
 _TAIL_SHARE = 1 / 8
 """A tail's stretch allows for the worst shape that the returns admit. A score takes this share of
 it, which is about what log-normal returns need."""
@@ -97,7 +97,7 @@ class Scores:
     def sampled(self, weights: Floats) -> "Scores":
         """Weigh the episodes by sampling weights, so that plain means are the population's.
 
-        A weighted mean is a ratio, and each score becomes its influence on that (Binder, 1983).
+        A weighted mean is a ratio, and each score becomes its influence on that.
         """
         shares = weights / weights.mean()
 
@@ -144,9 +144,10 @@ class Scores:
         mean = float(self.scores.mean())
         if not self.is_supported(span):
             return Estimate(mean)
-        unseen = _typical(self.weights) * self._residuals(span)
+        residuals = self._residuals(span)
+        unseen = _imagined(self.scores, residuals, _typical(self.weights) * residuals, span.tails)
         margins = self._margins(span) + _outwards(self.drift)
-        below, above = self._reaches(self.scores, unseen, span.tails, confidence) + margins
+        below, above = self._reaches(self.scores, unseen, confidence) + margins
         mean = min(max(mean, span.low), span.high)
         low, high = max(mean - below, span.low), min(mean + above, span.high)
         return Estimate(mean, self._error(self.scores), float(low), float(high))
@@ -159,24 +160,19 @@ class Scores:
         span = spans[0].joined(spans[1])
         residuals = np.maximum(self._residuals(span), other._residuals(span))
         mine, theirs = (max(_typical(np.maximum(one, 0)), 1.0) for one in (parting, -parting))
-        unseen = np.maximum(mine * residuals, theirs * residuals[::-1])
+        weighted = np.maximum(mine * residuals, theirs * residuals[::-1])
+        tails = Tails(max(span.tails), max(span.tails))
+        unseen = _imagined(gaps, np.full(2, residuals.max()), weighted, tails)
         margins = self._margins(span) + other._margins(span)[::-1]
         margins += _outwards(self.drift - other.drift)
-        tails = Tails(max(span.tails), max(span.tails))
-        below, above = self._reaches(gaps, unseen, tails, confidence) + margins
+        below, above = self._reaches(gaps, unseen, confidence) + margins
         mean = float(gaps.mean())
         return Estimate(mean, self._error(gaps), float(mean - below), float(mean + above))
 
     def _error(self, scores: Floats) -> float:
         return standard_error(scores, self.groups) * self.inflation
 
-    def _reaches(self, scores: Floats, unseen: Floats, tails: Tails, confidence: float) -> Floats:
-        """`unseen` has the scores of the furthest returns at a typical weight.
-
-        A heavy tail has no furthest return, so there the furthest score is stretched instead.
-        """
-        seen = extremes(scores)
-        imagined = np.where(np.array(tails) > 1, seen * tails_of_scores(tails), unseen)
+    def _reaches(self, scores: Floats, imagined: Floats, confidence: float) -> Floats:
         return reaches(scores, self.groups, imagined, confidence) * self.inflation
 
     def _residuals(self, span: ReturnRange) -> Floats:
@@ -190,10 +186,11 @@ class Scores:
         """Allow for what the log does not show, and for what a misfit may have left."""
         mean = min(max(float(self.scores.mean()), span.low), span.high)
         room = np.array([mean - span.low, span.high - mean])
-        # The episodes of greatest weight are those at the edge of a hole.
-        squares = np.average(np.nan_to_num(self.returns - mean) ** 2, weights=self.weights**2)
-        in_hole = room if span.given else np.minimum(room, _HOLE_DEVIATIONS * np.sqrt(squares))
-        holes = self.holes.mean() * min(self.holes.sum() / _SURE_HOLE, 1)
+        holes, in_hole = self.holes.mean() * min(self.holes.sum() / _SURE_HOLE, 1), room
+        if holes and not span.given and len(np.unique(self.returns)) > FEW_VALUES:
+            # The episodes of greatest weight are those at the edge of a hole.
+            squares = np.average(np.nan_to_num(self.returns - mean) ** 2, weights=self.weights**2)
+            in_hole = np.minimum(room, _HOLE_DEVIATIONS * np.sqrt(squares))
         left = 0.0 if self.misfit is None else abs(self.misfit.size)
         return np.asarray(self.lost.mean() * room + holes * in_hole + left)
 
@@ -201,6 +198,16 @@ class Scores:
 def tails_of_scores(returns: Tails) -> Tails:
     """Give by how much the furthest scores are stretched, for returns with such tails."""
     return Tails(*(1 + (one - 1) * _TAIL_SHARE for one in returns))
+
+
+def _imagined(scores: Floats, residuals: Floats, weighted: Floats, tails: Tails) -> Floats:
+    """Give how far out one more score may lie: as far as the furthest residuals, `weighted`.
+
+    In a heavy tail those are far too rare to be met with a large weight. There it is the furthest
+    score that was seen, stretched, or else the residual alone.
+    """
+    stretched = np.maximum(extremes(scores) * tails_of_scores(tails), residuals)
+    return np.where(np.array(tails) > 1, stretched, weighted)
 
 
 def _typical(weights: Floats) -> float:
