@@ -117,3 +117,11 @@ def test_a_time_counts_by_its_time_of_day(role, spelling):
     frame = people().with_columns(called_at=times.dt.strftime(spelling))
     log = playout.read_log(frame, columns={role: "called_at"}, one_step=True)
     assert log.to_frame()["called_at (hour)"].to_numpy() == pytest.approx(minutes / 60 % 24)
+
+
+def test_five_hundred_columns_are_adjusted_for():
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(rng.normal(size=(60, 500)))
+    log = frame.with_columns(action=rng.integers(2, size=60)).with_columns(reward="action")
+    found = playout.evaluate(log, "always:1", one_step=True, columns={"adjust": frame.columns})
+    assert found.value.mean == pytest.approx(1, abs=0.2)

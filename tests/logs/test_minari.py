@@ -126,3 +126,24 @@ def test_what_cannot_be_read(tmp_path, monkeypatch):
     ]:
         with pytest.raises(playout.InputError, match=message):
             playout.read_log(tmp_path / folder)
+
+
+@pytest.mark.parametrize("layout", ["hdf5", "arrow"])
+def test_pictures_are_read_as_minari_reads_them(layout, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    pictures = np.zeros((21, 32, 32), np.uint8)
+    pictures[np.arange(21), np.arange(21) + 5] = 255
+    flags = {"terminations": np.arange(20) == 19, "truncations": np.zeros(20, bool)}
+    episode = EpisodeBuffer(
+        observations=pictures, actions=np.zeros(20, int), rewards=np.ones(20), infos={}, **flags
+    )
+    stored = minari.create_dataset_from_buffers(
+        "pictures-v0",
+        [episode],
+        observation_space=gym.spaces.Box(0, 255, (32, 32), np.uint8),
+        action_space=gym.spaces.Discrete(2),
+        data_format=layout,
+    )
+    log = playout.read_log(tmp_path / "pictures-v0")
+    assert len(log.labels) == 20
+    assert np.array_equal(log[0].states, stored[0].observations[:20].reshape(20, -1))

@@ -97,7 +97,6 @@ def test_a_done_that_was_named_is_true_at_cuts_too():
     "cells",
     [
         {"timeout": 30},
-        {"done": pl.int_range(pl.len()).hash() % 2},
         {"terminal": pl.int_range(pl.len()) % 5},
         {"t": pl.int_range(pl.len()).hash() % 40},
         {"t": pl.col("action")},
@@ -113,6 +112,17 @@ def test_a_column_that_only_has_the_name_is_left_alone(cells):
     log = playout.read_log(plain.with_columns(**extra))
     assert list(log) == list(playout.read_log(plain))
     assert not log.cautions
+
+
+def test_a_flag_that_is_true_within_episodes_is_asked_about():
+    plain = OWN.select("episode", "state", "action", "reward")
+    frame = plain.with_columns(done=pl.int_range(pl.len()).hash() % 2)
+    with pytest.raises(
+        playout.InputError, match="if done marks no ends, pass --column terminated="
+    ):
+        playout.read_log(frame)
+    log = playout.read_log(frame, columns={"terminated": ""})
+    assert list(log) == list(playout.read_log(plain))
 
 
 @pytest.mark.parametrize("name", ["t", "done", "timeout", "cost", "eps_id"])

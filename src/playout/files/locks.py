@@ -5,10 +5,8 @@ The lock is the operating system's, so it ends with its process, however that en
 
 import contextlib
 import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from playout.core.errors import InputError
 
@@ -19,34 +17,31 @@ OWN_PREFIX = ".playout-"
 @contextlib.contextmanager
 def locked(folder: Path, name: str = "") -> Iterator[None]:
     """Hold a folder, or the file `name` in it. Folders that are made for it and stay empty go."""
+    from filelock import FileLock, Timeout  # It is slow to load.
+
     path = folder / (f"{OWN_PREFIX}lock-{name}" if name else f"{OWN_PREFIX}lock")
-    new: list[Path] = []
-    try:
+    new = [place for place in (folder, *folder.absolute().parents) if not os.path.exists(place)]
+    nearest = (folder, *folder.absolute().parents)[len(new)]
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, and a folder is needed. Choose another.")
+    with contextlib.ExitStack() as undo:
+        for place in reversed(new):
+            undo.callback(_tidy, place.rmdir)
         try:
-            for place in (folder, *folder.absolute().parents):
-                if place.is_dir():
-                    break
-                if place.exists():
-                    raise InputError(f"{place} is a file, and a folder is needed. Choose another.")
-                new.append(place)
-            file = _acquire(path)
-        except OSError as error:
-            raise cannot_write(folder, error) from error
-        if file is None:
+            undo.enter_context(FileLock(path, blocking=False))
+        except Timeout:
             raise InputError(
                 f"Another run is writing to {folder / name}. Wait for it, or choose another --out."
-            )
-        try:
-            yield
-        finally:
-            if sys.platform == "win32":  # It cannot remove an open file.
-                file.close()
-            with file, contextlib.suppress(OSError):
-                path.unlink()
-    finally:
-        for place in new:
-            with contextlib.suppress(OSError):
-                place.rmdir()
+            ) from None
+        except OSError as error:
+            raise cannot_write(folder, error) from error
+        undo.callback(_tidy, path.unlink)
+        yield
+
+
+def _tidy(remove: Callable[[], None]) -> None:
+    with contextlib.suppress(OSError):
+        remove()
 
 
 def cannot_write(folder: Path, error: OSError) -> InputError:
@@ -58,33 +53,3 @@ def cannot_write(folder: Path, error: OSError) -> InputError:
     return InputError(
         f"Cannot write to {folder}: {error.strerror}. Free space, or choose another folder."
     )
-
-
-def _acquire(path: Path) -> BinaryIO | None:
-    """Give the locked file, or None if another holds it."""
-    while True:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("ab")
-        if not _lock(file):
-            file.close()
-            return None
-        # The last holder may have removed the file between our opening and our locking it.
-        with contextlib.suppress(FileNotFoundError):
-            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                return file
-        file.close()
-
-
-def _lock(file: BinaryIO) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:  # Some network file systems have no locks, and must still be usable.
-        return not isinstance(error, BlockingIOError | PermissionError)
-    return True

@@ -21,8 +21,7 @@ _DECORATION = r"^(-?)[$€£¥]\s*|\s*[$€£¥%]$|[\s']([0-9]{3})\b"
 def read_numbers(cells: Cells, name: str, probabilities: Sequence[str]) -> Floats:
     """Give NaN for a cell that is no number, and refuse a column whose marks are ambiguous.
 
-    `probabilities` names the table's columns of probabilities. They have no thousands, so they
-    show what the others' marks mean. They may also hold fractions such as 1/4.
+    The columns that `probabilities` names have no thousands, and may hold fractions such as 1/4.
     """
     column = cells.frame[name]
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
@@ -31,7 +30,7 @@ def read_numbers(cells: Cells, name: str, probabilities: Sequence[str]) -> Float
     if column.dtype.is_nested():
         return _floats(text)
     if name not in probabilities:
-        text = _without_thousands_points(cells, name, text, probabilities)
+        text = _without_thousands_points(cells, name, text)
     plain = text.cast(pl.Float64, strict=False)
     if not plain.has_nulls():
         return plain.to_numpy()
@@ -71,9 +70,7 @@ def _floats(text: pl.Series) -> Floats:
     return text.cast(pl.Float64, strict=False).to_numpy()
 
 
-def _without_thousands_points(
-    cells: Cells, name: str, text: pl.Series, probabilities: Sequence[str]
-) -> pl.Series:
+def _without_thousands_points(cells: Cells, name: str, text: pl.Series) -> pl.Series:
     """Decide what the points mark in a column where each could mark thousands, as in 1.250."""
     either = f"^({POINTED}|{SHORT})?$"
     if not text.head(100).str.contains(either).all():
@@ -81,19 +78,11 @@ def _without_thousands_points(
     pointed = text.str.contains(".", literal=True).fill_null(False)
     if not pointed.any() or not text.str.contains(either).all():
         return text
-
-    def some_probability_is(pattern: str) -> bool:
-        samples = (scalar_text(cells.frame[other].head(1000)) for other in probabilities)
-        return any(sample.str.contains(pattern).any() for sample in samples)
-
-    if text.str.contains(r"\..*\.").any() or some_probability_is("^-?0,[0-9]+$"):
+    if text.str.contains(r"\..*\.").any():
         return text.str.replace_all(".", "", literal=True)
-    if cells.decimal_comma:
-        unclear = not some_probability_is(r"^-?(0\.[0-9]*|[0-9]+\.[0-9]?)[1-9]0*$")
-    else:  # A program that writes decimals gives 250.000 beside 1.250, or 250 beside 1.25.
-        padded = (pointed & text.str.ends_with("0")).any()
-        unclear = padded and text.str.contains("^[+-]?[1-9][0-9]{2}$").any()
-    if unclear:
+    # A program that writes decimals gives 250.000 beside 1.250, or 250 beside 1.25.
+    padded = (pointed & text.str.ends_with("0")).any()
+    if cells.decimal_comma or (padded and text.str.contains("^[+-]?[1-9][0-9]{2}$").any()):
         problem = (
             "the point in {} may mark decimals or thousands. Remove the marks of thousands, or "
             "write a fourth decimal"

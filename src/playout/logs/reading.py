@@ -81,7 +81,6 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
     rewards = rewards if unrewarded is None else np.nan_to_num(rewards)
     doubted = dict(possible_weights(layout))
     endings = np.where(layout.cut, np.int8(STOPPED), np.int8(ENDED))
-    flag_cautions, flag_notes = unused_flags(layout, states)
     cautions = (
         *sheet.cautions,
         *missing_rows(layout),
@@ -89,7 +88,7 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
         *merged_episodes(layout),
         *split_by_file(layout, states),
         *unmarked_cuts(layout, rewards),
-        *flag_cautions,
+        *unused_flags(layout, states),
         *doubted.values(),
     )
     unread = [] if state or "state" in roles.named else sheet.unused
@@ -104,7 +103,7 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
             states, layout.ordered(actions), rewards, layout.bounds, endings, NO_WINDOW
         ),
         log_probabilities=None if log_probabilities is None else layout.ordered(log_probabilities),
-        notes=(*sheet.notes, *flag_notes, *_notes_on_columns(sheet, unread, labels, space)),
+        notes=(*sheet.notes, *_notes_on_columns(sheet, unread, labels, space)),
         timed=not roles.one_step or layout.steps is not None,
         cautions=cautions,
         unread=tuple(sheet.spellings[name] for name in unread),

@@ -81,41 +81,36 @@ def unmarked_cuts(layout: Layout, rewards: Floats) -> Iterator[str]:
         )
 
 
-def unused_flags(layout: Layout, states: Ints) -> tuple[list[str], list[str]]:
-    """Find unused columns that seem to mark where episodes end.
-
-    Give cautions about those that could change the answer, and notes on the others.
-    """
+def unused_flags(layout: Layout, states: Ints) -> Iterator[str]:
+    """Find unused columns that seem to mark where episodes end, and could change the answer."""
     sheet, flags = layout.sheet, layout.flags
     complete = flags.marks_every_ending and len(flags.by_role) > 1
     waived = any(sheet.asked.named.get(role) == [] for role in ("terminated", "truncated"))
     if complete or waived or layout.last.all():
-        return [], []
-    cautions, notes = [], []
+        return
+    waiver = "truncated" if flags.marks_every_ending or not flags.by_role else "terminated"
     for name in sheet.unused:
-        spelling, named = sheet.spellings[name], bool(_ENDING.search(name))
-        advice = (
-            f"If it does, pass --column terminated={spelling} for endings, or --column "
-            f"truncated={spelling} for cuts, once it holds true and false."
-        )
-        waiver = "truncated" if flags.marks_every_ending or not flags.by_role else "terminated"
-        caution = f"{advice} If it does not, pass --column {waiver}=."
-        found = f"The column {spelling} was not used, and may mark where episodes end."
-        markings = list(_markings(sheet.frame[name], layout))
-        at_ends = [marks for marks in markings if not marks[~layout.last].any()]
-        if at_ends:
-            marks = np.logical_or.reduce(at_ends)
-            unlikely = np.count_nonzero(marks) * np.log(layout.last.mean()) < np.log(_CHANCE)
-            apart = _is_flag(markings) and _tells_ends_apart(layout, marks)
-            if (named or unlikely) and (apart or _marks_the_finishers(layout, at_ends)):
-                cautions.append(f"{found} {caution}")
-            elif named or unlikely:
-                notes.append(f"{found} {advice}")
-        elif "episode" not in sheet.roles and _is_flag(markings):
-            splits = any(_splits(layout, marks, states) for marks in markings)
-            if splits or (named and len(markings) == 2):
-                cautions.append(f"{found} {caution}")
-    return cautions, notes
+        if _may_mark_ends(layout, name, states):
+            spelling = sheet.spellings[name]
+            yield (
+                f"The column {spelling} was not used, and may mark where episodes end. If it does, "
+                f"pass --column terminated={spelling} for endings, or --column "
+                f"truncated={spelling} for cuts, once it holds true and false. If it does not, "
+                f"pass --column {waiver}=."
+            )
+
+
+def _may_mark_ends(layout: Layout, name: str, states: Ints) -> bool:
+    markings, named = list(_markings(layout.sheet.frame[name], layout)), _ENDING.search(name)
+    if at_ends := [marks for marks in markings if not marks[~layout.last].any()]:
+        marks = np.logical_or.reduce(at_ends)
+        unlikely = np.count_nonzero(marks) * np.log(layout.last.mean()) < np.log(_CHANCE)
+        apart = _is_flag(markings) and _tells_ends_apart(layout, marks)
+        return bool(named or unlikely) and (apart or _marks_the_finishers(layout, at_ends))
+    if "episode" in layout.sheet.roles or not _is_flag(markings):
+        return False
+    splits = any(_splits(layout, marks, states) for marks in markings)
+    return splits or bool(named and len(markings) == 2)
 
 
 def _markings(cells: pl.Series, layout: Layout) -> Iterator[Bools]:

@@ -11,13 +11,10 @@ from playout.core.errors import InputError
 from playout.logs.columns.ends import next_state_breaks
 from playout.logs.episodes.layout import Layout
 
-_MOST_SKIPS, _MOST_SKIPS_OF_STEPS = 0.4, 0.55
-"""Numbers that skip more often than this are times, and no count. The second limit is for a
-column with `step` in its name."""
+_MOST_SKIPS = 0.55
+"""Numbers that skip more often than this are times, and no count."""
 _FEWEST_RISES, _MOST_GAPS = 20, 0.25
 """Times count as regular only with this many rises, of which at most this share are gaps."""
-_LONG_GAP = 5
-"""A gap of more steps than this that crosses midnight may be a night."""
 _UNEVEN = 0.11
 """Regular times may be off by this share of their usual rise, as February is."""
 
@@ -49,8 +46,7 @@ def _gaps_in_count(layout: Layout) -> Iterator[str]:
     name = layout.sheet.spelling("step")
     advice = f"If {name} is a time, and no row is missing, number each episode's steps from 0."
     if skips.any():
-        most = _MOST_SKIPS_OF_STEPS if "step" in name.lower() else _MOST_SKIPS
-        regular = np.count_nonzero(skips) <= most * np.count_nonzero(within)
+        regular = np.count_nonzero(skips) <= _MOST_SKIPS * np.count_nonzero(within)
         longest_is_whole = (steps[bounds[1:] - 1] - firsts).max() == stride * (lengths.max() - 1)
         if (rises[skips] % stride).any() or not (regular or longest_is_whole):
             return
@@ -86,10 +82,9 @@ def _gaps_in_times(layout: Layout) -> Iterator[str]:
         return
     rows = rows[skips]
     if steps.timed:
-        # Nights, weekends and holidays are no gaps, unless another episode has a row in them.
-        weekdays = usual <= steps.day and ((times // steps.day + 3) % 7 < 5).all()
-        days = times[rows + 1] // steps.day - times[rows] // steps.day
-        closed = (days > 0) & (weekdays | ((strides[skips] > _LONG_GAP) & (usual < steps.day)))
+        # Nights and weekends are no gaps, unless another episode has a row in them.
+        closes = usual < steps.day or (usual == steps.day and ((times // usual + 3) % 7 < 5).all())
+        closed = closes & (times[rows + 1] // steps.day > times[rows] // steps.day)
         known, margin = np.sort(times), int(usual / 2)
         after = np.searchsorted(known, times[rows] + margin, "right")
         rows = rows[~closed | (np.searchsorted(known, times[rows + 1] - margin) > after)]

@@ -10,10 +10,10 @@ from playout.core.arrays import Ints
 from playout.files.cells import is_blank
 from playout.logs.episodes.layout import Layout
 from playout.logs.roles import squeezed
-from playout.logs.sheet import ROW_IDS, Sheet, may_identify_rows
+from playout.logs.sheet import ROW_IDS, may_identify_rows
 
 _FEWEST_REPEATS, _MOST_COPIES = 20, 10
-_CHANCE, _NEARLY_ALL = 0.005, 0.99
+_CHANCE, _MOSTLY, _NEARLY_ALL = 0.005, 0.75, 0.99
 _SAMPLE_ROWS = 2000
 
 
@@ -49,8 +49,9 @@ def _some_repeated(layout: Layout) -> Iterator[str]:
     names = [name for name in sheet.unused if may_identify_rows(sheet.frame[name])]
     if one_step:
         names += sheet.roles.get("step", [])
-    elif "episode" in sheet.roles:
-        names += _noisy_reward(sheet)
+    elif "episode" in sheet.roles:  # Noise makes a reward as good as an id.
+        rewards = sheet.frame[sheet.column("reward")].head(_SAMPLE_ROWS)
+        names += [rewards.name] if rewards.n_unique() > _MOSTLY * len(rewards) else []
     advice = "remove that column" if one_step else "number them in a `step` column"
     for name in names:
         copies = _copies(layout, name)
@@ -61,24 +62,6 @@ def _some_repeated(layout: Layout) -> Iterator[str]:
                 f"or, if they are separate steps, {advice}."
             )
             return
-
-
-def _noisy_reward(sheet: Sheet) -> list[str]:
-    """Name the reward if noise makes it as good as an id, and only neighbours share one."""
-    name = sheet.column("reward")
-    others = sheet.frame.select(n for n in sheet.used if n not in (name, *sheet.roles["episode"]))
-    rewards = sheet.frame[name]
-    sample = rewards.head(_SAMPLE_ROWS)
-    if sample.n_unique() < max(len(sample) / 3, 5 * others.head(_SAMPLE_ROWS).n_unique()):
-        return []
-    rows = np.flatnonzero((rewards[1:] == rewards[:-1]).to_numpy())
-    episodes = sheet.frame.select(sheet.roles["episode"])
-    rows = rows[(episodes[rows].hash_rows() == episodes[rows + 1].hash_rows()).to_numpy()]
-    repeats = (others[rows].hash_rows() == others[rows + 1].hash_rows()).sum()
-    if not repeats or repeats < _NEARLY_ALL * len(rows):
-        return []
-    ties = len(rewards) - episodes.with_columns(rewards).n_unique()
-    return [name] if repeats >= _NEARLY_ALL * ties else []
 
 
 def _copies(layout: Layout, name: str) -> Ints:

@@ -15,10 +15,8 @@ from playout.logs.coding import combined, dense
 from playout.logs.columns.ends import Flags, next_state_breaks, true_and_false
 from playout.logs.columns.labels import episode_keys
 from playout.logs.columns.steps import Steps, read_steps
-from playout.logs.roles import FIRST
+from playout.logs.roles import FIRST, ROLES
 from playout.logs.sheet import Sheet, is_missing
-
-_FEWEST_EPISODES = 10
 
 
 @dataclass(frozen=True)
@@ -86,9 +84,8 @@ def _by_row(sheet: Sheet, steps: Steps | None) -> Layout:
 
 def _by_name(sheet: Sheet, steps: Steps | None) -> Layout:
     """Group rows by their episode's name, or by the flags if a guessed column of names fails."""
-    keys = episode_keys(sheet)
-    layout = _without_unrelated_flags(_grouped(sheet, Flags.of(sheet), steps, keys))
-    sheet, flags = layout.sheet, layout.flags
+    keys, flags = episode_keys(sheet), Flags.of(sheet)
+    layout = _grouped(sheet, flags, steps, keys)
     if len(sheet.files) > 1 and _names_repeat(layout):
         note = "Episodes' names repeat from file to file, so each file's were taken as its own."
         keys = combined([sheet.file_numbers, dense(keys)[0]])
@@ -122,21 +119,6 @@ def _grouped(sheet: Sheet, flags: Flags, steps: Steps | None, episodes: Ints) ->
     return Layout(sheet, flags, steps, rows, last)
 
 
-def _without_unrelated_flags(layout: Layout) -> Layout:
-    """Leave out a flag such as `timeout` if it is no likelier on an episode's last row."""
-    sheet, flags = layout.sheet, dict(layout.flags.by_role)
-    episodes = np.count_nonzero(layout.last)
-    for role in filter(sheet.is_guessed, layout.flags.by_role):
-        marks = flags[role][layout.order]
-        if episodes >= _FEWEST_EPISODES and marks[~layout.last].any():
-            within, at_ends = marks[~layout.last].mean(), marks[layout.last].mean()
-            if at_ends < min(within + 4 * np.sqrt(within * (1 - within) / episodes), 1):
-                because = "it is as often true within an episode as at its end"
-                sheet = sheet.without_role(role, because)
-                del flags[role]
-    return replace(layout, sheet=sheet, flags=Flags(flags))
-
-
 def _clashes(layout: Layout) -> list[tuple[Bools, str, str]]:
     """Mark the neighbouring rows that cannot be of one episode, with the role at fault and why."""
     clashes, order, ends = [], layout.order, layout.flags.last
@@ -152,6 +134,9 @@ def _clashes(layout: Layout) -> list[tuple[Bools, str, str]]:
             clashes.append((np.diff(order) != 1, "episode", apart))
     if ends is not None:
         ended = "episode {} has already ended, at %s. Give each episode a name of its own"
+        for role in filter(layout.sheet.is_guessed, layout.flags.by_role):
+            column, option = layout.sheet.spelling(role), ROLES[role].option or role
+            ended += f"; or, if {column} marks no ends, pass --column {option}="
         clashes.append((ends[order][:-1], "episode", ended))
     return clashes
 
@@ -217,4 +202,4 @@ def _refuse_second(layout: Layout, bad: Bools, role: str, problem: str) -> None:
     bad, sheet = bad & layout.within, layout.sheet
     if bad.any():
         first, second = layout.sheet_rows(np.argmax(bad) + np.arange(2))
-        raise sheet.fault(second, sheet.column(role), problem % sheet.place(first))
+        raise sheet.fault(second, sheet.column(role), problem.replace("%s", sheet.place(first), 1))

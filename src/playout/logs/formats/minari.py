@@ -4,6 +4,7 @@ Minari keeps one more observation, and one more info, than actions; its Arrow la
 other columns to match. An info that was logged with action t sits at t + 1.
 """
 
+import io
 import json
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from PIL import Image
 
 from playout.core.errors import InputError
 from playout.core.labels import plain_name
@@ -22,6 +24,9 @@ from playout.logs.roles import Roles
 from playout.logs.sheet import Sheet
 
 _RENAMED = {"rewards": "reward", "terminations": "terminated", "truncations": "truncated"}
+
+_JPEG = b"\xff\xd8\xff\xe0"
+"""How a cell begins in which Minari has compressed a picture."""
 
 _Tree = dict[str, Any]
 """One episode's arrays, nested as its spaces are."""
@@ -93,7 +98,10 @@ def _leaves(tree: Any, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], Any]
         keys = sorted(parts, key=int) if all(map(str.isdecimal, parts)) else sorted(parts)
         inner = (_leaves(parts[key], (*path, key)) for key in keys)
         return {place: leaf for leaves in inner for place, leaf in leaves.items()}
-    if tree.dtype.kind == "O":
+    first = tree[0].tobytes() if isinstance(tree[0], np.ndarray) else tree[0]
+    if isinstance(first, bytes) and first.startswith(_JPEG):
+        tree = np.array([np.asarray(Image.open(io.BytesIO(bytes(cell)))) for cell in tree])
+    elif tree.dtype.kind == "O":
         tree = np.array([cell.decode() if isinstance(cell, bytes) else str(cell) for cell in tree])
     columns = tree.reshape(len(tree), -1).T
     if len(columns) == 1:

@@ -9,7 +9,6 @@ from typing import Any
 from playout.core.errors import InputError
 from playout.files.delimited import READ_ERRORS, cannot_read
 from playout.logs.formats.frames import arrow_sheet, read_frame
-from playout.logs.formats.minari import read_minari
 from playout.logs.formats.text import read_csv, read_json_lines
 from playout.logs.roles import Roles
 from playout.logs.sheet import Sheet
@@ -43,6 +42,8 @@ def _read(path: Path, roles: Roles) -> Sheet:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     try:
         if path.is_dir():
+            from playout.logs.formats.minari import read_minari
+
             return read_minari(path, roles)
         if kind in (".xlsx", ".xlsm", ".xls", ".ods"):
             from playout.logs.formats.workbooks import read_workbook
