@@ -152,3 +152,12 @@ def test_the_stick_policy_needs_hands_of_blackjack_whatever_the_columns_are_call
     frame = pl.DataFrame([[54, 12], [81, 40], [1, 0], [0, 1], [1, 0]], [*names, "action", "reward"])
     with pytest.raises(playout.InputError, match="no hand of Blackjack"):
         playout.evaluate(frame, "stick:17", columns={"state": names}, one_step=True)
+
+
+def test_sampling_weights_enter_the_planned_table():
+    """Going on pays in the sample, and costs in the population."""
+    paths = [[(0, "stop", 0)], [(0, "go", 0), (1, "stop", 1)], [(0, "go", 0), (2, "stop", -1)]]
+    frame = log_of(*[paths[0]] * 100, *[paths[1]] * 200, *[paths[2]] * 100)
+    weights = 1 + 9 * (pl.col("state") == 2).any().over("episode")
+    assert playout.learn(frame, holdout=0).policy(0) == "go"
+    assert playout.learn(frame.with_columns(sample_weight=weights), holdout=0).policy(0) == "stop"

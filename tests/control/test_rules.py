@@ -161,3 +161,51 @@ def test_a_cross_fitted_interval_is_for_the_policy_that_is_returned():
     found = problem.learned(18, "auto")
     value, player, _ = problem.true_values(found.policy)
     assert found.gain.mean + 3 * found.gain.stderr < value - player < found.gain.high
+
+
+def balance(observation):
+    return int(observation @ [0.1, 0.5, 10, 2] > 0)
+
+
+@pytest.mark.parametrize(
+    ("player", "episodes", "least"),
+    [(balance, 50, 490), (lambda observation: int(observation[2] > 0), 300, 100)],
+)
+def test_long_episodes_give_a_copy_of_the_player_unless_a_rule_is_clearly_better(
+    player, episodes, least
+):
+    """Without their random actions, the first player lasts 500 steps and the second 42."""
+    task = {"seed": 0, "workers": 1}
+    log = playout.record("CartPole-v1", player, epsilon=0.3, episodes=episodes, horizon=150, **task)
+    found = playout.learn(log, holdout=0.2, **task)
+    assert playout.evaluate("CartPole-v1", found, episodes=10, **task).value.mean > least
+
+
+def test_a_game_with_its_board_as_text_gets_a_table_of_legal_moves():
+    """Each of three turns takes a free square, and the prize is the last one's number."""
+    rng, rows = np.random.default_rng(0), []
+    for game in range(3000):
+        board = ["."] * 7
+        for turn, square in enumerate(rng.permutation(7)[:3]):
+            free = [n for n in range(7) if board[n] == "."]
+            rows.append((game, "".join(board), square, square * (turn == 2), free))
+            board[square] = "XYZ"[turn]
+    log = pl.DataFrame(rows, ["episode", "state", "action", "reward", "allowed"], orient="row")
+    policy = playout.learn(log, seed=0).policy
+    assert all(board[policy(board)] == "." for board in log["state"].unique())
+    assert (policy("XY....."), policy("X.....Y")) == (6, 5)
+
+
+@pytest.mark.parametrize(
+    ("method", "state"), [("auto", 0), ("off-policy", 0), ("auto", "noise"), ("tree", "noise")]
+)
+def test_sampling_weights_decide_what_is_learned(method, state):
+    """Treating gains 1 in towns, which are most of the sample and a fifth of the population."""
+    rng, rows = np.random.default_rng(0), 3000
+    town, treated = rng.random(rows) < 0.8, rng.integers(2, size=rows)
+    columns = {"action": treated, "reward": rng.normal(treated * np.where(town, 1, -1))}
+    frame = pl.DataFrame(columns | {"sample_weight": np.where(town, 1, 16)})
+    frame = frame.with_columns(noise=rng.random(rows)).with_columns(state=state).drop("noise")
+    found = playout.learn(frame, method, one_step=True, seed=0)
+    assert found.policy(frame["state"][0]) == 0
+    assert abs(found.gain.mean - 0.3) < z_bound(4) * found.gain.stderr

@@ -96,3 +96,17 @@ def test_only_a_drop_out_may_lack_its_last_reward(empty, one_step):
     log = playout.read_log(frame, one_step=one_step)
     assert log.unrewarded.tolist() == log.cut.tolist()
     assert log.to_frame()["reward"].to_list() == [1, 2, None, 4, 5]
+
+
+@pytest.mark.parametrize("method", ["auto", "off-policy"])
+def test_counted_episodes_teach_what_they_do_when_written_out(method):
+    played = playout.record("Blackjack-v1", "random", episodes=3000, seed=0).to_frame()
+    counted = played.with_columns(n=pl.col("episode") % 3 + 1)
+    copies = [
+        counted.filter(pl.col("n") > copy).with_columns(episode=pl.col("episode") * 3 + copy)
+        for copy in range(3)
+    ]
+    full = playout.learn(pl.concat(copies).drop("n"), method, seed=0)
+    found = playout.learn(counted, method, columns={"count": "n"}, seed=0)
+    assert (found.value, found.gain) == (full.value, full.gain)
+    assert found.policy.to_frame().equals(full.policy.to_frame())

@@ -59,6 +59,14 @@ def test_a_misfit_at_a_later_step():
     assert "depend on ordered, paid," in " ".join(found.reasons)
 
 
+def test_a_gain_that_rests_on_a_misfit_is_not_ok():
+    """Treatment adds 5, so that the gain is clear and only the misfit can spoil the verdict."""
+    log = Calls("late", 1500).log(0).with_columns(pl.col("reward") + 5 * pl.col("action"))
+    found = playout.learn(log, "tree", one_step=True, columns={"adjust": "ordered,paid"}, seed=0)
+    assert found.gain.low > 0
+    assert found.verdict == "weak"
+
+
 def test_models_that_fit_pass():
     cell = Cohort(2000, shape="curved")
     assert cell.compared(cell.log(0)).verdict == "ok"

@@ -17,14 +17,15 @@ Hashes = NDArray[np.uint64]
 def random_ranks(log: Log, seed: int) -> Ints:
     """Give each episode a place in a random order. The episodes of a group share theirs.
 
-    Where the rows' order means nothing, the same rows get the same places in any order.
+    Where each row is an episode and their order means nothing, the same rows
+    get the same places in any order.
     """
     rng = np.random.default_rng(seed)
     if log.groups is not None:
         groups = np.unique(log.groups, return_inverse=True)[1]
         return rng.permutation(int(groups.max()) + 1)[groups]
     ranks = rng.permutation(len(log))
-    if not log.timed:
+    if not log.timed and log.longest == 1:
         others = np.zeros(len(log), np.uint64) if log.adjust is None else _rows(log.adjust)
         if log.log_probabilities is not None:
             others += _numbers(log.log_probabilities)

@@ -94,7 +94,6 @@ class CutInLog(Note):
 
 class ValueFrom(Note):
     estimator: str
-    robust_holds: bool
     probabilities: str
 
     is_prominent = True
@@ -104,8 +103,6 @@ class ValueFrom(Note):
             return (
                 f"The estimate is doubly robust, as the {self.probabilities} probabilities allow."
             )
-        if self.robust_holds:
-            return "The estimate is the guarded one, since its interval is the narrower."
         return f"The estimate is the guarded one, as the {self.probabilities} probabilities demand."
 
 

@@ -228,7 +228,7 @@ class LogEvaluator:
             and answer.value.low is not None
             and answer.diagnostics["value_from"] != MODEL
         ):
-            yield notes.ValueFrom(answer.diagnostics["value_from"], False, kind)
+            yield notes.ValueFrom(answer.diagnostics["value_from"], kind)
         if off_policy and kind in (COUNTED, FITTED):
             state = part.state_space.columns if len(part.labels) > 1 else ()
             yield notes.NothingUnlogged((*state, *part.adjust_columns))

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from playout.control.offline.rules import (
+    SHALLOWER,
     SIMPLER,
     LearnedRules,
     Training,
     learn_rules,
     rules_for,
     simplest_of,
+    stages_told,
 )
 from playout.control.offline.tables import Improvement, by_safe_planning, by_weighted_tails
 from playout.core.arrays import Bools, Floats
@@ -24,7 +26,7 @@ from playout.offpolicy.weighing import Weigher
 from playout.options.verbs import OFF_POLICY, TREE
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
-from playout.policies.fitted import FittedPolicy, Rule, Rules
+from playout.policies.fitted import SHARPNESS, FittedPolicy, Rule, Rules
 from playout.policies.table import PolicyTable
 from playout.policies.tree import Leaf
 from playout.results.labelling import listed_values
@@ -72,7 +74,11 @@ class OfflineLearner:
             None if staying is None else staying[rows],
             self.weigher.discount,
         )
-        found = learn_rules(training, self.depth, self.method == TREE)
+        if self.method == TREE:
+            found = learn_rules(training, self.depth, True, SHALLOWER)
+        else:  # A regression on one column of names could tell nothing that the table does not.
+            only_names = self._may_count and log.labels.is_text.tolist() == [True]
+            found = learn_rules(training, self.depth, only_names, SIMPLER)
         if self._may_count and self._table_is_better(training, found):
             return self._table(chosen)._replace(constant=found.constant)
         return Learned(self._ruled(training.log, found.rules), found.constant)
@@ -94,9 +100,10 @@ class OfflineLearner:
     @property
     def _needs_table(self) -> bool:
         """Over many steps a simple rule's errors add up, and the log cannot judge by how much."""
-        log = self.weigher.log
-        staged = np.mean(log.cut | (log.lengths == log.longest)) > _STAGED
-        staged &= self.weigher.behavior.covariates.are_short
+        log, covariates = self.weigher.log, self.weigher.behavior.covariates
+        staged = covariates.are_short and np.mean(log.cut | (log.lengths == log.longest)) > _STAGED
+        if log.longest > 1 and covariates.are_countable:
+            staged = staged and stages_told(covariates) is not None
         fits = self._may_fit and (staged or (log.labels.values % 1).any())
         return self._may_count and not fits
 
@@ -167,11 +174,11 @@ def _copy_of(training: Log, table: Floats) -> Rule:
     """Fit a table's choices to its states, so that it has a sensible guess in others.
 
     If that does not foretell the choices, as where numbers are only names, the guess is the same
-    everywhere, and favours the actions that the table takes most.
+    everywhere. A new state is most like those that were seldom seen, so it takes their actions.
     """
     visits, actions = training.pairs.visits, table.shape[1]
-    usual = visits @ table / visits.sum()
-    everywhere = Leaf(np.sqrt(usual).tolist(), 1.0)  # It is the less sharp, since it knows less.
+    usual = np.average(table[visits > 0], axis=0, weights=1 / visits[visits > 0])
+    everywhere = Leaf((usual ** (1 / SHARPNESS)).tolist(), 1.0)
     codes = np.random.default_rng(0).permutation(np.flatnonzero(visits))[:_MOST_COPIED]
     if actions > MOST_FITTED_ACTIONS:
         return everywhere
@@ -211,7 +218,8 @@ def _mean_advantages(training: Log, found: Improvement) -> Floats:
     known = ~np.isnan(found.values)
     values = np.where(known, found.values, 0)
     usual = pairs.by_state(values * pairs.shares(pairs.counts * known))
-    weights = pairs.visits[pairs.states] * known
+    visits = np.bincount(training.episodes.states, training.step_weights, len(training.labels))
+    weights = visits[pairs.states] * known
     leads = np.bincount(pairs.actions, weights * (values - usual[pairs.states]), actions)
     totals = np.bincount(pairs.actions, weights, actions)
-    return np.where(totals > 0, leads / np.maximum(totals, 1), -np.inf)
+    return np.where(totals > 0, leads / np.maximum(totals, 1e-300), -np.inf)

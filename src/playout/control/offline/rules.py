@@ -4,10 +4,12 @@ At each step, every action gets a doubly robust score for taking it and followin
 The rule for a stage is fitted to those, from the last stage back. Where the state does not tell the
 stage, one rule serves all steps. It is improved a few times over, as in policy iteration; or, where
 episodes are long, just once, from the player's own returns.
+
+A copy of the player is the baseline: a rule is taken only if it does at least as well.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +24,14 @@ from playout.policies.fitted import Rule, Rules, Stages, best_of
 from playout.stats.regression import Regression
 from playout.stats.scores import standard_error
 
-SIMPLER, _SHALLOWER = 1.5, 0.5
+SIMPLER, SHALLOWER = 1.5, 0.5
 """Standard errors by which a rule must beat a simpler one; and where a tree was asked for."""
+_BETTER_THAN_A_COPY = 3.0
+"""Standard errors by which a rule must beat the copy in long episodes. There the scores tell only
+what one changed step is worth, so a rule that is level with the copy may be far worse in play."""
 _SWEEPS, _LEAST_VIEW = 3, 20
+_HALVED_FROM = 20_000
+"""With more steps, two folds rank the rules as well as five, in a quarter of the time."""
 _MOST_STAGE_VALUES = 50
 _DECIDED = 0.1
 """With less reluctance than this on average, the player has no preference worth copying."""
@@ -51,35 +58,49 @@ class Training:
 class LearnedRules(NamedTuple):
     rules: Rules
     scores: Floats
-    """For each step and action."""
+    """For each step and action, times the step's sampling weight."""
     validated: Floats
     """For each step, the score that the rule got when it was fitted without that step's fold."""
     constant: Floats
     """Each action's mean score."""
 
 
-def learn_rules(training: Training, depth: int, only_trees: bool) -> LearnedRules:
+def learn_rules(training: Training, depth: int, only_trees: bool, errors: float) -> LearnedRules:
+    """A rule must beat a simpler one by so many standard `errors`."""
     covariates, log = training.covariates, training.log
     covariates.check()
     states, actions = log.labels.take(log.episodes.states), log.action_space.size
     values, legal = states.values, states.masks
-    told = _stages_told(covariates)
+    told = stages_told(covariates)
     stages = np.zeros(len(values), np.int8) if told is None else covariates.stages
     scores, validated = np.zeros((len(values), actions)), np.zeros(len(values))
     rules, means = dict[int, Rule](), np.zeros((stages.max() + 1, actions))
 
-    def tree(most: int) -> Fit:
-        return lambda rows, _: best_tree(values[rows], states.is_text, scores[rows], most)
+    taken = 1.0 * (log.episodes.actions[:, None] == np.arange(actions))
+    halved = replace(covariates, ranks=covariates.ranks % 2)
+    sampling = covariates.sampling[:, None]
+
+    def tree(targets: Floats, most: int) -> Fit:
+        def fit(rows: Ints, _: Bools) -> Rule:
+            return best_tree(values[rows], states.is_text, targets[rows] * sampling[rows], most)
+
+        return fit
 
     def regression(targets: Floats, logistic: bool) -> Fit:
         def fit(rows: Ints, held_out: Bools) -> Rule:
             own = targets[rows] if logistic else targets[rows] - targets[rows].mean(axis=1)[:, None]
-            weights = None if legal is None else legal[rows].astype(float)
+            weights = sampling[rows] * (1 if legal is None else legal[rows])
             return Regression.fit(
                 values[rows], states.is_text, own, held_out, weights, logistic=logistic
             )
 
         return fit
+
+    def copying(rows: Ints) -> Fit | None:
+        """Fit the player's likeliest action. One who has none is copied by choosing at random."""
+        if _reluctance(training.chances[rows]).mean() > _DECIDED:
+            return tree(taken, depth) if only_trees else regression(taken, True)
+        return None if covariates.are_short else tree(np.ones(taken.shape), 0)
 
     def probabilities(rule: Rule, rows: Ints) -> Floats:
         return best_of(rule(values[rows]), None if legal is None else legal[rows])
@@ -90,22 +111,24 @@ def learn_rules(training: Training, depth: int, only_trees: bool) -> LearnedRule
                 (probabilities(fit(*covariates.sample(others)), own) * scores[own]).sum(axis=1)
             )
 
-        return covariates.cross_fit(rows, scored)
+        folded = halved if len(rows) > _HALVED_FROM else covariates
+        return np.asarray(folded.cross_fit(rows, scored) * sampling[rows, 0])
 
     def choose(rows: Ints, action_values: Floats, returns: Floats) -> Floats:
         stage = stages[rows[0]]
         plain, reluctance = _action_scores(training, rows, action_values, returns)
-        scores[rows], means[stage] = plain - reluctance, plain.sum(axis=0) / len(values)
-        fits = [tree(most) for most in range(depth + 1)]
+        scores[rows], means[stage] = plain - reluctance, sampling[rows, 0] @ plain / len(values)
+        groups, fits = covariates.step_ranks[rows], [tree(scores, n) for n in range(depth + 1)]
         if not only_trees:
-            fits.append(regression(scores, False))
-            if _reluctance(training.chances[rows]).mean() > _DECIDED:
-                taken = log.episodes.actions[:, None] == np.arange(actions)
-                fits.append(regression(taken.astype(float), True))
+            # Over many steps a tree's coarse errors add up, so there it comes after the regression.
+            fits.insert(len(fits) if covariates.are_short else 1, regression(scores, False))
         each = [validate(fit, rows) for fit in fits]
-        place = simplest_of(
-            each, covariates.step_ranks[rows], _SHALLOWER if only_trees else SIMPLER
-        )
+        if copy := copying(rows):
+            copied = validate(copy, rows)
+            margin = 0 if covariates.are_short else _BETTER_THAN_A_COPY
+            kept = [n for n, own in enumerate(each) if _leads(own - copied, groups, margin)]
+            fits, each = [*(fits[n] for n in kept), copy], [*(each[n] for n in kept), copied]
+        place = simplest_of(each, groups, errors)
         rules[stage], validated[rows] = fits[place](*covariates.sample(rows)), each[place]
         return probabilities(rules[stage], rows)
 
@@ -116,7 +139,7 @@ def learn_rules(training: Training, depth: int, only_trees: bool) -> LearnedRule
         discount, sweeps = min(discount, 1 - 1 / max(log.lengths.mean(), _LEAST_VIEW)), 1
     fitted_baseline(covariates, stages, *weights, discount, choose, sweeps)
     found = rules_for(log, [rules[stage] for stage in sorted(rules)], told)
-    return LearnedRules(found, scores, validated, means.sum(axis=0))
+    return LearnedRules(found, scores * sampling, validated, means.sum(axis=0))
 
 
 def rules_for(log: Log, rules: Sequence[Rule], stages: Stages | None = None) -> Rules:
@@ -127,11 +150,12 @@ def rules_for(log: Log, rules: Sequence[Rule], stages: Stages | None = None) -> 
 def simplest_of(candidates: Sequence[Floats], groups: Ints, errors: float) -> int:
     """Give the first whose mean score is within so many standard errors of the best."""
     best = max(candidates, key=np.sum)
-    return next(
-        place
-        for place, own in enumerate(candidates)
-        if np.mean(best - own) <= errors * standard_error(best - own, groups) + 1e-12 * np.std(best)
-    )
+    return next(n for n, own in enumerate(candidates) if _leads(own - best, groups, -errors))
+
+
+def _leads(gaps: Floats, groups: Ints, errors: float) -> bool:
+    """Say whether the mean gap is at least so many standard errors."""
+    return bool(gaps.mean() >= errors * standard_error(gaps, groups))
 
 
 def _action_scores(
@@ -141,8 +165,9 @@ def _action_scores(
 
     As in the table, the player's preference counts as evidence. It also keeps a rule out of holes.
     """
-    log, count = training.log, len(rows)
-    taken = np.arange(count), log.episodes.actions[rows]
+    log, sampling = training.log, training.covariates.sampling[rows]
+    count = sampling.sum() ** 2 / (sampling @ sampling)
+    taken = np.arange(len(rows)), log.episodes.actions[rows]
     residuals = returns - action_values[taken]
     if training.log_staying is not None:
         residuals *= np.exp(training.log_staying[rows])
@@ -163,7 +188,7 @@ def _reluctance(chances: Floats) -> Floats:
     return np.asarray(logs.max(axis=1, keepdims=True) - logs)
 
 
-def _stages_told(covariates: Covariates) -> Stages | None:
+def stages_told(covariates: Covariates) -> Stages | None:
     """Find a column of the state, such as the clock, whose every value has only one stage."""
     log, stages = covariates.log, covariates.stages
     for column in reversed(range(len(log.state_space.columns)) if stages.any() else ()):

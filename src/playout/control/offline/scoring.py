@@ -12,7 +12,7 @@ from playout.logs.log import Log
 from playout.logs.provenance import held_out
 from playout.notes import logs as notes
 from playout.notes.base import Note, Secondary
-from playout.notes.off_policy import UntriedActions, WrongProbabilities
+from playout.notes.off_policy import Misfit, UntriedActions, WrongProbabilities
 from playout.offpolicy.importance import MODEL
 from playout.offpolicy.log_evaluation import LogEvaluator, Scored, counted
 from playout.offpolicy.weighing import Targets, Weigher
@@ -28,7 +28,7 @@ _MOST_EPISODES, _MOST_STEPS, _MOST_PAIRS = 5000, 20_000, 1_000_000
 _MOST_GROUPS = 200
 _AGAINST_THE_GAIN = (
     *(WrongProbabilities, notes.PerhapsMisread, notes.NotFollowed),
-    *(notes.Confounded, notes.FewGroups),
+    *(notes.Confounded, notes.FewGroups, Misfit),
 )
 """These put a gain in doubt. Its interval already allows for the value's other weaknesses."""
 
