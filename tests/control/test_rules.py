@@ -184,16 +184,16 @@ def test_long_episodes_give_a_copy_of_the_player_unless_a_rule_is_clearly_better
 def test_a_game_with_its_board_as_text_gets_a_table_of_legal_moves():
     """Each of three turns takes a free square, and the prize is the last one's number."""
     rng, rows = np.random.default_rng(0), []
-    for game in range(3000):
-        board = ["."] * 7
-        for turn, square in enumerate(rng.permutation(7)[:3]):
-            free = [n for n in range(7) if board[n] == "."]
+    for game in range(5001):
+        board = ["."] * 8
+        for turn, square in enumerate(rng.permutation(8)[:3]):
+            free = [n for n in range(8) if board[n] == "."]
             rows.append((game, "".join(board), square, square * (turn == 2), free))
             board[square] = "XYZ"[turn]
     log = pl.DataFrame(rows, ["episode", "state", "action", "reward", "allowed"], orient="row")
     policy = playout.learn(log, seed=0).policy
     assert all(board[policy(board)] == "." for board in log["state"].unique())
-    assert (policy("XY....."), policy("X.....Y")) == (6, 5)
+    assert (policy("XY......"), policy("X......Y")) == (7, 6)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,11 @@ def test_a_table_of_counts_gives_the_answer_of_its_rows_written_out():
     assert (counted.verdict, counted.episodes) == ("ok", 2000)
 
 
+def test_a_count_may_have_its_thousands_marked():
+    table = TABLE.with_columns(n=pl.Series(["1,250", "7", "12,000", "0"]))
+    assert len(playout.read_log(table, one_step=True, columns={"count": "n"})) == 13_257
+
+
 def test_daily_counts_do_not_look_like_a_player_who_changes():
     days = pl.concat([TABLE.with_columns(step=day) for day in range(3)])
     assert playout.evaluate(days, "always:b", one_step=True, columns={"count": "n"}).verdict == "ok"

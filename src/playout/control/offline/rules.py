@@ -77,6 +77,8 @@ def learn_rules(training: Training, depth: int, only_trees: bool, errors: float)
     rules, means = dict[int, Rule](), np.zeros((stages.max() + 1, actions))
 
     taken = 1.0 * (log.episodes.actions[:, None] == np.arange(actions))
+    # Over many steps a tree's coarse errors add up, and the scores do not show that.
+    deepest = depth if only_trees or covariates.are_short else 0
     halved = replace(covariates, ranks=covariates.ranks % 2)
     sampling = covariates.sampling[:, None]
 
@@ -118,10 +120,9 @@ def learn_rules(training: Training, depth: int, only_trees: bool, errors: float)
         stage = stages[rows[0]]
         plain, reluctance = _action_scores(training, rows, action_values, returns)
         scores[rows], means[stage] = plain - reluctance, sampling[rows, 0] @ plain / len(values)
-        groups, fits = covariates.step_ranks[rows], [tree(scores, n) for n in range(depth + 1)]
+        groups, fits = covariates.step_ranks[rows], [tree(scores, n) for n in range(deepest + 1)]
         if not only_trees:
-            # Over many steps a tree's coarse errors add up, so there it comes after the regression.
-            fits.insert(len(fits) if covariates.are_short else 1, regression(scores, False))
+            fits.append(regression(scores, False))
         each = [validate(fit, rows) for fit in fits]
         if copy := copying(rows):
             copied = validate(copy, rows)

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.errors import InputError
+from playout.files.numbers import plain_numerals
 from playout.logs.episodes.layout import Layout
 from playout.logs.log import Log
 
@@ -83,6 +85,9 @@ def possible_weights(layout: Layout) -> Iterator[tuple[str, str]]:
 def _by_episode(layout: Layout, role: str) -> Floats:
     """Read a role's number for each episode. It need stand on only one of the episode's rows."""
     sheet, name = layout.sheet, layout.sheet.column(role)
+    if role == "count" and sheet.frame[name].dtype == pl.String:  # 1,250 can only be thousands.
+        cells = plain_numerals(sheet.frame[name], sheet.decimal_comma)
+        sheet = replace(sheet, frame=sheet.frame.with_columns(cells))
     values = sheet.numbers(name, may_be_missing=True)
     sheet.refuse(name, values < 0, f"{{}} is negative, and {_MEANINGS[role]} cannot be")
     if role == "count":
