@@ -98,8 +98,7 @@ def test_a_folder_finds_its_rule_again_or_says_why_not(desk, tmp_path, monkeypat
     with pytest.raises(playout.InputError, match="cannot load"):
         playout.evaluate(desk[0], "nameless")
     (tmp_path / "desk.py").write_text(DESK + "\nmore = 1\n")
-    with pytest.warns(playout.PlayoutWarning, match="has changed"):
-        assert playout.load("named").policy(None) == (3, "a")
+    assert playout.load("named").policy(None) == (3, "a")
 
 
 def test_on_a_table_the_winner_is_the_exact_best():

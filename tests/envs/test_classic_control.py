@@ -8,7 +8,7 @@ from toys import z_bound
 
 import playout
 from playout import InputError
-from playout.envs.known_control import TASKS, differences, simulator_of
+from playout.envs.known_control import TASKS, difference, simulator_of
 
 CASES = [
     ("CartPole-v1", {}),
@@ -98,7 +98,7 @@ def test_every_attribute_that_a_step_reads_is_watched(kind):
     harmless = {"state", "steps_beyond_terminated", "np_random", "_np_random", "render_mode"}
     known = {*task.attributes, *task.methods, *task.options.values(), "reset", "step"}
     assert read <= known | harmless | {"action_space"}
-    assert not list(differences(kind()))
+    assert difference(kind()) is None
 
 
 def engine_of(source, policy="random", **options):
@@ -114,7 +114,7 @@ def leaning(observation):
 
 
 def throttle(observation):
-    return np.array([1.2 if observation[-1] > 0 else -0.7])
+    return np.array([1.0 if observation[-1] > 0 else -0.7])
 
 
 @pytest.mark.parametrize(

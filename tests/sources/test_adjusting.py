@@ -58,7 +58,7 @@ def test_reset_options_rule_out_a_known_model():
         return [abs(part) for episode in log for part in episode.states[0]]
 
     assert max(first_states()) <= 0.05 < 0.1 <= min(first_states(reset={"low": 0.1, "high": 0.2}))
-    found = playout.evaluate("FrozenLake-v1", "random", reset={"any": 1}, episodes=3)
+    found = playout.evaluate("CartPole-v1", "random", reset={"low": 0}, episodes=3)
     assert found.engine == "gymnasium"
 
 
@@ -76,3 +76,27 @@ def test_reset_options_rule_out_a_known_model():
 def test_faults_are_named(source, options, message):
     with pytest.raises(playout.InputError, match=message):
         playout.evaluate(source, "random", **options)
+
+
+@pytest.mark.parametrize(
+    ("source", "mend"),
+    [
+        ("CartPole-v1", "It takes low and high"),
+        ("Pendulum-v1", "It takes x_init and y_init"),
+        ("Taxi-v4", "It takes none"),
+        (lambda: gym.make_vec("CartPole-v1", 2), "It takes low and high"),
+        (lambda: gym.make_vec("MountainCar-v0", 2, "sync"), "It takes low and high"),
+    ],
+)
+def test_a_reset_key_that_a_known_task_ignores_is_refused(source, mend):
+    with pytest.raises(playout.InputError, match=f"gives lo, .* ignores. {mend}"):
+        playout.evaluate(source, "random", reset={"lo": 0.1})
+
+
+def test_a_wrapper_may_have_reset_keys_of_its_own():
+    class Starting(gym.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            return self.env.reset(seed=seed, options={"low": options["at"], "high": options["at"]})
+
+    env = Starting(gym.make("CartPole-v1"))
+    assert playout.evaluate(env, "random", reset={"at": 0.3}, episodes=2).value.mean == 1

@@ -1,6 +1,7 @@
 import sys
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 import playout
@@ -74,3 +75,48 @@ def test_keywords_reach_a_factory(lakes):
 def test_a_source_that_cannot_be_made(lakes, source, keywords, message):
     with pytest.raises(playout.InputError, match=message):
         playout.evaluate(source, "random", set=keywords)
+
+
+class Bandit(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(1)
+
+    def __init__(self, draws="nothing"):
+        self.generator = np.random.default_rng()
+        self.pay = self.generator.random() if draws == "the problem" else 1.0
+        if draws == "a first state":
+            self.reset()
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.mood = self.np_random.random()
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.pay, True, False, {}
+
+
+def says_drawn(result):
+    return "The seed chose the problem" in " ".join(result.remarks)
+
+
+@pytest.mark.parametrize("draws", ["nothing", "a first state", "the problem"])
+def test_a_problem_that_is_drawn_as_it_is_made_says_so(draws):
+    found = playout.evaluate(Bandit, "random", set={"draws": draws}, episodes=3, seed=1)
+    assert says_drawn(found) == (draws == "the problem")
+
+
+def test_so_does_a_random_map():
+    assert says_drawn(playout.solve("FrozenLake-v1", set={"map_name": None}))
+    assert not says_drawn(playout.solve("FrozenLake-v1"))
+
+
+def test_a_policy_sees_the_problem_that_its_file_drew(tmp_path):
+    (tmp_path / "arms.py").write_text(
+        "import numpy as np, playout\n"
+        "BEST = int(np.random.default_rng().integers(1000))\n"
+        "arms = playout.Simulator(lambda rng: 0, lambda s, a, rng: (0, a == BEST, True), 1000)\n"
+        "best = lambda state: BEST\n"
+    )
+    names = f"{tmp_path}/arms.py:arms", f"{tmp_path}/arms.py:best"
+    found = playout.evaluate(*names, engine="interpreted", episodes=3, seed=1)
+    assert (found.value.mean, says_drawn(found)) == (1, True)

@@ -24,6 +24,8 @@ LONGEST_EPISODE = 5_000_000
 LARGEST_REWARD = 1e100
 """Beyond this, squares of returns could overflow."""
 _FEWEST_COUNTED_STEPS = 1_000
+OUTSIDE_BOX = "action outside its space"
+"""A measure of Playout's own. A batch has it only if it is 1 at some step."""
 
 
 @stored("limit", 1, "kind", "steps", "run_on")

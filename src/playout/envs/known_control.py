@@ -1,5 +1,6 @@
 """The classic control environments whose code has been read against Playout's simulators."""
 
+import copy
 import inspect
 import math
 import sys
@@ -20,6 +21,8 @@ from playout.simulators.simulator import Simulator
 class Task(NamedTuple):
     make: Callable[..., Simulator]
     rewards: RewardBounds
+    reach: tuple[float, ...]
+    """How far from 0 each part of the state can be, before a step."""
     options: Mapping[str, str]
     """Each option of the constructor, with the attribute that keeps it."""
     attributes: Mapping[str, Any]
@@ -29,14 +32,17 @@ class Task(NamedTuple):
     functions: tuple[str, ...] = ()
     """The same in the environment's module."""
     constants: Mapping[str, Any] = {}
+    reset_options: tuple[str, ...] = ("low", "high")
 
 
+_TRIAL_STEPS = 50
 _HILL = {"min_position": -1.2, "max_position": 0.6, "max_speed": 0.07}
 
 TASKS: dict[type, Task] = {
     theirs.CartPoleEnv: Task(
         ours.cart_pole,
         RewardBounds((1, 1), (1, 1)),
+        (2.4, 2, ours.POLE_ANGLE_LIMIT, 3),
         {"sutton_barto_reward": "_sutton_barto_reward"},
         {
             "gravity": 9.8,
@@ -55,27 +61,32 @@ TASKS: dict[type, Task] = {
     theirs.MountainCarEnv: Task(
         ours.mountain_car,
         RewardBounds((-1, -1), (-1, -1)),
+        (0.6, 0.07),
         {"goal_velocity": "goal_velocity"},
         _HILL | {"goal_position": 0.5, "force": 0.001, "gravity": 0.0025},
     ),
     theirs.Continuous_MountainCarEnv: Task(
         ours.mountain_car_continuous,
         RewardBounds((-0.1, 0), (99.9, 100)),
+        (0.6, 0.07),
         {"goal_velocity": "goal_velocity"},
         _HILL | {"goal_position": 0.45, "power": 0.0015, "min_action": -1.0, "max_action": 1.0},
     ),
     theirs.PendulumEnv: Task(
         ours.pendulum,
         RewardBounds((-(math.pi**2 + 0.1 * 8**2 + 0.001 * 2**2), 0), None),
+        (math.pi, 8),
         {"g": "g"},
         {"max_speed": 8, "max_torque": 2.0, "dt": 0.05, "m": 1.0, "l": 1.0},
         ("_get_obs",),
         ("angle_normalize",),
         {"DEFAULT_X": math.pi, "DEFAULT_Y": 1.0},
+        ("x_init", "y_init"),
     ),
     theirs.AcrobotEnv: Task(
         ours.acrobot,
         RewardBounds((-1, -1), (0, 0)),
+        (math.pi, math.pi, 4, 9),
         {},
         {
             "dt": 0.2,
@@ -100,22 +111,45 @@ TASKS: dict[type, Task] = {
 
 
 def simulator_of(core: gym.Env[Any, Any]) -> Simulator:
-    """Give the simulator for an unwrapped environment that has no `differences`."""
+    """Give the simulator for an unwrapped environment that has no `difference`."""
     task = TASKS[type(core)]
     return task.make(**{name: float(getattr(core, kept)) for name, kept in task.options.items()})
 
 
 def reward_bounds(env: gym.Env[Any, Any]) -> RewardBounds | None:
     """Give the bounds of an environment's rewards, if it is a known task with no wrapper."""
-    if type(env) not in TASKS or any(differences(env)):
+    if type(env) not in TASKS or difference(env):
         return None
     if getattr(env, "_sutton_barto_reward", False):
         return RewardBounds((0, 0), (-1, -1))
     return TASKS[type(env)].rewards
 
 
-def differences(core: gym.Env[Any, Any]) -> Iterator[str]:
+def difference(core: gym.Env[Any, Any]) -> str | None:
     """Say how an unwrapped environment, whose class is one of `TASKS`, is not the known one."""
+    if found := next(_changes(core), None):
+        return found
+    return None if _plays_alike(core) else "its steps are not those that Playout knows"
+
+
+def _plays_alike(core: Any) -> bool:
+    """Hold some real steps against ours, since another release of Gymnasium may differ anywhere."""
+    real, simulator, reach = copy.copy(core), simulator_of(core), TASKS[type(core)].reach
+    actions, rng = copy.deepcopy(core.action_space), np.random.default_rng(0)
+    actions.seed(0)
+    for seed in range(_TRIAL_STEPS):
+        first = real.reset(seed=seed)[0]
+        start = simulator.start(np.random.default_rng(seed))
+        real.state, action = rng.uniform(-1, 1, len(reach)) * reach, actions.sample()
+        state, reward, done = simulator.step(tuple(real.state.tolist()), action, rng)
+        seen, *outcome, _ = real.step(action)
+        expected = [*simulator.observation(start), *simulator.observation(state), reward, done, 0]
+        if not np.allclose([*first, *seen, *outcome], expected, rtol=1e-5, atol=1e-6):
+            return False
+    return True
+
+
+def _changes(core: gym.Env[Any, Any]) -> Iterator[str]:
     kind = type(core)
     task, module = TASKS[kind], sys.modules[kind.__module__]
     if set(inspect.signature(kind).parameters) - {*task.options, "render_mode"}:

@@ -34,6 +34,28 @@ class ConstantSeed(Weak):
         )
 
 
+class ActionOutsideBox(Weak):
+    policy: str
+    bounds: str
+
+    advice = "Clip the policy's actions, or widen the action space if the task allows them."
+    is_root = True
+
+    def __str__(self) -> str:
+        who = f"The policy {self.policy}" if self.policy else "The policy"
+        return (
+            f"{who} took actions outside the action space, {self.bounds}, and the environment does "
+            "not appear to clip them."
+        )
+
+
+class DrawnProblem(Note):
+    is_prominent = True
+
+    def __str__(self) -> str:
+        return "The seed chose the problem itself, and another seed gives another problem."
+
+
 class DependentEpisodes(Weak):
     advice = (
         "See that the simulator and the policy keep nothing from one episode to the next, and"

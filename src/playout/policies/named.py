@@ -8,14 +8,22 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playout.core.arrays import Floats
-from playout.core.errors import InputError, warn
+from playout.core.errors import InputError
 from playout.core.labels import Label
 from playout.policies.acting import Wave
 from playout.policies.base import Policy
 from playout.policies.callables import policy_of
 from playout.policies.direct import DirectPolicy
 from playout.policies.rules import setting_text, with_values
-from playout.user_code.loading import FILE_MODULE, attribute, file_digest, load_module, name_of
+from playout.user_code.digests import fingerprint
+from playout.user_code.loading import (
+    FILE_MODULE,
+    attribute,
+    file_digest,
+    load_module,
+    loaded_file,
+    name_of,
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,7 @@ class Reference:
     module: str | None = None
     file: str | None = None
     digest: str | None = None
+    """Of the file, and after a space of the function with all that it refers to."""
     lost: bool = False
     """Whether it had no name that leads back to it, as a lambda has none."""
 
@@ -36,17 +45,23 @@ class Reference:
         if isinstance(given, str | os.PathLike):
             given = os.fspath(given)
             where, _, name = given.rpartition(":")
-            if digest := file_digest(given):
-                return cls(name, None, os.path.abspath(os.path.expanduser(where)), digest)
+            if file_digest(given):
+                file = os.path.abspath(os.path.expanduser(where))
+                return cls(
+                    name, None, file, _digest(file, attribute(loaded_file(file), file, name))
+                )
             if os.path.exists(os.path.expanduser(given)):
                 return cls(os.path.abspath(os.path.expanduser(given)))
-            return cls(name, where) if where in sys.modules else cls(given)
+            if where not in sys.modules:
+                return cls(given)
+            file = getattr(sys.modules[where], "__file__", None)
+            return cls(name, where, file, _digest(file, attribute(sys.modules[where], where, name)))
         name, module = name_of(given), sys.modules.get(getattr(given, "__module__", ""))
         if module is None or getattr(module, name, None) is not given:
             return cls(name, lost=True)
         file = getattr(module, "__file__", None)
         home = None if module.__name__.startswith(FILE_MODULE) else module.__name__
-        return cls(name, home, file, file_digest(f"{file}:{name}"))
+        return cls(name, home, file, _digest(file, given))
 
     @property
     def is_word(self) -> bool:
@@ -64,9 +79,21 @@ class Reference:
                     "result is made."
                 )
             module = load_module(where)
-        if self.digest != file_digest(f"{self.file}:{self.name}"):
-            warn(f"{self.file} has changed since the result was made, and is used as it is now.")
-        return attribute(module, self.file or str(self.module), self.name)
+        where = self.file or str(self.module)
+        function = attribute(module, where, self.name)
+        # Either is enough: another Python gives other bytecode, and the file may hold other things.
+        if self.digest and set(self.digest.split()).isdisjoint(
+            _digest(self.file, function).split()
+        ):
+            raise InputError(
+                f"{self.name} in {where} has changed since the result was made, so the result's "
+                "figures are not about it. Undo the edit, or make the result again."
+            )
+        return function
+
+
+def _digest(file: str | None, function: Any) -> str:
+    return f"{file_digest(f'{file}:') or ''} {fingerprint(function)}".strip()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 
 from playout.core.catalog import limit_pairs, masks_of
 from playout.core.episodes import Limit
+from playout.evaluation.collectors.measures import OUTSIDE
 from playout.options.shared import EstimateOptions
+from playout.options.verbs import LearnOptions, TuneOptions
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.policies.direct import DirectPolicy
+from playout.policies.named import NamedPolicy
 from playout.policies.table import PolicyTable
 from playout.problems.attempts import Attempt
+from playout.problems.clipping import with_clipping_notes
 from playout.problems.playing import running
 from playout.problems.policies import policy_name
 from playout.problems.resuming import finished
@@ -69,6 +73,10 @@ class OnlineRun:
             if (rewards := self.opened.rewards) and not options.average:
                 runner.return_range = rewards.return_range(self.opened.horizon, options.discount)
             answer, policy = work(runner, bar)
+            if OUTSIDE in answer.diagnostics:
+                learns = isinstance(options, LearnOptions | TuneOptions)
+                scored = list(map(self.coded, [_as_played(policy)] if learns else self.policies))
+                answer = with_clipping_notes(answer, source, scored, self.limit)
         if isinstance(policy, PolicyTable):
             policy = replace(policy, masked=masks_of(source.labels) is not None)
         elif isinstance(policy, DirectPolicy):
@@ -108,3 +116,7 @@ class OnlineRun:
             attempt.difference,
             attempt.by_state,
         )
+
+
+def _as_played(policy: Policy) -> Policy:
+    return policy.known[1] if isinstance(policy, NamedPolicy) and policy.known else policy

@@ -38,6 +38,7 @@ from playout.results.findings import Findings
 from playout.results.formats import POLICY, RECORD, holds_table, read_folder, saved_states
 from playout.sources.base import OpenedSource
 from playout.user_code.loading import attribute, load_module, name_of
+from playout.user_code.seeding import seeded
 
 ALWAYS = "always:"
 
@@ -85,7 +86,13 @@ class GivenPolicies(NamedTuple):
 
     @classmethod
     def for_source(cls, options: TaskOptions, opened: OpenedSource) -> "GivenPolicies":
-        return cls.read(options, options.all_policies, *opened.spaces, opened)
+        # A policy in the source's own file must see the problem that was drawn there.
+        given = list(options.all_policies)
+        for place, one in enumerate(given):
+            if isinstance(one, str) and ".py:" in one and not _is_word(one):
+                with seeded(opened.seed, "loading"):
+                    given[place] = located(one, *opened.spaces)
+        return cls.read(options, given, *opened.spaces, opened)
 
 
 def policy_name(given: Any) -> str:

@@ -38,7 +38,7 @@ _LONGEST_VECTOR = 1 << 30
 
 class CompiledPolicy(NamedTuple):
     act: Any
-    """Gives a counted action; or stores one from a Box, and gives 0."""
+    """Gives a counted action; or stores one from a Box, and gives 1 if it is outside, else 0."""
     precision: float
 
 
@@ -96,7 +96,9 @@ def compiled_policy(policy: Policy, memory: Memory) -> CompiledPolicy | Uncompil
             arguments.append(f"{name}={_parameter(glue, each, at)}")
         answer = f"policy({', '.join(arguments)})"
         if memory.action:
-            line = f"return put_action({glue.load(memory.action, memory.action_at)}, {answer})"
+            target = glue.load(memory.action, memory.action_at)
+            low, high = (glue.constant(np.array(end)) for end in (actions.low, actions.high))
+            line = f"return put_action({target}, {answer}, {low}, {high})"
         else:
             mask = glue.load(memory.mask, memory.mask_at) if memory.mask else None
             line = f"return chosen({answer}, {actions.size}, {mask}, rng)"
@@ -104,7 +106,7 @@ def compiled_policy(policy: Policy, memory: Memory) -> CompiledPolicy | Uncompil
         return CompiledPolicy(act, cloner.precision)
 
     kinds = [(name, getattr(each, "whole", None)) for name, each in parameters.items()]
-    settings = "policy", memory, str(actions), draws, clock, repr((kinds, listed))
+    settings = "policy", memory, (actions.low, actions.high), draws, clock, repr((kinds, listed))
     return remembered([function], settings, make)
 
 
@@ -204,7 +206,7 @@ def _chosen(answer: Any, count: int, mask: Any, rng: Any) -> int:
     raise NotImplementedError
 
 
-def _put_action(target: Any, answer: Any) -> int:
+def _put_action(target: Any, answer: Any, low: Any, high: Any) -> int:
     raise NotImplementedError
 
 
@@ -256,19 +258,27 @@ def _drawn(row: Any, mask: Any, rng: Any) -> int:
 
 
 @overload(_put_action, strict=False)
-def _putting(target: Any, answer: Any) -> Any:
-    def from_number(target: Any, answer: Any) -> Any:
+def _putting(target: Any, answer: Any, low: Any, high: Any) -> Any:
+    def from_number(target: Any, answer: Any, low: Any, high: Any) -> Any:
         target.flat[0] = answer
-        return 0 if target.size == 1 and math.isfinite(answer) else NO_ACTION
+        return _outside(target, low, high) if target.size == 1 else NO_ACTION
 
-    def from_numbers(target: Any, answer: Any) -> Any:
+    def from_numbers(target: Any, answer: Any, low: Any, high: Any) -> Any:
         numbers = np.asarray(answer)
         if numbers.size != target.size:
             return NO_ACTION
         for place, number in enumerate(numbers.flat):
-            if not math.isfinite(number):
-                return NO_ACTION
             target.flat[place] = number
-        return 0
+        return _outside(target, low, high)
 
     return from_number if _is_number(answer) else from_numbers
+
+
+@register_jitable
+def _outside(action: Any, low: Any, high: Any) -> int:
+    outside = False
+    for place, number in enumerate(action.flat):
+        if not math.isfinite(number):
+            return NO_ACTION
+        outside |= not low[place] <= number <= high[place]
+    return int(outside)

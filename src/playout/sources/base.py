@@ -49,6 +49,8 @@ class Play:
     """Whether to keep what lies behind each state's code: a full state, or a raw observation."""
     metrics: tuple[str, ...] = ()
     """The keys of Gymnasium's `info` to keep as measures."""
+    clipped: bool = False
+    """Whether actions are clipped to their space. It needs `details`."""
 
 
 @dataclass(frozen=True)
@@ -200,6 +202,8 @@ class OpenedSource:
     """What a step can pay, if the task is a known one."""
     statistics: Statistics | None = None
     """Those with which the source itself scales its observations."""
+    seed: int = 0
+    """It fixed what was drawn as the source's file was loaded, and as the source was made."""
 
     def for_tables(self) -> Source:
         """Give `source`, or say why there is none."""

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from playout.core.arrays import Bools
+from playout.core.arrays import Bools, Floats
 from playout.core.catalog import Catalog
-from playout.core.episodes import CUT, ENDED, STOPPED, Episodes, measure_columns
+from playout.core.episodes import CUT, ENDED, OUTSIDE_BOX, STOPPED, Episodes, measure_columns
 from playout.core.errors import InputError, TooLarge, at_step
 from playout.core.labels import NO_STATE, Label
-from playout.core.spaces import UNCODED_ACTIONS, UNCODED_STATES, Space, with_time
+from playout.core.spaces import UNCODED_ACTIONS, UNCODED_STATES, Space, numbers_in, with_time
 from playout.policies.acting import Wave, is_listed
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
@@ -59,6 +59,8 @@ class _Rows:
     rewards: list[float] = field(default_factory=list)
     states: list[int] = field(default_factory=list)
     actions: list[int] = field(default_factory=list)
+    unlisted: list[Any] = field(default_factory=list)
+    """Actions that nothing has held to their space, with an array for each step of a wave."""
     measures: dict[int, Mapping[str, float]] = field(default_factory=dict)
     """By row, for the steps that gave any."""
     endings: list[int] = field(default_factory=list)
@@ -129,6 +131,8 @@ class LockstepSource(ABC):
         owners = [before + position for position in wave.running]
         rows.endings += [CUT] * len(owners)
         act = policy.act if rows.transcript is None else rows.transcript.act
+        space = self.spaces[1]
+        unlisted = not is_listed(space)
         try:
             seen = self._reset(wave, reseed)
             while owners and time < window + run_on:
@@ -137,12 +141,19 @@ class LockstepSource(ABC):
                     observations = [with_time(observation, time) for observation in observations]
                 states = self._codes(observations) if self._coded else ()
                 actions = act(observations, wave)
+                if unlisted:
+                    numbers = _as_numbers(actions)
+                    if how.clipped:
+                        inside = np.clip(numbers, space.low, space.high).tolist()
+                        actions = [space.rebuild(tuple(row)) for row in inside]
                 codes = list(map(self.action_space.code, actions)) if self._codes_actions else ()
                 seen, rewards, terminated, truncated, measures, infos = self._step(wave, actions)
                 if how.metrics and infos is not None:
                     measures = list(map(rows.reader, infos))
                 if measures:
                     rows.measures.update(enumerate(measures, len(rows.owners)))
+                if unlisted:
+                    rows.unlisted.append(numbers)
                 rows.owners += owners
                 rows.rewards.extend(rewards)
                 rows.states += states
@@ -193,7 +204,19 @@ class LockstepSource(ABC):
         by_step = [rows.measures.get(row, {}) for row in order.tolist()] if rows.measures else []
         details = None if rows.transcript is None else rows.transcript.details(order)
         batch = Episodes(states, actions, rewards, bounds, endings, how.limit.steps, details)
-        return replace(batch, measures=measure_columns(by_step), info_keys=rows.reader.keys)
+        measures = measure_columns(by_step)
+        if rows.unlisted:
+            taken, space = np.concatenate(rows.unlisted), self.spaces[1]
+            if (outside := (taken < space.low) | (taken > space.high)).any():
+                measures[OUTSIDE_BOX] = outside[order].max(axis=1).astype(float)
+        return replace(batch, measures=measures, info_keys=rows.reader.keys)
+
+
+def _as_numbers(actions: Sequence[Any]) -> Floats:
+    """Copy them, since an environment may edit its action."""
+    if isinstance(actions[0], np.ndarray):
+        return np.array(actions, float).reshape(len(actions), -1)
+    return np.array(list(map(numbers_in, actions)), float)
 
 
 def _kept(items: Any, rows: list[int]) -> Any:

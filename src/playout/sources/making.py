@@ -18,6 +18,7 @@ from playout.simulators.model import Model
 from playout.simulators.simulator import Simulator
 from playout.sources.gym.vec_env import FromVecEnv
 from playout.sources.gym.wrappers import Env
+from playout.user_code.digests import Snapshot, snapshot
 from playout.user_code.loading import attribute, load_module, name_of
 from playout.user_code.networks import is_stable_baselines
 from playout.user_code.seeding import seeded
@@ -33,15 +34,43 @@ class Made(NamedTuple):
     name: str
     again: Callable[[], Any]
     """Pickled and called in a worker, this gives the same there."""
+    drawn: bool = False
+    """Whether another seed makes another problem."""
 
 
 @contextlib.contextmanager
 def made(source: Any, options: Mapping[str, Any], seed: int) -> Iterator[Made]:
     """Give what a source stands for. An environment that is made here is closed afterwards."""
+    with _made(source, options, seed) as (found, drew):
+        yield found._replace(drawn=drew and _differs(found.thing, source, options, seed + 1))
+
+
+def _differs(thing: Any, source: Any, options: Mapping[str, Any], seed: int) -> bool:
+    """Say whether another seed makes something else, and not just another first state."""
+    try:
+        with _made(source, options, seed, spared=thing) as (other, _):
+            return _as_reset(thing) != _as_reset(other.thing)
+    except Exception:  # There may be no room for two at once.
+        return False
+
+
+def _as_reset(thing: Any) -> Snapshot:
+    if isinstance(thing, _ENVIRONMENTS):
+        with seeded(0, "comparing", thing):
+            thing.reset(seed=0)
+    return snapshot(thing)
+
+
+@contextlib.contextmanager
+def _made(
+    source: Any, options: Mapping[str, Any], seed: int, spared: Any = None
+) -> Iterator[tuple[Made, bool]]:
+    """Also say whether anything was drawn at random meanwhile."""
+    drew: list[bool] = []
     source = _as_gymnasium(source)
     if isinstance(source, str | os.PathLike):
         name = str(source)
-        with seeded(seed, "loading"):
+        with _watched(seed, "loading", None, drew):
             source = _as_gymnasium(_find(name))
     elif isinstance(source, _ENVIRONMENTS):
         spec = source.unwrapped.spec
@@ -54,12 +83,12 @@ def made(source: Any, options: Mapping[str, Any], seed: int) -> Iterator[Made]:
                 f"--set cannot change {name}, which is already made. Give an id or a function "
                 "that makes it."
             )
-        yield Made(source, name, lambda: source)
+        yield Made(source, name, lambda: source), any(drew)
         return
-    thing = _make(source, name, options, seed)
+    thing = _make(source, name, options, seed, drew)
     if isinstance(thing, Simulator | Model):
         _check_switches(source, options)
-        yield Made(thing, name, lambda: thing)
+        yield Made(thing, name, lambda: thing), any(drew)
         return
     try:
         _check_switches(type(thing.unwrapped), options)
@@ -67,10 +96,20 @@ def made(source: Any, options: Mapping[str, Any], seed: int) -> Iterator[Made]:
             assert thing.unwrapped.spec
             source = _entry(thing.unwrapped.spec.id)  # The id may have been given with no version.
         entries = _entries_used(source, options)
-        yield Made(thing, name, partial(_make_in_worker, entries, source, name, options, seed))
+        again = partial(_make_in_worker, entries, source, name, options, seed, [])
+        yield Made(thing, name, again), any(drew)
     finally:
         with contextlib.suppress(Exception):  # A failure to tidy up must not lose the result.
-            thing.close()
+            if thing.unwrapped is not getattr(spared, "unwrapped", None):
+                thing.close()
+
+
+@contextlib.contextmanager
+def _watched(seed: int, purpose: str, user: Any, drew: list[bool]) -> Iterator[None]:
+    with seeded(seed, purpose, user) as generators:
+        before = generators.positions()
+        yield
+        drew.append(generators.positions() != before)
 
 
 def _as_gymnasium(source: Any) -> Any:
@@ -121,7 +160,9 @@ def _find(text: str) -> Any:
     return name
 
 
-def _make(source: Any, name: str, options: Mapping[str, Any], seed: int) -> Env | Simulator | Model:
+def _make(
+    source: Any, name: str, options: Mapping[str, Any], seed: int, drew: list[bool]
+) -> Env | Simulator | Model:
     if not (isinstance(source, str | EnvSpec) or callable(source)):
         raise InputError(
             f"{name} is not a Gymnasium environment. Give an id, a gymnasium.Env, a "
@@ -129,11 +170,11 @@ def _make(source: Any, name: str, options: Mapping[str, Any], seed: int) -> Env 
         )
     try:
         if isinstance(source, str | EnvSpec):
-            with seeded(seed, "making", _creator(source)), warnings.catch_warnings():
+            with _watched(seed, "making", _creator(source), drew), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*is out of date")  # The error says it better.
                 env = gym.make(source, **{"disable_env_checker": True, **options})
         else:
-            with seeded(seed, "making", source):
+            with _watched(seed, "making", source, drew):
                 env = _as_gymnasium(source(**options))
     except InputError:
         raise

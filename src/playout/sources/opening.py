@@ -7,6 +7,7 @@ from dataclasses import replace
 import gymnasium as gym
 
 from playout.core.errors import InputError
+from playout.notes.sources import DrawnProblem
 from playout.options.shared import PlayOptions
 from playout.simulators.model import Model
 from playout.simulators.simulator import Simulator
@@ -14,7 +15,7 @@ from playout.sources.base import OpenedSource
 from playout.sources.gym.adjusting import adjusted, refuse_adjustments
 from playout.sources.gym.opening import open_environment
 from playout.sources.gym.vector import open_vector
-from playout.sources.making import made
+from playout.sources.making import Made, made
 from playout.sources.model import open_model
 from playout.user_code.seeding import GLOBAL_GENERATORS, OwnGenerators
 
@@ -25,24 +26,34 @@ def open_source(options: PlayOptions, *, needs_table: bool = False) -> Iterator[
 
     With `needs_table`, the source is `Tabular`, or else this raises.
     """
-    with made(options.source, options.set or {}, options.seed or 0) as found:
-        if not isinstance(found.thing, gym.Env | gym.vector.VectorEnv):
-            refuse_adjustments(options, found.name)
-        if isinstance(found.thing, Simulator):
-            from playout.sources.simulator.opening import open_simulator  # It loads the compiler.
+    seed = options.seed or 0
+    with (
+        GLOBAL_GENERATORS.kept(),
+        made(options.source, options.set or {}, seed) as found,
+        _opened(found, options, needs_table) as opened,
+    ):
+        notes = (*opened.notes, DrawnProblem()) if found.drawn else opened.notes
+        yield replace(opened, notes=notes, seed=seed)
 
-            yield open_simulator(found.thing, found.name, options, needs_table)
-        elif isinstance(found.thing, Model):
-            with GLOBAL_GENERATORS.kept():
-                yield open_model(found.thing, found.name, options, needs_table)
-        else:
-            with GLOBAL_GENERATORS.kept(), OwnGenerators(found.thing).kept(envs_too=True):
-                if isinstance(found.thing, gym.vector.VectorEnv):
-                    yield open_vector(found, options, needs_table)
-                    return
-                found, options = adjusted(found, options), _stepped_for_info(options)
-                with open_environment(found, options, needs_table) as opened:
-                    yield opened
+
+@contextlib.contextmanager
+def _opened(found: Made, options: PlayOptions, needs_table: bool) -> Iterator[OpenedSource]:
+    if not isinstance(found.thing, gym.Env | gym.vector.VectorEnv):
+        refuse_adjustments(options, found.name)
+    if isinstance(found.thing, Simulator):
+        from playout.sources.simulator.opening import open_simulator  # It loads the compiler.
+
+        yield open_simulator(found.thing, found.name, options, needs_table)
+    elif isinstance(found.thing, Model):
+        yield open_model(found.thing, found.name, options, needs_table)
+    else:
+        with OwnGenerators(found.thing).kept(envs_too=True):
+            if isinstance(found.thing, gym.vector.VectorEnv):
+                yield open_vector(found, options, needs_table)
+                return
+            found, options = adjusted(found, options), _stepped_for_info(options)
+            with open_environment(found, options, needs_table) as opened:
+                yield opened
 
 
 def _stepped_for_info(options: PlayOptions) -> PlayOptions:

@@ -29,6 +29,11 @@ def load_module(where: str) -> ModuleType:
         raise InputError(f"Loading {where} failed with {describe(error)}.") from error
 
 
+def loaded_file(file: str) -> ModuleType:
+    """Give the module that a file last made, and run the file only if there is none."""
+    return sys.modules.get(_module_name(Path(file).resolve())) or load_module(file)
+
+
 def attribute(module: ModuleType, where: str, name: str) -> Any:
     """Give `module.name`, where `name` may have dots."""
     found: Any = module
@@ -74,9 +79,13 @@ def name_of(thing: object) -> str:
     return str(getattr(thing, "__qualname__", type(thing).__name__)).rpartition("<locals>.")[2]
 
 
-def _run_file(path: Path) -> ModuleType:
+def _module_name(path: Path) -> str:
     # The name is its own, so that a user's `random.py` hides nothing. Dataclasses look it up.
-    module = ModuleType(f"{FILE_MODULE}{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
+    return f"{FILE_MODULE}{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+
+
+def _run_file(path: Path) -> ModuleType:
+    module = ModuleType(_module_name(path))
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))

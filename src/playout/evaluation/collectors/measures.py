@@ -9,7 +9,7 @@ import numpy as np
 
 from playout.core.arrays import Floats
 from playout.core.catalog import Labelled
-from playout.core.episodes import Counts
+from playout.core.episodes import OUTSIDE_BOX, Counts
 from playout.core.errors import InputError, warn
 from playout.core.storing import stored
 from playout.evaluation.collectors.base import Batch, Collector
@@ -29,6 +29,8 @@ from playout.stats.returns import episode_returns
 from playout.stats.tails import KEPT, Tails
 from playout.stats.tallies import FIELDS, MEAN, VISITS, WEIGHT, WEIGHT2, Averaging, Tally
 
+OUTSIDE = "outside_action_space"
+"""The diagnostic that says, for each policy, whether an action lay outside its space."""
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
@@ -113,6 +115,9 @@ class Measures(Collector[_Summary]):
             return answer
         each = list(by_policy.values())
         first, found = each[0], {name for one in each for name in one.sums}
+        if OUTSIDE_BOX in found:
+            found.remove(OUTSIDE_BOX)
+            answer = answer.adding([], {OUTSIDE: [OUTSIDE_BOX in one.sums for one in each]})
         if missing := [name for name in first.asked if name not in found]:
             keys = sorted(found.union(*(one.info_keys for one in each)))
             seen = f"The keys seen are: {', '.join(keys)}." if keys else "No step gave any key."

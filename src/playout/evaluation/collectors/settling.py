@@ -7,7 +7,7 @@ import numpy as np
 
 from playout.core.arrays import Floats
 from playout.core.catalog import Labelled
-from playout.core.episodes import Counts
+from playout.core.episodes import OUTSIDE_BOX, Counts
 from playout.core.storing import stored
 from playout.evaluation.collectors.base import Batch, Collector
 from playout.evaluation.replications import Replications
@@ -46,6 +46,7 @@ class Settling(Collector[_Blocks]):
         played = batch.episodes
         assert isinstance(played, Replications)
         measures = {_MEASURE + name: blocks for name, blocks in played.measure_blocks.items()}
+        measures.pop(_MEASURE + OUTSIDE_BOX, None)
         return _Blocks({_REWARD: played.reward_blocks} | measures)
 
     def merge(self, summary: _Blocks, played: Counts) -> None:

@@ -3,15 +3,25 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
+from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 
 from playout.core.errors import InputError
+from playout.envs import known, known_control
 from playout.options.shared import PlayOptions
 from playout.sources.gym.masks import KEY, mask_method
-from playout.sources.gym.wrappers import Env
+from playout.sources.gym.wrappers import Env, layers
 from playout.sources.making import Made
+
+_RESET_KEYS: dict[Any, tuple[str, ...]] = {
+    **{cast(Any, kind).reset: () for kind in known.CLASSES},
+    **{cast(Any, kind).reset: task.reset_options for kind, task in known_control.TASKS.items()},
+    CartPoleVectorEnv.reset: ("low", "high"),
+}
+_LIBRARY_WRAPPERS = "gymnasium.core", "gymnasium.wrappers.", "stable_baselines3.common.monitor"
+"""These read no options, and pass them on."""
 
 
 class ResetOptions(gym.Wrapper[Any, Any, Any, Any]):
@@ -58,8 +68,19 @@ def adjusted(found: Made, options: PlayOptions) -> Made:
         return found
     if options.engine == "table":
         raise InputError("--reset and --observe need the real environment. Use --engine auto.")
+    check_reset_keys(found.thing, found.name, options.reset)
     how = options.reset, options.observe
     return Made(_wrapped(found.thing, *how), found.name, partial(_again, found.again, *how))
+
+
+def check_reset_keys(env: Any, name: str, given: Mapping[str, Any] | None) -> None:
+    """An environment ignores the options that it does not know, so refuse them where we can."""
+    keys = _RESET_KEYS.get(type(env.unwrapped).reset)
+    passed_on = all(one.reset.__module__.startswith(_LIBRARY_WRAPPERS) for one in layers(env))
+    unknown = [key for key in given or () if keys is not None and key not in keys]
+    if passed_on and unknown:
+        mend = f"It takes {' and '.join(keys)}." if keys else "It takes none, so leave it out."
+        raise InputError(f"--reset gives {unknown[0]}, which the reset of {name} ignores. {mend}")
 
 
 def refuse_adjustments(options: PlayOptions, name: str) -> None:

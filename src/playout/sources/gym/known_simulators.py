@@ -50,4 +50,5 @@ def _objections(env: Env, options: PlayOptions) -> Iterator[str]:
     parts = {id(part) for part in (*wrappers.layers(env), core)}
     if any(id(one) in parts for one in things_in(*options.policies)):
         yield "a policy refers to the environment itself"
-    yield from known_control.differences(core)
+    if difference := known_control.difference(core):
+        yield difference

@@ -22,6 +22,7 @@ from playout.policies.acting import Wave
 from playout.policies.base import Policy
 from playout.sources.base import OpenedSource, Source
 from playout.sources.gym import wrappers
+from playout.sources.gym.adjusting import check_reset_keys
 from playout.sources.gym.source import reseeded
 from playout.sources.gym.spaces import spaces_of
 from playout.sources.gym.vec_env import FromVecEnv
@@ -94,6 +95,7 @@ def open_vector(found: Made, options: PlayOptions, needs_table: bool) -> OpenedS
     )
     if needs_table or options.start is not None or options.engine not in ("auto", "gymnasium"):
         raise InputError(only)
+    check_reset_keys(next(iter(getattr(env.unwrapped, "envs", ())), env), name, options.reset)
     driver = VectorDriver(env, options.reset, options.observe)
     again = partial(_driver, found.again, options.reset, options.observe)
     states, actions = spaces_of(FirstCopy(driver), options.bins)

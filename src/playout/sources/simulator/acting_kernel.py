@@ -223,9 +223,9 @@ def play(
                 keep_extreme(extremes, extremes_at, loop.REWARD_LOSS, -reward, place)
             total += reward
             here = uint64(row)
-            rewards[here] = reward
+            rewards[here], actions[here] = reward, action
             if keys.shape[1]:
-                keys[here, 0], actions[here] = key, action
+                keys[here, 0] = key
             for name in range(measures.shape[1]):
                 measures[here, name] = reals[measures_at + name]
             row += 1

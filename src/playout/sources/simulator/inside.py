@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from playout.core.arrays import Ints
-from playout.core.episodes import STOPPED
+from playout.core.episodes import OUTSIDE_BOX, STOPPED
 from playout.core.errors import CompiledMismatch, at_step, is_interrupt, naming
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
@@ -129,6 +129,10 @@ class InsideSampler:
             place[loop.EPISODE], place[loop.TIME] = episode + 1, -1
             stopped = stopped or failing
         rows, episodes = place[loop.ROW], place[loop.EPISODE]
+        measures = given_measures(self.code.memory.names, buffers.measures[:rows])
+        if self.code.memory.action and buffers.actions[:rows].any():
+            measures[OUTSIDE_BOX] = buffers.actions[:rows].astype(float)
+            buffers.actions[:rows] = 0
         if self.coder is None:
             states = actions = np.zeros(rows, np.int32)
         else:
@@ -140,7 +144,7 @@ class InsideSampler:
             buffers.bounds[: episodes + 1],
             buffers.endings[:episodes],
             spec.window,
-            measures=given_measures(self.code.memory.names, buffers.measures[:rows]),
+            measures=measures,
             sample=Sample.of(how.limit, spec, buffers, stopped),
         )
 
