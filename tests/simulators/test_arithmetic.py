@@ -151,3 +151,51 @@ def test_what_numba_would_misread_is_not_compiled():
     for function, word in ((counting, "nonlocal"), (catching, "try")):
         with pytest.raises(TypeError, match=word):
             Cloner(function).entry(function)
+
+
+def in_order(state, action, rng):
+    return 0, np.argsort(np.arange(40) % 2)[5], True
+
+
+def by_key(state, action, rng):
+    return 0, sorted(range(40), key=lambda place: place % 2)[5], True
+
+
+def tenths(state, action, rng):
+    return 0, (np.full(2, 5.0) // 0.1)[0], True
+
+
+def remainder(state, action, rng):
+    return 0, np.fmod(5, -1), True
+
+
+def middle(state, action, rng):
+    return 0, np.isnan(np.median(np.array([np.nan, 0.1, 1.5]))), True
+
+
+def noncentral(state, action, rng):
+    return 0, rng.noncentral_chisquare(1.0, 24.0) > 0, True
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        (in_order, "argsort met a tie"),
+        (by_key, "sorting by a key"),
+        (tenths, "`//` on an array of floats"),
+        (remainder, "`fmod` is not known to agree"),
+        (middle, "not finite"),
+        (noncentral, "`noncentral_chisquare` is not known to agree"),
+    ],
+)
+def test_what_numba_does_otherwise_than_numpy_is_left_to_python(step, cause):
+    compiled = Cloner(step).entry(step)
+    with pytest.raises(Exception, match=cause):
+        compiled(0, 0, np.random.default_rng(0))
+
+
+def test_an_argsort_without_ties_stays_compiled():
+    def order(numbers):
+        return np.argsort(numbers)[0] + 10 * (-numbers).argsort()[0]
+
+    assert Cloner(order).entry(order)(np.array([2.0, 3.0, 1.0])) == 12

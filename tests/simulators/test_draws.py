@@ -43,6 +43,12 @@ def test_a_poisson_count_of_zero_comes_as_seldom_as_in_numpy():
         assert (counts(RandomStream().rng, mean) == RandomStream().rng.poisson(mean, 200_000)).all()
 
 
+def test_so_does_a_negative_binomial_one():
+    counts = njit(lambda rng: with_draws(rng).negative_binomial(100, 100 / 112, 1_000_000))
+    expected = RandomStream().rng.negative_binomial(100, 100 / 112, 1_000_000)
+    assert (counts(RandomStream().rng) == expected).all()
+
+
 def test_reseeding_sets_the_whole_state():
     stream = RandomStream()
     stream.rng.integers(5)  # It leaves half a draw behind.
@@ -73,5 +79,5 @@ def test_every_distribution_that_numba_has_is_checked():
     has_none = {"random", "standard_normal", "standard_exponential", "standard_cauchy"}
     prefix = "NumPyRandomGeneratorType_"
     numbas = {name.removeprefix(prefix) for name in vars(generator_methods) if prefix in name}
-    others = {"integers", "shuffle", "permutation"}
+    others = {"integers", "shuffle", "permutation", "noncentral_chisquare", "noncentral_f"}
     assert numbas - has_none - others == set(draws_module._DISTRIBUTIONS)

@@ -176,6 +176,11 @@ COMPARISONS = operator.eq, operator.ne, operator.lt, operator.le, operator.gt, o
 
 def binary(operation: Any, from_numpy: bool, result: Any, left: Any, right: Any) -> Amendment:
     if not (isinstance(left, _REAL) and isinstance(right, _REAL)):
+        kind = getattr(result, "dtype", None)
+        if operation is operator.floordiv and isinstance(kind, types.Float):
+            raise TypeError("its `//` on an array of floats rounds otherwise than NumPy's")
+        if operation is operator.pow and kind == types.int64 and isinstance(right, types.Array):
+            raise TypeError("its `**` on arrays of whole numbers takes negative powers as 0")
         return _on_small_array(operation, result, left, right)
     if isinstance(left, types.Float) or isinstance(right, types.Float):
         return _on_floats(operation, result, left, right)
@@ -363,15 +368,30 @@ def summed(result: Any, items: Any, start: Any) -> Amendment:
     return item, total
 
 
+@register_jitable
+def untied(order: Any, items: Any) -> Any:
+    """For `argsort`. NumPy's order of ties depends on the processor, so no other code has it."""
+    for place in range(1, len(order)):
+        if not items[order[place - 1]] < items[order[place]]:
+            raise ValueError('argsort met a tie, which kind="mergesort" would keep in order')
+    return order
+
+
 def clip(a: Any, low: Any, high: Any) -> Any:
     """`np.clip`, which Numba has only for arrays."""
+    return np.clip(a, low, high)
+
+
+def _clip_array(a: Any, low: Any, high: Any) -> Any:
+    if np.any(low != low) or np.any(high != high):
+        raise ValueError("a bound of `clip` is NaN")
     return np.clip(a, low, high)
 
 
 @overload(clip, strict=False)
 def _clip(a: Any, low: Any, high: Any) -> Any:
     if not all(isinstance(one, _REAL) for one in (a, low, high)):
-        return clip
+        return _clip_array
     if a == types.float32:
         return lambda a, low, high: np.float32(np.minimum(np.maximum(a, low), high))
     return lambda a, low, high: np.minimum(np.maximum(a, low), high)

@@ -203,19 +203,24 @@ def _one_poisson(rng: Any, mean: float) -> int:
                 return count
 
 
-def _poisson(rng: Any, mean: Any, size: Any) -> Any:
+@register_jitable
+def _one_negative_binomial(rng: Any, n: float, p: float) -> int:
+    return _one_poisson(rng, _numbas(rng).gamma(n, (1 - p) / p))
+
+
+def _counts(draw: Any, rng: Any, parameters: Any, size: Any) -> Any:
     raise NotImplementedError  # It is only for compiled code.
 
 
-@overload(_poisson, strict=False)
-def _drawing_poisson(rng: Any, mean: Any, size: Any) -> Any:
-    def many(rng: Any, mean: Any, size: Any) -> Any:
+@overload(_counts, strict=False)
+def _drawing_counts(draw: Any, rng: Any, parameters: Any, size: Any) -> Any:
+    def many(draw: Any, rng: Any, parameters: Any, size: Any) -> Any:
         counts = np.empty(size, np.int64)
         for place in range(counts.size):
-            counts.flat[place] = _one_poisson(rng, float(mean))
+            counts.flat[place] = draw(rng, *parameters)
         return counts
 
-    return (lambda rng, mean, size: _one_poisson(rng, float(mean))) if _absent(size) else many
+    return (lambda draw, rng, parameters, size: draw(rng, *parameters)) if _absent(size) else many
 
 
 _DISTRIBUTIONS = {
@@ -231,8 +236,6 @@ _DISTRIBUTIONS = {
     "lognormal": ("mean=0.0, sigma=1.0", "_unsigned(sigma)"),
     "logseries": ("p", "0 <= p < 1"),
     "negative_binomial": ("n, p", "n > 0 and 0 < p <= 1 and (n + 10 * n**0.5) / p < 9e18"),
-    "noncentral_chisquare": ("df, nonc", "df > 0 and _unsigned(nonc)"),
-    "noncentral_f": ("dfnum, dfden, nonc", "dfnum > 0 and dfden > 0 and _unsigned(nonc)"),
     "normal": ("loc=0.0, scale=1.0", "_unsigned(scale)"),
     "pareto": ("a", "a > 0"),
     "poisson": ("lam=1.0", "0 <= lam < 9e18"),
@@ -253,9 +256,9 @@ def _check_parameters(name: str, parameters: str, condition: str) -> None:
     # Numba needs the method and its typing function each to spell out NumPy's signature.
     names = ", ".join(parameter.partition("=")[0] for parameter in parameters.split(", "))
     widened = ", ".join(f"plain({parameter})" for parameter in names.split(", "))
-    drawing = (
-        "_poisson(rng, lam, size)" if name == "poisson" else f"_numbas(rng).{name}({names}, size)"
-    )
+    drawing = f"_numbas(rng).{name}({names}, size)"
+    if f"_one_{name}" in globals():
+        drawing = f"_counts(_one_{name}, rng, ({widened.replace('plain', 'float')},), size)"
     source = f"""
 def typed(rng, {parameters}, size=None):
     return draw

@@ -25,6 +25,7 @@ from playout.simulators.draws import gives_array
 from playout.simulators.measures import rewrite_measures
 from playout.simulators.memory import array_or_tuple
 from playout.simulators.objects import Holder
+from playout.simulators.supported import GUARDS, call_obstacle
 
 _TO_WHOLE = int, round, math.floor, math.ceil, math.trunc
 _SYNONYMS = {
@@ -194,6 +195,17 @@ class _Rewriter:
 
     def _amended(self, value: Any) -> Any:
         """Give what is to be assigned in place of an expression."""
+        if value.op == "call":
+            function, method = _constant(self._code, value.func), _method(self._code, value)
+            keywords = {name: _constant(self._code, variable) for name, variable in value.kws}
+            if obstacle := call_obstacle(function, method, keywords):
+                raise TypeError(f'{obstacle}\nFile "{value.loc.filename}", line {value.loc.line}')
+            if function in GUARDS:
+                value.args = [self._call(GUARDS[function], value.args[0]), *value.args[1:]]
+            is_stable = keywords.get("kind") == "mergesort"
+            if (function is np.argsort or method == "argsort") and not is_stable:
+                owner = value.args[0] if function else _definition(self._code, value.func).value
+                return self._call(arithmetic.untied, self._new(value), owner)
         if value.op in ("binop", "inplace_binop"):
             function, operands = value.fn, [value.lhs, value.rhs]
         elif value.op == "unary":
