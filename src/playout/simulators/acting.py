@@ -98,11 +98,16 @@ def compiled_policy(policy: Policy, memory: Memory) -> CompiledPolicy | Uncompil
         if memory.action:
             target = glue.load(memory.action, memory.action_at)
             low, high = (glue.constant(np.array(end)) for end in (actions.low, actions.high))
-            line = f"return put_action({target}, {answer}, {low}, {high})"
+            ((flat, size),) = glue.numbers(memory.action, memory.action_at)
+            lines = [
+                f"code = put_action({target}, {answer})",
+                f"for n in range({size}): code |= ({flat}[n] < {low}[n]) | ({flat}[n] > {high}[n])",
+                "return code",
+            ]
         else:
             mask = glue.load(memory.mask, memory.mask_at) if memory.mask else None
-            line = f"return chosen({answer}, {actions.size}, {mask}, rng)"
-        act = njit(BEGIN, nogil=True)(glue.define("act(words, reals, rng)", [line]))
+            lines = [f"return chosen({answer}, {actions.size}, {mask}, rng)"]
+        act = njit(BEGIN, nogil=True)(glue.define("act(words, reals, rng)", lines))
         return CompiledPolicy(act, cloner.precision)
 
     kinds = [(name, getattr(each, "whole", None)) for name, each in parameters.items()]
@@ -206,7 +211,7 @@ def _chosen(answer: Any, count: int, mask: Any, rng: Any) -> int:
     raise NotImplementedError
 
 
-def _put_action(target: Any, answer: Any, low: Any, high: Any) -> int:
+def _put_action(target: Any, answer: Any) -> int:
     raise NotImplementedError
 
 
@@ -258,27 +263,19 @@ def _drawn(row: Any, mask: Any, rng: Any) -> int:
 
 
 @overload(_put_action, strict=False)
-def _putting(target: Any, answer: Any, low: Any, high: Any) -> Any:
-    def from_number(target: Any, answer: Any, low: Any, high: Any) -> Any:
+def _putting(target: Any, answer: Any) -> Any:
+    def from_number(target: Any, answer: Any) -> Any:
         target.flat[0] = answer
-        return _outside(target, low, high) if target.size == 1 else NO_ACTION
+        return 0 if target.size == 1 and math.isfinite(answer) else NO_ACTION
 
-    def from_numbers(target: Any, answer: Any, low: Any, high: Any) -> Any:
+    def from_numbers(target: Any, answer: Any) -> Any:
         numbers = np.asarray(answer)
         if numbers.size != target.size:
             return NO_ACTION
         for place, number in enumerate(numbers.flat):
+            if not math.isfinite(number):
+                return NO_ACTION
             target.flat[place] = number
-        return _outside(target, low, high)
+        return 0
 
     return from_number if _is_number(answer) else from_numbers
-
-
-@register_jitable
-def _outside(action: Any, low: Any, high: Any) -> int:
-    outside = False
-    for place, number in enumerate(action.flat):
-        if not math.isfinite(number):
-            return NO_ACTION
-        outside |= not low[place] <= number <= high[place]
-    return int(outside)

@@ -51,10 +51,11 @@ GUARDS[np.bincount] = _not_negative
 
 def call_obstacle(function: Any, method: str | None, keywords: dict[str, Any]) -> str | None:
     """Say why compiled code may not make a call, which is of a global or else of a method."""
-    is_numpys = str(getattr(function, "__module__", "")).startswith("numpy")
+    name = getattr(function, "__name__", "")
+    is_numpys = any(name in vars(one) and vars(one)[name] is function for one in (np, np.linalg))
     is_listed = isinstance(function, type) or any(function is one for one in FUNCTIONS.values())
-    if ((is_numpys or isinstance(function, np.ufunc)) and not is_listed) or method in _OTHER_DRAWS:
-        return f"its `{method or function.__name__}` is not known to agree with NumPy's"
+    if (is_numpys and not is_listed) or method in _OTHER_DRAWS:
+        return f"its `{method or name}` is not known to agree with NumPy's"
     if (function is sorted or method == "sort") and "key" in keywords:
         return "its sorting by a key would put ties in another order than Python's"
     return None
