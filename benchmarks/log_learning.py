@@ -3,6 +3,7 @@
 Run it with: python bootstrap.py benchmark log_learning
 """
 
+import gymnasium as gym
 import numpy as np
 import polars as pl
 from cohorts import Customers
@@ -35,20 +36,28 @@ def from_random_play(source, task):
         )
 
 
-def from_a_good_player(source, span, epsilon, logs=100):
+def copy_of(frame, actions):
+    """Take the player's commonest action in each logged state, and any action elsewhere."""
+    state = frame.columns[2 : frame.columns.index("action")]
+    rows = frame.group_by(state).agg(pl.col("action").mode().min()).rows()
+    usual = {row[:-1] if len(state) > 1 else row[0]: np.eye(actions)[row[-1]] for row in rows}
+    return lambda state: usual.get(state, np.full(actions, 1 / actions))
+
+
+def from_a_good_player(name, source, epsilon, logs=40):
     best = playout.solve(source).policy
 
     def player(state):
         return (1 - epsilon) * (p := best.probabilities(state)) + epsilon / len(p)
 
-    table = playout.solve(source, player)
-    worse = []
+    table, values = playout.solve(source, player), []
     for seed in range(logs):
         log = playout.record(source, table, episodes=200, seed=seed).to_frame()
-        policies = [playout.learn(frame, seed=seed) for frame in (log.drop("probability"), log)]
-        values = [playout.solve(source, policy).value.mean for policy in policies]
-        worse.append(np.array(values) < table.value.mean - 0.01 * span)
-    print(f"| {source}, ε {epsilon} | {' | '.join(f'{s:.1%}' for s in np.mean(worse, axis=0))} |")
+        learned = playout.learn(log.drop("probability"), holdout=0)
+        policies = copy_of(log, best.action_space.size), learned
+        values.append([playout.solve(source, policy).value.mean for policy in policies])
+    figures = table.value.mean, *np.mean(values, axis=0)
+    row(f"{name}, ε {epsilon}", *(f"{x:.3f}" for x in figures))
 
 
 def widths(cell):
@@ -74,10 +83,12 @@ def tables():
 
 
 def good_players():
-    heading("Good player", "Counted", "Logged")
-    for source, span in (("FrozenLake-v1", 1), ("Blackjack-v1", 2), ("Taxi-v4", 20)):
+    heading("Good player", "The player", "A copy", "The learned policy")
+    sources = {name: name for name in ("FrozenLake-v1", "Blackjack-v1", "Taxi-v4")}
+    sources["Rainy Taxi"] = gym.make("Taxi-v4", is_rainy=True)
+    for name, source in sources.items():
         for epsilon in (0.02, 0.1):
-            from_a_good_player(source, span, epsilon)
+            from_a_good_player(name, source, epsilon)
 
 
 def easy_widths():
@@ -103,23 +114,27 @@ def covariates():
         row(rule, f"{rows:,}", f"`{method}`", logs, *shares)
 
 
-def cartpole(logs=3):
-    heading("2,000 episodes of CartPole", "The player", "The learned policies", "Longest run")
-    players = {
-        "A wobbly rule": (wobbly_cart, 0),
-        "Pushing to where the pole leans and spins, ε 0.7": (lambda s: int(s[2] + s[3] > 0), 0.7),
-    }
-    for name, (player, epsilon) in players.items():
-        values, times = [], []
+def long_episodes(logs=3):
+    heading("Task and player", "Episodes", "The player", "The learned policies", "Longest run")
+    network = playout.learn("CartPole-v1", seed=1)
+    players = [
+        ("CartPole-v1", "a trained network, ε 0.3", network, 0.3, 100),
+        ("CartPole-v1", "a wobbly rule", wobbly_cart, 0, 1000),
+        ("CartPole-v1", "by the lean alone, ε 0.4", lambda s: int(s[2] > 0), 0.4, 1000),
+        ("MountainCar-v0", "with the speed, ε 0.2", lambda s: 2 * int(s[1] > 0), 0.2, 200),
+        ("Acrobot-v1", "with the swing, ε 0.3", lambda s: 2 * int(s[5] > 0), 0.3, 200),
+    ]
+    for task, name, player, epsilon, episodes in players:
+        own, values, times = [], [], []
         for seed in range(logs):
-            log = playout.record("CartPole-v1", player, epsilon=epsilon, episodes=2000, seed=seed)
-            frame = log.to_frame().drop("probability")
-            found, seconds = timed(playout.learn, frame, seed=seed)
-            values.append(playout.evaluate("CartPole-v1", found, episodes=200, seed=0).value.mean)
+            log = playout.record(task, player, epsilon=epsilon, episodes=episodes, seed=seed)
+            found, seconds = timed(playout.learn, log.to_frame().drop("probability"), seed=seed)
+            own.append(log.episodes.rewards.sum() / episodes)
+            values.append(playout.evaluate(task, found, episodes=100, seed=0).value.mean)
             times.append(seconds)
-        lasts = frame.select(pl.len() / pl.col("episode").n_unique()).item()
-        row(name, f"{lasts:.0f}", ", ".join(f"{x:.0f}" for x in values), f"{max(times):.0f} s")
+        learned = ", ".join(f"{x:.0f}" for x in values)
+        row(f"{task}, {name}", episodes, f"{np.mean(own):.0f}", learned, f"{max(times):.0f} s")
 
 
 if __name__ == "__main__":
-    run_sections(tables, good_players, easy_widths, covariates, cartpole)
+    run_sections(tables, good_players, easy_widths, covariates, long_episodes)

@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import polars as pl
 import pytest
@@ -66,7 +67,16 @@ def test_the_behavior_policy_is_kept_where_the_log_is_thin():
     thick = [[("thick", "usual", 0)] * 6] * 50 + [[("thick", "better", 9)]] * 100
     policy = playout.learn(log_of(*thin, *thick), holdout=0).policy
     assert policy("thick") == "better"
-    assert sorted(policy.probabilities("thin")) == pytest.approx([0, 2 / 32, 30 / 32])
+    assert sorted(policy.probabilities("thin")) == pytest.approx([0, 0, 1], abs=1e-4)
+
+
+def test_a_table_drops_the_random_actions_of_a_nearly_perfect_player():
+    rainy = gym.make("Taxi-v4", is_rainy=True)
+    best = playout.solve(rainy)
+    player = playout.solve(rainy, lambda state: 0.9 * best.policy.probabilities(state) + 0.1 / 6)
+    found = playout.learn(playout.record(rainy, player, episodes=2000, seed=0, workers=1), seed=0)
+    lost = best.value.mean - playout.solve(rainy, found).value.mean
+    assert lost < 0.05 * (best.value.mean - player.value.mean)
 
 
 def test_a_given_behavior_policy_also_covers_the_states_that_the_log_lacks():

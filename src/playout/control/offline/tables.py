@@ -9,6 +9,7 @@ from playout.core.arrays import Floats
 from playout.core.table import END
 from playout.logs.log import Log
 from playout.offpolicy.model import Outcomes
+from playout.policies.fitted import SHARPNESS
 from playout.stats.returns import discounted_returns
 
 _FEWEST_TRIES = 5
@@ -61,7 +62,8 @@ def by_safe_planning(
     """Plan on the fitted model, and leave the behavior policy only where the log supports it.
 
     As in safe policy improvement with baseline bootstrapping (Laroche, Trichelair and Tachet des
-    Combes, 2019), an action with few tries keeps the probability that it had. The rest goes to
+    Combes, 2019), an action with few tries keeps the probability that it has in the baseline. That
+    is a copy of the player, sharpened so that it leaves out the random actions. The rest goes to
     the best action, where the behavior policy's own preference counts as evidence: one that
     chose at random gives none, and a decided one is overruled only by a clear advantage.
     """
@@ -77,10 +79,12 @@ def by_safe_planning(
     reluctance = np.maximum(preference[usual] - preference, 0) * (not certain)
     # Where one try tells all, nothing is kept for the actions that were not tried.
     decided = certain & (pairs.by_state(tries * free) > 0)
-    movable = np.where(decided, 1, pairs.by_state(played * free))[pairs.states]
-    kept = played * ~free * ~decided[pairs.states]
+    copy = baseline**SHARPNESS
+    copy /= np.maximum(copy.sum(axis=1, keepdims=True), 1e-300)
+    movable = np.where(decided, 1, pairs.by_state(pairs.at(copy) * free))[pairs.states]
+    kept = pairs.at(copy) * ~free * ~decided[pairs.states]
 
-    policy, earlier = played, set()
+    policy, earlier = pairs.at(copy), set()
     for _ in range(_MOST_ITERATIONS):
         values = model.under(policy).values(discount, np.ones(len(baseline), bool))
         action_values = model.action_values([values], discount)
@@ -98,4 +102,4 @@ def by_safe_planning(
         earlier.add(hash(best.tobytes()))
         policy = kept + movable * pairs.shares(1.0 * best)
     policy[np.isclose(policy, 1, rtol=0, atol=1e-12)] = 1
-    return Improvement(pairs.table(policy, baseline * ~decided[:, None]), action_values, tries)
+    return Improvement(pairs.table(policy, copy * ~decided[:, None]), action_values, tries)
