@@ -32,6 +32,14 @@ def test_a_count_may_have_its_thousands_marked():
     assert len(playout.read_log(table, one_step=True, columns={"count": "n"})) == 13_257
 
 
+def test_the_counts_of_a_cross_table_are_asked_about_under_any_name():
+    assert (
+        "--column count=seen"
+        in playout.read_log(TABLE.rename({"n": "seen"}), one_step=True).cautions[0]
+    )
+    assert not playout.read_log(survey("seen"), one_step=True).cautions
+
+
 def test_daily_counts_do_not_look_like_a_player_who_changes():
     days = pl.concat([TABLE.with_columns(step=day) for day in range(3)])
     assert playout.evaluate(days, "always:b", one_step=True, columns={"count": "n"}).verdict == "ok"

@@ -157,10 +157,14 @@ def _with_adjust(log: Log, layout: Layout) -> Log:
         # A policy is shown a time as it was written, but as a name that never repeats it tells
         # the models nothing.
         for name in state:
-            known[name] = {
-                suffix or " (date)": cells for suffix, cells in calendar(sheet.frame[name]).items()
-            }
-    if not any(known.values()):
+            if times := calendar(sheet.frame[name]):
+                known[name] = {suffix or " (date)": cells for suffix, cells in times.items()}
+                note = (
+                    f"The models use the date and hour of {sheet.spellings[name]}. For a learned "
+                    "policy to use them too, give each as a state column of numbers."
+                )
+                log = replace(log, notes=(*log.notes, note))
+    if not known:
         return log
     parts, columns = [], []
     for name, readings in known.items():

@@ -1,5 +1,6 @@
 """Sampling weights and counts, which say how many episodes each one stands for."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,16 +13,16 @@ from playout.core.errors import InputError
 from playout.files.numbers import plain_numerals
 from playout.logs.episodes.layout import Layout
 from playout.logs.log import Log
+from playout.logs.sheet import Sheet
 
 MOST_COUNTED_STEPS = 100_000_000
+_SAMPLE_ROWS = 1000
 
-_PEOPLE = "(user|visitor|customer|patient|subject|case|episode|impression|row|record)s?"
-_LOOKS_LIKE = {
-    "weight": re.compile(r"weights?$|(^|_)(wt|wgt|wght|pw|w)$|wgt|^weight_?[0-9]*$"),
-    "count": re.compile(
-        f"^(counts?|cnt|n|nobs|n_obs|num|freq|frequency|(n|num)_?{_PEOPLE}|{_PEOPLE}(s|_?count))$"
-    ),
-}
+_WEIGHT = r"^(?!.*(body|birth|_kg|_lb)).*(weight|wgh?t|wt$)|^wt[a-z]|(^|_)p?w$"
+_COUNT = (
+    r"^(counts?|cnt|n|num|freq|frequency|n_?obs|(n_?|num_?)?(users|visitors|customers|"
+    r"patients|people|subjects|cases|episodes|impressions|rows|records))$"
+)
 _MEANINGS = {"weight": "a sampling weight", "count": "a count of like episodes"}
 
 
@@ -61,10 +62,13 @@ def with_weights(log: Log, layout: Layout) -> Log:
 def possible_weights(layout: Layout) -> Iterator[tuple[str, str]]:
     """Give each unused column that may be a weight or a count, with a caution about it."""
     sheet = layout.sheet
-    for role, pattern in _LOOKS_LIKE.items():
+    for role, pattern in (("weight", _WEIGHT), ("count", _COUNT)):
         if role in sheet.roles or role in sheet.asked.named:
             continue
-        for name in filter(pattern.search, sheet.unused):
+        any_name = role == "count" and sheet.unused and _is_cross_table(sheet)
+        for name in sheet.unused:
+            if not (any_name or re.search(pattern, name)):
+                continue
             values = sheet.numbers_or_nan(name)[layout.order]
             known = values[np.isfinite(values)]
             if not len(known) or known.min() < 0 or _differing(layout, values).any():
@@ -80,6 +84,16 @@ def possible_weights(layout: Layout) -> Iterator[tuple[str, str]]:
                     f"pass --column {role}={spelling}. If it is not, pass --column {role}=."
                 )
                 yield name, caution
+
+
+def _is_cross_table(sheet: Sheet) -> bool:
+    """Say whether the rows list most combinations of their states, actions and rewards, once."""
+    cells = sheet.frame.select(sheet.used)
+    if not sheet.asked.one_step or cells.head(_SAMPLE_ROWS).is_duplicated().any():
+        return False
+    rewards = cells[sheet.column("reward")].n_unique()
+    combinations = math.prod(column.n_unique() for column in cells)
+    return 2 * rewards <= len(cells) <= combinations <= 2 * len(cells)
 
 
 def _by_episode(layout: Layout, role: str) -> Floats:
