@@ -21,6 +21,8 @@ _UNDERSMOOTHING = 2
 """So many times the best number of trees are kept. Noise averages out, and bias does not."""
 _LEAST_EVIDENCE = 1.0
 """The held-out log likelihood must rise by this much before any tree is kept."""
+_NEGLIGIBLE = 1e-4
+"""A smaller fall, as a share of the first loss, is ignored. Without noise it would never stop."""
 _DEEPER_FROM = 10_000
 
 Bins = NDArray[np.uint8]
@@ -83,9 +85,10 @@ def fit_trees(
         loss = _derivatives(targets, weights, scores, training, logistic, slopes, curvatures)
         if not count:  # In squared error, a unit of log likelihood is twice the variance.
             unit = 1.0 if logistic else 2 * loss / (len(targets) - training)
-            least, needed = loss, loss - _LEAST_EVIDENCE * unit
+            first, least, needed = loss, loss, loss - _LEAST_EVIDENCE * unit
         if loss < min(least, needed):
             least, kept = loss, count
+            needed = loss - _NEGLIGIBLE * first
         if count >= max(kept + _PATIENCE, _UNDERSMOOTHING * kept):
             break
         tree = features[count], cuts[count], leaves[count]
