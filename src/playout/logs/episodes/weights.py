@@ -10,6 +10,7 @@ import polars as pl
 
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.errors import InputError
+from playout.files.cells import as_text
 from playout.files.numbers import plain_numerals
 from playout.logs.episodes.layout import Layout
 from playout.logs.log import Log
@@ -69,7 +70,8 @@ def possible_weights(layout: Layout) -> Iterator[tuple[str, str]]:
         for name in sheet.unused:
             if not (any_name or re.search(pattern, name)):
                 continue
-            values = sheet.numbers_or_nan(name)[layout.order]
+            cells = plain_numerals(as_text(sheet.frame[name]), sheet.decimal_comma)
+            values = cells.cast(pl.Float64, strict=False).to_numpy()[layout.order]
             known = values[np.isfinite(values)]
             if not len(known) or known.min() < 0 or _differing(layout, values).any():
                 continue
