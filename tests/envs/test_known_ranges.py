@@ -49,6 +49,12 @@ def test_a_table_has_a_known_range_too():
     assert found.value.high == pytest.approx(1 - 0.025 ** (1 / 20))
 
 
-def test_a_wrapped_task_has_no_known_range():
+def test_a_task_whose_rewards_are_changed_has_no_known_range():
     env = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: reward / 2)
     assert playout.evaluate(env, balance, episodes=12, seed=0).verdict == "weak"
+
+
+def test_wrappers_and_copies_that_keep_the_rewards_keep_the_range():
+    recorded = gym.wrappers.RecordEpisodeStatistics(gym.make("MountainCar-v0"))
+    for source in (recorded, gym.make_vec("MountainCar-v0", 2, "sync")):
+        assert playout.evaluate(source, "always:1", episodes=4, seed=0).verdict == "ok"

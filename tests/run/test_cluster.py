@@ -156,3 +156,12 @@ def test_a_scheduler_that_is_not_there(monkeypatch):
             playout.evaluate(
                 "Blackjack-v1", "random", cluster=f"127.0.0.1:{silent.getsockname()[1]}"
             )
+
+
+def test_the_manuals_commands_listen_on_loopback_only():
+    manual = (Path(__file__).parents[2] / "docs/clusters.md").read_text().splitlines()
+    commands = [line for line in manual if line.startswith("dask ")]
+    assert commands
+    for command in [*commands, cluster._LOOPBACK]:
+        assert "--host 127.0.0.1" in command
+        assert "--dashboard-address 127.0.0.1:" in command

@@ -1,6 +1,8 @@
+import copy
 import sys
 import types
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.envs.toy_text import blackjack
@@ -68,3 +70,18 @@ def test_a_change_is_named(monkeypatch, change, names):
     before = snapshot(module.env)
     exec(change, vars(module))
     assert differing(before, snapshot(module.env)) == names
+
+
+def test_a_copy_need_not_share_what_the_original_shares():
+    prices = {"ticket": [1, 2]}
+
+    class Booth(gym.Env):
+        observation_space = action_space = gym.spaces.Discrete(2)
+
+        def __init__(self):
+            self.prices = prices
+
+        def step(self, action):
+            return prices
+
+    assert snapshot(env := Booth()) == snapshot(copy.deepcopy(env))

@@ -42,14 +42,19 @@ class Made(NamedTuple):
 def made(source: Any, options: Mapping[str, Any], seed: int) -> Iterator[Made]:
     """Give what a source stands for. An environment that is made here is closed afterwards."""
     with _made(source, options, seed) as (found, drew):
-        yield found._replace(drawn=drew and _differs(found.thing, source, options, seed + 1))
+        yield found._replace(drawn=drew and _is_drawn(found.thing, source, options, seed))
 
 
-def _differs(thing: Any, source: Any, options: Mapping[str, Any], seed: int) -> bool:
+def _is_drawn(thing: Any, source: Any, options: Mapping[str, Any], seed: int) -> bool:
     """Say whether another seed makes something else, and not just another first state."""
     try:
-        with _made(source, options, seed, spared=thing) as (other, _):
-            return _as_reset(thing) != _as_reset(other.thing)
+        with _made(source, options, seed + 1, spared=thing) as (other, _):
+            if snapshot(other.thing) == snapshot(thing):
+                return False
+            expected = _as_reset(other.thing)
+        # The one that is to be played is not reset, as it may count its episodes.
+        with _made(source, options, seed, spared=thing) as (twin, _):
+            return _as_reset(twin.thing) != expected
     except Exception:  # There may be no room for two at once.
         return False
 

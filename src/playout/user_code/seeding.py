@@ -10,9 +10,10 @@ import os
 import pickle
 import random
 import secrets
+import sys
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,13 @@ from playout.user_code.walk import GENERATORS, things_in
 
 _NUMPY: Any = np.random.bit_generator
 _FRESH_BITS, _SEED = _NUMPY.randbits, random.Random.seed
+_DASKS_DRAWS = "random", "sample", "choice", "uniform"
+"""Dask's threads call these at any time, which would disturb a simulator that draws from them."""
+_ORIGINALS: dict[tuple[Any, str], Any] = {
+    (_NUMPY, "randbits"): _FRESH_BITS,
+    (random.Random, "seed"): _SEED,
+    **{(random, name): getattr(random, name) for name in _DASKS_DRAWS},
+}
 _LEAST_FRESH = 2**96
 """Fresh entropy has 128 bits, and a seed that somebody chose has far fewer."""
 
@@ -31,8 +39,9 @@ _here = threading.local()
 _unseeded: "weakref.WeakSet[random.Random]" = weakref.WeakSet()
 
 
-def _take_entropy_from(bits: Any, seed: Any) -> None:
-    _NUMPY.randbits, random.Random.seed = bits, seed  # type: ignore[method-assign]
+def _set(values: dict[tuple[Any, str], Any]) -> None:
+    for (owner, name), value in values.items():
+        setattr(owner, name, value)
 
 
 def _save_global_generators() -> Restore:
@@ -48,11 +57,11 @@ def _save_global_generators() -> Restore:
 def _after_fork() -> None:
     """Children would otherwise all be given the same entropy."""
     _here.entropy = None
-    _take_entropy_from(_FRESH_BITS, _SEED)
+    _set(_ORIGINALS)
 
 
 GLOBAL_GENERATORS = Borrowed(_save_global_generators)
-_SYSTEM_ENTROPY = Borrowed(lambda: partial(_take_entropy_from, _NUMPY.randbits, random.Random.seed))
+_PATCHES = Borrowed(lambda: partial(_set, {place: getattr(*place) for place in _ORIGINALS}))
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
@@ -71,11 +80,13 @@ class Entropy:
         return int.from_bytes(hashlib.sha256(f"{self._key},{self.draws}".encode()).digest()[:16])
 
     @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
+    def in_use(self, *, playing: bool = True) -> Iterator[None]:
         outer, _here.entropy = _entropy(), self
         try:
-            with _SYSTEM_ENTROPY.kept():
-                _take_entropy_from(_fresh_bits, _seed)
+            with _PATCHES.kept():
+                _set({(_NUMPY, "randbits"): _fresh_bits, (random.Random, "seed"): _seed})
+                if playing and "distributed" in sys.modules:
+                    _set({(random, name): _by_thread(name) for name in _DASKS_DRAWS})
                 yield
         finally:
             _here.entropy = outer
@@ -97,6 +108,16 @@ def _seed(self: random.Random, a: Any = None, version: int = 2) -> None:
     _SEED(self, a, version)
 
 
+def _by_thread(name: str) -> Callable[..., Any]:
+    own, spare = _ORIGINALS[random, name], getattr(random.SystemRandom(), name)
+
+    def draw(*given: Any, **named: Any) -> Any:
+        is_bystander = not _entropy() and _PATCHES.is_shared
+        return (spare if is_bystander else own)(*given, **named)
+
+    return draw
+
+
 def seed_global_generators(python: int, numpy: int) -> None:
     """Runs in other threads share them, and would draw the same numbers twice if they were set."""
     if GLOBAL_GENERATORS.is_shared:
@@ -109,7 +130,7 @@ def seed_global_generators(python: int, numpy: int) -> None:
 def seeded(seed: int, purpose: str, user: Any = None) -> Iterator["OwnGenerators"]:
     """Make all that `user` draws within follow from the seed, on no stream that episodes use."""
     own, entropy = OwnGenerators(user), Entropy((seed, purpose, "own"))
-    with GLOBAL_GENERATORS.kept(), own.kept(), entropy.in_use():
+    with GLOBAL_GENERATORS.kept(), own.kept(), entropy.in_use(playing=False):
         own.reseed(entropy)
         entropy.restart((seed, purpose))
         seed_global_generators(entropy.draw(), entropy.draw() % 2**32)

@@ -59,19 +59,21 @@ class Visit(NamedTuple):
 def walk(*roots: Any, stop: Callable[[Any], bool] = lambda thing: False) -> Iterator[Visit]:
     """Visit the roots and all that they refer to, but for the parts of whatever `stop` picks."""
     reader, counts = _Reader(), Counter[str]()
-    seen: dict[int, tuple[Any, str]] = {}  # Each object is kept, so that its id stays its own.
+    seen: dict[Any, tuple[Any, str]] = {}  # Each object is kept, so that its id stays its own.
     pending = [("", root) for root in reversed(roots)]
     while pending:
         name, thing = pending.pop()
         kind = type(thing)
+        # Data is read under each of its names, since a copy need not share it between them.
+        key = id(thing) if issubclass(kind, (*_CODE, gym.Env)) else (id(thing), name)
         if kind in _ATOMS:
             yield Visit(name, thing, marshal.dumps(thing, 2))
         elif issubclass(kind, (*GENERATORS, EnvSpec)):
             yield Visit(name, thing, NOTHING)
         elif issubclass(kind, ModuleType) and not reader.follows(thing):
             yield Visit(name, thing, NOTHING, reader.library(thing))
-        elif id(thing) in seen:
-            yield Visit(name, None, seen[id(thing)][1].encode())
+        elif key in seen:
+            yield Visit(name, None, seen[key][1].encode())
         else:
             try:
                 content, parts = (b"", []) if stop(thing) else reader.read(name, thing)
@@ -80,7 +82,7 @@ def walk(*roots: Any, stop: Callable[[Any], bool] = lambda thing: False) -> Iter
             # Whether equal values are one object may differ between processes.
             if parts and not issubclass(kind, tuple | np.dtype):
                 counts[name] += 1
-                seen[id(thing)] = thing, f"again {name} {counts[name]}"
+                seen[key] = thing, f"again {name} {counts[name]}"
             # An environment's attributes come and go, and their names already tell them apart.
             header = f"{kind.__name__} {0 if issubclass(kind, gym.Env) else len(parts)}"
             yield Visit(name, thing, header.encode() + content, reader.library(thing))
@@ -119,7 +121,7 @@ class _Reader:
         if issubclass(kind, gym.Env):
             return b"", list(self._of_environment(thing))
         if issubclass(kind, _CODE):
-            label = f"{home_of(thing)} {getattr(thing, '__qualname__', '')}".encode()
+            label = f"{home_of(thing)} {thing.__name__}".encode()
             if self.follows(thing):
                 return label, list(self._of_code(thing))
             return label, [(name, part) for part in _given_to(thing)]
@@ -178,7 +180,7 @@ class _Reader:
             yield from self._of_function(code)
         elif isinstance(code, type):
             yield code.__name__, code.__bases__
-            for name, value in list(vars(code).items()):
+            for name, value in sorted(vars(code).items()):  # Pickling changes their order.
                 # What an environment's constructor did is in its attributes.
                 done = name == "__init__" and code in self._made
                 if _is_member(code, name, value) and not done:

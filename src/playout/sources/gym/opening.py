@@ -35,7 +35,7 @@ def open_environment(
 ) -> Iterator[OpenedSource]:
     """Open an environment. Its time limits are restored afterwards."""
     env, name = found.thing, found.name
-    rewards = reward_bounds(wrappers.peeled(env))
+    rewards = reward_bounds(wrappers.paying_core(env))
     if simulator := known_simulator(env, name, options):
         from playout.sources.simulator.opening import open_simulator  # It loads the compiler.
 

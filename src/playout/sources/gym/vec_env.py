@@ -28,6 +28,10 @@ class FromVecEnv(VectorEnv[Any, Any, Any]):
         self._core = layers[-1]
         self._normalizers = [one for one in layers if is_stable_baselines(one, "VecNormalize")]
         self.statistics = Statistics.of(next(iter(self._normalizers), None))
+        self.pays_alike = all(
+            type(one).__module__.startswith("stable_baselines3.") for one in layers
+        )
+        """The library's own wrappers change no reward, once they are frozen."""
         self.has_processes = is_stable_baselines(self._core, "SubprocVecEnv")
         self.envs = self._core.envs if is_stable_baselines(self._core, "DummyVecEnv") else []
         self.spec = self.envs[0].unwrapped.spec if self.envs else None

@@ -16,7 +16,9 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from playout.core.errors import InputError
+from playout.core.reward_bounds import RewardBounds
 from playout.core.spaces import Space, numbers_in
+from playout.envs.known_control import reward_bounds
 from playout.options.shared import PlayOptions
 from playout.policies.acting import Wave
 from playout.policies.base import Policy
@@ -127,12 +129,21 @@ def open_vector(found: Made, options: PlayOptions, needs_table: bool) -> OpenedS
         no_tables=only,
         masked=masked,
         statistics=statistics,
+        rewards=_reward_bounds(env),
     )
 
 
 def _has_processes(env: Vector) -> bool:
     core = env.unwrapped
     return isinstance(core, AsyncVectorEnv) or (isinstance(core, FromVecEnv) and core.has_processes)
+
+
+def _reward_bounds(env: Vector) -> RewardBounds | None:
+    """Give those of a known task, if every copy is that and nothing changes its rewards."""
+    is_plain = type(env) is SyncVectorEnv or (isinstance(env, FromVecEnv) and env.pays_alike)
+    copies = getattr(env, "envs", ()) if is_plain else ()
+    bounds = {reward_bounds(wrappers.paying_core(one)) for one in copies}
+    return bounds.pop() if len(bounds) == 1 else None
 
 
 def _time_limit(env: Vector) -> int | None:

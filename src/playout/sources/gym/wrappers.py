@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
 
 Env = gym.Env[Any, Any]
 
@@ -33,6 +33,7 @@ _STEP_FOR_STEP = {
         gym.ActionWrapper,
     )
 }
+_PAYING_ALIKE = _STEP_FOR_STEP - {gym.RewardWrapper.step} | {RecordEpisodeStatistics.step}
 
 
 def layers(env: Env) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
@@ -55,6 +56,16 @@ def is_patched(env: Env) -> bool:
 def peeled(env: Env) -> Env:
     """Take off the outer wrappers that change nothing but the time limit."""
     while isinstance(env, gym.Wrapper) and type(env) in _TRANSPARENT and not is_patched(env):
+        env = env.env
+    return env
+
+
+def paying_core(env: Env) -> Env:
+    """Take off the outer wrappers that pass on every step with its reward."""
+    while isinstance(env, gym.Wrapper) and not is_patched(env):
+        step = type(env).step
+        if step not in _PAYING_ALIKE and step.__module__ != "stable_baselines3.common.monitor":
+            break
         env = env.env
     return env
 
