@@ -1,6 +1,7 @@
 """Real Stable-Baselines3 models. Run these with `python3 bootstrap.py networks`."""
 
 import pickle
+import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -261,3 +262,9 @@ def test_policies_that_hold_other_libraries_objects(trained, tmp_path):
     found = playout.compare("Pendulum-v1", policies, out=tmp_path, **SHORT)
     assert found.values[0].mean == pytest.approx(found.values[1].mean)
     assert found.values[2].mean < 0
+
+
+def test_box2d_whose_types_have_no_module():
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        model = PPO("MlpPolicy", "LunarLander-v3", seed=0)
+    assert playout.evaluate("LunarLander-v3", model, **SHORT).value.mean is not None

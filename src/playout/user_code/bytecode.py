@@ -23,7 +23,9 @@ class Reference(NamedTuple):
 
 def home_of(code: Any) -> str:
     """Name the module of a function, class or module."""
-    return str(code.__name__ if isinstance(code, ModuleType) else code.__module__)
+    # A type that C code has made, such as SWIG's, may have none.
+    attribute = "__name__" if issubclass(type(code), ModuleType) else "__module__"
+    return str(getattr(code, attribute, "builtins"))
 
 
 def is_users(code: Any) -> bool:
