@@ -121,10 +121,13 @@ def learn_rules(training: Training, depth: int, only_trees: bool, errors: float)
         plain, reluctance = _action_scores(training, rows, action_values, returns)
         scores[rows], means[stage] = plain - reluctance, sampling[rows, 0] @ plain / len(values)
         groups, fits = covariates.step_ranks[rows], [tree(scores, n) for n in range(deepest + 1)]
+        copy = copying(rows)
+        if copy and deepest and not only_trees:
+            fits.append(tree(taken, depth))  # A copy that one can read may do as well.
         if not only_trees:
             fits.append(regression(scores, False))
         each = [validate(fit, rows) for fit in fits]
-        if copy := copying(rows):
+        if copy:
             copied = validate(copy, rows)
             margin = 0 if covariates.are_short else _BETTER_THAN_A_COPY
             kept = [n for n, own in enumerate(each) if _leads(own - copied, groups, margin)]
