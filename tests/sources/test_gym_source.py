@@ -172,3 +172,11 @@ def test_a_wrapper_sees_the_true_time_limit_during_the_run_and_after(batched):
     env.reset()
     assert [env.step(1)[3] for _ in range(200)] == [False] * 199 + [True]
     assert env.spec.max_episode_steps == 200
+
+
+def test_learned_statistics_of_observations_are_left_as_they_were():
+    env = gym.wrappers.NormalizeObservation(gym.make("CartPole-v1"))
+    env.reset(seed=0)
+    before = env.obs_rms.mean.tolist()
+    playout.evaluate(env, "random", episodes=3)
+    assert (env.obs_rms.mean.tolist(), env.update_running_mean) == (before, True)

@@ -86,12 +86,9 @@ class GivenPolicies(NamedTuple):
 
     @classmethod
     def for_source(cls, options: TaskOptions, opened: OpenedSource) -> "GivenPolicies":
-        # A policy in the source's own file must see the problem that was drawn there.
-        given = list(options.all_policies)
-        for place, one in enumerate(given):
-            if isinstance(one, str) and ".py:" in one and not _is_word(one):
-                with seeded(opened.seed, "loading"):
-                    given[place] = located(one, *opened.spaces)
+        given = [
+            located_for(one, opened) if _is_in_file(one) else one for one in options.all_policies
+        ]
         return cls.read(options, given, *opened.spaces, opened)
 
 
@@ -126,6 +123,16 @@ def located(given: Any, states: Space, actions: Space) -> Any:
     if isinstance(given, PolicyTable) and given.is_blank:
         raise InputError(NO_TABLE)
     return read_policy_frame(given, states, actions) if hasattr(given, "columns") else given
+
+
+def located_for(given: Any, opened: OpenedSource) -> Any:
+    """A policy in the source's own file must see the problem that was drawn there."""
+    with seeded(opened.seed, "loading"):
+        return located(given, *opened.spaces)
+
+
+def _is_in_file(given: Any) -> bool:
+    return isinstance(given, str) and ".py:" in given and not _is_word(given)
 
 
 def policy_columns(given: Any) -> Sequence[str]:

@@ -15,6 +15,7 @@ from playout.sources.base import OpenedSource
 from playout.sources.gym.adjusting import adjusted, refuse_adjustments
 from playout.sources.gym.opening import open_environment
 from playout.sources.gym.vector import open_vector
+from playout.sources.gym.wrappers import statistics_frozen
 from playout.sources.making import Made, made
 from playout.sources.model import open_model
 from playout.user_code.seeding import GLOBAL_GENERATORS, OwnGenerators
@@ -47,7 +48,7 @@ def _opened(found: Made, options: PlayOptions, needs_table: bool) -> Iterator[Op
     elif isinstance(found.thing, Model):
         yield open_model(found.thing, found.name, options, needs_table)
     else:
-        with OwnGenerators(found.thing).kept(envs_too=True):
+        with OwnGenerators(found.thing).kept(envs_too=True), statistics_frozen(found.thing):
             if isinstance(found.thing, gym.vector.VectorEnv):
                 yield open_vector(found, options, needs_table)
                 return

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from playout.core.arrays import Bools
-from playout.core.errors import InputError
+from playout.core.errors import InputError, within
 from playout.core.labels import Label, spell
 from playout.core.spaces import Space, numbers_in, with_time
 from playout.sources.faults import outside_space
@@ -61,7 +61,7 @@ class EnvAdapter:
                 try:
                     legal = offered.read(self._actions).tobytes()
                 except InputError as error:
-                    raise InputError(f"in state {spell(label)}, {error}") from None
+                    raise within(error, f"in state {spell(label)}") from None
                 if self._masks.setdefault(label, legal) != legal:
                     raise InputError(
                         f"in state {spell(label)} the action mask varies from visit to visit. Put "

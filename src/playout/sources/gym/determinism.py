@@ -13,7 +13,7 @@ from playout.user_code.walk import Visit, walk
 _PURE = {
     *("", "abc", "bisect", "builtins", "collections", "copy", "copyreg", "dataclasses", "enum"),
     *("functools", "heapq", "itertools", "math", "operator", "random", "types", "typing"),
-    *("gymnasium", "logging", "numpy", "warnings"),
+    *("fractions", "gymnasium", "hashlib", "logging", "numbers", "numpy", "string", "warnings"),
 }
 """Packages that read no clock or file for a result, and draw only from generators that we watch."""
 

@@ -44,7 +44,7 @@ class OfferedMask(NamedTuple):
             return read_mask(self.mask, actions, concatenated=self.from_method)
         except ValueError as error:
             raise InputError(
-                f'the action mask, from {METHOD}(), info["{KEY}"] or observation["{KEY}"], needs '
+                f'masking needs info["{KEY}"], observation["{KEY}"] or {METHOD}() to give '
                 f"{mask_forms(actions)}, but {error}. Mend it, or leave --action-mask out."
             ) from None
 

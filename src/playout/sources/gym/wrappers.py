@@ -8,6 +8,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
 
+from playout.user_code.walk import things_in
+
 Env = gym.Env[Any, Any]
 
 SHAPING_METHODS = ("step", "reset", "_get_obs")
@@ -127,3 +129,18 @@ def lifted(limits: Sequence[TimeLimit[Any, Any]]) -> Iterator[None]:
     finally:
         for limit in limits:
             limit.__class__ = TimeLimit
+
+
+@contextlib.contextmanager
+def statistics_frozen(env: Any) -> Iterator[None]:
+    """Keep a run from moving the statistics that a `NormalizeObservation` has already learned."""
+    kinds = gym.wrappers.NormalizeObservation, gym.wrappers.vector.NormalizeObservation
+    found = (thing for thing in things_in(env) if issubclass(type(thing), kinds))
+    learning = [one for one in found if one.update_running_mean and one.obs_rms.count >= 1]
+    try:
+        for one in learning:
+            one.update_running_mean = False
+        yield
+    finally:
+        for one in learning:
+            one.update_running_mean = True
