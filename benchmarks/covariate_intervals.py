@@ -96,7 +96,7 @@ def hidden_cause(cell):
 
 def skewed_outcome(cell, peer_logs=10):
     gaps, values, ratios = [], [], []
-    for seed in range(2 * LOGS):
+    for seed in range(LOGS):
         log = cell.log(seed)
         result = compare_arms(log)
         (gap,), value = result.differences, result.values[0]
