@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from cohorts import ARMS, Calls, Cohort, compare_arms
 from scipy.special import expit
+from toys import z_bound
 
 import playout
 
@@ -70,3 +71,27 @@ def test_a_gain_that_rests_on_a_misfit_is_not_ok():
 def test_models_that_fit_pass():
     cell = Cohort(2000, shape="curved")
     assert cell.compared(cell.log(0)).verdict == "ok"
+
+
+def test_a_cut_off_on_a_total_of_many_items_is_found():
+    rng = np.random.default_rng(0)
+    items = rng.integers(2, size=(5000, 15))
+    is_high = items.sum(axis=1) >= 8
+    log = pl.DataFrame(items, [f"q{n}" for n in range(15)]).with_columns(
+        action=1 * (rng.random(5000) < 0.25 + 0.5 * is_high), reward=rng.normal(2.0 * is_high)
+    )
+    found = playout.compare(log, ARMS, one_step=True, columns={"adjust": log.columns[:15]})
+    assert found.verdict == "weak"
+    assert found.differences[0].low < 0 < found.differences[0].high
+
+
+def test_leaving_may_depend_on_the_stratum_of_a_sampling_weight():
+    rng = np.random.default_rng(0)
+    is_heavy, action = rng.random((2, 5000)) < 0.5
+    leaves = rng.random(5000) < 0.6 * is_heavy * action
+    log = {"action": 1 * action, "sample_weight": 1 + 4 * is_heavy, "truncated": leaves}
+    rewards = pl.Series(np.where(leaves, np.nan, rng.normal(2.0 * is_heavy))).fill_nan(None)
+    (gap,) = playout.compare(
+        pl.DataFrame(log | {"reward": rewards}), ARMS, one_step=True
+    ).differences
+    assert abs(gap.mean) < z_bound() * gap.stderr

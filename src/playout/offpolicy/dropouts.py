@@ -72,11 +72,13 @@ class Dropouts:
 
 def _chances_of_leaving(covariates: Covariates, left: Bools, at_risk: Bools) -> Floats:
     log, batch, (values, is_text) = covariates.log, covariates.log.episodes, covariates.known
-    rewards = [] if _unrewarded(log).any() else [batch.rewards]
+    numbers = [] if _unrewarded(log).any() else [batch.rewards]
+    if log.weights is not None:  # It tells the stratum, which leaving may depend on.
+        numbers.append(np.repeat(log.weights, log.lengths))
 
     def fit(among: Bools, *shares: Floats) -> Floats:
-        known = np.column_stack([values, batch.actions, *rewards, *shares])
-        marks = np.append(is_text, [True] + [False] * (len(rewards) + len(shares)))
+        known = np.column_stack([values, batch.actions, *numbers, *shares])
+        marks = np.append(is_text, [True] + [False] * (len(numbers) + len(shares)))
         return np.nan_to_num(covariates.chances((known, marks), left[:, None], among=among)[:, 0])
 
     chances = fit(at_risk)

@@ -5,11 +5,14 @@ probability, and the residuals of its nearest neighbours show the error of its e
 Their noise is independent, so the mean of their products estimates the bias.
 
 Among many columns no step is near another. So neighbours are sought in several views, each of a
-few columns, and the view that shows most names the columns at fault.
+few columns, and the view that shows most names the columns at fault. One more view is of a
+weighted sum of all the columns, since choices often go by a cut-off on a total score.
 """
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -41,7 +44,7 @@ class Neighbourhoods:
     covariates: Covariates
     rows: Ints
     """The steps that are tested, which in a large log are a sample."""
-    views: dict[tuple[int, ...], Ints]
+    views: list[tuple[tuple[int, ...], Ints]]
     """For some columns of `Covariates.known`: each step's neighbours, as places in `rows`."""
 
     @classmethod
@@ -49,20 +52,27 @@ class Neighbourhoods:
         rows = covariates.sample(np.arange(len(covariates.stages)))[0]
         (values, is_text), folds = covariates.known, covariates.step_ranks[rows] % FOLDS
         if len(rows) - np.bincount(folds).max() < _NEIGHBOURS:
-            return cls(covariates, rows, {})
-        ranked = _by_reliance(covariates, rows[:_RANKING_ROWS])[: max(_VIEW_SIZES)]
+            return cls(covariates, rows, [])
+        varying = _by_reliance(covariates, rows[:_RANKING_ROWS])
+        ranked = varying[: max(_VIEW_SIZES)]
         paired = ranked[: max(int(np.sqrt(_PAIRED_ROWS / len(rows))), _FEWEST_PAIRED)]
         larger = {tuple(ranked[:size]) for size in _VIEW_SIZES if len(ranked) > 2}
         views = [*combinations(paired, 1), *combinations(paired, 2), *sorted(larger)]
 
         def nearest(view: tuple[int, ...]) -> Ints:
             points = _whitened(values[rows[:, None], view], is_text[list(view)])
-            return _nearest(points, covariates.stages[rows], folds)
+            return _nearest(lambda others: points, covariates.stages[rows], folds)
 
         with ThreadPoolExecutor(covariates.workers) as executor:
-            return cls(
-                covariates, rows, dict(zip(views, executor.map(nearest, views), strict=True))
+            found = list(zip(views, executor.map(nearest, views), strict=True))
+        if len(ranked) > 2:
+            total = partial(
+                _total_score,
+                _standardised(values[rows[:, None], varying]),
+                _is_usual(covariates)[rows],
             )
+            found.append((tuple(ranked), _nearest(total, covariates.stages[rows], folds)))
+        return cls(covariates, rows, found)
 
     def bias(self, surpluses: Floats, residuals: Floats, weightings: list[Floats]) -> Bias | None:
         """Give the bias of an episode's score, if it is beyond chance.
@@ -75,7 +85,7 @@ class Neighbourhoods:
         groups = None if log.groups is None else self.covariates.step_ranks[rows]
         level = 1 - _FALSE_ALARM / max(len(self.views) * len(weightings), 1)
         least = float(ndtri((1 + level) / 2)) * student_factor(groups, level)
-        for view, neighbours in self.views.items():
+        for view, neighbours in self.views:
             for weights in weightings:
                 products = weights[rows][neighbours]
                 products *= (surpluses[rows] / np.maximum(products.sum(axis=1), 1e-100))[:, None]
@@ -94,8 +104,7 @@ def _by_reliance(covariates: Covariates, rows: Ints) -> list[int]:
     """Rank the columns that vary by how far shuffling them moves a fit of actions and returns."""
     (values, is_text), log, batch = covariates.known, covariates.log, covariates.log.episodes
     returns = np.repeat(np.add.reduceat(batch.rewards, batch.bounds[:-1]), log.lengths)
-    usual = batch.actions == np.bincount(batch.actions).argmax()
-    targets = np.column_stack([returns[rows], usual[rows]])
+    targets = np.column_stack([returns[rows], _is_usual(covariates)[rows]])
     model = Regression.fit(values[rows], is_text, targets, covariates.sample(rows)[1])
     some = values[rows[:: len(rows) // _SHUFFLED_ROWS + 1]]
     fitted, spreads = model(some), targets.var(axis=0) + 1e-300
@@ -109,30 +118,50 @@ def _by_reliance(covariates: Covariates, rows: Ints) -> list[int]:
     return sorted(varying, key=reliance, reverse=True)
 
 
+def _is_usual(covariates: Covariates) -> Bools:
+    actions = covariates.log.episodes.actions
+    return np.asarray(actions == np.bincount(actions).argmax())
+
+
+def _standardised(values: Floats) -> Floats:
+    """A missing cell lies at the mean."""
+    inner = np.clip(values, *np.nanquantile(values, [0.001, 0.999], axis=0))
+    spreads = np.nanstd(inner, axis=0) + 1e-300
+    return np.asarray(np.nan_to_num((inner - np.nanmean(inner, axis=0)) / spreads))
+
+
+def _total_score(points: Floats, is_usual: Bools, among: Ints) -> Floats:
+    """Give the sum of the columns that best predicts the action among some of the rows."""
+    known, ridge = points[among], np.eye(points.shape[1])
+    slopes = np.linalg.solve(known.T @ known + ridge, known.T @ (is_usual - is_usual.mean())[among])
+    return np.asarray(points @ slopes[:, None])
+
+
 def _whitened(values: Floats, is_text: Bools) -> Floats:
     """Standardise the columns, and take from each number what the numbers before it tell of it.
 
-    That brings out such things as the gap between two dates. A missing cell lies at the mean.
+    That brings out such things as the gap between two dates.
     """
-    inner = np.clip(values, *np.nanquantile(values, [0.001, 0.999], axis=0))
-    points = np.nan_to_num(
-        (inner - np.nanmean(inner, axis=0)) / (np.nanstd(inner, axis=0) + 1e-300)
-    )
+    points = _standardised(values)
     axes, sizes = np.linalg.qr(points[:, ~is_text])
     points[:, ~is_text] = axes * np.sqrt(len(points)) * (np.abs(sizes.diagonal()) > 1e-6)
     return np.asarray(points)
 
 
-def _nearest(points: Floats, stages: Ints, folds: Ints) -> Ints:
-    """Give each point's neighbours in its stage. They are from other folds, and so independent."""
+def _nearest(placed: Callable[[Ints], Floats], stages: Ints, folds: Ints) -> Ints:
+    """Give each step's neighbours in its stage. They are from other folds, and so independent.
+
+    `placed` gives a point for every step, and may learn from the steps of those other folds.
+    """
     from scipy.spatial import KDTree  # It is slow to load.
 
-    # Without the jitter, all equal points would have the same few neighbours.
-    jitter = np.random.default_rng(0).normal(0, 1e-6, points.shape)
-    points = np.column_stack([points + jitter, 1e3 * stages.astype(float)])
-    found = np.empty((len(points), _NEIGHBOURS), np.int32)
+    found = np.empty((len(stages), _NEIGHBOURS), np.int32)
     for fold in np.unique(folds):
         own, others = folds == fold, np.flatnonzero(folds != fold)
+        points = placed(others)
+        # Without the jitter, all equal points would have the same few neighbours.
+        jitter = np.random.default_rng(0).normal(0, 1e-6, points.shape)
+        points = np.column_stack([points + jitter, 1e3 * stages.astype(float)])
         tree = KDTree(points[others], balanced_tree=False)
         # In many columns an exact search would take nearly all pairs of points.
         found[own] = others[tree.query(points[own], _NEIGHBOURS, eps=points.shape[1] / 4)[1]]
