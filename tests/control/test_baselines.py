@@ -78,6 +78,15 @@ def test_search_is_not_lured_from_the_best_constant_by_a_lesser_peak():
     assert playout.learn(market, **QUICK).value.mean > 29.5  # The other peak pays 19.
 
 
+def test_a_start_that_pays_only_in_the_very_long_run_is_kept():
+    def step(standing, effort, rng):
+        return standing + 3e-4 * (effort - standing), standing - effort / 2 + rng.normal(), False
+
+    slow = playout.Simulator(lambda rng: 0.0, step, 2)
+    task = {"average": True, "episodes": 200, "score_episodes": 32, **QUICK}
+    assert playout.learn(slow, policy="always:1", **task).value.mean > 0.45
+
+
 def scattering(state, action, rng):
     """Its states spread without end, and the best action is plain from the first part."""
     sign, far = state

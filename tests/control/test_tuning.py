@@ -231,3 +231,23 @@ def test_only_a_lower_edge_of_0_is_a_natural_one(ends, best, verdict):
     result = playout.tune(model, lambda _, x: x, {"x": ends}, **task)
     assert result.verdict == verdict
     assert result.parameters["x"] == pytest.approx(np.clip(best, *ends), abs=0.1)
+
+
+def test_a_narrow_peak_in_generous_ranges_is_found():
+    def loss(x, rng):
+        return -np.exp(-(((x[0] - 220) / 20) ** 2) - ((x[1] - 9) / 3) ** 2)
+
+    task = {"params": {"a": (0, 2000.0), "b": (0, 100.0)}, **QUICK}
+    assert playout.tune(ranges.one_shot(loss, 2, 0.1), ranges.two, **task).value.mean > 0.99
+
+
+def test_few_settings_get_runs_long_enough_for_a_late_payoff():
+    def step(age, tends, rng):
+        age = min(age + 1, 20_000) * tends
+        return age, rng.normal() - tends / 2 + 3.0 * (age == 20_000), False
+
+    orchard, task = playout.Simulator(lambda rng: 0, step, 2), {"average": True, **QUICK}
+    result = playout.tune(
+        orchard, lambda _, tends: tends, {"tends": [0, 1]}, score_episodes=16, **task
+    )
+    assert result.parameters == {"tends": 1}

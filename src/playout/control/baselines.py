@@ -11,8 +11,9 @@ from playout.control.learner import Outcome
 from playout.core.episodes import Limit
 from playout.core.errors import InputError
 from playout.evaluation.paired_scoring import compare_policies
+from playout.notes.average import Drifting
 from playout.notes.base import Note
-from playout.notes.scoring import CONSTANT, RANDOM, START, BaselineReturned, Lead
+from playout.notes.scoring import CONSTANT, RANDOM, START, BaselineReturned, Lead, NotCompared
 from playout.policies.base import Policy
 from playout.policies.table import PolicyTable
 from playout.results.answer import Answer
@@ -32,6 +33,8 @@ class Duel(NamedTuple):
     """A policy's value less a baseline's."""
     value: float | None
     """The baseline's own."""
+    is_rising: bool = False
+    """Whether it was still gaining at the end of long runs, which were therefore too short."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Contest:
         duels = {}
         for name in self.baselines:
             duel = self._duel(self.learned.policy, name, SHARE)
-            if name != START and (duel.lead.mean or 0) < -self._tolerance:
+            if name != START and (duel.is_rising or (duel.lead.mean or 0) < -self._tolerance):
                 # So few episodes may lack a rare loss that learning has met, or show a prize once.
                 duel = self._duel(self.learned.policy, name, 1.0)
             duels[name] = duel
@@ -74,7 +77,7 @@ class Contest:
         is_table = isinstance(self.learned.policy, PolicyTable)
         notes: list[Note] = []
         leads, values = {}, {}
-        for name, (lead, value) in duels.items():
+        for name, (lead, value, is_rising) in duels.items():
             policy = self.baselines[name].name
             if name == winner:
                 is_blunder = name == RANDOM or (name == CONSTANT and is_table)
@@ -82,6 +85,8 @@ class Contest:
             elif lead.mean is not None:
                 is_needed = name == RANDOM and not is_table
                 notes.append(Lead(name, policy, lead.mean, lead.low, lead.high, is_needed))
+            elif is_rising or name == START:
+                notes.append(NotCompared(name, policy, may_be_better=is_rising))
             if lead.mean is not None:
                 leads[name], values[name] = lead, value
         diagnostics: dict[str, Any] = {"baseline_values": values, "returned": winner or "learned"}
@@ -115,11 +120,14 @@ class Contest:
                 episodes = steps if engine.threaded else max(episodes, int(share * counts.episodes))
             horizon = arena.options.horizon
             if long_run := self.scored.diagnostics.get("average"):
-                episodes, horizon = min(self.scored.episodes, _RUNS), long_run["length"]
+                episodes = min(self.scored.episodes, _RUNS)
+                if name != START and share < 1:  # A baseline may well never settle.
+                    horizon = long_run["length"]
             estimate = partial(compare_policies, policies=list(map(arena.coded, pair)))
             arena = replace(arena, limit=self._bounded(arena.limit))
             answer = arena.sample(estimate, seed, episodes, steps, horizon=horizon, metrics=())
-            return Duel(answer.differences[0].negated(), answer.values[1].mean)
+            rises = any(isinstance(one, Drifting) and one.late > one.early for one in answer.notes)
+            return Duel(answer.differences[0].negated(), answer.values[1].mean, rises)
         return Duel(Estimate(), None)
 
     def _bounded(self, limit: Limit) -> Limit:

@@ -46,6 +46,23 @@ class Lead(Note):
         return f"The policy is not clearly better than {whom}: the difference is {lead}."
 
 
+class NotCompared(Note):
+    baseline: str
+    policy: str
+    may_be_better: bool
+
+    advice = "Allow longer runs (--horizon)."
+    is_prominent = True
+
+    @property
+    def severity(self) -> Severity:
+        return weak_if(self.may_be_better)
+
+    def __str__(self) -> str:
+        why = "was still gaining in the longest runs" if self.may_be_better else "has no value"
+        return f"There is no comparison with {_spoken(self.baseline, self.policy)}, which {why}."
+
+
 class BaselineReturned(Note):
     baseline: str
     policy: str
@@ -69,12 +86,14 @@ class BaselineReturned(Note):
 class HandedOver(Note):
     cause: str
     gained: bool
+    settled: bool
+    """Whether the table's own check vouches for it all the same."""
 
     advice = LEARN_LONGER
 
     @property
     def severity(self) -> Severity:
-        return weak_if(not self.gained)
+        return weak_if(not (self.gained or self.settled))
 
     def __str__(self) -> str:
         outcome = "did better" if self.gained else "did no better"

@@ -29,7 +29,7 @@ class Raced(Note):
     def __str__(self) -> str:
         raced = counted(self.settings, "setting")
         raced = f"all {raced}" if self.every else f"the {raced} that a search found"
-        said = f"Of {raced}, none is better."
+        said = f"Of {raced}, none did better."
         if self.could_gain:
             said = f"Of {raced}, another may be better by up to {two_digits(self.could_gain)}."
         if self.tied and not self.large:

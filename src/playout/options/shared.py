@@ -64,7 +64,7 @@ class PlayOptions(TaskOptions):
         None, read.later, "SPEC", TASK, "Cut continuous states: 8, or each N, LOW:HIGH:N or A/B/C."
     )
     action_mask: Option[bool, bool] = Option(
-        False, read.switch, None, TASK, "Take only what info's action_mask allows.", SIMULATOR
+        False, read.switch, None, TASK, "Take only the actions that a mask allows.", SIMULATOR
     )
     reset: Option[Mapping[str, Any] | None, dict[str, Any] | None] = Option(
         None,

@@ -38,8 +38,8 @@ EPSILON, HOLDOUT, DEPTH = 0.1, 0.2, 2
 _DEEPEST = 6
 
 POLICY_FORMS = (
-    "a policy table, a result folder, file.py:function, random, always:ACTION, rollout:N, or for "
-    "Blackjack stick:N"
+    "a policy table, a result folder, file.py:function, model.zip, random, always:ACTION, "
+    "rollout:N, or for Blackjack stick:N"
 )
 
 

@@ -34,7 +34,7 @@ from playout.policies.rules import Rule, with_values
 from playout.policies.table import PolicyTable
 from playout.problems.attempts import Attempt
 from playout.problems.online_run import OnlineRun
-from playout.problems.policies import GivenPolicies, located
+from playout.problems.policies import GivenPolicies, located_for
 from playout.results.answer import Answer
 from playout.results.findings import INTERRUPTED, Findings
 from playout.run.choosing import make_executor
@@ -89,7 +89,7 @@ def fill_table(run: OnlineRun, options: LearnOptions, given: GivenPolicies) -> F
 
 def tune(options: TuneOptions, opened: OpenedSource, attempt: Attempt) -> Findings:
     states, actions = opened.spaces
-    rule = Rule(located(options.policy, states, actions), options.params)
+    rule = Rule(located_for(options.policy, opened), options.params)
     settings = Settings(rule.parameters, partial(rule.policy, states=states, actions=actions))
     first, seed = settings.policy(settings.middle), stream(attempt.seed, 0)
     run = OnlineRun(options, opened, attempt, [first], _source(opened, [first]))
@@ -163,7 +163,9 @@ class _Learning:
         answer, policy = by_search if means[1] > means[0] else by_table
         if network.diagnostics["stopped"] == INTERRUPTED and answer is table:
             answer = answer.adding([LearningInterrupted()], {"stopped": INTERRUPTED})
-        answer = answer.adding([HandedOver(cause, gained=means[1] > means[0])])
+        own = table.diagnostics
+        settled = own["stopped"] == SETTLED and own["returned"] == "learned"
+        answer = answer.adding([HandedOver(cause, means[1] > means[0], settled)])
         episodes, steps = table.episodes + network.episodes, table.steps + network.steps
         return answer.counting(episodes, steps, answer.truncated), policy
 
@@ -195,9 +197,11 @@ def _unsuited(answer: Answer, policy: Policy) -> str | None:
     stopped = answer.diagnostics.get("stopped")
     if stopped == INTERRUPTED or answer.value.mean is None:
         return None
-    if answer.diagnostics.get("returned") in (RANDOM, CONSTANT):
-        return "a simple baseline beat it"
-    if any(isinstance(note, ModelMisleads) for note in answer.notes):
+    if (returned := answer.diagnostics["returned"]) != "learned":
+        return None if returned == START else "a simple baseline beat it"
+    promised, high = answer.diagnostics.get("promised"), answer.value.high
+    falls_short = promised is not None and high is not None and high < promised
+    if falls_short or any(isinstance(note, ModelMisleads) for note in answer.notes):
         return "it earned less than its counts had promised"
     visits = policy.visits if isinstance(policy, PolicyTable) else None
     if stopped != SETTLED and visits is not None and np.mean(visits < FEWEST_RETURNS) > _MOST_RARE:

@@ -57,6 +57,8 @@ def whose(findings: Findings) -> str:
         return "the best policy"
     if findings.verb == "tune":
         return f"{findings.settings['policy']} with {setting_text(findings.parameters)}"
+    if findings.diagnostics.get("returned", "learned") != "learned":
+        return "the returned policy"
     if findings.method in ("auto", "search"):
         return "the learned policy"
     return f"the policy learned by {findings.method}"

@@ -360,6 +360,8 @@ class AutoLearner(Learner):
             "abandoned_episodes": history.cap.abandoned,
             "trial_episodes": history.trial_episodes,
         }
+        if (promise := self.search.plan.promise(training)) is not None and loss < 1e100:
+            diagnostics["promised"] = promise - small - loss
         cells, visits = self._action_values()[:states], tries.sum(axis=1).astype(np.int64)
         if not states:
             notes = [Endless(self._limit.steps, "Every episode that was tried")]

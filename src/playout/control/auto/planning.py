@@ -49,6 +49,12 @@ class PlannedValues(ActionValues):
         counts, cells[..., MEAN], cells[..., SQUARES] = moves.targets(discount * values, actions)
         cells[..., VISITS] = cells[..., WEIGHT] = cells[..., WEIGHT2] = counts
 
+    def promise(self, training: Training) -> float | None:
+        """Give the plan's value from the task's start, unless it has misjudged the time."""
+        if self._hurried or not self._planned:
+            return None
+        return float(training.history.moves.starts(len(self._values)) @ self._values)
+
     def in_time(self, training: Training, policy: Ints) -> Ints:
         """Where time runs out, solve the counted moves under the horizon, if they are few."""
         moves, legal, horizon = training.history.moves, training.legal, training.task_limit.horizon

@@ -30,16 +30,16 @@ from playout.stats.racing import BLOCKS, Race, Round, Standings
 _ALWAYS_RACED, _MOST_RACED, _CHEAP_SHARE, _FIRST_ROUND_SHARE = 64, 4096, 0.02, 0.25
 """Between those counts, all settings are raced if their first round is cheap. If they are listed,
 and so have no order to search by, it may take the larger share of the budget."""
-_SCATTERED, _SEARCHES = 256, 3
+_SCATTERED, _MOST_SCATTERED, _SEARCHES = 256, 2048, 3
 _SCATTERED_BY, _SEARCHED_BY, _EXPLORED_BY = 0.1, 0.5, 0.7
 """The shares of the budget at which each stage makes way for the next."""
 _MOST_MOVES = 8
 _RISK = 1 / 50
 """A comparison's chance of a wrong drop, as a share of one less the confidence."""
 _TOLERANCE, _TIMES_SPREAD = 0.002, 5
-_FIRST_SHARE, _LEAST_SHARE = 0.005, 0.1
+_FIRST_SHARE, _LEAST_SHARE = 0.005, 0.25
 """Of the budget: for the first round, and for all settings alike, so that a rare prize can come."""
-_FIRST_RUNS, _LONGEST_RUN = 8, 10_000
+_FIRST_RUNS, _LONGEST_RUN = 8, 1 << 18
 """For a long-run average it has that many runs of each setting, of at most this length."""
 _LONGER = 4
 """Episodes that prove too short are made this many times as long."""
@@ -106,9 +106,11 @@ class TuningLearner(CandidateLearner):
         else:
             affordable = objective.episodes_for(_SCATTERED_BY) // _FIRST_RUNS
             count = int(np.clip(affordable, 2 * _SEARCHES, _SCATTERED))
+            if objective.arena.acts:  # A narrow peak needs many, and they need no tables.
+                count = int(np.clip(affordable // 4, count, _MOST_SCATTERED))
             entered = settings.scattered(count, objective.rng)
         if objective.options.average and not objective.options.episodes:
-            times = objective.episodes_for(_FIRST_SHARE) / (len(entered) * _FIRST_RUNS)
+            times = objective.episodes_for(_SCATTERED_BY / 2) / (len(entered) * _FIRST_RUNS)
             self.spending.length = int(min(max(times, 1) * objective.length, _LONGEST_RUN))
         self._restart(entered)
 
@@ -174,7 +176,7 @@ class TuningLearner(CandidateLearner):
         settings, size = self._settings, len(self._settings.middle)
         pairs, most = 4 + size // 2, 40 + 20 * size
         room = objective.episodes_for(_SEARCHED_BY / most) / (2 * pairs * len(self.searches))
-        episodes = max(FEWEST_EPISODES, float(np.clip(self.episodes, _LEAST_SHARE * room, room)))
+        episodes = max(FEWEST_EPISODES, float(np.clip(self.episodes, room / 10, room)))
 
         def policy(place: int, point: Floats) -> Policy:
             return settings.policy(settings.at(point))
@@ -278,7 +280,8 @@ class TuningLearner(CandidateLearner):
         return self._tolerance_for(self.race.mean(self.race.standings().leader))
 
     def _tolerance_for(self, value: float) -> float:
-        """The default follows a leader's value, unless the settings differ by far less."""
-        gaps = np.abs(self.race.standings().gaps)
-        size = min(abs(value), _TIMES_SPREAD * float(gaps.mean()))
-        return self._objective.options.tolerance or _TOLERANCE * size
+        """The default follows a leader's value, unless the returns differ by far less."""
+        race, found = self.race, self.race.standings()
+        size = min(abs(value), _TIMES_SPREAD * float(np.abs(found.gaps).mean()))
+        width = float(race.highs[found.leader] - race.lows[found.leader])
+        return self._objective.options.tolerance or min(_TOLERANCE * size, width or np.inf)

@@ -16,7 +16,7 @@ _FINEST = 1e-7
 """The smallest share of a range that is told apart."""
 _LADDER, _NEAREST = 4.0 ** -np.arange(1, 12), 1e-3
 """The steps to a setting's neighbours, as shares of a range, down to this share of its size."""
-_MOST_OTHER_CHOICES = 32
+_MOST_SHRUNK, _MOST_OTHER_CHOICES = 1e-4, 32
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,8 @@ class Settings:
         """
         strata = rng.permuted(np.tile(np.arange(count), (len(self._spans), 1)), axis=1).T
         points = (strata + rng.random(strata.shape)) / count
-        shrunk = np.where(self._listed, 1, self.resolution ** rng.random(points[1::2].shape))
+        most = np.where(self._listed, 1, np.maximum(self.resolution, _MOST_SHRUNK))
+        shrunk = most ** rng.random(points[1::2].shape)
         points[1::2] = self._zero + shrunk * (points[1::2] - self._zero)
         return self.at(points)
 

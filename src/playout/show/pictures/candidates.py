@@ -18,8 +18,8 @@ from playout.show.pictures import style
 from playout.show.pictures.style import BLUE, GREEN, ORANGE, RED, key_below, label, new_figure
 
 _CELLS, _MOST_PANELS = 120, 6
-_FAR = 0.75
-"""This share of the settings is sure to be in view. The rest may be so bad as to squeeze them."""
+_FAR, _MOST_IN_VIEW = 0.75, 50
+"""That share of the settings, up to so many, is sure to be in view. The rest may squeeze them."""
 
 
 def network_map(findings: Findings) -> Figure:
@@ -69,25 +69,25 @@ def settings(findings: Findings) -> Figure:
         (~close & ~worse, "^", ORANGE, "may be as good"),
         (close, "s", GREEN, "as good"),
     )
+    reach = values.max() - np.sort(values)[::-1][min(int(_FAR * len(values)), _MOST_IN_VIEW)]
+    floor = values.max() - 1.5 * reach if reach and np.ptp(values) > 3 * reach else -np.inf
+    shown = values >= floor
     figure = new_figure(2.2 + 2.0 * len(names))
     panels = figure.subplots(len(names), squeeze=False, sharey=True)[:, 0]
     for axes, name in zip(panels, names, strict=True):
         places = _places(axes, tried["parameters"][name])
-        dots: dict[str, Any] = {"markersize": 4 if len(values) < 200 else 2.5}
+        dots: dict[str, Any] = {"markersize": 4 if shown.sum() < 200 else 2.5}
         keys = []
         for rows, marker, colour, word in kinds:
-            keys += axes.plot(
-                places[1:][rows], values[1:][rows], marker, color=colour, label=word, **dots
-            )
+            seen = 1 + np.flatnonzero(rows & shown[1:])
+            keys += axes.plot(places[seen], values[seen], marker, color=colour, label=word, **dots)
         keys += axes.plot(places[0], values[0], "*", color=RED, markersize=13, label="winner")
         axes.set_xlabel(label(name), parse_math=False)
         axes.set_ylabel(
             "Value less the winner's" if top is None else f"Value{wording.per_step(findings)}"
         )
         axes.grid(alpha=0.25)
-    reach = values.max() - np.quantile(values, 1 - _FAR)
-    if reach and np.ptp(values) > 3 * reach:
-        panels[0].set_ylim(values.max() - 1.5 * reach, values.max() + reach / 10)
+    if not shown.all():
         panels[0].set_title("Some far worse settings are out of view.", fontsize=9)
     key_below(figure, [key for key in keys[::-1] if np.size(key.get_xdata())])
     return figure

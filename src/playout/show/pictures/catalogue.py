@@ -72,7 +72,7 @@ def pngs(findings: Findings) -> dict[str, bytes]:
 
 def _of_candidates(findings: Findings) -> dict[str, Kind]:
     if findings.diagnostics.get("tried"):
-        caption = "Each setting's value: the winner's, less how far behind it was in the race."
+        caption = "The value of each setting that was tried."
         return {"parameters": Kind(candidates.settings, caption)}
     if findings.diagnostics.get("extent") and isinstance(findings.policy, NetworkPolicy):
         legal = ", where it is legal" if findings.policy.masked else ""
