@@ -71,7 +71,11 @@ def test_a_habit_that_pays_only_if_it_is_never_broken_is_found():
 
 def test_a_loss_that_only_the_scoring_meets_sends_the_learner_back(monkeypatch):
     reconsider = learner.AutoLearner.reconsider
-    surprises = [SimpleNamespace(diagnostics={"return_range": {"episodes": [-1e9, 1.0]}})]
+    surprises = [
+        SimpleNamespace(
+            diagnostics={"return_range": {"source": "observed", "episodes": [-1e9, 1.0]}}
+        )
+    ]
     monkeypatch.setattr(
         learner.AutoLearner,
         "reconsider",

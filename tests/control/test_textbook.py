@@ -34,6 +34,9 @@ def rounds(monkeypatch):
 
     for kind in (TableSource, GymSource):
         monkeypatch.setattr(kind, "play", spy(kind.play))
+    # The baselines are no part of the book's methods.
+    monkeypatch.setattr("playout.problems.learning.best_constant", lambda *_: None)
+    monkeypatch.setattr("playout.control.baselines.Contest.duels", lambda _: {})
     return noted
 
 
@@ -70,14 +73,7 @@ def test_rounds_of_one_are_the_book_step_for_step(rounds, method, engine, epsilo
         else:
             book.learn(episode)
     assert_same_values(found, book)
-    if found.diagnostics["returned"] == "learned":
-        assert all(found.policy(state) == values.argmax() for state, values in book.Q.items())
-    else:  # So few episodes leave off-policy control behind a constant action.
-        greedy = {state: values.argmax() for state, values in book.Q.items()}
-        own, theirs = (
-            playout.solve(random_problem(3), p, discount=discount) for p in (found, greedy)
-        )
-        assert own.value.mean > theirs.value.mean
+    assert all(found.policy(state) == values.argmax() for state, values in book.Q.items())
     if method == "off-policy":
         assert found.diagnostics["usable_share"] == book.used / found.steps < 1
 

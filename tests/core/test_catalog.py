@@ -28,6 +28,7 @@ VERBS = {
 def test_too_many_pairs_are_refused(verb, limit, engine, monkeypatch):
     monkeypatch.setattr(catalog, "MOST_PAIRS", 100)
     monkeypatch.setattr(online, "MOST_PAIRS", 100)
+    monkeypatch.setattr("playout.problems.learning.MOST_PAIRS", 100)
     with pytest.raises(playout.InputError, match=f"5 actions each. The limit .* is {limit} "):
         verb(roaming(21, 5), episodes=500, horizon=3, engine=engine, seed=0)
 

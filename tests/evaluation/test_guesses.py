@@ -54,7 +54,7 @@ def test_a_comparison_names_the_policy_that_guessed():
     found = playout.compare(noisy(), policies, episodes=30, seed=0, workers=1)
     assert found.verdict == "weak"
     assert [reason[:34] for reason in found.reasons if "guessed" in reason] == [
-        "The policy unsure guessed on 99% o"
+        'The policy "unsure" guessed on 99%'
     ]
 
 

@@ -124,3 +124,11 @@ def test_counted_episodes_teach_what_they_do_when_written_out(method):
     found = playout.learn(counted, method, columns={"count": "n"}, seed=0)
     assert (found.value, found.gain) == (full.value, full.gain)
     assert found.policy.to_frame().equals(full.policy.to_frame())
+
+
+def test_rates_with_their_counts_are_refused():
+    rng = np.random.default_rng(0)
+    users = rng.integers(200, 900, 40)
+    rates = {"action": np.arange(40) % 2, "reward": rng.binomial(users, 0.1) / users, "n": users}
+    with pytest.raises(playout.InputError, match="looks like a rate"):
+        playout.read_log(pl.DataFrame(rates), one_step=True, columns={"count": "n"})

@@ -104,7 +104,7 @@ def _scored(found: Outcome, arena: Arena, seed: int) -> Answer:
 def _evaluated(
     policy: Policy, arena: Arena, seed: int, episodes: int | None, most_steps: int | None = None
 ) -> Answer:
-    coded = arena.coded(replace(policy, name=policy.name or "that was learned"))
+    coded = arena.coded(replace(policy, name=policy.name or "learned"))
     if not arena.options.average:
         arena = replace(arena, limit=reporting_limit(arena.runner.source, coded, arena.limit, seed))
     estimate = partial(evaluate_policy, policy=coded, averaging=Averaging())

@@ -196,7 +196,7 @@ class Guessed(Note):
 
     def __str__(self) -> str:
         return (
-            f"The policy {self.policy} guessed on {percent(self.share)} of its steps, in states "
+            f'The policy "{self.policy}" guessed on {percent(self.share)} of its steps, in states '
             "that it does not list or has never visited."
         )
 

@@ -302,7 +302,11 @@ class AutoLearner(Learner):
         """Go back to the check if fresh returns spread so widely that a state is unsettled."""
         check = self._check_of(self.policy)
         seen = scored.diagnostics.get("return_range")
-        widened = seen and check.allow_for(ReturnRange(*seen["episodes"]))
+        widened = (
+            seen
+            and seen["source"] == "observed"
+            and check.allow_for(ReturnRange(*seen["episodes"]))
+        )
         if not widened or self.stopped != SETTLED or check.is_done(self.training):
             return False
         self.stopped, self._phase, self.scorings = None, Phase.LAST_CHECK, self.scorings + 1

@@ -16,7 +16,9 @@ from playout.logs.episodes.layout import Layout
 from playout.logs.log import Log
 from playout.logs.sheet import Sheet
 
-MOST_COUNTED_STEPS = 100_000_000
+MOST_COUNTED_STEPS = 30_000_000
+"""Counted episodes are written out, which at this limit takes about 12 GB."""
+_FEWEST_RATES = 8
 _SAMPLE_ROWS = 1000
 
 _WEIGHT = r"^(?!.*(body|birth|_kg|_lb)).*(weight|wgh?t|wt$)|^wt[a-z]|(^|_)p?w$"
@@ -35,6 +37,7 @@ def with_weights(log: Log, layout: Layout) -> Log:
     sheet, copies = layout.sheet, np.ones(len(log))
     if "count" in sheet.roles:
         copies = _by_episode(layout, "count")
+        _refuse_rates(log, copies, sheet)
     if "weight" in sheet.roles:
         weights = _by_episode(layout, "weight")
         log, copies = replace(log, weights=weights), copies * (weights > 0)
@@ -58,6 +61,18 @@ def with_weights(log: Log, layout: Layout) -> Log:
     episodes = np.random.default_rng(0).permutation(episodes)
     starts = steps_given.values[layout.sheet_rows(layout.bounds[:-1])]
     return log.take(episodes[np.argsort(starts[episodes], kind="stable")])
+
+
+def _refuse_rates(log: Log, counts: Floats, sheet: Sheet) -> None:
+    """A share of a row's count is no outcome. To take it for one would hide most of the noise."""
+    returns = np.add.reduceat(log.episodes.rewards, log.episodes.bounds[:-1])
+    shares, totals = np.unique(returns[(returns > 0) & (returns < 1)]), returns * counts
+    if len(shares) >= _FEWEST_RATES and np.allclose(totals, totals.round(), rtol=0, atol=1e-6):
+        raise InputError(
+            f"Each {sheet.spelling('reward')} is a whole number over its count, so it looks like "
+            "a rate and not an outcome. Give two rows in its place: one with the reward 1 and the "
+            "count of successes, and one with 0 and the count of the rest."
+        )
 
 
 def possible_weights(layout: Layout) -> Iterator[tuple[str, str]]:
