@@ -96,7 +96,9 @@ class Contest:
 
     @property
     def _tolerance(self) -> float:
-        return float(self.learned.diagnostics.get("tolerance", 0))
+        """A table may fall short by so much. A network has no merit that a constant lacks."""
+        is_table = isinstance(self.learned.policy, PolicyTable)
+        return float(self.learned.diagnostics.get("tolerance", 0)) if is_table else 0.0
 
     def _wins(self, name: str, lead: Estimate) -> bool:
         """The start is kept unless it is clearly beaten. Any other must be clearly better."""
