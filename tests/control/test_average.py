@@ -163,3 +163,24 @@ def test_a_river_that_was_not_swum_to_its_end_is_weak():
     assert (short.verdict, long.verdict) == ("weak", "ok")
     assert (short.diagnostics["returned"], long.diagnostics["returned"]) == ("constant", "learned")
     assert min(short.value.mean, long.value.mean) > 0.8
+
+
+def test_a_plan_that_fresh_runs_belie_is_not_ok():
+    """So many states mix too slowly for the plan's sweeps, which then see only the first steps."""
+
+    def step(queues, first_served, rng):
+        first, second = queues
+        event = rng.integers(0, 100)
+        if event < 48:
+            return (min(first + event % 2, 59), min(second + 1 - event % 2, 59)), 0.0, False
+        if first and (first_served or not second):
+            return (first - 1, second), -3.0 * first - second, False
+        return (first, max(second - 1, 0)), -3.0 * first - second, False
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("playout.control.average.sweeps._WORK", 10_000)
+        patch.setattr("playout.problems.learning.can_search_instead", lambda *_: False)
+        desk = playout.Simulator(lambda rng: (0, 0), step, 2, (60, 60))
+        result = playout.learn(desk, average=True, episodes=3000, score_episodes=32, seed=0)
+    assert result.verdict == "weak"
+    assert "did not earn what" in said(result)

@@ -116,6 +116,6 @@ class ModelMisleads(Weak):
 
     def __str__(self) -> str:
         return (
-            "A policy earned clearly less than the steps that were seen had promised, so a "
+            "The policy did not earn what planning on the steps that were seen had promised, so a "
             "better one may exist."
         )

@@ -202,7 +202,7 @@ def _unsuited(answer: Answer, policy: Policy) -> str | None:
     promised, high = answer.diagnostics.get("promised"), answer.value.high
     falls_short = promised is not None and high is not None and high < promised
     if falls_short or any(isinstance(note, ModelMisleads) for note in answer.notes):
-        return "it earned less than its counts had promised"
+        return "it did not earn what its counts had promised"
     visits = policy.visits if isinstance(policy, PolicyTable) else None
     if stopped != SETTLED and visits is not None and np.mean(visits < FEWEST_RETURNS) > _MOST_RARE:
         return "its states kept growing"

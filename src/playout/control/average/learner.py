@@ -21,6 +21,7 @@ from playout.notes.average import CouldBeBetter, ModelMisleads, Unexplored
 from playout.notes.base import Note
 from playout.options.verbs import LearnOptions
 from playout.policies.coded import CodedPolicy
+from playout.results.answer import Answer
 from playout.run.jobs import Job, stream
 from playout.run.runner import Runner
 from playout.sources.base import Play
@@ -123,7 +124,7 @@ class AverageLearner(Learner):
             self.unexplored = planner.exploring_rate(tries) * spent > _WITHIN_REACH
             settled = settled and not self.unexplored
         if settled or must_stop:
-            self._last_trials(planner.gain(policy), steps)
+            self._last_trials(steps)
             self.stopped = SETTLED if settled else BUDGET
 
     def _note(self, trial: Transitions) -> None:
@@ -132,16 +133,24 @@ class AverageLearner(Learner):
         if len(self.policy) and (self._record is None or mean - _CLEARLY * error > self._record):
             self._champion, self._record = self.policy, mean - _CLEARLY * error
 
-    def _last_trials(self, promised: float, steps: int) -> None:
-        """Hold the model to what happens. Where the state hides something, it can be wrong."""
+    def _last_trials(self, steps: int) -> None:
+        """Go back to an earlier policy that did better, as one may if the state is hidden."""
         mean, error = _figures(self._trial(self.policy, steps))
         margin = _CLEARLY * error + _LARGE_LOSS * self.tolerance
-        self.misled = mean < promised - margin
         if self._record is not None and self._record > mean + _CLEARLY * error:
             champion = np.append(self._champion, self.policy[len(self._champion) :])
             other, other_error = _figures(self._trial(champion, steps))
             if other - mean > _CLEARLY * math.hypot(error, other_error) + self.tolerance:
-                self.policy, self.misled = champion, self.misled or other > mean + margin
+                self.policy, self.misled = champion, other > mean + margin
+
+    def reconsider(self, scored: Answer) -> bool:
+        """Hold the plan to fresh runs. It may be unfinished, or the state may hide something."""
+        legal = legal_actions(self._runner.source.labels, self._width)
+        promised = Planner(self.seen, legal, self.policy).gain()
+        value, allowed = scored.value, _LARGE_LOSS * self.tolerance + self.could_gain
+        if value.mean is not None:
+            self.misled |= abs(value.mean - promised) > _CLEARLY * (value.stderr or 0) + allowed
+        return False
 
     def _trial(self, policy: Ints, steps: int) -> Transitions:
         return self._play(self._chances(policy), 0.0, 0.15 * steps, long=True)

@@ -45,8 +45,9 @@ class Planner:
         unseen = (self._rewards + spread).max() / (self.tries + 1)
         self._errors = (spread + spread_ahead) / np.sqrt(np.maximum(self.tries, 1)) + unseen
 
-    def gain(self, policy: Ints) -> float:
-        return self._floor + self._solved(policy, self._rewards)[0]
+    def gain(self) -> float:
+        """Give what the policy that was best so far earns per step."""
+        return self._floor + self._solved(self._first, self._rewards)[0]
 
     def best(self) -> Ints:
         return self._plan(self._rewards - _CAUTION * self._errors, self._known, self._first)
