@@ -1,5 +1,6 @@
 """Notes, and the verdict that follows from them."""
 
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -50,6 +51,11 @@ class Note(ABC):
                 if "__dataclass_fields__" not in vars(kind):
                     dataclass(frozen=True)(kind)
         return super().__new__(cls)
+
+    @property
+    def code(self) -> str:
+        """The name that programs know it by: `too_few_episodes` for `TooFewEpisodes`."""
+        return re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
 
     @property
     def severity(self) -> Severity:
@@ -116,6 +122,10 @@ class Secondary(Note):
     note: Note
     at_most: Severity = Severity.REMARK
     policy: str | None = None
+
+    @property
+    def code(self) -> str:
+        return self.note.code
 
     @property
     def severity(self) -> Severity:

@@ -63,6 +63,7 @@ class Setup:
             distributions=list(answer.distributions),
             verdict=verdict(notes),
             reasons=[note.in_full for note in notes if note.severity != Severity.ASSUMPTION],
+            codes=list(dict.fromkeys(note.code for note in [cause, *notes] if note is not None)),
             assumptions=[str(note) for note in notes if note.severity == Severity.ASSUMPTION],
             cause=None if cause is None else str(cause),
             next_step=None if cause is None else cause.advice,

@@ -54,6 +54,8 @@ class Findings:
     verdict: Verdict
     reasons: list[str]
     """What limits the answer, in plain sentences."""
+    codes: list[str] = field(default_factory=list)
+    """A name for each kind of reason and assumption, for programs. The cause's comes first."""
     cause: str | None = None
     next_step: str | None = None
     """Unless the verdict is `ok`: the chief reason, and what to do about it."""

@@ -255,7 +255,7 @@ def _with_later_keys(record: dict[str, Any]) -> dict[str, Any]:
     """Fill in the keys that the first files of format 1 lack."""
     sampled = record["engine"] != "log" and record["verb"] != "solve"
     empty: dict[str, Any] = {
-        key: [] for key in (*_LISTS, "curve", "distributions", "samples", "remarks")
+        key: [] for key in (*_LISTS, "curve", "distributions", "samples", "remarks", "codes")
     }
     empty |= {key: {} for key in ("inputs", "scene", "fingerprints", "digests")}
     empty |= {key: {} for key in ("metrics", "baselines", "parameters", *_NAMED_LISTS)}
