@@ -178,7 +178,7 @@ class TextbookLearner(Learner):
             0.0 if greedily else self._epsilon(),
             self._exploring_starts(),
             self._averaging.every_visit,
-            details=self._options.method == EXPLORING_STARTS and self._finds_states,
+            full_states=self._options.method == EXPLORING_STARTS and self._finds_states,
         )
         job = Job(self.policy, how, self._digest(how))
         episodes = range(history.counts.episodes, end)
@@ -217,7 +217,7 @@ class TextbookLearner(Learner):
         table = self.table if self._options.method == OFF_POLICY else None
         drop_abandoned = how.limit.kind == "safety" and bool(how.epsilon or self._has_behavior)
         timing, sampler = Averaging(step_size=averaging.step_size), None
-        if how.details:
+        if how.full_states:
             renews = how.starts is None and (self._source.hides or bool(self._limit.horizon))
             pool, states = self.history.pool, len(self._source.labels)
             sampler = PoolSampler.of(pool, states, self._limit, discount, renews=renews)

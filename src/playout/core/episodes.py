@@ -82,8 +82,8 @@ class Episodes:
     bounds: Ints
     endings: Ints
     window: int
-    details: NDArray[Any] | None = None
-    """If asked for, a row for each step: a simulator's full state, or the raw observation."""
+    full_states: Ints | None = None
+    """If asked for: a simulator's whole state before each step, as a row of 8-byte words."""
     walked: int = 0
     """Steps that led up to the episodes' exploring starts, and are left out."""
     missed: int = 0
@@ -94,6 +94,17 @@ class Episodes:
     """Further measures by name, with a value for each row. A name that is absent counts as 0."""
     info_keys: tuple[str, ...] = ()
     """If measures were read from Gymnasium's `info`: the keys that it had."""
+    observations: NDArray[Any] | None = None
+    """If asked for: the numbers that the policy saw before each step, as a row, with any clock."""
+    raw_actions: NDArray[Any] | None = None
+    """With `observations`, if the policy acted: the numbers of each step's action, as a row."""
+    probabilities: Floats | None = None
+    """With `raw_actions`: the probability that each had, or NaN where that is not known."""
+
+    @property
+    def details(self) -> Ints | None:
+        """The former name of `full_states`, until its last callers have gone."""
+        return self.full_states
 
     def __len__(self) -> int:
         return len(self.endings)

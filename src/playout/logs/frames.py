@@ -18,7 +18,7 @@ def steps_frame(
     source: Any, batch: Episodes, probabilities: Floats | None, first: int
 ) -> "pl.DataFrame":
     """Lay out a batch of a source's episodes, numbered from `first`."""
-    space, states = source.state_space, batch.details  # Raw observations, if states are bins.
+    space, states = source.state_space, batch.observations  # Raw observations, if states are bins.
     if states is None:
         codes, rows = np.unique(batch.states, return_inverse=True)
         states = label_array(labels_at(source.labels, codes), len(space.columns))[rows]

@@ -11,7 +11,6 @@ from playout.notes.sources import ActionOutsideBox
 from playout.policies.coded import CodedPolicy
 from playout.results.answer import Answer
 from playout.sources.base import Play, Source
-from playout.sources.transcript import STATE
 
 _CHECKED_STEPS = 2000
 _SPARE = 5
@@ -38,12 +37,12 @@ def _clipping_changes_nothing(source: Source, policy: CodedPolicy, how: Play, mo
     steps = 0
     for episode in _leaving_episodes(source, policy, how, most):
         (given,), (clipped,) = (
-            source.play(policy, replace(how, details=True, clipped=clips), episode, 1)
+            source.play(policy, replace(how, observations=True, clipped=clips), episode, 1)
             for clips in (False, True)
         )
-        assert given.details is not None
-        assert clipped.details is not None
-        same_states = np.array_equal(given.details[STATE], clipped.details[STATE], equal_nan=True)
+        assert given.observations is not None
+        assert clipped.observations is not None
+        same_states = np.array_equal(given.observations, clipped.observations, equal_nan=True)
         if not (same_states and np.array_equal(given.rewards, clipped.rewards)):
             return False
         steps += len(given.rewards) * (OUTSIDE_BOX in given.measures)

@@ -25,7 +25,6 @@ from playout.problems.policies import GivenPolicies
 from playout.run.choosing import make_executor
 from playout.run.jobs import stream
 from playout.sources.choosing import source_for
-from playout.sources.transcript import ACTION, PROBABILITY, STATE
 from playout.stats.tallies import Averaging
 
 if TYPE_CHECKING:
@@ -53,8 +52,8 @@ def recorded_frames(
         policy = CodedPolicy.asking(given, source, acts=source is not opened.source)
         limit = replace(Limit.of(opened.own_horizon, 1.0, source.engine.safety_cap), run_on=0)
         plan = Plan(1.0, limit, Averaging(), stream(attempt.seed, 0), options.episodes or 0)
-        details = policy.acts or bool(source.state_space.edges)
-        job = plan.job(policy, _itself, epsilon=epsilon, details=details)
+        raw = policy.acts or bool(source.state_space.edges)
+        job = plan.job(policy, _itself, epsilon=epsilon, observations=raw)
         first, visits, known = 0, np.zeros(0), True
         executor = make_executor(source, options.workers)
         with running(executor, attempt.seed, options.progress) as (runner, bar):
@@ -81,8 +80,8 @@ def recorded_frames(
 
 def _has_probabilities(batch: Episodes, first: int, so_far: bool) -> bool:
     """The first batch settles whether the log has that column."""
-    assert batch.details is not None
-    known = not np.isnan(batch.details[PROBABILITY]).any()
+    assert batch.probabilities is not None
+    known = not np.isnan(batch.probabilities).any()
     if first and so_far and not known:
         raise InputError(
             "The policy draws its own action at some steps, so its probabilities cannot be logged. "
@@ -97,14 +96,15 @@ def _transcribed(
     """Lay out the steps of a policy that acted, with the raw observations and actions."""
     import polars as pl
 
-    assert batch.details is not None
-    columns = _columns(batch.details[STATE], spaces[0])
-    parts = list(_columns(batch.details[ACTION], spaces[1]).values())
+    assert batch.observations is not None
+    assert batch.raw_actions is not None
+    columns = _columns(batch.observations, spaces[0])
+    parts = list(_columns(batch.raw_actions, spaces[1]).values())
     if len(parts) == 1:
         columns["action"] = parts[0]
     else:
         columns["action"] = list(map(spell, zip(*(part.tolist() for part in parts), strict=True)))
-    probabilities = batch.details[PROBABILITY] if with_probabilities else None
+    probabilities = batch.probabilities if with_probabilities else None
     return with_outcomes(pl.DataFrame(columns), batch, probabilities, first)
 
 

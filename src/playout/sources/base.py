@@ -45,12 +45,19 @@ class Play:
     """If false, only first visits need their returns completed."""
     paired: bool = False
     """Whether an episode's randomness must be its own even where that is slow, for comparisons."""
-    details: bool = False
-    """Whether to keep what lies behind each state's code: a full state, or a raw observation."""
+    full_states: bool = False
+    """Whether a simulator is to fill `Episodes.full_states`."""
+    observations: bool = False
+    """Whether to fill `Episodes.observations`, and the columns that go with it."""
     metrics: tuple[str, ...] = ()
     """The keys of Gymnasium's `info` to keep as measures."""
     clipped: bool = False
-    """Whether actions are clipped to their space. It needs `details`."""
+    """Whether actions are clipped to their space."""
+    details: bool = False
+    """The former name of `full_states`, until its last callers have gone."""
+
+    def __post_init__(self) -> None:
+        vars(self).update(full_states=self.full_states or self.details)
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ class LockstepSource(ABC):
         left = range(first, first + count)
         while left:
             rows, start = _Rows(InfoReader(how.metrics)), left.start
-            if how.details:
+            if how.observations:
                 rows.transcript = Transcript(acting, self._random, how.epsilon)
             with draws_seeded(acting, self._entropy, how.seed, start):
                 while left and len(rows.owners) < 2 * self.engine.chunk_steps:
@@ -202,8 +202,8 @@ class LockstepSource(ABC):
         )
         endings = np.array(rows.endings, np.int8)
         by_step = [rows.measures.get(row, {}) for row in order.tolist()] if rows.measures else []
-        details = None if rows.transcript is None else rows.transcript.details(order)
-        batch = Episodes(states, actions, rewards, bounds, endings, how.limit.steps, details)
+        raw = {} if rows.transcript is None else rows.transcript.columns(order)
+        batch = Episodes(states, actions, rewards, bounds, endings, how.limit.steps, **raw)
         measures = measure_columns(by_step)
         if rows.unlisted:
             taken, space = np.concatenate(rows.unlisted), self.spaces[1]

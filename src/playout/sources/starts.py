@@ -92,8 +92,8 @@ class PoolSampler:
         steps = steps[_earliest_of_each(batch.states[steps], batch.times_at(steps))]
         if self.renews:
             steps = np.append(self._sample(batch), steps)
-        details = batch.details
-        full = np.zeros((len(steps), 0), np.int64) if details is None else details[steps]
+        words = batch.full_states
+        full = np.zeros((len(steps), 0), np.int64) if words is None else words[steps]
         return Pool(batch.states[steps].astype(np.int64), full, batch.times_at(steps))
 
     def _sample(self, batch: Episodes) -> Ints:

@@ -123,7 +123,8 @@ class SteppedSource(ABC):
         known, window, room = choices.get, how.limit.steps, 2 * self.engine.chunk_steps
         pairs: list[int] = []
         rewards: list[float] = []
-        details: list[Any] | None = [] if how.details and hasattr(self.env, "detail") else None
+        wanted = how.observations or (how.full_states and self.gives_measures)
+        details: list[Any] | None = [] if wanted and hasattr(self.env, "detail") else None
         bounds, endings, began, walked, missed = [0], [], [], 0, 0
         horizon = how.starts and how.starts.horizon
         reader = InfoReader(how.metrics) if how.metrics and not self.gives_measures else None
@@ -191,6 +192,7 @@ class SteppedSource(ABC):
             if bounds[-1] + walked >= room:
                 break
         states, actions = np.divmod(np.array(pairs, np.int64), self._width)
+        kept = None if details is None else np.array(details[: len(pairs)])
         return Episodes(
             states.astype(np.int32),
             actions.astype(np.int32),
@@ -198,7 +200,7 @@ class SteppedSource(ABC):
             np.array(bounds, np.int64),
             np.array(endings, np.int8),
             window,
-            None if details is None else np.array(details[: len(pairs)]),
+            kept if how.full_states else None,
             walked,
             missed,
             np.array(began, np.int64) if how.starts else None,
@@ -206,6 +208,7 @@ class SteppedSource(ABC):
                 [measured.get(row, {}) for row in range(len(pairs) if measured else 0)]
             ),
             reader.keys if reader else (),
+            kept if how.observations else None,
         )
 
     def _walk(

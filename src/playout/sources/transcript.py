@@ -17,9 +17,6 @@ from playout.policies.network import NetworkPolicy
 from playout.sources.faults import outside_space
 from playout.sources.policy_draws import draw_positions
 
-STATE, ACTION, PROBABILITY = "state", "action", "probability"
-"""The fields of `Episodes.details`. A probability that is not known is NaN."""
-
 
 class Transcript:
     """Has a policy act, with a chance `epsilon` of a random action, and keeps every step."""
@@ -47,22 +44,18 @@ class Transcript:
                 self._probabilities.append(self._chance(actions[row], own, chances, wave, row))
         return actions
 
-    def details(self, order: Ints) -> NDArray[Any]:
+    def columns(self, order: Ints) -> dict[str, Any]:
         """Give a record for each step, in that order."""
         try:
             states = _numbers(self._states, self._policy.state_space)
         except (TypeError, ValueError) as error:
             raise outside_space(ValueError(error)) from None
         columns = {
-            STATE: states,
-            ACTION: _numbers(self._actions, self._policy.action_space),
-            PROBABILITY: np.array(self._probabilities),
+            "observations": states,
+            "raw_actions": _numbers(self._actions, self._policy.action_space),
+            "probabilities": np.array(self._probabilities),
         }
-        fields = [(name, column.dtype, column.shape[1:]) for name, column in columns.items()]
-        records = np.empty(len(order), fields)
-        for name, column in columns.items():
-            records[name] = column[order]
-        return records
+        return {name: column[order] for name, column in columns.items()}
 
     def _ask(self, observations: Sequence[Any], wave: Wave) -> tuple[list[Any], Any]:
         """Give the actions, and `Wave.chances` unless the policy has drawn for itself."""

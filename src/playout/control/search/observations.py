@@ -9,7 +9,6 @@ from playout.core.episodes import Episodes, Limit
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.sources.base import Play, Source, Tabular
-from playout.sources.transcript import ACTION, STATE
 
 
 class Observed(NamedTuple):
@@ -34,7 +33,7 @@ def observe(
     """Play about so many steps here, in episodes of at most `longest`."""
     acts = not isinstance(source, Tabular)
     coded = CodedPolicy.asking(policy, source, acts=acts)
-    how = Play(seed, Limit("horizon", longest), epsilon, details=acts)
+    how = Play(seed, Limit("horizon", longest), epsilon, observations=acts)
     batches: list[Episodes] = []
     played = episodes = 0
     while played < steps:
@@ -51,7 +50,7 @@ def observe(
 
 
 def _numbers(source: Source, batch: Episodes) -> tuple[Floats, Floats]:
-    if batch.details is not None:
-        return batch.details[STATE], batch.details[ACTION]
+    if batch.observations is not None and batch.raw_actions is not None:
+        return batch.observations, batch.raw_actions
     states = [source.labels[code] for code in batch.states.tolist()]
     return np.array(states), np.array(source.action_space.members)[batch.actions]

@@ -103,7 +103,7 @@ class CompiledWaves(SimulatorWaves):
     def _sampler(self, policy: CodedPolicy, how: Play, grows: bool) -> InsideSampler | None:
         """Give what plays a policy inside the compiled loop, if it can be played there."""
         origin = policy.origin
-        if origin is None or how.details or how.epsilon:
+        if origin is None or how.observations or how.epsilon:
             return None
         key = origin.family or origin
         if key not in self._inside:

@@ -224,7 +224,7 @@ class _Sampler:
     ) -> Episodes:
         code = self.source.code
         buffers = Buffers.blank(
-            spec, code.memory, details=code.memory.state.words if how.details else 0
+            spec, code.memory, details=code.memory.state.words if how.full_states else 0
         )
         place, stopped, coded = buffers.place, None, 0
         while True:
@@ -264,7 +264,7 @@ class _Sampler:
             buffers.bounds[: kept + 1],
             buffers.endings[:kept],
             spec.window,
-            details=buffers.details[:rows] if how.details else None,
+            full_states=buffers.details[:rows] if how.full_states else None,
             walked=int(place[loop.WALKED]),
             missed=int(place[loop.EPISODE] - kept),
             began=buffers.began[:kept] if how.starts else None,
