@@ -2,10 +2,12 @@
 
 import contextlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 from numba.core.runtime.nrt import rtsys
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
@@ -27,6 +29,13 @@ class _Cache(_Base):  # type: ignore[misc]
         while before_compiling:
             before_compiling.pop()()
         return None
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        """Numba watches only a kernel's own file. Add those of the helpers that it imports."""
+        named = self._py_func.__globals__.values()
+        files = {one.__code__.co_filename for one in named if isinstance(one, Dispatcher)}
+        others = sorted(files - {self._py_func.__code__.co_filename})
+        return *super()._index_key(sig, codegen), *(Path(one).stat().st_mtime for one in others)
 
 
 def njit(*, cache: bool, **options: Any) -> Callable[[Kernel], Kernel]:

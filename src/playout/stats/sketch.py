@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from playout.core.arrays import Floats, Ints
+from playout.core.hashing import Entries, find
 from playout.core.jit import njit
 from playout.core.storing import stored
 
@@ -21,8 +22,8 @@ _KNOTS = 512
 _OUTWARDS = 2.0 ** np.arange(-10, 30, 0.25)
 """How far beyond the returns so far there are cuts, in units of the width of that tail."""
 
-_SLOT_BITS, _FEW_VALUES = 10, 256
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FEW_VALUES = 256
+"""A batch with more different returns than this is counted by sorting."""
 
 # A bin's fields. Its returns are summed as excesses over the first, which keeps their digits.
 _LOW, _HIGH, _COUNT, _FIRST, _EXCESS, _SQUARES = range(6)
@@ -37,14 +38,14 @@ class Counted(NamedTuple):
 
     @classmethod
     def of(cls, returns: Floats) -> "Counted":
-        slots, times = np.full(1 << _SLOT_BITS, np.nan), np.zeros(1 << _SLOT_BITS, np.int64)
-        _count_few(returns, slots, times)
-        values, counts = slots[times > 0], times[times > 0].astype(float)
-        if len(values) > _FEW_VALUES:
+        entries, counts = Entries.empty(_FEW_VALUES), np.zeros(_FEW_VALUES, int)
+        different = _count_few(returns, entries.keys, entries.slots, counts)
+        if different > _FEW_VALUES:
             values, whole = np.unique(returns + 0.0, return_counts=True)
             return cls(values, whole.astype(float))
+        values = entries.keys[:different].view(np.float64)
         order = np.argsort(values)
-        return cls(values[order], counts[order])
+        return cls(values[order], counts[order].astype(float))
 
 
 class Bins(NamedTuple):
@@ -119,22 +120,19 @@ def _cuts_for(seen: Counted) -> Floats:
 
 
 @njit(cache=True, nogil=True)
-def _count_few(returns: Floats, values: Floats, counts: Ints) -> None:
-    """Count each value in a hash table. Give up when they are more than a few."""
-    slots = len(values)
-    different = 0
+def _count_few(returns: Floats, keys: Ints, slots: Ints, counts: Ints) -> int:
+    """Count each value in a hash table, and give how many differ. Stop at one too many for it."""
+    size = 0
     for given in returns:
-        value = np.float64(given + 0.0)  # The two zeros are one value.
-        slot = (value.view(np.uint64) * _GOLDEN) >> np.uint64(64 - _SLOT_BITS)
-        if values[slot] != value:
-            while counts[slot] and values[slot] != value:
-                slot = (slot + np.uint64(1)) & np.uint64(slots - 1)
-            if not counts[slot]:
-                if different > _FEW_VALUES:
-                    break
-                values[slot] = value
-                different += 1
-        counts[slot] += 1
+        key = np.float64(given + 0.0).view(np.int64)  # The two zeros are one value.
+        code, slot = find(keys, slots, size, key)
+        if code < 0:
+            code, size = size, size + 1
+            if size > len(keys):
+                break
+            keys[code], slots[slot] = key, size
+        counts[np.uint64(code)] += 1
+    return size
 
 
 @njit(cache=True, nogil=True)

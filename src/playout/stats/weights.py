@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from playout.core.arrays import Floats, Ints, with_room
+from playout.core.hashing import GOLDEN
 from playout.core.jit import njit
 from playout.core.storing import stored
 from playout.stats.returns import RUN_ON, Visits
@@ -19,7 +20,7 @@ from playout.stats.tallies import (
     weighted,
 )
 
-_MEMORY_BITS, _GOLDEN = 10, np.uint64(0x9E3779B97F4A7C15)
+_MEMORY_BITS = 10
 
 
 class ScaledCells(NamedTuple):
@@ -122,7 +123,7 @@ def exponentials(logs: Floats) -> Floats:
     found, known = np.empty(len(logs)), np.full((1 << _MEMORY_BITS, 2), np.nan)
     for place in range(len(logs)):
         log = np.float64(logs[place])
-        slot = log.view(np.uint64) * _GOLDEN >> np.uint64(64 - _MEMORY_BITS)
+        slot = log.view(np.uint64) * GOLDEN >> np.uint64(64 - _MEMORY_BITS)
         if known[slot, 0] != log:
             known[slot, 0], known[slot, 1] = log, np.exp(log)
         found[place] = known[slot, 1]

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from playout.core.alias import CERTAIN, alias_slots
 from playout.core.arrays import Floats, Ints
 from playout.core.episodes import CUT, STOPPED
+from playout.core.hashing import GOLDEN, mix
 from playout.core.jit import njit
 from playout.core.table import END, Table
 
@@ -26,7 +27,6 @@ LANES, PAGE = 32, 32
 # Draw 0 gives the first state. 24 bits hold the longest episode with its run-on.
 _DRAW_BITS = np.uint64(24)
 _DRAWS = np.uint64((1 << 24) - 1)
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 # A record is an outcome's number, and then these flags.
 _REAL, _LAST, _CUT = 1, 2, 4
@@ -95,14 +95,6 @@ def _fill(slots: NDArray[Any], first: int, offsets: Ints, weights: Floats) -> No
     slots["outcome"][:, 1] = first + aliases + np.repeat(offsets[:-1], np.diff(offsets))
 
 
-@njit(cache=True, inline="always")
-def _mix(bits: Any) -> Any:
-    """SplitMix64's output function, which turns a counter into random bits."""
-    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> uint64(31))
-
-
 @njit(cache=True, nogil=True)
 def walk(
     transitions: Transitions,
@@ -139,10 +131,10 @@ def walk(
         for place in range(PAGE):
             # Randomness is a hash of the episode and the draw, so any lane or chunk has the same.
             for lane in range(lanes):
-                bits[lane] = _mix(key + position[lane] * _GOLDEN)
+                bits[lane] = mix(key + position[lane] * GOLDEN)
             for lane in range(lanes if len(given) else 0):
                 shift = given[min(position[lane] >> _DRAW_BITS, uint64(len(given) - 1)), 1]
-                bits[lane] = _mix(key + (position[lane] + (uint64(shift) << _DRAW_BITS)) * _GOLDEN)
+                bits[lane] = mix(key + (position[lane] + (uint64(shift) << _DRAW_BITS)) * GOLDEN)
 
             # Times the slots, 32 bits give one of them, and leave 32 bits for its threshold.
             for lane in range(lanes):
@@ -227,7 +219,7 @@ def unfold(
 
 def key_of(seed: int, first: int) -> np.uint64:
     """Give what `walk` counts on from, for a batch that begins with episode `first`."""
-    return np.uint64((seed + (first << int(_DRAW_BITS)) * int(_GOLDEN)) % 2**64)
+    return np.uint64((seed + (first << int(_DRAW_BITS)) * int(GOLDEN)) % 2**64)
 
 
 @njit(cache=True, nogil=True)
