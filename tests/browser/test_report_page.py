@@ -41,7 +41,7 @@ def pages(tmp_path_factory):
     log = playout.record("Blackjack-v1", "stick:20", epsilon=0.4, episodes=6000, seed=0)
     playout.learn(log.to_frame(), seed=0, out=home / "logged")
     playout.learn("FrozenLake-v1", episodes="100k", seed=0, out=home / "lake")
-    playout.learn(casino.game, episodes=400, seed=0, out=home / "casino")
+    playout.learn(casino.game, "epsilon-greedy", episodes=4000, seed=0, out=home / "casino")
     playout.learn("MountainCar-v0", episodes=600, seed=0, out=home / "searched")
     rule = lambda state, n: int(state[0] < n)  # noqa: E731
     playout.tune("Blackjack-v1", rule, {"n": (12, 20)}, episodes="50k", seed=0, out=home / "tuned")
@@ -108,7 +108,7 @@ def test_it_fits_the_screen_and_cuts_no_number(visit, name, width):
 def test_a_weak_answer_says_why_and_what_to_do(visit):
     box = visit("casino").locator(".verdict")
     expect(box).to_contain_text("Why:")
-    expect(box).to_contain_text("What to do: Learn for longer.")
+    expect(box).to_contain_text("What to do: Learn for longer, or give the policy actions")
 
 
 def test_numbers_are_sought_only_in_the_state(visit):

@@ -1,5 +1,6 @@
 """Every learned policy faces random play, the best constant action and any given policy."""
 
+import casino
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -119,3 +120,9 @@ def test_a_table_whose_states_keep_growing_hands_over_to_search(tmp_path, monkey
     assert to_files(playout.learn(SCATTERING, out=tmp_path, resume=True, **GROWING)) == to_files(
         whole
     )
+
+
+def test_a_search_that_beats_a_starved_table_is_not_called_good():
+    found = playout.learn(casino.game, episodes=400, seed=0)
+    assert found.value.mean < -0.05  # Basic strategy loses 0.004.
+    assert found.verdict == "weak"

@@ -88,16 +88,19 @@ class HandedOver(Note):
     gained: bool
     settled: bool
     """Whether the table's own check vouches for it all the same."""
+    cut_short: bool
+    """Whether --episodes stopped the table, which might have done better than either."""
 
     advice = LEARN_LONGER
 
     @property
     def severity(self) -> Severity:
-        return weak_if(not (self.gained or self.settled))
+        return weak_if(self.cut_short or not (self.gained or self.settled))
 
     def __str__(self) -> str:
         outcome = "did better" if self.gained else "did no better"
-        return f"A table did not suit this task, since {self.cause}, and policy search {outcome}."
+        unsuited = "this task or this budget" if self.cut_short else "this task"
+        return f"A table did not suit {unsuited}, since {self.cause}, and policy search {outcome}."
 
 
 class NotScored(Weak):

@@ -165,7 +165,8 @@ class _Learning:
             answer = answer.adding([LearningInterrupted()], {"stopped": INTERRUPTED})
         own = table.diagnostics
         settled = own["stopped"] == SETTLED and own["returned"] == "learned"
-        answer = answer.adding([HandedOver(cause, means[1] > means[0], settled)])
+        cut_short = bool(self.options.episodes) and own["stopped"] != SETTLED
+        answer = answer.adding([HandedOver(cause, means[1] > means[0], settled, cut_short)])
         episodes, steps = table.episodes + network.episodes, table.steps + network.steps
         return answer.counting(episodes, steps, answer.truncated), policy
 
