@@ -112,3 +112,47 @@ def best_for_battery():
             values[:-1] = np.maximum(values[:-1], later[1:] - price)
             values[1:] = np.maximum(values[1:], later[:-1] + 0.9 * price)
     return (values[0, 140] - before) / 24
+
+
+def criss_cross(load=0.9):
+    """Two queues share a server, and one of them feeds a third. At best 15.228 jobs wait.
+
+    The figure is from Dai and Gluzman (2022), Queueing network controls via deep reinforcement
+    learning.
+    """
+
+    def step(state, serves_second, rng):
+        a, b, c = state
+        draw = rng.random() * (2 * load + 3) - 2 * load
+        if draw < 0:
+            after = (a + 1, b, c) if draw < -load else (a, b + 1, c)
+        elif draw < 1:
+            after = a, b, max(c - 1, 0)
+        elif a and not (serves_second and b):
+            after = a - 1, b, c + 1
+        else:
+            after = a, max(b - 1, 0), c
+        return after, -(a + b + c), False
+
+    return playout.Simulator(lambda rng: (0, 0, 0), step, 2)
+
+
+def pig(goal=100):
+    """The dice game, going first against a player who holds at 20. At best it wins 0.5874."""
+
+    def step(state, rolls, rng):
+        own, other, total = state
+        die = rng.integers(1, 7)
+        if rolls and die > 1:
+            wins = own + total + die >= goal
+            return (own, other, 0 if wins else total + die), 1.0 * wins, wins
+        own, total = own + (0 if rolls else total), 0
+        while total < 20 and other + total < goal:
+            die = rng.integers(1, 7)
+            if die == 1:
+                return (own, other, 0), 0.0, False
+            total += die
+        loses = other + total >= goal
+        return (own, other if loses else other + total, 0), 0.0, loses
+
+    return playout.Simulator(lambda rng: (0, 0, 0), step, ["hold", "roll"], shape=(goal,) * 3)
