@@ -7,6 +7,7 @@ from numba import uint64
 
 from playout.core.arrays import Ints
 from playout.core.jit import njit
+from playout.core.storing import stored
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """2⁶⁴ over the golden ratio. Its multiples spread evenly over all 64-bit numbers."""
@@ -20,6 +21,7 @@ def mix(bits: Any) -> Any:
     return bits ^ (bits >> uint64(31))
 
 
+@stored("hashed keys", 1, "size", "keys", "slots")
 class Entries(NamedTuple):
     """A `HashTable` as kernels take it. A thread may go on using it while the table grows."""
 
@@ -34,6 +36,7 @@ class Entries(NamedTuple):
         return cls(0, np.empty(capacity, np.int64), np.zeros(3 * capacity, np.int32))
 
 
+@stored("hash table", 1, "entries")
 class HashTable:
     """Gives 64-bit keys the codes 0, 1, 2 and so on, in the order in which they are first added."""
 
