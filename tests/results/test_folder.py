@@ -1,7 +1,6 @@
 import csv
 import json
 import os
-import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -41,19 +40,6 @@ def test_a_saved_result_comes_back_whole(run, tmp_path):
     assert to_files(loaded) == to_files(found)
     assert (loaded.value, dict(loaded.states)) == (found.value, dict(found.states))
     assert str(loaded) == str(found)
-
-
-@pytest.mark.parametrize(
-    "folder", sorted((Path(__file__).parent / "format-1").iterdir()), ids=lambda folder: folder.name
-)
-def test_format_1_opens(folder):
-    loaded = playout.load(folder)
-    written, stored = to_files(loaded), contents(folder)
-    record = json.loads(stored.pop("result.json"))
-    written["policy.csv"] = re.sub(rb",(action_name|stick|hit)\n", b"\n", written["policy.csv"])
-    assert {name: written[name] for name in stored} == stored
-    assert record.items() <= json.loads(written["result.json"]).items()
-    assert f"playout {record['verb']} ".encode() in loaded.drawings()["report.html"]
 
 
 def test_the_files(tmp_path):
@@ -178,7 +164,7 @@ def test_any_key_of_the_wrong_type_is_named(result, tmp_path):
 def test_a_policy_is_written_the_same_in_blocks(monkeypatch):
     found = playout.evaluate(TEXT_LOG, "random")
     whole = to_files(found)
-    monkeypatch.setattr("playout.policies.table._BLOCK", 1)
+    monkeypatch.setattr("playout.policies.table.CELLS_AT_ONCE", 1)
     assert to_files(found) == whole
 
 

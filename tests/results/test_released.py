@@ -1,6 +1,7 @@
-"""Result folders of release 0.3.0 whose policies are no tables open whole, and act as they did."""
+"""Result folders of earlier releases open whole, and their policies act as they did."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -14,15 +15,28 @@ FOLDERS, PROBLEMS = (
 )
 
 
-@pytest.mark.parametrize("name", ["network", "tree", "fitted", "tuned"])
-def test_a_folder_opens_whole(name):
-    loaded, stored = playout.load(FOLDERS / name), {}
-    for path in (FOLDERS / name).iterdir():
-        stored[path.name] = path.read_bytes()
+def holds(new, old):
+    """Say whether a record has all that an older one had. It may have further keys."""
+    if not isinstance(old, dict):
+        return new == old
+    return all(key in new and holds(new[key], value) for key, value in old.items())
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [*sorted(FOLDERS.with_name("format-1").iterdir()), *sorted(FOLDERS.iterdir())],
+    ids=lambda folder: folder.name,
+)
+def test_a_folder_opens_whole(folder):
+    loaded, stored = playout.load(folder), {one.name: one.read_bytes() for one in folder.iterdir()}
     written, record = to_files(loaded), json.loads(stored.pop("result.json"))
+    if b"action_name" not in stored["policy.csv"]:
+        policy = written["policy.csv"]
+        written["policy.csv"] = re.sub(rb",(action_name|stick|hit)\n", b"\n", policy)
     assert {name: written[name] for name in stored} == stored
-    again = json.loads(written["result.json"])
-    assert {key for key in record if record[key] != again[key]} <= {"digest", "digests"}
+    record.pop("digest", None)
+    assert holds(json.loads(written["result.json"]), record)
+    assert loaded.codes == []
     assert f"playout {record['verb']} ".encode() in loaded.drawings()["report.html"]
 
 

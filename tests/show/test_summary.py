@@ -80,3 +80,11 @@ def test_a_learned_policy_is_set_against_random_play():
 def test_a_rare_chance_keeps_its_digits_beside_a_wide_interval():
     assert wording.cells(playout.Estimate(1e-7, None, 0.0, 0.0058))[0] == "1e-07"
     assert wording.cells(playout.Estimate(1e-7, None, -0.0058, 0.0058))[0] == "0.0000"
+
+
+def test_the_codes_name_the_notes_with_the_cause_first(tmp_path):
+    result = DOUBTFUL["few episodes"]()
+    assert result.codes[0] == "too_few_episodes"
+    assert len(set(result.codes)) == len(result.codes)
+    result.save(tmp_path)
+    assert playout.load(tmp_path).codes == result.codes

@@ -15,8 +15,6 @@ from playout.results.formats import RECORD, reading
 if TYPE_CHECKING:
     from playout.show.report import Shown
 
-MOST_RUNS = 20
-
 
 def report(
     *results: read.Folder | Result, out: read.Folder | None = None, overwrite: bool = False
@@ -28,8 +26,8 @@ def report(
     """
     from playout.show.report import page
 
-    if not 1 <= len(results) <= MOST_RUNS:
-        raise InputError(f"Give from 1 to {MOST_RUNS} result folders.")
+    if not results:
+        raise InputError("Give at least one result folder.")
     if out is None and len(results) == 1 and not isinstance(results[0], Result):
         return _redraw(read.path("`report`", results[0]), overwrite)
 
@@ -59,11 +57,10 @@ def _redraw(folder: Path, overwrite: bool) -> Path:
 
 
 def _shown(name: str, given: read.Folder | Result) -> "Shown":
-    from playout.show.pictures.catalogue import pngs
     from playout.show.report import Shown
 
     if isinstance(given, Result):
-        return Shown(name, given, pngs(given))
+        return Shown.of(name, given)
     result = load(given)
     with reading(read.path("`report`", given) / RECORD):
-        return Shown(name, result, pngs(result))
+        return Shown.of(name, result)

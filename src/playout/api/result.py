@@ -46,16 +46,14 @@ class Result(Findings):
 
     def drawings(self) -> dict[str, bytes]:
         """Give the content of `report.html` and of each picture, by file name."""
-        from playout.show.pictures.catalogue import pngs
         from playout.show.report import Shown, page
 
-        drawn = pngs(self)
-        files = {f"{kind}.png": png for kind, png in drawn.items()}
-        return files | {REPORT: page([Shown(self.source, self, drawn)])}
+        shown = Shown.of(self.source, self)
+        return {f"{kind}.png": png for kind, png in shown.pngs.items()} | {REPORT: page([shown])}
 
     def to_json(self) -> str:
         """Give the text of `result.json`."""
-        return formats.to_json(self)
+        return formats.to_files(self)[formats.RECORD].decode()
 
     def __repr__(self) -> str:
         return f"<Result: {Summary.of(self).answer} Verdict: {self.verdict}>"
@@ -76,10 +74,9 @@ class Result(Findings):
         return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
     def _repr_html_(self) -> str:
-        from playout.show.pictures.catalogue import pngs
         from playout.show.report import Shown, inline
 
-        return inline(Shown(self.source, self, pngs(self)))
+        return inline(Shown.of(self.source, self))
 
     def __rich__(self) -> "RenderableType":
         from playout.show.terminal import summary

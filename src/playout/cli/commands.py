@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from inspect import Parameter, Signature
+from inspect import Parameter, Signature, getdoc
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -18,16 +18,8 @@ import playout
 from playout.cli.parameters import keywords, parameters
 from playout.cli.warming import compiling_beside
 from playout.core.errors import PlayoutWarning, Unsaved
-from playout.options.declaring import Options
-from playout.options.shared import OUTPUT
-from playout.options.verbs import (
-    CompareOptions,
-    EvaluateOptions,
-    LearnOptions,
-    RecordOptions,
-    SolveOptions,
-    TuneOptions,
-)
+from playout.options.shared import OUTPUT, LogOptions, TaskOptions
+from playout.options.verbs import VERBS, RecordOptions
 
 BAD_INPUT, UNANSWERABLE, INTERRUPTED = 2, 3, 130
 
@@ -63,12 +55,8 @@ def main(
     """
 
 
-def _add_verb(group: type[Options], source: str, summary: str, example: str) -> None:
+def _add_verb(group: type[TaskOptions]) -> None:
     """Add the command that is named after a verb, with a flag for each of the verb's options."""
-    takes = {
-        "SOURCE": "A Gymnasium id, file.py:name, module:name, or a log: file, glob or Minari set.",
-        "ENV": "A Gymnasium id, file.py:name or module:name.",
-    }
 
     def command(source: str, json: bool = False, verbose: bool = False, **typed: Any) -> None:
         with _reporting() as stdout:
@@ -78,54 +66,21 @@ def _add_verb(group: type[Options], source: str, summary: str, example: str) -> 
             else:
                 _answer(group.verb, source, given, partial(_print, json, verbose, stdout))
 
-    argument = Annotated[
-        str, typer.Argument(metavar=source, help=takes[source], show_default=False)
-    ]
+    metavar, text = "ENV", "A Gymnasium id, file.py:name or module:name."
+    if issubclass(group, LogOptions):
+        metavar, text = "SOURCE", f"{text} Or a log: a file, a glob or a Minari set."
+    argument = Annotated[str, typer.Argument(metavar=metavar, help=text, show_default=False)]
     listed = [Parameter("source", Parameter.KEYWORD_ONLY, annotation=argument), *parameters(group)]
     if group is not RecordOptions:
         for name, flag in (("verbose", _Verbose), ("json", _Json)):
             listed.append(Parameter(name, Parameter.KEYWORD_ONLY, default=False, annotation=flag))
     vars(command)["__signature__"] = Signature(listed)
     command.__annotations__ = {one.name: one.annotation for one in listed}
-    app.command(group.verb, help=f"{summary}\n\nExample: playout {group.verb} {example}")(command)
+    app.command(group.verb, help=getdoc(group))(command)
 
 
-_add_verb(
-    EvaluateOptions,
-    "SOURCE",
-    "Estimate a policy's value, and each state's, from sampled or logged episodes.",
-    "Blackjack-v1 --policy stick:19 --out run",
-)
-_add_verb(
-    LearnOptions,
-    "SOURCE",
-    "Learn a policy from sampled or logged episodes, and score it on others.",
-    "Blackjack-v1 --out best",
-)
-_add_verb(
-    TuneOptions,
-    "ENV",
-    "Find the best parameters of your own rule, and score them afresh.",
-    "shop.py:shop --policy shop.py:rule --param level=10:40",
-)
-_add_verb(
-    CompareOptions,
-    "SOURCE",
-    "Tell which of several policies is best, on the same random numbers or the same log.",
-    "Blackjack-v1 --policy stick:17 --policy stick:19",
-)
-_add_verb(
-    SolveOptions,
-    "ENV",
-    "Give the exact best policy, or a policy's exact value, from the transition table.",
-    "FrozenLake-v1 --discount 0.99",
-)
-_add_verb(
-    RecordOptions,
-    "ENV",
-    "Play a policy, and write its episodes to a log or print them.",
-    "Blackjack-v1 --policy random --episodes 10k --out plays.csv",
-)
+for _group in VERBS.values():
+    _add_verb(_group)
 
 
 @app.command()

@@ -9,6 +9,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
+CELLS_AT_ONCE = 1_000_000
+"""A table of states by actions is worked through in blocks of this size, to bound the memory."""
+
 _Scalar = TypeVar("_Scalar", bound=np.generic)
 
 

@@ -199,7 +199,7 @@ class Space:
             return label[0]
         if self._is_flat and type(label) is tuple and len(label) == len(self.columns):
             return label
-        return self.nest(iter(label)) if self.nest else _rebuild(self.form, iter(label))
+        return self.nest(iter(label)) if self.nest else nested(self.form, iter(label))
 
     @cached_property
     def _is_bare(self) -> bool:
@@ -225,13 +225,14 @@ ANYTHING = Space(("state",), (-math.inf,), (math.inf,), ["any"])
 """A model's observations and actions, of which nothing is known. They pass as they are."""
 
 
-def _rebuild(form: Sequence[Any], parts: Iterator[Any]) -> Any:
+def nested(form: Sequence[Any], parts: Iterator[Any]) -> Any:
+    """Nest an observation's or an action's parts as a space's `form` says."""
     match form:
         case ["array", shape, dtype]:
             return np.array(list(itertools.islice(parts, math.prod(shape))), dtype).reshape(shape)
         case ["tuple", forms]:
-            return tuple(_rebuild(inner, parts) for inner in forms)
+            return tuple(nested(inner, parts) for inner in forms)
         case ["dict", items]:
-            return {key: _rebuild(inner, parts) for key, inner in items}
+            return {key: nested(inner, parts) for key, inner in items}
         case _:
             return next(parts)

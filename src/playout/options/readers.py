@@ -140,12 +140,9 @@ def keywords(flag: str, given: Any) -> dict[str, Any]:
     return dict(given)
 
 
-def keys(flag: str, given: Any) -> tuple[str, ...]:
-    listed = [key.strip() for key in given.split(",")] if isinstance(given, str) else given
-    named = isinstance(listed, list | tuple) and all(isinstance(key, str) and key for key in listed)
-    if not named or not listed:
-        raise InputError(f"{flag} takes keys, as in image,direction, not {given!r}.")
-    return tuple(dict.fromkeys(listed))
+def keys(flag: str, given: Any) -> tuple[str, ...] | None:
+    """Read names that may also be given as one text, with commas between them."""
+    return names(flag, list(map(str.strip, given.split(","))) if isinstance(given, str) else given)
 
 
 def path(flag: str, given: Folder) -> Path:

@@ -48,7 +48,8 @@ class TaskOptions(Options):
     @property
     def policies(self) -> list[Any]:
         """The policies that the run is about, as they were given."""
-        return []
+        policy = getattr(self, "policy", None)  # Each verb declares it in its own words.
+        return [] if policy is None else [policy]
 
     @property
     def all_policies(self) -> list[Any]:

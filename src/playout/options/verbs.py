@@ -1,4 +1,4 @@
-"""Each verb's options. The fields before `KW_ONLY` may be given by position."""
+"""Each verb's options, and its command's help. Fields before `KW_ONLY` may be given by position."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -49,13 +49,14 @@ class OnePolicy(TaskOptions):
         None, read.later, "POLICY", TASK, f"Give {POLICY_FORMS}.", repeated=read.typed_policy
     )
 
-    @property
-    def policies(self) -> list[Any]:
-        return [] if self.policy is None else [self.policy]
-
 
 @dataclass(kw_only=True)
 class EvaluateOptions(AveragingOptions, PredictionOptions, OnePolicy):
+    """Estimate a policy's value, and each state's, from sampled or logged episodes.
+
+    Example: playout evaluate Blackjack-v1 --policy stick:19 --out run
+    """
+
     verb = "evaluate"
 
     visits: Option[str, str] = Option(
@@ -81,6 +82,11 @@ class EvaluateOptions(AveragingOptions, PredictionOptions, OnePolicy):
 
 @dataclass
 class CompareOptions(PredictionOptions):
+    """Tell which of several policies is best, on the same random numbers or the same log.
+
+    Example: playout compare Blackjack-v1 --policy stick:17 --policy stick:19
+    """
+
     verb = "compare"
 
     policy: Option[Sequence[Any] | Mapping[Any, Any], Sequence[Any] | Mapping[Any, Any]] = Option(
@@ -101,6 +107,11 @@ class CompareOptions(PredictionOptions):
 
 @dataclass
 class LearnOptions(AveragingOptions):
+    """Learn a policy from sampled or logged episodes, and score it on others.
+
+    Example: playout learn Blackjack-v1 --out best
+    """
+
     verb = "learn"
 
     method: Option[str, str] = Option(
@@ -188,10 +199,6 @@ class LearnOptions(AveragingOptions):
                 raise refusal(option.flag, "policy search")
 
     @property
-    def policies(self) -> list[Any]:
-        return [] if self.policy is None else [self.policy]
-
-    @property
     def asks_for_table(self) -> bool:
         textbook = self.method not in (AUTO, SEARCH) or not self.given().keys().isdisjoint(
             _TEXTBOOK
@@ -201,6 +208,11 @@ class LearnOptions(AveragingOptions):
 
 @dataclass
 class TuneOptions(EstimateOptions):
+    """Find the best parameters of your own rule, and score them afresh.
+
+    Example: playout tune shop.py:shop --policy shop.py:rule --param level=10:40
+    """
+
     verb = "tune"
 
     policy: Option[Any, Any] = Option(
@@ -239,13 +251,14 @@ class TuneOptions(EstimateOptions):
         if self.bins is not None:
             raise refusal("--bins", "`tune`")
 
-    @property
-    def policies(self) -> list[Any]:
-        return [self.policy]
-
 
 @dataclass(kw_only=True)
 class SolveOptions(ResultOptions, OnePolicy):
+    """Give the exact best policy, or a policy's exact value, from the transition table.
+
+    Example: playout solve FrozenLake-v1 --discount 0.99
+    """
+
     verb = "solve"
 
     engine: Option[str, str] = Option(
@@ -265,6 +278,11 @@ class SolveOptions(ResultOptions, OnePolicy):
 
 @dataclass(kw_only=True)
 class RecordOptions(PlayOptions, OnePolicy):
+    """Play a policy, and write its episodes to a log or print them.
+
+    Example: playout record Blackjack-v1 --policy random --episodes 10k --out plays.csv
+    """
+
     verb = "record"
 
     epsilon: Option[float, float] = Option(

@@ -30,6 +30,17 @@ def action_code(action: Any, actions: Space) -> int:
 _spellings = lru_cache(4)(Spellings)
 
 
+def action_codes(own: Space, actions: Space) -> list[int]:
+    """Find each of a policy's own actions among a source's. A log may have shown only some."""
+    with contextlib.suppress(ValueError, TypeError):
+        if not (own.low and actions.low) or own.members == actions.members:
+            return [action_code(one[0] if len(one) == 1 else one, actions) for one in own.members]
+    raise InputError(
+        f"The policy has the actions {own}, and this source has {actions}. Give a policy that was "
+        "made for it."
+    )
+
+
 def read_answer(answer: Any, state: Label, actions: Space) -> Floats:
     """Give the action probabilities that a function's answer, or a table's entry, stands for."""
     if hasattr(answer, "tolist"):

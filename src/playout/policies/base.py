@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.errors import InputError
-from playout.core.labels import Label, as_label, spell
+from playout.core.labels import Label, as_label, plain_name, spell
 from playout.core.masks import mask_forms, read_mask
 from playout.core.spaces import Space
 from playout.policies.acting import Wave, drawn
@@ -55,6 +55,10 @@ class Policy(ABC):
     vector: Floats = field(default_factory=lambda: np.zeros(0), kw_only=True)
     provenance: Provenance | None = field(default=None, kw_only=True)
     """If it was learned from a log."""
+    masked: bool = field(default=False, kw_only=True)
+    """Whether some actions may be illegal, so that a user's call needs `legal` or a mask."""
+    legal: Callable[[Any], Bools | None] | None = field(default=None, kw_only=True)
+    """A simulator's rule for which actions are legal. It is not saved."""
 
     reads_observations: ClassVar[bool] = False
     """Whether a raw observation tells it more than the bins that the observation falls in."""
@@ -142,7 +146,7 @@ class Policy(ABC):
         """
         label = self._label(state)
         probabilities = self.at(label)
-        legal = self._own_mask(label) if mask is None else self._read_mask(mask)
+        legal = self._legal(label, mask)
         if legal is None or not probabilities[~legal].any():
             return probabilities
         probabilities = self.answer_among([label], legal[None])[0]
@@ -164,8 +168,14 @@ class Policy(ABC):
         """Write a Python file with a function `policy(observation)`, which needs only NumPy."""
         from playout.policies.exporting import write_export
 
-        spaces = self.state_space, self.action_space
-        write_export(Path(path).expanduser(), spaces, self._exported(), overwrite)
+        states = self.state_space
+        data: dict[str, Any] = {
+            "columns": states.columns,
+            "keys": self._keys,
+            "edges": states.edges,
+        }
+        data |= {"action_form": self.action_space.form, "needs_mask": self.masked}
+        write_export(Path(path).expanduser(), data | self._exported(), overwrite)
 
     def _exported(self) -> dict[str, Any]:
         """Give its `kind`, and the data that the kind's function in `exported.py` reads."""
@@ -178,20 +188,38 @@ class Policy(ABC):
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng()
 
+    @cached_property
+    def _keys(self) -> Sequence[Any]:
+        space = self.state_space
+        return [key for key, _ in space.form[1]] if space.form[0] == "dict" else space.columns
+
+    def _selected(self, observation: Any) -> Any:
+        """From a mapping or a data frame's row, take the parts that the policy looks at."""
+        if not hasattr(observation, "keys"):
+            return observation
+        if all(key in observation for key in self._keys):
+            return [observation[key] for key in self._keys]
+        cells = {plain_name(str(key)): cell for key, cell in observation.items()}
+        keys = [plain_name(str(key)) for key in self._keys]
+        return [cells[key] for key in keys] if set(keys) <= set(cells) else observation
+
     def _label(self, state: Any) -> Label:
-        if isinstance(state, Mapping) and self.state_space.form[0] == "dict":
-            # It may have been made with --observe, and have no use for the other keys.
-            state = {key: state[key] for key, _ in self.state_space.form[1] if key in state}
+        state = self._selected(state)
         try:
             return self.state_space.observed(state) if self.state_space.edges else as_label(state)
         except ValueError as error:
             raise InputError(f"{state!r} is not a state: {error}.") from None
 
-    def _own_mask(self, state: Label) -> Bools | None:
-        """Give the legal actions where the caller has given no mask, if they matter."""
-        return None
-
-    def _read_mask(self, mask: Any) -> Bools:
+    def _legal(self, state: Any, mask: Any) -> Bools | None:
+        """Mark the legal actions for a user's call. None if all are."""
+        if mask is None:
+            legal = self.legal(state) if self.legal else None
+            if legal is None and self.masked:
+                raise InputError(
+                    "the policy cannot tell which actions are legal. Pass mask=, with 1 for each "
+                    "legal action and 0 for each other."
+                )
+            return legal
         space = self.action_space
         names = mask.split("|") if isinstance(mask, str) else mask
         try:

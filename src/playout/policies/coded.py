@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from playout.core.alias import alias_slots
-from playout.core.arrays import Bools, Floats, Ints, one_hot, with_room
+from playout.core.arrays import CELLS_AT_ONCE, Bools, Floats, Ints, one_hot, with_room
 from playout.core.catalog import Labelled, legal_actions, masks_of
 from playout.core.episodes import Episodes
 from playout.core.errors import InputError
@@ -16,7 +16,6 @@ from playout.policies.base import Policy
 from playout.policies.table import PolicyTable
 
 _ASKING = threading.RLock()
-_CELLS_AT_ONCE = 1_000_000
 
 
 class CodedPolicy:
@@ -182,7 +181,7 @@ class CodedPolicy:
                 self._probabilities[self._asked + np.arange(len(noted)), noted] = 1
                 self._asked += len(noted)
                 while self._asked < states:
-                    end = min(states, self._asked + _CELLS_AT_ONCE // actions)
+                    end = min(states, self._asked + CELLS_AT_ONCE // actions)
                     self._probabilities[self._asked : end] = self._answer(slice(self._asked, end))
                     self._asked = end
 

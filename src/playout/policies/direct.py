@@ -1,12 +1,11 @@
 """What the policies that Playout makes have in common, where they are no tables."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from playout.core.arrays import Bools, Floats
+from playout.core.arrays import Floats
 from playout.core.errors import InputError
 from playout.policies.acting import Wave, is_listed
 from playout.policies.base import Policy
@@ -16,10 +15,6 @@ from playout.policies.base import Policy
 class DirectPolicy(Policy):
     """Users call it on a raw observation, and it acts as it does in a run."""
 
-    legal: Callable[[Any], Bools | None] | None = field(default=None, kw_only=True)
-    """A simulator's rule. It is not saved."""
-    masked: bool = field(default=False, kw_only=True)
-    """Whether some actions may be illegal, so that it needs `legal` or a mask."""
     request: Any = field(default=None, kw_only=True)
     """If it was made for one source, what makes it again for another."""
 
@@ -37,11 +32,6 @@ class DirectPolicy(Policy):
         return wave.chances.get(0, row)
 
     def _wave(self, state: Any, rng: np.random.Generator | None, mask: Any) -> Wave:
-        legal = self._read_mask(mask) if mask is not None else self.legal and self.legal(state)
-        if legal is None and self.masked:
-            raise InputError(
-                "the policy cannot tell which actions are legal. Pass mask=, with 1 for each legal "
-                "action and 0 for each other."
-            )
+        legal = self._legal(state, mask)
         masks: Any = None if legal is None else [legal]
         return Wave(0, range(1), [0], masks, generator=lambda episode: rng or self._rng)

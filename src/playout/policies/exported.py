@@ -1,18 +1,19 @@
-"""The functions that an exported policy is made of. They are copied into its file as they stand.
+"""A policy from Playout, which needs only NumPy. Call `policy(observation)`."""
 
-So they use only NumPy and the standard library, and read the policy from `POLICY`.
-"""
+from __future__ import annotations
 
-import bisect
 import functools
-import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from playout.core.bins import bin_numbers
+from playout.core.spaces import nested, numbers_in
+
 POLICY: dict[str, Any] = {}
+"""The policy's data, which the end of an exported file fills in."""
 
 
 def policy(observation: Any, rng: Any = None, mask: Any = None, default: Any = None) -> Any:
@@ -24,12 +25,14 @@ def policy(observation: Any, rng: Any = None, mask: Any = None, default: Any = N
     if mask is None and POLICY["needs_mask"]:
         raise ValueError("Some actions may be illegal. Pass mask=, with 1 for each legal one.")
     legal = None if mask is None else np.asarray(mask, bool)
-    parts = list(flatten(select(observation)))
+    parts = numbers_in(select(observation))
     if len(parts) != len(POLICY["columns"]):
         raise ValueError(f"The policy takes {POLICY['columns']}, and was shown {observation!r}.")
+    parts = bin_numbers(POLICY["edges"], parts) if POLICY["edges"] else parts
+    choose = {"table": from_table, "network": from_network, "rules": from_rules}[POLICY["kind"]]
     action = choose(parts, legal, rng)
     if action is not None:
-        return nest(POLICY["action_form"], iter(action))
+        return nested(POLICY["action_form"], iter(action))
     if default is None:
         raise KeyError(f"The table does not list {observation!r}. Pass default= with an action.")
     return default
@@ -44,42 +47,14 @@ def select(observation: Any) -> Any:
     return [cells[key] for key in keys] if set(keys) <= set(cells) else observation
 
 
-def flatten(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping):
-        value = [value[key] for key in sorted(value, key=str)]
-    if isinstance(value, np.ndarray):
-        value = value.ravel().tolist()
-    if isinstance(value, tuple | list):
-        yield from itertools.chain.from_iterable(map(flatten, value))
-    else:
-        yield value.item() if isinstance(value, np.generic) else value
-
-
-def nest(form: Any, parts: Iterator[Any]) -> Any:
-    """Give an action the form that the source takes."""
-    if form[0] == "array":
-        return np.array(list(itertools.islice(parts, math.prod(form[1]))), form[2]).reshape(form[1])
-    if form[0] == "tuple":
-        return tuple(nest(inner, parts) for inner in form[1])
-    if form[0] == "dict":
-        return {key: nest(inner, parts) for key, inner in form[1]}
-    return next(parts)
-
-
-def binned(parts: list[Any]) -> list[Any]:
-    """Replace each number that has bins with its bin's number."""
-    found = []
-    for cuts, part in zip(POLICY["edges"] or [[]] * len(parts), parts, strict=True):
-        if cuts and math.isnan(part):
-            raise ValueError("NaN is in no bin.")
-        found.append(bisect.bisect_right(cuts, part, 1, len(cuts) - 1) - 1 if cuts else part)
-    return found
-
-
-def draw(chances: Any, rng: Any) -> Any:
-    code = int(np.argmax(chances))
-    if np.count_nonzero(chances) > 1:
-        code = int((rng or np.random.default_rng()).choice(len(chances), p=chances / chances.sum()))
+def draw(probabilities: Any, rng: Any) -> Any:
+    code = int(np.argmax(probabilities))
+    if np.count_nonzero(probabilities) > 1:
+        code = int(
+            (rng or np.random.default_rng()).choice(
+                len(probabilities), p=probabilities / probabilities.sum()
+            )
+        )
     return POLICY["actions"][code]
 
 
@@ -88,19 +63,19 @@ def table_rows() -> dict[tuple[Any, ...], Any]:
     return {tuple(state): row for state, row in POLICY["table"]}
 
 
-def from_table(parts: list[Any], legal: Any, rng: Any) -> Any:
-    row = table_rows().get(tuple(binned(parts)))
+def from_table(parts: tuple[Any, ...], legal: Any, rng: Any) -> Any:
+    row = table_rows().get(parts)
     if row is None:
         return None
-    chances = np.zeros(len(POLICY["actions"]))
-    for code, chance in row:
-        chances[code] = chance
+    probabilities = np.zeros(len(POLICY["actions"]))
+    for code, probability in row:
+        probabilities[code] = probability
     if legal is not None:
-        chances = chances * legal if chances[legal].any() else legal / legal.sum()
-    return draw(chances, rng)
+        probabilities = probabilities * legal if probabilities[legal].any() else legal / legal.sum()
+    return draw(probabilities, rng)
 
 
-def from_network(parts: list[Any], legal: Any, rng: Any) -> Any:
+def from_network(parts: tuple[Any, ...], legal: Any, rng: Any) -> Any:
     first, second = np.array(POLICY["first"]), np.array(POLICY["second"])
     inputs = (np.array(parts, float) - POLICY["centre"]) / POLICY["scale"]
     sums = first[0] + np.clip(np.nan_to_num(inputs), -1e6, 1e6) @ first[1:]
@@ -118,9 +93,9 @@ def from_network(parts: list[Any], legal: Any, rng: Any) -> Any:
     return [int(x) if is_whole else x for x, is_whole in zip(amounts.tolist(), whole, strict=True)]
 
 
-def from_rules(parts: list[Any], legal: Any, rng: Any) -> Any:
-    """Follow the tree or the regression of the state's stage. Equal actions share the chance."""
-    values = np.array(list(map(as_number, binned(parts), POLICY["categories"])))
+def from_rules(parts: tuple[Any, ...], legal: Any, rng: Any) -> Any:
+    """Follow the tree or the regression of the state's stage. Equal actions are equally likely."""
+    values = np.array(list(map(as_number, parts, POLICY["categories"])))
     stage, stages = 0, POLICY["stages"]
     if stages:
         stage = stages["stages"][np.searchsorted(stages["values"][:-1], values[stages["column"]])]
@@ -171,6 +146,3 @@ def regression(model: Mapping[str, Any], values: Any) -> Any:
         score = (1 + math.tanh(score / 2)) / 2 if model["logistic"] else score
         scores.append(min(max(score, output["low"]), output["high"]))
     return np.array([model["logistic"] - scores[0], scores[0]] if model["mirrored"] else scores)
-
-
-choose = from_table

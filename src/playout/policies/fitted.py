@@ -13,7 +13,7 @@ from playout.core.label_rows import Categories, LabelRows
 from playout.core.labels import Label, plain_name
 from playout.core.spaces import Space, numbers_in
 from playout.policies.acting import Wave, drawn
-from playout.policies.answers import action_code
+from playout.policies.answers import action_codes
 from playout.policies.direct import DirectPolicy
 from playout.policies.tree import Branch, Leaf
 
@@ -54,9 +54,6 @@ class Rules:
     def are_trees(self) -> bool:
         return not self.guesses and all(isinstance(one, Leaf | Branch) for one in self.rules)
 
-    def exported(self, masked: bool) -> dict[str, Any]:
-        return {"kind": "rules", "needs_mask": masked, **asdict(self)}
-
     def probabilities(self, values: Floats, legal: Bools | None) -> Floats:
         scores = np.empty((len(values), len(self.actions)))
         stages = np.zeros(len(values)) if self.stages is None else self.stages(values)
@@ -64,7 +61,7 @@ class Rules:
             scores[stages == stage] = rule(values[stages == stage])
         if not self.guesses:
             return best_of(scores, legal)
-        # Chance keeps a bad guess from looping for ever.
+        # Randomness keeps a bad guess from looping for ever.
         weights = _shares(scores**SHARPNESS) + _LEAST_CHANCE
         return _shares(weights if legal is None else weights * legal)
 
@@ -123,16 +120,12 @@ class FittedPolicy(DirectPolicy):
         return [drawn(row, self.action_space, wave, place) for place, row in enumerate(rows)]
 
     def _exported(self) -> dict[str, Any]:
-        return self.rules.exported(self.masked) | {"keys": self.rules.columns}
+        return {"kind": "rules", "keys": self.rules.columns, **asdict(self.rules)}
 
     def parts(self, observation: Any) -> Label:
-        """Flatten an observation, by the columns' names if it has them."""
-        columns = self.state_space.columns
-        if hasattr(observation, "keys"):  # A mapping, or a row of a data frame.
-            cells = {plain_name(str(key)): cell for key, cell in observation.items()}
-            if all(plain_name(name) in cells for name in columns):
-                observation = [cells[plain_name(name)] for name in columns]
-        return tuple(None if type(p).__name__ == "NAType" else p for p in numbers_in(observation))
+        """Flatten an observation. A cell that pandas has as missing becomes None."""
+        parts = numbers_in(self._selected(observation))
+        return tuple(None if type(part).__name__ == "NAType" else part for part in parts)
 
     def _values(self, states: Sequence[Label]) -> Floats:
         inputs, categories = self._inputs, self.rules.categories
@@ -172,11 +165,4 @@ class FittedPolicy(DirectPolicy):
 
     @cached_property
     def _codes(self) -> list[int]:
-        try:
-            actions = (one[0] if len(one) == 1 else one for one in self.rules.actions)
-            return [action_code(action, self.action_space) for action in actions]
-        except (ValueError, TypeError):
-            raise InputError(
-                f"The policy has the actions {Space.listing(self.rules.actions)}, and this source "
-                f"has {self.action_space}. Give a policy that was made for it."
-            ) from None
+        return action_codes(Space.listing(self.rules.actions), self.action_space)

@@ -3,9 +3,11 @@
 Where states and actions are discrete, `f(observation)` is asked once about each state, and episodes
 are drawn from its answers. One that draws its own random action would be frozen at one draw, so it
 is asked again, and refused if it changes its mind. `f(observation, rng)` is called at every step.
+A `batched` function is asked about many observations at once.
 """
 
 import copy
+import functools
 import inspect
 import time
 from collections.abc import Callable, Sequence
@@ -19,22 +21,22 @@ from playout.core.errors import InputError, describe
 from playout.core.label_rows import labels_at
 from playout.core.labels import Label, spell
 from playout.core.spaces import numbers_in
-from playout.policies.acting import Wave, action_from
+from playout.policies.acting import Wave, action_from, actions_from, rows_of, stacked
 from playout.policies.answers import read_answer
 from playout.policies.base import Policy
 
-_PLAIN = (int, float, str, bool, np.int64)
+_MARK = "takes_a_batch"
+_PLAIN = (int, float, str, bool)
 _AUDIT_CALLS = 20_000
 _AUDIT_CALLS_PER_VISIT = 20
 _AUDIT_SECONDS = 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class FunctionPolicy(Policy):
-    function: Callable[[Any], Any]
+class UserPolicy(Policy):
+    function: Any
+    """The user's function, or their model."""
     _faults: dict[Label, InputError] = field(default_factory=dict, init=False)
-    _codes: dict[Any, int] = field(default_factory=dict, init=False)
-    """Of the plain answers so far. Most answers are one of a few actions."""
 
     reads_observations = True
 
@@ -42,41 +44,28 @@ class FunctionPolicy(Policy):
     def content(self) -> tuple[Any, ...]:
         return (self.function,)
 
+    def fault(self, state: Label) -> InputError:
+        return self._faults[state]
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionPolicy(UserPolicy):
+    _codes: dict[Any, int] = field(default_factory=dict, init=False)
+    """The action that each plain answer so far stands for. Most answers are one of a few."""
+
     def answer(self, states: Sequence[Label]) -> Floats:
         rows = np.zeros((len(states), self.action_space.size))
         for place, state in enumerate(states):
-            if (code := self.only_action(state)) is not None:
-                rows[place, code] = 1
-            elif state not in self._faults:
-                try:
-                    answer = self._ask(state)
-                    first = self._read(state, answer)
-                    self._confirm(state, self._ask(state), first)
-                except InputError as error:
-                    self._faults[state] = error
-                    continue
-                rows[place] = first
-                if type(answer) in _PLAIN and first.max() == 1:
-                    self._codes[answer] = int(first.argmax())
+            entry = self._entry(state)
+            if type(entry) is int:
+                rows[place, entry] = 1
+            elif entry is not None:
+                rows[place] = entry
         return rows
 
     def only_action(self, state: Label) -> int | None:
-        """Know an answer again that has been read before, if it is given twice."""
-        if not self._codes or (self._faults and state in self._faults):
-            return None
-        try:
-            answer = self._ask(state)
-            if type(answer) not in _PLAIN:
-                return None
-            again = self._ask(state)
-            if type(again) not in _PLAIN or again != answer:
-                self._confirm(state, again, self._read(state, answer))
-            elif answer not in self._codes and (row := self._read(state, answer)).max() == 1:
-                self._codes[answer] = int(row.argmax())
-        except InputError as error:
-            self._faults[state] = error
-            return None
-        return self._codes.get(answer)
+        entry = self._entry(state) if self._codes else None
+        return entry if type(entry) is int else None
 
     def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
         if len(observations) > 1 and wave.episodes.start <= len(wave.episodes):  # The first waves.
@@ -86,9 +75,6 @@ class FunctionPolicy(Policy):
             for row, seen in enumerate(observations)
         ]
 
-    def fault(self, state: Label) -> InputError:
-        return self._faults[state]
-
     def audit(self, states: Sequence[Label], answers: Floats, visits: Floats | Ints) -> None:
         """Ask again about the visited states, most often about those that are visited most."""
         visits = visits * answers.any(axis=1)
@@ -97,20 +83,15 @@ class FunctionPolicy(Policy):
         shares = (visits / visits.sum() + (visits > 0) / np.count_nonzero(visits)) / 2
         calls = min(_AUDIT_CALLS, _AUDIT_CALLS_PER_VISIT * int(visits.sum()))
         codes = np.random.default_rng(0).choice(len(shares), calls, p=shares)
-        asked = dict(
-            zip(np.unique(codes).tolist(), labels_at(states, np.unique(codes)), strict=True)
-        )
         deadline = time.monotonic() + _AUDIT_SECONDS
-        passed: set[tuple[Any, bytes]] = set()  # Plain answers need no second reading.
+        distinct = np.unique(codes)
+        labels = dict(zip(distinct.tolist(), labels_at(states, distinct), strict=True))
+        passed = set()  # An answer that has matched a row needs no second reading.
         for code in codes.tolist():
-            answer = self._ask(asked[code])
-            parts = tuple(answer) if type(answer) in (list, tuple) else (answer,)
-            key = (type(answer), parts), answers[code].tobytes()
-            is_plain = all(type(part) in _PLAIN for part in parts)
-            if not is_plain or key not in passed:
-                self._confirm(asked[code], answer, answers[code])
-                if is_plain:
-                    passed.add(key)
+            answer = self._ask(labels[code])
+            if (pair := (repr(answer), answers[code].tobytes())) not in passed:
+                self._confirm(labels[code], answer, answers[code])
+                passed.add(pair)
             if time.monotonic() > deadline:
                 return
 
@@ -126,19 +107,37 @@ class FunctionPolicy(Policy):
                 "environment. If it chooses at random, draw from a second argument, `rng`."
             )
 
+    def _entry(self, state: Label) -> int | Floats | None:
+        """Ask twice, and give an action's code or the probabilities. None if there is a fault."""
+        if self._faults and state in self._faults:
+            return None
+        try:
+            answer = self._ask(state)
+            if type(answer) not in _PLAIN:
+                row = read_answer(answer, state, self.action_space)
+                self._confirm(state, self._ask(state), row)
+                return row
+            again = self._ask(state)
+            if answer not in self._codes or again != answer:
+                row = read_answer(answer, state, self.action_space)
+                self._confirm(state, again, row)
+                self._codes[answer] = int(row.argmax())
+        except InputError as error:
+            self._faults[state] = error
+            return None
+        return self._codes[answer]
+
     def _ask(self, state: Label) -> Any:
         try:
-            return self.function(self.state_space.rebuild(state))
+            answer = self.function(self.state_space.rebuild(state))
+            return answer.tolist() if hasattr(answer, "tolist") else answer
         except Exception as error:
             raise InputError(
                 f"in state {spell(state)} the policy raised {describe(error)}."
             ) from error
 
-    def _read(self, state: Label, answer: Any) -> Floats:
-        return read_answer(answer, state, self.action_space)
-
     def _confirm(self, state: Label, answer: Any, expected: Floats) -> None:
-        if np.abs(self._read(state, answer) - expected).max() > 1e-6:
+        if np.abs(read_answer(answer, state, self.action_space) - expected).max() > 1e-6:
             raise InputError(
                 f"the policy gave different answers for the same state, {spell(state)}. If it "
                 "chooses at random, make it return the actions' probabilities (a list, or a "
@@ -146,19 +145,12 @@ class FunctionPolicy(Policy):
             )
 
 
-@dataclass(frozen=True, eq=False)
-class DrawingPolicy(Policy):
-    function: Callable[[Any, np.random.Generator], Any]
-
-    reads_observations = draws = True
+class DrawingPolicy(UserPolicy):
+    draws = True
 
     @property
     def tabular(self) -> bool:
         return False
-
-    @property
-    def content(self) -> tuple[Any, ...]:
-        return (self.function,)
 
     def answer(self, states: Sequence[Label]) -> Floats:
         raise InputError(
@@ -173,6 +165,51 @@ class DrawingPolicy(Policy):
             )
             for row, seen in enumerate(observations)
         ]
+
+
+class BatchedPolicy(UserPolicy):
+    batched = True
+
+    def answer(self, states: Sequence[Label]) -> Floats:
+        observations = [self.state_space.rebuild(state) for state in states]
+        first, again = rows = np.zeros((2, len(states), self.action_space.size))
+        for table in rows:
+            answers = rows_of(self._ask(observations), len(states))
+            for row, state, answer in zip(table, states, answers, strict=True):
+                try:
+                    row[:] = read_answer(answer, state, self.action_space)
+                except InputError as error:
+                    self._faults[state] = error
+        if np.abs(first - again).max() > 1e-6:
+            raise InputError(
+                f"The policy {self.name} gave different answers for the same states. If it chooses "
+                "at random, make it return the actions' probabilities."
+            )
+        return np.array(first)
+
+    def act(self, observations: Sequence[Any], wave: Wave) -> Any:
+        return actions_from(self._ask(observations), observations, self.action_space, wave)
+
+    def _ask(self, observations: Sequence[Any]) -> Any:
+        return called(self.function, stacked(observations))
+
+
+def batched(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a policy as taking an array of observations, and giving an action for each.
+
+    It is then given many episodes' observations at once, so it must keep nothing between calls.
+    """
+
+    @functools.wraps(function)
+    def marked(observations: Any, **parameters: Any) -> Any:
+        return function(observations, **parameters)
+
+    setattr(marked, _MARK, True)
+    return marked
+
+
+def is_batched(given: Any) -> bool:
+    return getattr(given, _MARK, False) is True
 
 
 def takes_rng(function: Callable[..., Any]) -> bool:

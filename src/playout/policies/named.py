@@ -12,8 +12,8 @@ from playout.core.errors import InputError
 from playout.core.labels import Label
 from playout.policies.acting import Wave
 from playout.policies.base import Policy
-from playout.policies.callables import policy_of
 from playout.policies.direct import DirectPolicy
+from playout.policies.models import policy_of
 from playout.policies.rules import setting_text, with_values
 from playout.user_code.digests import fingerprint
 from playout.user_code.loading import (

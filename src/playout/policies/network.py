@@ -1,7 +1,7 @@
 """A small network as a policy: what policy search finds."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -126,7 +126,7 @@ class NetworkPolicy(DirectPolicy):
     def _exported(self) -> dict[str, Any]:
         shape, space = self.architecture, self.action_space
         first, second = shape.layers(self.weights)
-        found = {"kind": "network", "needs_mask": self.masked, "first": first, "second": second}
+        found = {"kind": "network", "first": first, "second": second}
         found |= {"centre": shape.centre, "scale": shape.scale, "edges": ()}
         found["actions"] = space.members if shape.scores else []
         return found | {"ranges": amount_ranges(space.low, space.high)}
@@ -140,9 +140,7 @@ class NetworkPolicy(DirectPolicy):
         return replace(self, state_space=states, architecture=wider, weights=weights)
 
     def _numbers(self, observation: Any) -> Any:
-        form = self.state_space.form
-        if isinstance(observation, Mapping) and form[0] == "dict":  # It may have had --observe.
-            observation = [observation.get(key) for key, _ in form[1]]
+        observation = self._selected(observation)
         plain = isinstance(observation, np.ndarray)
         try:
             numbers = np.asarray(observation if plain else numbers_in(observation), float)

@@ -1,6 +1,7 @@
 """Reading a policy table from a file or a data frame. Polars is loaded only when one is read."""
 
 import re
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -27,8 +28,6 @@ from playout.policies.table import PolicyTable
 
 if TYPE_CHECKING:
     from playout.files.cells import Cells
-
-_LAST_STEP = 10**9
 
 _Readers = dict[str, Callable[[str], Label]]
 """For each column of the state, what turns a cell into its parts."""
@@ -126,7 +125,7 @@ def _read_policy(cells: "Cells", states: Space, actions: Space) -> PolicyTable:
 def _state_readers(cells: "Cells", space: Space, timed: bool) -> _Readers:
     """Find the columns of a state in `space`, followed by the clock's if the table is `timed`."""
     header = [name for name in map(plain_name, cells.header) if name]
-    clock: _Readers = {CLOCK: partial(_read_whole, 0, _LAST_STEP)} if timed else {}
+    clock: _Readers = {CLOCK: partial(_read_whole, 0, sys.maxsize)} if timed else {}
     others = [
         name for name in header if name not in {*BOOKKEEPING, *clock, "action", "probability"}
     ]
@@ -172,10 +171,10 @@ def _probability_table(
 
     table = np.zeros((len(labels), width))
     if "probability" in cells.frame.columns:
-        chances = read_numbers(cells, "probability", ["probability"])
-        valid = (chances >= 0) & (chances <= 1)
+        probabilities = read_numbers(cells, "probability", ["probability"])
+        valid = (probabilities >= 0) & (probabilities <= 1)
         cells.refuse("probability", ~valid, "{} is not a probability from 0 to 1")
-        table[states, actions], keys = chances, states * np.int64(width) + actions
+        table[states, actions], keys = probabilities, states * np.int64(width) + actions
     else:
         table[states, actions], keys = 1, states
     rows = np.arange(len(keys), dtype=np.int32)

@@ -11,8 +11,8 @@ from playout.core.errors import InputError
 from playout.core.spaces import Space
 from playout.options.parameters import Parameters, values_at
 from playout.policies.base import Policy
-from playout.policies.batched import batched, is_batched
-from playout.policies.callables import policy_of
+from playout.policies.functions import batched, is_batched
+from playout.policies.models import policy_of
 from playout.user_code.loading import name_of
 
 

@@ -1,13 +1,13 @@
 """A policy as a table of states: what `learn` and `solve` return, and what files hold."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from playout.core.arrays import Bools, Floats, Ints
+from playout.core.arrays import CELLS_AT_ONCE, Bools, Floats, Ints
 from playout.core.catalog import Labelled
 from playout.core.errors import InputError
 from playout.core.label_rows import labels_at
@@ -20,8 +20,6 @@ from playout.policies.neighbours import Neighbours
 
 if TYPE_CHECKING:
     import polars as pl
-
-_BLOCK = 1_000_000
 
 NO_TABLE = (
     "This result holds no policy table: its policy acted on raw observations, or no state was "
@@ -42,12 +40,12 @@ class PolicyTable(Policy):
     """What it does in unlisted states, in place of an error. Only old results have "nearest"."""
     settled: Bools | None = None
     """After `auto`: the states in which no action is better by more than the tolerance."""
-    legal: Callable[[Any], Bools | None] | None = None
-    """A simulator's rule, which keeps a random choice legal. It is not saved."""
-    masked: bool = False
-    """Whether some actions may be illegal, so that a guess needs `legal` or a mask."""
     rules: Rules | None = None
     """After `learn` on a log: what it follows elsewhere. Unless they guess, they fill the table."""
+
+    @classmethod
+    def empty(cls, states: Space, actions: Space) -> "PolicyTable":
+        return cls(states, actions, [], np.zeros((0, actions.size)))
 
     @classmethod
     def of(cls, source: Labelled, probabilities: Floats) -> "PolicyTable":
@@ -68,6 +66,11 @@ class PolicyTable(Policy):
     def _fallback(self) -> FittedPolicy:
         assert self.rules is not None
         return FittedPolicy(self.state_space, self.action_space, self.rules)
+
+    @property
+    def follows_rules(self) -> bool:
+        """Whether the rules are the policy, and the table only lists some of their choices."""
+        return self.rules is not None and not self.rules.guesses
 
     @property
     def deterministic(self) -> bool:
@@ -94,10 +97,10 @@ class PolicyTable(Policy):
         return self.answer_among(states, None)
 
     def answer_among(self, states: Sequence[Label], legal: Bools | None) -> Floats:
-        if self.rules and not self.rules.guesses:
+        if self.follows_rules:
             return self._fallback.answer_among(states, legal)
         states = list(states)
-        rows = self._find(states)
+        rows = self.rows_of(states)
         if (rows >= 0).all():
             return self.table[rows]
         answers = np.zeros((len(states), self.action_space.size))
@@ -128,15 +131,15 @@ class PolicyTable(Policy):
         return InputError(NO_TABLE) if self.is_blank else super().fault(state)
 
     def guessed(self, states: Sequence[Label]) -> Bools | None:
-        if (not self.elsewhere and self.visits is None) or (self.rules and not self.rules.guesses):
+        if (not self.elsewhere and self.visits is None) or self.follows_rules:
             return None
-        rows = self._find(states)
+        rows = self.rows_of(states)
         marks = rows < 0
         if self.visits is not None:
             marks[~marks] = self.visits[rows[~marks]] == 0
         return marks
 
-    def _find(self, states: Sequence[Label]) -> Ints:
+    def rows_of(self, states: Sequence[Label]) -> Ints:
         """Give each state's row, or -1."""
         return np.array([self._rows.get(state, -1) for state in states], np.int64)
 
@@ -150,26 +153,24 @@ class PolicyTable(Policy):
     def _label(self, state: Any) -> Label:
         return super()._label(state if self.rules is None else self._fallback.parts(state))
 
-    def _own_mask(self, state: Label) -> Bools | None:
-        if self.lists(state):
+    def _legal(self, state: Label, mask: Any) -> Bools | None:
+        if mask is None and self.lists(state):  # A listed state has only legal actions.
             return None
-        if self.legal:
-            return self.legal(self.state_space.rebuild(state))
-        if self.masked:
-            raise InputError(
-                f"the policy does not list state {spell(state)}, and cannot tell which actions are "
-                "legal there. Pass mask=, with 1 for each legal action and 0 for each other."
-            )
-        return None
+        return super()._legal(self.state_space.rebuild(state) if self.legal else state, mask)
 
     def _exported(self) -> dict[str, Any]:
         if self.is_blank:
             raise InputError(NO_TABLE)
-        if self.rules and not self.rules.guesses:
-            return self.rules.exported(self.masked)
+        if self.follows_rules:
+            return self._fallback._exported()
         rows = [[(int(code), row[code]) for code in np.flatnonzero(row)] for row in self.table]
         table = list(zip(self.labels, rows, strict=True))
-        return {"kind": "table", "actions": self.action_space.members, "table": table}
+        return {
+            "kind": "table",
+            "actions": self.action_space.members,
+            "table": table,
+            "needs_mask": False,
+        }
 
     def __contains__(self, state: Any) -> bool:
         return self._label(state) in self._rows
@@ -194,7 +195,7 @@ class PolicyTable(Policy):
         order = label_order(self.labels)
         labels = label_array(self.labels, len(self.state_space.columns))
         states = label_frame(self.state_space, labels, self.action_space, None, {})
-        stochastic, size = not self.deterministic, max(1, _BLOCK // self.action_space.size)
+        stochastic, size = not self.deterministic, max(1, CELLS_AT_ONCE // self.action_space.size)
         for first in range(0, max(len(order), 1), size):
             positions, actions = np.nonzero(self.table[order[first : first + size]])
             rows = order[first + positions]

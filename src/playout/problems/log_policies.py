@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,9 +21,10 @@ from playout.notes.base import Note
 from playout.notes.logs import CrossFitted, OnlyHeldOut, WithoutBins
 from playout.options.shared import LogOptions
 from playout.options.verbs import EvaluateOptions
-from playout.policies.base import Policy, Provenance
-from playout.policies.batched import has_predict, is_batched
+from playout.policies.base import Provenance
 from playout.policies.fitted import FittedPolicy
+from playout.policies.functions import is_batched
+from playout.policies.models import has_predict
 from playout.policies.spellings import Spellings
 from playout.policies.table import PolicyTable
 from playout.problems.binned_logs import by_bin
@@ -33,10 +33,10 @@ from playout.problems.policies import (
     GivenPolicies,
     brings_clock,
     located,
+    made_policy,
     policy_columns,
     policy_name,
 )
-from playout.results.formats import POLICY, saved_provenance
 
 _MOST_PROBABILITIES = 40_000_000
 _SUFFIXES = r"\.(csv|tsv|txt|gz|parquet|pq|jsonl|ndjson|json|xls[xm]?|ods)$"
@@ -143,9 +143,10 @@ def _not_learned_from(
 
     fresh, own = np.ones(len(log), bool), {}
     for place, (given, policy) in enumerate(zip(named, found, strict=False)):
-        origin = policy.provenance if isinstance(policy, Policy) else None
-        if isinstance(given, str | os.PathLike) and Path(given).name == POLICY:
-            origin = saved_provenance(Path(given).expanduser().parent)
+        # A result's policy.csv has no provenance of its own, but the record beside it has.
+        made = made_policy(given)
+        made = made_policy(policy) if made is None else made
+        origin = None if made is None else made.provenance
         if origin is not None:
             marks = not_learned_from(log, origin, policy.state_space.columns, policy_name(given))
             if marks is None:
@@ -208,16 +209,12 @@ def _actions(policy: Any, log: Log) -> set[Label]:
             plain.add(answer)
         answer = answer.tolist() if hasattr(answer, "tolist") else answer
         if isinstance(answer, list | tuple) and len(answer) > len(log.action_space.columns):
-            answer = dict.fromkeys(
-                range(len(answer)) if numbered and not _fits(answer, log) else ()
-            )
+            # These are probabilities, which may be of more numbered actions than the log has.
+            are_more = numbered and len(answer) != log.action_space.size
+            answer = dict.fromkeys(range(len(answer)) if are_more else ())
         with contextlib.suppress(ValueError):  # A bad answer is named when its state is reached.
             actions.update(map(match, answer) if isinstance(answer, Mapping) else [match(answer)])
     return actions
-
-
-def _fits(probabilities: Sequence[float], log: Log) -> bool:
-    return len(probabilities) == log.action_space.size
 
 
 def _answers(policy: Any, log: Log) -> Iterable[Any]:

@@ -19,15 +19,14 @@ from playout.options.shared import PlayOptions, ResultOptions, TaskOptions
 from playout.options.verbs import POLICY_FORMS, CompareOptions
 from playout.policies import rollouts
 from playout.policies.acting import is_listed
-from playout.policies.answers import action_code, read_answer
+from playout.policies.answers import action_codes, read_answer
 from playout.policies.base import Policy
-from playout.policies.batched import has_predict
-from playout.policies.callables import policy_of
 from playout.policies.clocks import IgnoringClock, without_clock
 from playout.policies.direct import DirectPolicy
 from playout.policies.fitted import FittedPolicy
 from playout.policies.fixed import FixedPolicy, UnlistedFixedPolicy
 from playout.policies.functions import FunctionPolicy
+from playout.policies.models import has_predict, policy_of
 from playout.policies.named import NamedPolicy
 from playout.policies.network import NetworkPolicy
 from playout.policies.reading import read_policy_file, read_policy_frame, read_policy_header
@@ -35,7 +34,7 @@ from playout.policies.rollouts import RolloutRequest
 from playout.policies.stable_baselines import Trained, load_model, saved_model_files
 from playout.policies.table import NO_TABLE, PolicyTable
 from playout.results.findings import Findings
-from playout.results.formats import POLICY, RECORD, holds_table, read_folder, saved_states
+from playout.results.formats import POLICY, RECORD, read_folder, saved_policy
 from playout.sources.base import OpenedSource
 from playout.user_code.loading import attribute, load_module, name_of
 from playout.user_code.seeding import seeded
@@ -87,7 +86,8 @@ class GivenPolicies(NamedTuple):
     @classmethod
     def for_source(cls, options: TaskOptions, opened: OpenedSource) -> "GivenPolicies":
         given = [
-            located_for(one, opened) if _is_in_file(one) else one for one in options.all_policies
+            located_for(one, opened) if ".py:" in str(_path(one)) else one
+            for one in options.all_policies
         ]
         return cls.read(options, given, *opened.spaces, opened)
 
@@ -103,15 +103,11 @@ def policy_name(given: Any) -> str:
 
 def located(given: Any, states: Space, actions: Space) -> Any:
     """Load what a policy names. Text is given back only if it is a built-in policy's word."""
-    if isinstance(given, str) and _is_word(given):
-        word, colon, argument = given.strip().partition(":")
-        return word.lower() + colon + argument
-    if isinstance(given, str | os.PathLike):
-        text = str(given)
-        given = _find(text, states, actions)
+    if path := _path(given):
+        text, given = str(given), _find(str(given), path, states, actions)
         if isinstance(given, str):
             raise InputError(f"{text} is text, not a policy. Give {POLICY_FORMS}.")
-    given = given.policy if isinstance(given, Findings) else given
+    given = _unwrapped(given)
     given = given.request if isinstance(given, DirectPolicy) and given.request else given
     if isinstance(given, NamedPolicy):
         if states.clock and given.values and not given.state_space.clock:
@@ -131,61 +127,62 @@ def located_for(given: Any, opened: OpenedSource) -> Any:
         return located(given, *opened.spaces)
 
 
-def _is_in_file(given: Any) -> bool:
-    return isinstance(given, str) and ".py:" in given and not _is_word(given)
+def made_policy(given: Any) -> Policy | None:
+    """Give the policy that Playout made, if one is given or named, to learn what it was made for.
+
+    This runs no code of the user's, and reads no table's rows, so it needs no source.
+    """
+    if path := _path(given):
+        return saved_policy(path.parent if path.name in (RECORD, POLICY) else path)
+    given = _unwrapped(given)
+    if isinstance(given, RolloutRequest):
+        return made_policy(given.base)
+    return given if isinstance(given, PolicyTable | DirectPolicy) else None
 
 
 def policy_columns(given: Any) -> Sequence[str]:
-    """Give a policy table's columns, and none for a policy of another kind."""
-    if saved_model_files(given):
-        return ()
-    if isinstance(given, str | os.PathLike) and not _is_word(str(given)):
-        path = Path(os.path.expanduser(given))
-        if os.path.isdir(path) or path.name == RECORD:
-            path = (path.parent if path.name == RECORD else path) / POLICY
-            if not holds_table(path.parent):
-                states = saved_states(path.parent)  # Only a log's states have no bounds.
-                return states.columns if states and not states.low else ()
-        return read_policy_header(path) if os.path.isfile(path) and path.suffix != ".py" else ()
-    given = given.policy if isinstance(given, Findings) else given
-    columns = (
-        given.state_space.columns
-        if isinstance(given, PolicyTable | FittedPolicy)
-        else getattr(given, "columns", ())
-    )
-    return list(map(str, columns))
+    """Give the columns of a table or of a rule from a log, and none for another kind of policy."""
+    path = _path(given)
+    is_table = path and os.path.isfile(path) and path.name != RECORD and path.suffix != ".py"
+    if path and is_table and not saved_model_files(given):
+        return read_policy_header(path)
+    if isinstance(made := made_policy(given), PolicyTable | FittedPolicy):
+        return made.state_space.columns
+    return list(map(str, getattr(given, "columns", ())))
 
 
 def with_policy_bins(options: Playing) -> Playing:
     """Where no bins were given, take those of the first policy that was learned with some."""
     if options.bins is not None:
         return options
-    spaces = map(_own_states, options.all_policies)
-    return replace(options, bins=next((space for space in spaces if space and space.edges), None))
+    spaces = (one.state_space for one in map(made_policy, options.all_policies) if one is not None)
+    return replace(options, bins=next((space for space in spaces if space.edges), None))
 
 
 def brings_clock(*policies: Any) -> bool:
     """Say whether any of these policies is a table that has the step's number in its states."""
-    for given in policies:
-        states = _own_states(given)
-        if states.clock if states else CLOCK in map(plain_name, policy_columns(given)):
-            return True
-    return False
+    return any(
+        CLOCK in map(plain_name, policy_columns(given)) if made is None else made.state_space.clock
+        for given, made in zip(policies, map(made_policy, policies), strict=True)
+    )
 
 
-def _own_states(given: Any) -> Space | None:
-    """Give the state space that a policy was made for, if it keeps one."""
-    given = given.policy if isinstance(given, Findings) else given
-    if isinstance(given, str) and given.strip().lower().startswith(rollouts.PREFIX):
-        given = RolloutRequest.typed(located(given, ANYTHING, ANYTHING))
-    if isinstance(given, RolloutRequest):
-        return _own_states(given.base)
-    if isinstance(given, PolicyTable | DirectPolicy):
-        return given.state_space
-    if isinstance(given, str | os.PathLike) and os.path.exists(os.path.expanduser(given)):
-        path = Path(os.path.expanduser(given))
-        return saved_states(path.parent if path.name in (RECORD, POLICY) else path)
-    return None
+def _path(given: Any) -> Path | None:
+    """Read text as a file's name, unless it is a built-in policy's word."""
+    if isinstance(given, str):
+        word = given.strip().lower()
+        if word == "random" or word.startswith((stick.PREFIX, ALWAYS, rollouts.PREFIX)):
+            return None
+    return Path(os.path.expanduser(given)) if isinstance(given, str | os.PathLike) else None
+
+
+def _unwrapped(given: Any) -> Any:
+    """Give a result's policy, or a built-in policy's word in its one spelling."""
+    if not isinstance(given, str):
+        return given.policy if isinstance(given, Findings) else given
+    kind, colon, argument = given.strip().partition(":")
+    word = kind.lower() + colon + argument
+    return RolloutRequest.typed(word) if word.startswith(rollouts.PREFIX) else word
 
 
 def _has_clock(table: Any, states: Space) -> bool:
@@ -200,26 +197,18 @@ def _has_clock(table: Any, states: Space) -> bool:
         return False
 
 
-def _is_word(text: str) -> bool:
-    return text.strip().lower() == "random" or text.strip().lower().startswith(
-        (stick.PREFIX, ALWAYS, rollouts.PREFIX)
-    )
-
-
 def _policy(
     given: Any, states: Space, actions: Space, options: TaskOptions, on: OpenedSource | None
 ) -> Policy:
     if actions is ANYTHING:
         given = _for_model(given)
     given = located(given, states, actions)
-    if isinstance(given, str) and given.startswith(rollouts.PREFIX):
-        given = RolloutRequest.typed(given)
     if isinstance(given, RolloutRequest):
         return _rollouts(given, options, on)
     if isinstance(given, str):
         return _built_in(given, states, actions)
-    ruled = isinstance(given, PolicyTable) and given.rules and not given.rules.guesses
-    if ruled and not given.state_space.edges:
+    if isinstance(given, PolicyTable) and given.follows_rules and not given.state_space.edges:
+        assert given.rules is not None
         given = replace(FittedPolicy.of(given.rules, given.masked), provenance=given.provenance)
     if isinstance(given, FittedPolicy):
         return given.restated(states, actions, on is not None and on.masked)
@@ -305,10 +294,9 @@ def _built_in(word: str, states: Space, actions: Space) -> Policy:
     return FixedPolicy.always(states, actions, action)
 
 
-def _find(text: str, states: Space, actions: Space) -> Any:
+def _find(text: str, path: Path, states: Space, actions: Space) -> Any:
     if files := saved_model_files(text):
         return load_model(*files)
-    path = Path(os.path.expanduser(text))
     if text and os.path.isdir(path):
         return read_folder(path)["policy"]
     if path.suffix.lower() == ".py":
@@ -353,22 +341,12 @@ def _by_position(given: Any, states: Space) -> dict[Label, Any]:
 
 
 def _restated(policy: PolicyTable, states: Space, actions: Space) -> PolicyTable:
-    """Restate a policy in a source's spaces. A log may have shown only some of the actions."""
+    """Restate a policy in a source's spaces."""
     if policy.state_space.edges != states.edges and policy.state_space.edges:
         raise InputError("The policy was made with other bins. Leave --bins out to use its own.")
-    own = policy.action_space
     table = np.zeros((len(policy), actions.size))
-    try:
-        if own.low and actions.low and own.members != actions.members:
-            raise ValueError(own)
-        for column, action in enumerate(own.members):
-            code = action_code(action[0] if len(action) == 1 else action, actions)
-            table[:, code] += policy.table[:, column]
-    except ValueError:
-        raise InputError(
-            f"The policy has the actions {own}, and this source has {actions}. Give a policy "
-            "that was made for it."
-        ) from None
+    for column, code in enumerate(action_codes(policy.action_space, actions)):
+        table[:, code] += policy.table[:, column]
     theirs, ours = ([plain_name(n) for n in s.columns] for s in (policy.state_space, states))
     labels = policy.labels
     if theirs != ours and sorted(theirs) == sorted(ours):

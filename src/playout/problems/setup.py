@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from importlib.metadata import version
 from typing import Any
 
@@ -14,7 +14,7 @@ from playout.options.shared import EstimateOptions
 from playout.options.verbs import CompareOptions, SolveOptions, TuneOptions
 from playout.policies.base import Policy
 from playout.problems.policies import policy_names
-from playout.results.answer import Answer
+from playout.results.answer import Answer, Estimates
 from playout.results.as_json import bins_text, jsonable, typed
 from playout.results.findings import Findings
 
@@ -44,23 +44,9 @@ class Setup:
         cause = cause_of(notes)
         remarks = [note for note in notes if unwrapped(note).is_prominent and note is not cause]
         return Findings(
-            verb=self.verb,
-            source=self.source,
-            value=answer.value,
-            gain=answer.gain,
-            baselines=dict(answer.baselines),
-            parameters=dict(answer.parameters),
-            values=list(answer.values),
-            differences=list(answer.differences),
-            best=answer.best,
-            runner_up=answer.runner_up,
-            lead=answer.lead,
+            **{one.name: getattr(answer, one.name) for one in fields(Estimates)},
+            **self.identity,
             estimates=dict(answer.estimates),
-            metrics=dict(answer.metrics),
-            metric_values=dict(answer.metric_values),
-            metric_differences=dict(answer.metric_differences),
-            distribution=answer.distribution,
-            distributions=list(answer.distributions),
             verdict=verdict(notes),
             reasons=[note.in_full for note in notes if note.severity != Severity.ASSUMPTION],
             codes=list(dict.fromkeys(note.code for note in [cause, *notes] if note is not None)),
@@ -68,26 +54,10 @@ class Setup:
             cause=None if cause is None else str(cause),
             next_step=None if cause is None else cause.advice,
             remarks=[str(note) for note in sorted(remarks, key=lambda note: note.severity)],
-            episodes=answer.episodes,
-            steps=answer.steps,
-            truncated=answer.truncated,
-            budget=self.budget,
-            seed=self.seed,
-            discount=self.given.discount,
-            horizon=self.horizon,
-            engine=self.engine,
-            method=self.method,
-            confidence=self.confidence,
-            options=self.options,
-            settings=self.settings,
             inputs=self.inputs,
             diagnostics=dict(answer.diagnostics),
-            curve=list(answer.curve),
             scene=dict(self.scene),
-            fingerprints=dict(self.fingerprints),
             versions=dict(_VERSIONS),
-            states=answer.states,
-            action_values=answer.action_values,
             policy=policy,
         )
 

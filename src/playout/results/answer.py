@@ -1,7 +1,7 @@
 """What the statistics give back, before it is put beside the account of the run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,33 +13,56 @@ from playout.results.labelling import values_of
 from playout.results.values import Estimate, Values
 
 
-@dataclass(frozen=True)
-class Answer:
-    """Estimates, and notes on them. Its other fields mean what those of `Findings` do."""
+@dataclass(frozen=True, repr=False)
+class Estimates:
+    """The figures that go from an `Answer` into a result as they are."""
 
     value: Estimate
+    """The expected return of an episode; after `learn`, from episodes it was not learned on."""
     states: Values
     action_values: Values
-    notes: Sequence[Note]
-    diagnostics: Mapping[str, Any] = field(default_factory=dict)
-    estimates: Mapping[str, Estimate] = field(default_factory=dict)
+    _: KW_ONLY
     gain: Estimate | None = None
-    baselines: Mapping[str, Estimate] = field(default_factory=dict)
-    parameters: Mapping[str, Any] = field(default_factory=dict)
-    values: Sequence[Estimate] = ()
-    differences: Sequence[Estimate] = ()
+    """After `learn` on a log: the policy's value less the logged player's."""
+    baselines: dict[str, Estimate] = field(default_factory=dict)
+    """The value less another's. After `learn`, that of `random` play and of any `start`;
+    on a log, that of the `player` and of the best `constant` action."""
+    parameters: dict[str, Any] = field(default_factory=dict)
+    """After `tune`: the winner's."""
+    values: list[Estimate] = field(default_factory=list)
+    """After `compare`: each policy's value."""
+    differences: list[Estimate] = field(default_factory=list)
+    """After `compare`: for each policy after the first, its value less the first's."""
     best: str | None = None
-    metrics: Mapping[str, Estimate] = field(default_factory=dict)
-    metric_values: Mapping[str, list[Estimate]] = field(default_factory=dict)
-    metric_differences: Mapping[str, list[Estimate]] = field(default_factory=dict)
+    """After `compare`: the policy that beats every other, if the data show one."""
     runner_up: str | None = None
+    """If there is a best policy: the one that comes nearest to it."""
     lead: Estimate | None = None
+    """The best policy's value less the runner-up's."""
+    metrics: dict[str, Estimate] = field(default_factory=dict)
+    """Each further measure's sum over an episode, or with `average` its rate per step."""
+    metric_values: dict[str, list[Estimate]] = field(default_factory=dict)
+    metric_differences: dict[str, list[Estimate]] = field(default_factory=dict)
+    """After `compare`: for each measure, what `values` and `differences` are for the reward."""
     distribution: Distribution | None = None
-    distributions: Sequence[Distribution] = ()
-    curve: Sequence[dict[str, Any]] = ()
+    """Of an episode's return, where the episodes were the policy's own."""
+    distributions: list[Distribution] = field(default_factory=list)
+    """After `compare`: each policy's."""
     episodes: int = 0
     steps: int = 0
     truncated: int = 0
+    """Episodes that a time limit cut."""
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    """`mean` and `stderr`, or `low` and `high`, after so many `episodes` and `steps`."""
+
+
+@dataclass(frozen=True)
+class Answer(Estimates):
+    """Estimates, and notes on them."""
+
+    notes: Sequence[Note]
+    diagnostics: Mapping[str, Any] = field(default_factory=dict)
+    estimates: Mapping[str, Estimate] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, source: Labelled, *notes: Note) -> Self:

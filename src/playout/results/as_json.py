@@ -1,14 +1,21 @@
-"""Values as `result.json` keeps them."""
+"""Values as `result.json` keeps them, and back by their annotations."""
 
+import contextlib
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import MISSING, fields, is_dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from playout.core.arrays import Floats, Ints
 from playout.user_code.loading import name_of
+
+_annotations = cache(get_type_hints)
 
 
 def typed(given: Any) -> str | None:
@@ -44,3 +51,43 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, bytes | Path):
         return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return value if value is None or isinstance(value, str | int) else f"<{name_of(value)}>"
+
+
+def from_json(value: Any, kind: Any, key: str = "") -> Any:
+    """Make what JSON gave into the annotated type, or raise a ValueError that names its key."""
+    origin, inner = get_origin(kind), get_args(kind)
+    if kind is Any or type(value) is kind or (kind is float and type(value) is int):
+        return value
+    if kind is float and value in ("inf", "-inf"):
+        return float(value)
+    if origin is Literal and value in inner:
+        return value
+    if origin in (Union, UnionType):
+        for choice in inner:
+            with contextlib.suppress(ValueError):
+                return from_json(value, choice, key)
+    if isinstance(value, list) and kind in (Floats, Ints):
+        return np.array(value, float if kind == Floats else np.int64)
+    if isinstance(value, list) and origin in (list, Sequence, tuple):
+        items = [from_json(item, inner[0], key) for item in value]
+        return tuple(items) if origin is tuple else items
+    if isinstance(value, dict) and origin is dict:
+        return {name: from_json(item, inner[1], name) for name, item in value.items()}
+    if isinstance(value, dict) and isinstance(kind, type) and is_dataclass(kind):
+        return kind(**fields_from_json(value, kind))
+    raise ValueError(f"{f'the key `{key}`' if key else 'it'} cannot be {value!r:.60}")
+
+
+def fields_from_json(
+    record: Mapping[str, Any], kind: Any, without: Collection[str] = ()
+) -> dict[str, Any]:
+    """Read a dataclass's fields. One with a default may be missing, as it is in an older file."""
+    found = {}
+    for one in fields(kind):
+        if one.name in without:
+            continue
+        if one.name in record:
+            found[one.name] = from_json(record[one.name], _annotations(kind)[one.name], one.name)
+        elif one.default is MISSING and one.default_factory is MISSING:
+            raise ValueError(f"it has no key `{one.name}`")
+    return found

@@ -3,54 +3,23 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from playout.notes.base import Verdict
 from playout.policies.base import Policy
 from playout.policies.fitted import FittedPolicy, Rules
 from playout.policies.table import PolicyTable
+from playout.results.answer import Estimates
 from playout.results.distribution import Distribution
-from playout.results.values import Estimate, Values
+from playout.results.values import Estimate
 
 INTERRUPTED = "interrupted"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Findings:
-    """The fields before `states` are the keys of `result.json`, in order."""
+class Findings(Estimates):
+    """Estimates with their verdict and the account of the run. `result.json` has a key a field."""
 
     verb: str
     source: str
-    value: Estimate
-    """The expected return of an episode; after `learn`, from episodes it was not learned on."""
-    gain: Estimate | None = None
-    """After `learn` on a log: the policy's value less the logged player's."""
-    baselines: dict[str, Estimate] = field(default_factory=dict)
-    """The value less another's. After `learn`, that of `random` play and of any `start`;
-    on a log, that of the `player` and of the best `constant` action."""
-    parameters: dict[str, Any] = field(default_factory=dict)
-    """After `tune`: the winner's."""
-    values: list[Estimate] = field(default_factory=list)
-    """After `compare`: each policy's value."""
-    differences: list[Estimate] = field(default_factory=list)
-    """After `compare`: for each policy after the first, its value less the first's."""
-    best: str | None = None
-    """After `compare`: the policy that beats every other, if the data show one."""
-    runner_up: str | None = None
-    """If there is a best policy: the one that comes nearest to it."""
-    lead: Estimate | None = None
-    """The best policy's value less the runner-up's."""
-    estimates: dict[str, Estimate] = field(default_factory=dict)
-    """Off-policy: each estimator's figures."""
-    metrics: dict[str, Estimate] = field(default_factory=dict)
-    """Each further measure's sum over an episode, or with `average` its rate per step."""
-    metric_values: dict[str, list[Estimate]] = field(default_factory=dict)
-    metric_differences: dict[str, list[Estimate]] = field(default_factory=dict)
-    """After `compare`: for each measure, what `values` and `differences` are for the reward."""
-    distribution: Distribution | None = None
-    """Of an episode's return, where the episodes were the policy's own."""
-    distributions: list[Distribution] = field(default_factory=list)
-    """After `compare`: each policy's."""
     verdict: Verdict
     reasons: list[str]
     """What limits the answer, in plain sentences."""
@@ -63,10 +32,6 @@ class Findings:
     """Those of the reasons and assumptions that matter most beside an `ok`."""
     assumptions: list[str] = field(default_factory=list)
     """What the intervals take for granted."""
-    episodes: int = 0
-    steps: int = 0
-    truncated: int = 0
-    """Episodes that a time limit cut."""
     budget: int | None = None
     """The episodes that were asked for, if any."""
     seed: int | None = None
@@ -81,17 +46,14 @@ class Findings:
     """The verb's other keywords."""
     inputs: dict[str, Any] = field(default_factory=dict)
     """The source, policies and engine as they were typed. None stands for a Python object."""
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    """Off-policy: each estimator's figures."""
     diagnostics: dict[str, Any] = field(default_factory=dict)
-    curve: list[dict[str, Any]] = field(default_factory=list)
-    """`mean` and `stderr`, or `low` and `high`, after so many `episodes` and `steps`."""
     scene: dict[str, Any] = field(default_factory=dict)
     """The map of a grid world or a racetrack, for pictures."""
     fingerprints: dict[str, str] = field(default_factory=dict)
     """Digests of the code and data of the source and the policies."""
     versions: dict[str, str]
-
-    states: Values
-    action_values: Values
     policy: Policy
     """The policy that `value` belongs to."""
 
@@ -100,8 +62,7 @@ class Findings:
         """The policy if it is a table, and otherwise one that lists no state."""
         if isinstance(self.policy, PolicyTable):
             return self.policy
-        states, actions = self.states.state_space, self.states.action_space
-        return PolicyTable(states, actions, [], np.zeros((0, actions.size)))
+        return PolicyTable.empty(self.states.state_space, self.states.action_space)
 
     @property
     def rules(self) -> Rules | None:

@@ -12,8 +12,7 @@ from playout.core.errors import InputError, warn
 from playout.files.digests import is_edited
 from playout.files.locks import OWN_PREFIX, cannot_write
 from playout.files.writing import atomic_write, flush_to_disk, remove_unfinished
-from playout.results.distribution_file import DISTRIBUTION
-from playout.results.formats import CHECKPOINT, RECORD, TABLES, vouches_for
+from playout.results.formats import CHECKPOINT, DISTRIBUTION, RECORD, TABLES, vouches_for
 
 REPORT = "report.html"
 PICTURES = tuple(

@@ -15,6 +15,8 @@ from playout.policies.table import PolicyTable
 from playout.results.values import Values
 
 _LONGEST_AXIS = 1500
+MOST_NUMBERED = 12
+"""So many numbers fit along a side of a map or a chart."""
 
 
 def plane(space: Space, states: NDArray[Any], parts: tuple[int, int] | None = None) -> Panel | None:

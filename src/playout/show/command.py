@@ -1,10 +1,11 @@
 """The command that repeats a run."""
 
-import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from playout.options.declaring import Option
+from playout.options.readers import literal
 from playout.options.verbs import VERBS
 from playout.results.findings import Findings
 
@@ -17,47 +18,48 @@ def command(findings: Findings) -> tuple[str, bool]:
     words = ["playout", findings.verb]
     words.append(source or ("log.csv" if findings.engine == "log" else _PLACEHOLDER))
     declared = VERBS[findings.verb].declared()
-    for name, value in _options(findings):
-        if name not in declared or value is None or value == declared[name].default:
-            continue
-        flag = declared[name].flag
-        if value is True:
-            words.append(flag)
-        elif isinstance(value, list):
-            words += [flag, *map(str, value)]
-        else:
-            words += [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]
+    for name, value in _options(findings).items():
+        if name in declared and value not in (None, declared[name].default):
+            words += _words(declared[name], value)
     made_up = source is None or _PLACEHOLDER in words or bool(findings.inputs.get("objects"))
     return shlex.join(words), made_up
 
 
-def _options(findings: Findings) -> Iterator[tuple[str, Any]]:
-    settings, inputs = dict(findings.settings), findings.inputs
+def _options(findings: Findings) -> dict[str, Any]:
+    """Give the run's options by their keywords, with the policies as they were typed."""
+    settings, inputs = findings.settings, findings.inputs
+    options: dict[str, Any] = {"policy": None, "set": findings.options, "method": findings.method}
+    options |= {"discount": findings.discount} | settings
     for role in ("policy", "behavior"):
-        named = settings.pop(role, None)
-        if named is not None:
-            typed = inputs.get(role, named)
-            for one in typed if isinstance(typed, list) else [typed]:
-                yield role, one or _PLACEHOLDER
-    for name, given in (("set", findings.options), ("reset", settings.pop("reset", None) or {})):
-        for key, value in given.items():
-            plain = isinstance(value, str) and re.fullmatch(
-                r"(?!true$|false$|none$|null$)[a-z/~][\w./~-]*", value, re.I
-            )
-            yield name, f"{key}={value if plain else repr(value)}"
-    for name, values in (settings.pop("params", None) or {}).items():
-        yield "params", f"{name}={values}"
-    yield "observe", ",".join(settings.pop("observe", None) or ()) or None
-    for role, names in (settings.pop("columns", None) or {}).items():
-        yield "columns", f"{role}={','.join(names) if isinstance(names, list) else names}"
-    for name in settings.pop("metrics", None) or ():
-        yield "metrics", name
-    yield "discount", findings.discount
+        if settings.get(role) is not None:
+            typed = inputs.get(role, settings[role])
+            listed = typed if isinstance(typed, list) else [typed]
+            options[role] = [one or _PLACEHOLDER for one in listed]
     if inputs.get("horizon", True):
-        yield "horizon", findings.horizon or "none"
-    yield "engine", inputs.get("engine", None if findings.engine == "log" else findings.engine)
-    yield "method", findings.method
-    yield from settings.items()
-    yield "confidence", findings.confidence
-    yield "episodes", findings.budget
-    yield "seed", findings.seed
+        options["horizon"] = findings.horizon or "none"
+    options["engine"] = inputs.get("engine", None if findings.engine == "log" else findings.engine)
+    sampling = {"confidence": findings.confidence, "episodes": findings.budget}
+    return options | sampling | {"seed": findings.seed}
+
+
+def _words(option: Option[Any, Any], value: Any) -> Iterator[str]:
+    """Write one option. Its flag is repeated for each entry of a mapping or a list."""
+    if isinstance(value, dict):
+        write = _literal if option.metavar == "KEY=VALUE" else _joined
+        value = [f"{key}={write(entry)}" for key, entry in value.items()]
+    if value is True:
+        yield option.flag
+    elif isinstance(value, list) and not option.repeated:
+        yield from (option.flag, *map(str, value))
+    else:
+        for text in map(str, value if isinstance(value, list) else [value]):
+            yield from [f"{option.flag}={text}"] if text.startswith("-") else [option.flag, text]
+
+
+def _literal(value: Any) -> str:
+    """Quote text only if it would otherwise be read as something else."""
+    return value if isinstance(value, str) and literal(value.strip()) == value else repr(value)
+
+
+def _joined(names: Any) -> str:
+    return ",".join(names) if isinstance(names, list) else str(names)

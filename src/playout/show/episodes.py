@@ -6,8 +6,7 @@ import polars as pl
 
 from playout.core.labels import spell
 from playout.envs.layouts import action_names
-
-_MOST_NAMED_PARTS = 4
+from playout.show.names import MOST_PARTS
 
 
 def episode_lines(steps: pl.DataFrame) -> Iterator[str]:
@@ -23,13 +22,13 @@ def episode_lines(steps: pl.DataFrame) -> Iterator[str]:
             yield f"Episode {episode}"
         total += reward
         state = list(map(_short, state))
-        if len(state) <= _MOST_NAMED_PARTS:
+        if len(state) <= MOST_PARTS:
             where = ", ".join(f"{name} {part}" for name, part in zip(columns, state, strict=True))
         else:
             where = spell(tuple(state))
         move = names[action] if names else f"action {_short(action)}"
-        chance = "" if probability is None else f" (probability {probability:.3g})"
-        yield f"  {step:>3}  {where}: {move}{chance}, reward {reward:g}"
+        how_likely = "" if probability is None else f" (probability {probability:.3g})"
+        yield f"  {step:>3}  {where}: {move}{how_likely}, reward {reward:g}"
         if ended or cut:
             yield f"       {'ended' if ended else 'cut by the time limit'}, return {total:g}"
 

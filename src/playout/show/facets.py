@@ -2,7 +2,6 @@
 
 import string
 from collections import Counter
-from itertools import repeat
 
 import numpy as np
 
@@ -10,9 +9,11 @@ from playout.core.labels import Label, distinct_labels, label_array
 from playout.envs.layouts import Action, Layout, Panel, layout_of
 from playout.results.findings import Findings
 from playout.show import cells
-from playout.show.names import Names
+from playout.show.names import MOST_PARTS, Names
+from playout.show.wording import MOST_ROWS
 
-_MOST_LETTERED, _MOST_PANELS, _MOST_PARTS, _LONGEST_SIDE = 36, 12, 6, 60
+_MOST_PANELS = 12
+_MARKS = string.ascii_uppercase + string.punctuation
 
 
 def chart_layout(findings: Findings) -> Layout | None:
@@ -20,21 +21,20 @@ def chart_layout(findings: Findings) -> Layout | None:
     policy, space = findings.table, findings.table.state_space
     if own := layout_of(policy):
         return own
-    if not (findings.found_policy and len(policy) and 3 <= len(space.columns) <= _MOST_PARTS):
+    if not (findings.found_policy and len(policy) and 3 <= len(space.columns) <= MOST_PARTS):
         return None
     states, taken = label_array(policy.labels, len(space.columns)), policy.table.argmax(axis=1)
     used = np.unique(taken).tolist()
     sizes = [len(set(part.tolist())) for part in states.T]
     rows, columns, *others = np.argsort(-np.array(sizes), kind="stable").tolist()
-    if findings.scene or sizes[rows] > _LONGEST_SIDE or len(used) > _MOST_LETTERED:
+    if findings.scene or sizes[rows] > MOST_ROWS or len(used) > len(_MARKS):
         return None
     others.sort()
     keys = list(map(tuple, states[:, others].tolist()))
     weights = Counter[Label]()
-    for key, count in zip(
-        keys, repeat(1) if policy.visits is None else policy.visits, strict=False
-    ):
-        weights[key] += int(count)
+    visits = np.ones(len(keys), int) if policy.visits is None else policy.visits
+    for key, count in zip(keys, visits.tolist(), strict=True):
+        weights[key] += count
     with_choice = _with_choice(findings, others)
     shown = [key for key, _ in weights.most_common() if key in with_choice or not with_choice]
     names, panels, whole = Names(findings), [], cells.plane(space, states, (rows, columns))
@@ -68,6 +68,6 @@ def _lettered(codes: list[int], words: list[str]) -> list[Action]:
         word, taken = words[code], {one.letter for one in actions}
         letters = [word] if word.isdigit() and len(word) <= 2 else []
         letters += [one for one in word.upper() if one.isalpha()]
-        letters += string.ascii_uppercase + string.punctuation
+        letters += _MARKS
         actions.append(Action(code, next(one for one in letters if one not in taken), word))
     return actions

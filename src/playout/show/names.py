@@ -1,17 +1,22 @@
 """States and actions in the task's own words."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from playout.core.bins import spell_bin
 from playout.core.labels import Label, spell
 from playout.envs.layouts import Layout, layout_of
 from playout.envs.maps import GridMap, map_of
 from playout.results.findings import Findings
+from playout.show.wording import LINE_WIDTH
 
-_MOST_PARTS, _WIDEST = 6, 60
+MOST_PARTS = 6
+"""A state of more parts is written as a whole, and not with a name or a column for each."""
 _DIRECTIONS = {"←": "left", "→": "right", "↑": "up", "↓": "down"}
 
 
@@ -25,10 +30,6 @@ def printable(words: str) -> str:
 def shortened(words: str, most: int) -> str:
     """Cut out the middle. Names often differ only at one end."""
     return words if len(words) <= most else f"{words[: most // 2]}…{words[1 - most // 2 :]}"
-
-
-def with_chance(action: str, chance: float) -> str:
-    return action if chance == 1 else f"{action} ({chance:.0%})"
 
 
 @dataclass(frozen=True)
@@ -72,16 +73,16 @@ class Names:
         """Write a state's parts, with bins as their ranges, and only the ends of a wide one."""
         edges = self.findings.states.state_space.edges or [()] * len(label)
         parts = [spell_bin(cuts, x) if cuts else x for cuts, x in zip(edges, label, strict=True)]
-        if len(parts) > _MOST_PARTS:
-            parts[_MOST_PARTS - 2 : -1] = ["…"]
-        return shortened(spell(tuple(parts)), _WIDEST)
+        if len(parts) > MOST_PARTS:
+            parts[MOST_PARTS - 2 : -1] = ["…"]
+        return shortened(spell(tuple(parts)), LINE_WIDTH)
 
     def state(self, label: Label) -> str:
         """Name a state so that it can stand in a sentence."""
         columns = self.findings.states.state_space.columns
         if known := self.known_state(label):
             return known
-        if len(label) > _MOST_PARTS or any(re.fullmatch(r"state(_\d+)?", one) for one in columns):
+        if len(label) > MOST_PARTS or any(re.fullmatch(r"state(_\d+)?", one) for one in columns):
             return f"state {self.parts(label)}"
         return ", ".join(map(self.part, range(len(label)), label))
 
@@ -90,12 +91,14 @@ class Names:
         cuts = space.edges[place] if space.edges else ()
         return f"{space.columns[place]} {spell_bin(cuts, value) if cuts else value}"
 
-    def choice(self, label: Label) -> str:
-        """Say what the policy does in a state."""
+    def choices(self, labels: Sequence[Label]) -> list[str]:
+        """Say what the policy's table does in each state."""
         policy = self.findings.table
-        if not policy.lists(label):
-            return "a guess"
-        chances = policy.at(label)
-        word = with_chance(self.actions[int(chances.argmax())], chances.max())
-        guessed = policy.guessed([label])
-        return f"{word} (a guess)" if guessed is not None and guessed[0] else word
+        rows, guessed = policy.rows_of(labels), policy.guessed(labels)
+        likeliest, probabilities = policy.table.argmax(axis=1), policy.table.max(axis=1)
+        words = ["a guess" if policy.elsewhere else ""] * len(labels)
+        for place in np.flatnonzero(rows >= 0).tolist():
+            word, probability = self.actions[likeliest[rows[place]]], probabilities[rows[place]]
+            word += "" if probability == 1 else f" ({probability:.0%})"
+            words[place] = f"{word} (a guess)" if guessed is not None and guessed[place] else word
+        return words

@@ -12,8 +12,6 @@ from playout.results.findings import Findings
 from playout.results.folder import MAKER
 from playout.show import wording
 from playout.show.command import command
-from playout.show.distribution_table import distribution_rows
-from playout.show.measures import measure_rows
 from playout.show.names import printable
 from playout.show.pictures import curves, intervals
 from playout.show.pictures.catalogue import pictures
@@ -21,6 +19,7 @@ from playout.show.pictures.style import to_png
 from playout.show.report_table import SHOWN, table_of
 from playout.show.rules import rule_lines
 from playout.show.summary import Summary
+from playout.show.tables import detail_tables, main_tables
 
 _MEANINGS = {
     "ok": "The data support this answer.",
@@ -37,6 +36,11 @@ class Shown(NamedTuple):
     name: str
     findings: Findings
     pngs: Mapping[str, bytes]
+
+    @classmethod
+    def of(cls, name: str, findings: Findings) -> "Shown":
+        kinds = pictures(findings).items()
+        return cls(name, findings, {kind: to_png(one.titled(findings)) for kind, one in kinds})
 
 
 def page(runs: Sequence[Shown]) -> bytes:
@@ -67,7 +71,6 @@ def inline(run: Shown) -> str:
 def _described(run: Shown) -> dict[str, Any]:
     findings, kinds = run.findings, pictures(run.findings)
     line, made_up = command(findings)
-    compared, estimates = findings.verb == "compare", wording.estimate_rows(findings)
     images = {kind: _image(png, kinds[kind].caption) for kind, png in run.pngs.items()}
     technical = {kind: images.pop(kind) for kind in _TECHNICAL if kind in images}
     return {
@@ -76,10 +79,8 @@ def _described(run: Shown) -> dict[str, Any]:
         "said": Summary.of(findings).for_page(),
         "meaning": _MEANINGS[findings.verdict],
         "rule": list(map(printable, rule_lines(findings))),
-        "policies": estimates if compared else [],
-        "estimates": [] if compared else estimates,
-        "measures": measure_rows(findings),
-        "distribution": distribution_rows(findings),
+        "tables": main_tables(findings).values(),
+        "detail_tables": detail_tables(findings).values(),
         "images": list(images.values()),
         "technical": list(technical.values()),
         "command": line,

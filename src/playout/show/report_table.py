@@ -14,20 +14,18 @@ from playout.core.bins import spell_bin
 from playout.core.labels import Label, label_order, spell
 from playout.core.spaces import Space
 from playout.results.findings import Findings
-from playout.show.names import Names, printable, shortened, with_chance
+from playout.show.names import MOST_PARTS, Names, printable, shortened
+from playout.show.wording import LINE_WIDTH
 
 SHOWN = 300
 """Rows that are on the page at first."""
 
 _MOST_BYTES, _MOST_ROWS = 3_200_000, 200_000
-_MOST_STATE_COLUMNS = 6
-_LONGEST_CELL = 200
-_NAME = "name"
 
 Cells = list[Any]
 
 
-class Table(NamedTuple):
+class StateTable(NamedTuple):
     names: list[str]
     first_rows: list[tuple[Any, ...]]
     packed: str
@@ -41,7 +39,7 @@ class Table(NamedTuple):
     """If the figures are those of a comparison's first policy, its name."""
 
 
-def table_of(runs: Sequence[Findings], titles: Sequence[str]) -> Table | None:
+def table_of(runs: Sequence[Findings], titles: Sequence[str]) -> StateTable | None:
     """Join the runs' states, if they have the same kind."""
     space = runs[0].table.state_space
     visits: dict[Label, float] = {}
@@ -61,7 +59,7 @@ def table_of(runs: Sequence[Findings], titles: Sequence[str]) -> Table | None:
     columns = _state_columns(words, space, labels)
     parts, orders = len(columns), dict[int, list[Any]]()
     if words.known_state(labels[0]):
-        columns.append((_NAME, list(map(words.known_state, labels))))
+        columns.append(("name", list(map(words.known_state, labels))))
     firsts = [run.settings["policy"][0] if run.verb == "compare" else None for run in runs]
     for run, title, policy in zip(runs, titles, firsts, strict=True):
         prefix = f"{title}{f' ({policy})' if policy else ''}: " if len(runs) > 1 else ""
@@ -80,23 +78,14 @@ def table_of(runs: Sequence[Findings], titles: Sequence[str]) -> Table | None:
         if len(packed) <= _MOST_BYTES:
             first = list(zip(*(cells[:SHOWN] for cells in data), strict=True))
             names, policy = [name for name, _ in columns], firsts[0] if len(runs) == 1 else None
-            return Table(names, first, packed, count, len(labels), parts, policy)
+            return StateTable(names, first, packed, count, len(labels), parts, policy)
         count = int(0.9 * count * _MOST_BYTES / len(packed))
 
 
-def _state_columns(
-    words: Names, space: Space, labels: Sequence[Label]
-) -> list[tuple[str, list[Any]]]:
-    if len(space.columns) > _MOST_STATE_COLUMNS:
-        return [
-            (
-                "state",
-                [
-                    _cell(spell(label) if not space.edges else words.parts(label))
-                    for label in labels
-                ],
-            )
-        ]
+def _state_columns(words: Names, space: Space, labels: Sequence[Label]) -> list[tuple[str, Cells]]:
+    if len(space.columns) > MOST_PARTS:
+        written = map(words.parts if space.edges else spell, labels)
+        return [("state", list(map(_cell, written)))]
     edges = space.edges or [()] * len(space.columns)
     return [
         (name, [f"{n}: {spell_bin(cuts, n)}" for n in parts] if cuts else list(map(_cell, parts)))
@@ -106,7 +95,7 @@ def _state_columns(
 
 def _cell(part: Any) -> Any:
     if isinstance(part, str):
-        return shortened(printable(part), _LONGEST_CELL)
+        return shortened(printable(part), LINE_WIDTH)
     return part if abs(part) < 2**53 else str(part)  # JavaScript's numbers are floats.
 
 
@@ -118,13 +107,7 @@ def _run_columns(run: Findings, labels: Sequence[Label]) -> Iterator[tuple[str, 
 
     values, policy = run.states, run.table
     if len(policy):
-        words, guessed = list(map(_cell, Names(run).actions)), policy.guessed(policy.labels)
-        chosen = zip(policy.table.argmax(axis=1).tolist(), policy.table.max(axis=1), strict=True)
-        moves = [with_chance(words[action], chance) for action, chance in chosen]
-        for row in () if guessed is None else np.flatnonzero(guessed):
-            moves[row] += " (a guess)"
-        unlisted = "a guess" if policy.elsewhere else None
-        yield "action", [move or unlisted for move in aligned(policy.labels, moves)], []
+        yield "action", [_cell(word) or None for word in Names(run).choices(labels)], []
     if policy.settled is not None:
         yield "settled", aligned(policy.labels, np.where(policy.settled, "yes", "no").tolist()), []
     if not len(values):

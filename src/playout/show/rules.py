@@ -72,7 +72,7 @@ def rule_lines(findings: Findings) -> list[str]:
     """Say what the policy that was learned from a log does, if it is no mere table."""
     if words := Words.of(findings):
         legal = ["Where that is not allowed, it takes the next best."]
-        return words.lines() + (legal if getattr(findings.policy, "masked", False) else [])
+        return words.lines() + (legal if findings.policy.masked else [])
     if findings.rules:
         return [
             f"A fitted model of {', '.join(findings.rules.columns)} chooses the action. It did "

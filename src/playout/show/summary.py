@@ -10,8 +10,7 @@ from playout.results.values import Estimate
 from playout.show import wording
 from playout.show.names import Names
 
-_MOST_LINES, _WIDTH, _MOST_WORDS = 3, 80, 95
-_NAMED_CALLS = 5
+_MOST_LINES, _MOST_WORDS = 3, 95
 _OPTION = re.compile(r"(?<!\w)--[a-z]")
 
 
@@ -62,7 +61,7 @@ def _fitting(remarks: list[str], words: int) -> list[str]:
     """Keep those that a short summary has room for. The details have them all."""
     kept, lines = [], 0
     for remark in remarks:
-        own = len(textwrap.wrap(remark, _WIDTH))
+        own = len(textwrap.wrap(remark, wording.LINE_WIDTH))
         if lines + own <= _MOST_LINES and words + len(remark.split()) <= _MOST_WORDS:
             kept.append(remark)
             lines, words = lines + own, words + len(remark.split())
@@ -171,7 +170,7 @@ def _counts(findings: Findings) -> str:
 def _calls(findings: Findings) -> list[str]:
     """Name the decisions that came nearest to going the other way."""
     names, lines = Names(findings), []
-    for call in findings.diagnostics.get("closest_calls", [])[:_NAMED_CALLS]:
+    for call in findings.diagnostics.get("closest_calls", []):
         state, lead = names.state(tuple(call["state"])), -call["advantage"]
         action, rival = (names.action(call[key]) for key in ("action", "rival"))
         margin = f"ahead of {rival} by {two_digits(lead)}"
@@ -189,6 +188,8 @@ def _facts(findings: Findings) -> list[str]:
         engine = "" if findings.engine == "log" else f", on the {findings.engine} engine"
         facts.append(f"The episodes had {counted(findings.steps, 'step')}{engine}.")
     found = findings.diagnostics
+    if found.get("plan"):
+        facts.append(found["plan"])
     if wording.estimators(findings) and findings.verb != "compare" and "ess" in found:
         mean = number(found["mean_weight"], 0.01) or "too much to write"
         facts.append(

@@ -20,16 +20,14 @@ from playout.policies.table import PolicyTable
 from playout.results.findings import Findings
 from playout.results.values import Estimate
 from playout.show import cells, wording
-from playout.show.distribution_table import distribution_rows
 from playout.show.facets import chart_layout
-from playout.show.measures import measure_rows
-from playout.show.names import Names, printable
+from playout.show.names import MOST_PARTS, Names, printable
 from playout.show.rules import rule_lines
 from playout.show.summary import Summary
+from playout.show.tables import detail_tables, main_tables
+from playout.show.wording import LINE_WIDTH, MOST_ROWS
 
-_ROWS, _ROWS_IF_VERBOSE, _MOST_CHART_ROWS = 15, 64, 100
-_MOST_STATE_COLUMNS = 5
-_WIDEST_VALUES, _WIDEST_MAP, _PROSE = 12, 80, 80
+_ROWS_IN_BRIEF = 15
 _VERDICT_STYLES = {"ok": "green", "weak": "yellow", "unanswerable": "red"}
 _ACTION_STYLES = ("bold dark_orange", "dodger_blue1", "green", "magenta", "yellow")
 
@@ -42,20 +40,16 @@ def summary(findings: Findings, verbose: bool = False) -> RenderableType:
     parts: list[RenderableType] = [_text(said.answer, "bold")]
     parts += [_text(said.against)] if said.against else []
     parts += [verdict, *map(_text, filter(None, [said.cause, said.next_step, *said.remarks]))]
-    compared, estimates = findings.verb == "compare", wording.estimate_rows(findings)
-    tables = {"Policies": estimates if compared else [], "Measures": measure_rows(findings)}
-    if verbose:
-        tables["Distribution of returns"] = distribution_rows(findings)
-        tables["Estimators"] = [] if compared else estimates
+    tables = main_tables(findings) | (detail_tables(findings) if verbose else {})
     shown = [*_states(findings, verbose)]
-    shown += [_table(title, rows[0], rows[1:]) for title, rows in tables.items() if rows]
+    shown += [_table(title, rows[0], rows[1:]) for title, rows in tables.items()]
     if verbose:
         notes = Table.grid(Column(), Column(overflow="fold"), padding=(0, 1))
         for detail in said.details:
             notes.add_row("-", _text(detail))
-        shown.append(Constrain(Group(Text("Details", "bold"), notes), _PROSE))
+        shown.append(Constrain(Group(Text("Details", "bold"), notes), LINE_WIDTH))
     return Group(
-        Constrain(Group(*parts), _PROSE), *(one for table in shown for one in (Text(), table))
+        Constrain(Group(*parts), LINE_WIDTH), *(one for table in shown for one in (Text(), table))
     )
 
 
@@ -70,15 +64,15 @@ def _states(findings: Findings, verbose: bool) -> Iterable[RenderableType]:
             return [Group(*_strategy_chart(findings.table, layout))]
         return [Group(*_value_chart(findings, layout))] if len(findings.states) else []
     lacks_values = findings.verb == "learn" and (findings.engine == "log" or findings.per_step)
-    most = _ROWS_IF_VERBOSE if verbose else _ROWS
+    most = MOST_ROWS if verbose else _ROWS_IN_BRIEF
     if lacks_values and findings.policy is findings.table:
         return [_policy_table(findings, most)]
     if len(findings.states) <= (not findings.found_policy):  # A lone state is the answer again.
         return []
     world = map_of(findings.scene)
-    if isinstance(world, GridMap) and len(world.rows[0]) <= _WIDEST_MAP // 3:
+    if isinstance(world, GridMap) and len(world.rows[0]) <= LINE_WIDTH // 3:
         return [Group(*_grid_map(findings, world))]
-    if isinstance(world, RouteMap) and len(world.rows[0]) <= _WIDEST_MAP:
+    if isinstance(world, RouteMap) and len(world.rows[0]) <= LINE_WIDTH:
         return [_route_map(findings.table, world)]
     return [_state_table(findings, most)]
 
@@ -86,7 +80,7 @@ def _states(findings: Findings, verbose: bool) -> Iterable[RenderableType]:
 def _fits(layout: Layout) -> bool:
     widths = (sum(len(tick) + 2 for tick in panel.columns.ticks) for panel in layout.panels)
     rows = sum(len(panel.rows.ticks) for panel in layout.panels)
-    return max(widths) <= _WIDEST_MAP - 10 and rows <= _MOST_CHART_ROWS
+    return max(widths) <= LINE_WIDTH - 10 and rows <= MOST_ROWS
 
 
 def _strategy_chart(policy: PolicyTable, layout: Layout) -> Iterator[RenderableType]:
@@ -142,7 +136,7 @@ def _grid_map(findings: Findings, world: GridMap) -> Iterator[RenderableType]:
     if has_moves:
         arrows = np.char.add(grid.arrows, np.where(grid.unsettled, "?", " "))
         yield _aligned("Moves", np.where(grid.arrows == "", bare, arrows), "<")
-    if bare.shape[1] <= _WIDEST_VALUES or not has_moves:
+    if bare.shape[1] <= cells.MOST_NUMBERED or not has_moves:
         values = np.nan_to_num(grid.values)
         precision = np.abs(values).max() / 10
         numbers = [[number(value, precision) for value in row] for row in values.tolist()]
@@ -157,7 +151,7 @@ def _route_map(policy: PolicyTable, world: RouteMap) -> RenderableType:
     for route in cells.routes(world, policy):
         for row, column in route[1:-1]:
             rows[row][column] = "o"
-    gap = " " if 2 * len(rows[0]) <= _WIDEST_MAP else ""
+    gap = " " if 2 * len(rows[0]) <= LINE_WIDTH else ""
     key = Text(f"S start, G goal, # wall, o {world.stops_key}", "dim")
     return Group(_aligned("Routes", np.array(rows), "<", gap), key)
 
@@ -180,17 +174,17 @@ def _state_table(findings: Findings, most: int) -> Table:
     if unsettled.intersection(states):
         title += " (? not settled)"
 
-    in_parts = len(space.columns) <= _MOST_STATE_COLUMNS and not space.edges
+    in_parts = len(space.columns) <= MOST_PARTS and not space.edges
     header = list(space.columns) if in_parts else ["state"]
     header += ["action", "value"] if findings.found_policy else ["value"]
     if values.visits is not None:
         header += [wording.level(findings), "visits"]
     rows = []
-    for place, state in zip(shown, states, strict=True):
+    for place, state, choice in zip(shown, states, names.choices(states), strict=True):
         estimate = Estimate.of(values.figures[place])
         row = list(map(str, state)) if in_parts else [names.parts(state)]
         if findings.found_policy:
-            row.append(names.choice(state) + ("?" if state in unsettled else ""))
+            row.append(choice + ("?" if state in unsettled else ""))
         row.append(wording.figure(estimate, exact=estimate.low is None))
         if values.visits is not None:
             row += [wording.interval(estimate) or "none", f"{values.visits[place]:,}"]
@@ -203,11 +197,13 @@ def _policy_table(findings: Findings, most: int) -> Table:
     visits = np.zeros(len(policy), int) if policy.visits is None else policy.visits
     count = min(most, len(policy))
     which = f", most visited {count} of {len(policy):,} states" if count < len(policy) else ""
-    order, rows = label_order(policy.labels), []
-    for place in order[np.sort(np.argsort(-visits[order], kind="stable")[:count])].tolist():
-        state = policy.labels[place]
-        words = names.state(state).removeprefix("state "), names.choice(state)
-        rows.append([*words, f"{visits[place]:,}"])
+    order = label_order(policy.labels)
+    shown = order[np.sort(np.argsort(-visits[order], kind="stable")[:count])]
+    states = labels_at(policy.labels, shown)
+    rows = [
+        [names.state(state).removeprefix("state "), choice, f"{steps:,}"]
+        for state, choice, steps in zip(states, names.choices(states), visits[shown], strict=True)
+    ]
     return _table(f"Policy{which}", ["state", "action", "steps learned from"], rows)
 
 

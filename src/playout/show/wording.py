@@ -5,6 +5,9 @@ from playout.policies.rules import setting_text
 from playout.results.findings import Findings
 from playout.results.values import Estimate, Values
 
+LINE_WIDTH, MOST_ROWS = 80, 64
+"""What a reader can take in at once: characters across, and rows of a table or a chart."""
+
 _NAMELESS = ("<lambda>", "dict", "list", "tuple", "ndarray", "DataFrame", "partial")
 """What the settings call a policy that has no name of its own."""
 
@@ -77,23 +80,6 @@ def per_step(findings: Findings) -> str:
 def cells(found: Estimate) -> list[str]:
     """Give a table's two cells: the mean and its interval."""
     return ["cannot tell", ""] if found.mean is None else [figure(found), interval(found) or "none"]
-
-
-def estimate_rows(findings: Findings) -> list[list[str]]:
-    """Give a header and rows: the policies that were compared, or else the estimators."""
-    if findings.verb == "compare":
-        gaps = [["", ""], *map(cells, findings.differences)]
-        rows = zip(policy_names(findings), findings.values, gaps, strict=True)
-        header = [
-            "policy",
-            f"value{per_step(findings)}",
-            level(findings),
-            "difference",
-            level(findings),
-        ]
-        return [header, *([name, *cells(value), *gap] for name, value, gap in rows)]
-    known = [[name, *cells(e)] for name, e in estimators(findings).items() if e.mean is not None]
-    return [["estimator", "value", level(findings)], *known] if known else []
 
 
 def policy_names(findings: Findings) -> list[str]:

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from playout.core.arrays import Floats
@@ -15,6 +13,7 @@ from playout.policies.acting import Wave, is_listed
 from playout.results.findings import Findings
 from playout.show import wording
 from playout.show.pictures import style
+from playout.show.pictures.charts import UPRIGHT, draw_actions, ticked
 from playout.show.pictures.style import BLUE, GREEN, ORANGE, RED, key_below, label, new_figure
 
 _CELLS, _MOST_PANELS = 120, 6
@@ -29,29 +28,17 @@ def network_map(findings: Findings) -> Figure:
     margin = np.where(high > low, (high - low) / 20, 0.5)
     across, up = np.linspace(low - margin, high + margin, _CELLS).T
     actions = policy.act([np.array((x, y)) for y in up for x in across], Wave(0, range(0), []))
-    figure, keys = new_figure(5.4), list[Any]()
+    figure, extent = new_figure(5.4), (*across[[0, -1]], *up[[0, -1]])
     axes = figure.subplots()
-    how: dict[str, Any] = {
-        "origin": "lower",
-        "aspect": "auto",
-        "extent": (*across[[0, -1]], *up[[0, -1]]),
-    }
-    if is_listed(space) and space.size < len(style.CYCLE):
+    if is_listed(space):
         codes = np.reshape(list(map(space.code, actions)), (_CELLS, _CELLS))
-        colours = ListedColormap(style.CYCLE[: space.size])
-        how |= {"cmap": colours, "vmin": -0.5, "vmax": space.size - 0.5, "interpolation": "nearest"}
-        axes.imshow(codes, **how)
-        for code in np.unique(codes).tolist():
-            name = ("" if space.names else "action ") + label(space.word(code), 20)
-            keys.append(Patch(color=style.CYCLE[code], label=name))
+        key_below(figure, draw_actions(axes, codes, space, extent=extent))
     else:
         amounts = np.reshape([numbers_in(action)[0] for action in actions], (_CELLS, _CELLS))
-        style.shade(
-            figure, axes, amounts, "Action" if len(space.low) == 1 else "Action, first part", **how
-        )
+        title = "Action" if len(space.low) == 1 else "Action, first part"
+        style.shade(axes, amounts, title, extent=extent, **UPRIGHT)
     for side, name in zip((axes.xaxis, axes.yaxis), policy.state_space.columns, strict=True):
         side.set_label_text(label(name), parse_math=False)
-    key_below(figure, keys)
     return figure
 
 
@@ -100,8 +87,6 @@ def _places(axes: Axes, values: list[Any]) -> Floats:
         return np.array(values, float)
     words = list(map(str, values))
     places = {word: place for place, word in enumerate(sorted(set(words)))}
-    shown = list(places)[:: -(-len(places) // 12)]
-    axes.set_xticks(
-        [places[word] for word in shown], [label(w, 12) for w in shown], parse_math=False
-    )
+    ticks, distinct = ticked(len(places)), list(places)
+    axes.set_xticks(ticks, [label(distinct[place], 12) for place in ticks], parse_math=False)
     return np.array([places[word] for word in words], float)

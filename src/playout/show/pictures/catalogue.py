@@ -22,7 +22,7 @@ from playout.show.pictures import (
     trees,
     weights,
 )
-from playout.show.pictures.style import titled, to_png
+from playout.show.pictures.style import titled
 from playout.show.rules import Words
 
 
@@ -66,10 +66,6 @@ def pictures(findings: Findings) -> dict[str, Kind]:
     return kinds
 
 
-def pngs(findings: Findings) -> dict[str, bytes]:
-    return {name: to_png(kind.titled(findings)) for name, kind in pictures(findings).items()}
-
-
 def _of_candidates(findings: Findings) -> dict[str, Kind]:
     if findings.diagnostics.get("tried"):
         caption = "The value of each setting that was tried."
@@ -105,7 +101,9 @@ def _of_states(findings: Findings) -> dict[str, Kind]:
     else:
         values = Kind(intervals.states, "Each state's value, from the best down.")
     if policy is None and (facets := chart_layout(findings)):
-        policy = Kind(partial(charts.small_charts, layout=facets), f"The policy: {facets.caption}.")
+        policy = Kind(
+            partial(charts.strategy_chart, layout=facets), f"The policy: {facets.caption}."
+        )
     if policy and findings.found_policy:
         return {"policy": policy} | ({"values": values} if values else {})
     return {"values": values} if values else {}

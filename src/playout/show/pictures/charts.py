@@ -14,17 +14,17 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from playout.core.arrays import Floats
 from playout.core.labels import label_array
+from playout.core.spaces import Space
 from playout.envs.layouts import Action, Layout, Panel
 from playout.results.findings import Findings
 from playout.results.values import Values
 from playout.show import cells
-from playout.show.cells import Choices
+from playout.show.cells import MOST_NUMBERED, Choices
 from playout.show.pictures import style
 from playout.show.pictures.style import key_below, label, new_figure, shade, unvisited_keys
 
-_MOST_TICKS = 10
 _SMALLEST_LETTERS = 4.5
-_UPRIGHT: dict[str, Any] = {"origin": "lower", "aspect": "auto"}
+UPRIGHT: dict[str, Any] = {"origin": "lower", "aspect": "auto"}
 _UNSETTLED: dict[str, Any] = {"fill": False, "edgecolor": "black", "linewidth": 1.6}
 _BEHIND_LETTERS = (style.ORANGE, style.SKY, style.GREEN, style.PINK, style.YELLOW)
 """The colours on which black letters can be read."""
@@ -69,21 +69,7 @@ def draw_surface(
 
 
 def strategy_chart(findings: Findings, layout: Layout) -> Figure:
-    """Write each state's action as a letter, with the panels side by side."""
-    figure = new_figure(6.3)
-    charts = [Choices.on(panel, findings.table) for panel in layout.panels]
-    for place, (panel, chart) in enumerate(zip(layout.panels, charts, strict=True), 1):
-        draw_letters(figure.add_subplot(1, len(charts), place), panel, chart, layout.actions)
-    keys = _chart_keys(findings, layout, charts)
-    if len(charts[0].actions) < len(charts[-1].actions):  # There is room under the first panel.
-        style.legend(figure, keys, loc="center", bbox_to_anchor=(0.56 / len(charts), 0.25))
-    else:
-        key_below(figure, keys)
-    return figure
-
-
-def small_charts(findings: Findings, layout: Layout) -> Figure:
-    """Draw a chart for each panel, in rows of two or three."""
+    """Write each state's action as a letter, with the panels in rows of two or three."""
     across = min(len(layout.panels), 2 if len(layout.panels) <= 4 else 3)
     down, widest = math.ceil(len(layout.panels) / across), len(layout.panels[0].columns.values)
     tallest = [
@@ -93,25 +79,18 @@ def small_charts(findings: Findings, layout: Layout) -> Figure:
     width = style.WIDTH * (1 if across < 3 else 1.3)
     cell = min(0.8 * width / across / (widest + 1), 0.3)
     figure = new_figure(1.1 + cell * sum(tallest) + 0.85 * down, width)
-    grid = figure.subplots(
-        down, across, squeeze=False, height_ratios=[n + 1 for n in tallest]
-    ).ravel()
+    grid = figure.add_gridspec(down, across, height_ratios=[n + 1 for n in tallest])
     charts = [Choices.on(panel, findings.table) for panel in layout.panels]
-    for axes, panel, chart in zip(grid, layout.panels, charts, strict=False):
+    for place, (panel, chart) in enumerate(zip(layout.panels, charts, strict=True)):
+        axes = figure.add_subplot(grid[place])
         draw_letters(axes, panel, chart, layout.actions, points=min(50 * cell, 10))
-    for axes in grid[len(charts) :]:
-        axes.set_axis_off()
-    key_below(figure, _chart_keys(findings, layout, charts))
-    return figure
-
-
-def _chart_keys(findings: Findings, layout: Layout, charts: Sequence[Choices]) -> list[Patch]:
     keys = action_keys(layout.actions)
     if not findings.table.deterministic:
         keys.append(Patch(color="none", label="small letters: mostly"))
     if any(chart.unsettled.any() for chart in charts):
         keys.append(Patch(label="not settled", **_UNSETTLED))
-    return keys + unvisited_keys(any(np.isnan(chart.actions).any() for chart in charts))
+    key_below(figure, keys + unvisited_keys(any(np.isnan(one.actions).any() for one in charts)))
+    return figure
 
 
 def draw_letters(
@@ -119,7 +98,9 @@ def draw_letters(
 ) -> None:
     height, width = chart.actions.shape
     edges = np.arange(width + 1) - 0.5, np.arange(height + 1) - 0.5
-    places, look = _coloured(chart, [action.code for action in actions], _behind(len(actions)))
+    places, look = _coloured(
+        chart.actions, [action.code for action in actions], _behind(len(actions))
+    )
     axes.pcolormesh(*edges, places, edgecolor="white", **look)
     for action in actions if points >= _SMALLEST_LETTERS else ():
         for (row, column), letter in chart.letters(action).items():
@@ -152,7 +133,7 @@ def action_keys(actions: Sequence[Action]) -> list[Patch]:
 def heat_map(findings: Findings, panel: Panel) -> Figure:
     figure, values = new_figure(5.4), cells.values_on(panel, findings.states)
     axes = figure.subplots()
-    shade(figure, axes, values, "Value", **_UPRIGHT)
+    shade(axes, values, "Value", **UPRIGHT)
     _label_axes(axes, panel)
     key_below(figure, unvisited_keys(np.isnan(values).any()))
     return figure
@@ -160,48 +141,52 @@ def heat_map(findings: Findings, panel: Panel) -> Figure:
 
 def action_map(findings: Findings, visited: Panel) -> Figure:
     """Colour each state by its likeliest action. The policy may list more states than `visited`."""
-    policy, space = findings.table, findings.table.action_space
+    policy = findings.table
     panel = cells.plane(policy.state_space, label_array(policy.labels, 2))
     if panel is None:
         return heat_map(findings, visited)
-    figure, chart, keys = new_figure(5.4), Choices.on(panel, policy), list[Any]()
-    axes, unknown = figure.subplots(), np.isnan(chart.actions)
-    used = np.unique(chart.actions[~unknown]).astype(int).tolist()
-    if 0 < len(used) < len(style.CYCLE):
-        places, look = _coloured(chart, used, style.CYCLE)
-        axes.imshow(places, interpolation="nearest", **look, **_UPRIGHT)
-        prefix = "" if space.names else "action "
-        for colour, action in zip(style.CYCLE, used, strict=False):
-            keys.append(Patch(color=colour, label=prefix + label(space.word(action), 20)))
-    else:
-        bar = shade(figure, axes, chart.actions, "Action", **_UPRIGHT)
-        ticks = [used[place] for place in _ticked(len(used))]
-        bar.set_ticks(ticks, labels=[label(space.word(n), 14) for n in ticks], parse_math=False)
+    figure, chart = new_figure(5.4), Choices.on(panel, policy)
+    axes = figure.subplots()
+    keys = draw_actions(axes, chart.actions, policy.action_space)
     rows, columns = np.nonzero(chart.unsettled)
     if 0 < len(rows) <= style.MOST_MARKS:
         dots: dict[str, Any] = {"color": "black", "mec": "white", "mew": 0.5, "markersize": 3.5}
         keys += axes.plot(columns, rows, "o", label="not settled", **dots)
     _label_axes(axes, panel)
-    key_below(figure, keys + unvisited_keys(unknown.any()))
+    key_below(figure, keys + unvisited_keys(np.isnan(chart.actions).any()))
     return figure
 
 
+def draw_actions(axes: Axes, codes: Floats, space: Space, **how: Any) -> list[Any]:
+    """Colour cells by their action's code, and give the keys. Many actions get a colour bar."""
+    used = np.unique(codes[~np.isnan(codes)]).astype(int).tolist()
+    if 0 < len(used) < len(style.CYCLE):
+        places, look = _coloured(codes, used, style.CYCLE)
+        axes.imshow(places, interpolation="nearest", **look, **UPRIGHT, **how)
+        words = (("" if space.names else "action ") + label(space.word(n), 20) for n in used)
+        return [Patch(color=c, label=word) for c, word in zip(style.CYCLE, words, strict=False)]
+    bar = shade(axes, codes, "Action", **UPRIGHT, **how)
+    ticks = [used[place] for place in ticked(len(used))]
+    bar.set_ticks(ticks, labels=[label(space.word(n), 14) for n in ticks], parse_math=False)
+    return []
+
+
 def _coloured(
-    chart: Choices, codes: Sequence[int], colours: Sequence[str]
+    actions: Floats, codes: Sequence[int], colours: Sequence[str]
 ) -> tuple[Floats, dict[str, Any]]:
-    """Give each cell's place among the actions, and the keywords that colour those in turn."""
-    places = np.select([chart.actions == code for code in codes], range(len(codes)), np.nan)
+    """Give each cell's place among the codes, and the keywords that colour those in turn."""
+    places = np.select([actions == code for code in codes], range(len(codes)), np.nan)
     palette = ListedColormap(colours[: len(codes)]).with_extremes(bad=style.UNVISITED)
     return places, {"cmap": palette, "vmin": -0.5, "vmax": len(codes) - 0.5}
 
 
-def _ticked(count: int, most: int = _MOST_TICKS) -> range:
+def ticked(count: int, most: int = MOST_NUMBERED) -> range:
     return range(0, count, math.ceil(count / most) or 1)
 
 
-def _label_axes(axes: Axes, panel: Panel, points: float = 9, most: int = _MOST_TICKS) -> None:
+def _label_axes(axes: Axes, panel: Panel, points: float = 9, most: int = MOST_NUMBERED) -> None:
     for side, axis in ((axes.yaxis, panel.rows), (axes.xaxis, panel.columns)):
-        places = _ticked(len(axis.ticks), most)
+        places = ticked(len(axis.ticks), most)
         words = [label(axis.ticks[place], 18) for place in places]
         slant = style.SLANTED if side is axes.xaxis and max(map(len, words)) > 4 else {}
         side.set_ticks(places, words, parse_math=False, fontsize=points, **slant)

@@ -13,7 +13,7 @@ from playout.results.distribution import Distribution
 from playout.results.findings import Findings
 from playout.show.pictures.style import BLUE, CYCLE, RED, key_below, label, new_figure
 
-_MOST_STEMS, _BARS = 60, 50
+_BARS = 60
 _LINES = ("-", "--", "-.", ":")
 _FAR = 0.01
 """The share at each end that is left out of view, if it would squeeze the rest."""
@@ -27,7 +27,7 @@ def histogram(findings: Findings) -> Figure:
     shares, (left, right) = counts / counts.sum(), _view(axes, [distribution])
     seen, rounding = (left <= mean) & (mean <= right), 1e-9 * (right - left)
     stems = np.flatnonzero(np.diff(mean[seen], prepend=-np.inf) > rounding)
-    if len(stems) <= _MOST_STEMS and (high - low <= rounding)[seen].all():
+    if len(stems) <= _BARS and (high - low <= rounding)[seen].all():
         heights = np.add.reduceat(shares[seen], stems)
         axes.vlines(mean[seen][stems], 0, heights, color=BLUE, linewidth=2)
         axes.plot(mean[seen][stems], heights, "o", color=BLUE, markersize=5)

@@ -28,7 +28,7 @@ def states(findings: Findings) -> Figure:
     title = "State"
     if findings.found_policy:
         title += " → action"
-        actions = (label(words.choice(one), 20) for one in labels)
+        actions = (label(one, 20) for one in words.choices(labels))
         names = [f"{name} → {action}" for name, action in zip(names, actions, strict=True)]
     draw(axes, names, values.figures[rows], size=8)
     exact = findings.verb == "solve"

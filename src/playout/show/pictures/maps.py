@@ -15,9 +15,9 @@ from playout.notes.numbers import number
 from playout.results.findings import Findings
 from playout.show import cells
 from playout.show.pictures import style
+from playout.show.pictures.charts import ticked
 from playout.show.pictures.style import CENTRED, WALL, key_below, new_figure, shade
 
-_MOST_NUMBERED, _MOST_LETTERS = 12, 100
 _DIRECTIONS = {"←": (-1, 0), "→": (1, 0), "↑": (0, -1), "↓": (0, 1)}
 _OUTLINE = [withStroke(linewidth=2.5, foreground="white")]
 
@@ -29,11 +29,11 @@ def grid_map(findings: Findings, world: GridMap, by_visits: bool = False) -> Fig
     else:
         figure, axes = _map_figure(grid.kinds, grid.values, "Value")
     for side, count in zip((axes.yaxis, axes.xaxis), grid.kinds.shape, strict=True):
-        places = range(0, count, -(-count // _MOST_NUMBERED))
+        places = ticked(count)
         side.set_ticks(places, [str(place + 1) for place in places], fontsize=8)
     key_below(figure, _keys(grid.kinds, grid.values, world.hazard))
     size = min(250 / max(grid.kinds.shape), 44.0)
-    numbered = max(grid.kinds.shape) <= _MOST_NUMBERED and not by_visits
+    numbered = max(grid.kinds.shape) <= cells.MOST_NUMBERED and not by_visits
     _draw_arrows(axes, grid, numbered)
     if numbered and np.isfinite(grid.values).any():
         low, high = np.nanmin(grid.values), np.nanmax(grid.values)
@@ -44,7 +44,7 @@ def grid_map(findings: Findings, world: GridMap, by_visits: bool = False) -> Fig
             axes.text(column, row + 0.3, text, fontsize=min(9, size / 3), color=colour, **CENTRED)
     # A start's letter goes in a corner, since the cell also has an arrow.
     for letter, shift, points in (("S", -0.33, size / 3), ("G", 0.0, size / 2)):
-        for y, x in np.argwhere(grid.kinds == letter.lower())[:_MOST_LETTERS] + shift:
+        for y, x in np.argwhere(grid.kinds == letter.lower())[: style.MOST_MARKS] + shift:
             axes.text(x, y, letter, fontsize=points, path_effects=_OUTLINE, **CENTRED)
     lines = ["Column"]
     if world.slips and (grid.arrows != "").any():
@@ -99,7 +99,7 @@ def route_map(findings: Findings, world: RouteMap) -> Figure:
 def _map_figure(kinds: NDArray[np.str_], values: Floats, name: str) -> tuple[Figure, Axes]:
     figure = new_figure(min(4.9 * kinds.shape[0] / kinds.shape[1], 6.0) + 1.7)
     axes = figure.subplots()
-    shade(figure, axes, values, name, aspect="equal")
+    shade(axes, values, name, aspect="equal")
     fixed = np.select([kinds == "x", kinds == "g"], [0.0, 1.0], np.nan)
     colours = ListedColormap([WALL, style.PINK])
     axes.imshow(fixed, cmap=colours, vmin=0, vmax=1, interpolation="nearest")

@@ -69,17 +69,13 @@ def label(text: object, most: int = 32) -> str:
     return shortened(printable(str(text)), most)
 
 
-def legend(holder: Axes | Figure, handles: Sequence[Any], **placing: Any) -> None:
-    if handles:
-        # Labels are passed apart, because Matplotlib drops any that begins with an underscore.
-        names = [handle.get_label() for handle in handles]
-        made = holder.legend(handles, [""] * len(names), frameon=False, fontsize=9, **placing)
-        for text, name in zip(made.get_texts(), names, strict=True):
-            text.set(text=name, parse_math=False)
-
-
 def key_below(figure: Figure, handles: Sequence[Any], **look: Any) -> None:
-    legend(figure, handles, loc="outside lower center", ncols=min(len(handles), 3) or 1, **look)
+    if handles:
+        look |= {"loc": "outside lower center", "ncols": min(len(handles), 3), "frameon": False}
+        # Labels are set afterwards, because Matplotlib drops any that begins with an underscore.
+        legend = figure.legend(handles, [""] * len(handles), fontsize=9, **look)
+        for text, handle in zip(legend.get_texts(), handles, strict=True):
+            text.set(text=handle.get_label(), parse_math=False)
 
 
 def unvisited_keys(needed: bool | np.bool_, name: str = "not visited") -> list[Patch]:
@@ -96,8 +92,8 @@ def count_axis(axes: Axes, name: str) -> None:
     axes.grid(alpha=0.25)
 
 
-def shade(figure: Figure, axes: Axes, values: Floats, name: str, **how: Any) -> Any:
+def shade(axes: Axes, values: Floats, name: str, **how: Any) -> Any:
     """Colour a grid by value, and give its colour bar."""
     colours = colormaps["viridis"].with_extremes(bad=UNVISITED)
     image = axes.imshow(np.ma.masked_invalid(values), cmap=colours, interpolation="nearest", **how)
-    return figure.colorbar(image, ax=axes, label=name, shrink=0.8)
+    return axes.figure.colorbar(image, ax=axes, label=name, shrink=0.8)

@@ -1,13 +1,33 @@
-"""`record`: play a policy, and keep its episodes as a log."""
+"""The verbs that give a `Log`."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from playout.api.read_log import read_log
 from playout.api.verb import verb
 from playout.logs.log import Log
+from playout.options.shared import LogOptions
 from playout.options.verbs import RecordOptions
 from playout.problems.attempts import Attempt, seed_or_drawn, with_fallback
+from playout.problems.log_policies import read_given_log
 from playout.problems.recording import recorded_frames, write_recording
+
+
+def read_log(
+    source: Any,
+    *,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    one_step: bool = False,
+    bins: Any = None,
+    clock: bool = False,
+) -> Log:
+    """Read a log from a file, a glob, a list of them, a Minari folder or a data frame.
+
+    `columns` maps a role to the column, or columns, that play it. With `one_step`, each row is an
+    episode. `bins` cuts numeric state columns into states. `clock` adds the step's number to them.
+    """
+    options = LogOptions(source, columns=columns, one_step=one_step, bins=bins, clock=clock)
+    return read_given_log(options)
 
 
 @verb(RecordOptions)

@@ -1,94 +1,68 @@
-"""Policies that answer many observations in one call: `batched(f)`, and objects with `predict`."""
+"""An object with `predict` as a policy, and telling such models from functions."""
 
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from playout.core.arrays import Floats
 from playout.core.errors import InputError
-from playout.core.labels import Label
 from playout.core.masks import concatenated_mask
-from playout.core.spaces import numbers_in
+from playout.core.spaces import Space, numbers_in
 from playout.policies.acting import Wave, actions_from, is_listed, rows_of, stacked
-from playout.policies.answers import read_answer
 from playout.policies.base import Policy
-from playout.policies.functions import called
-from playout.policies.stable_baselines import Statistics
+from playout.policies.functions import (
+    BatchedPolicy,
+    DrawingPolicy,
+    FunctionPolicy,
+    called,
+    is_batched,
+    takes_rng,
+)
+from playout.policies.stable_baselines import Statistics, Trained
+from playout.user_code.digests import fingerprint
 from playout.user_code.networks import is_stable_baselines
 
-_MARK = "takes_a_batch"
+
+def policy_of(
+    given: Any, states: Space, actions: Space, applied: Statistics | None = None
+) -> Policy:
+    """Take a function, or an object with `predict`. The source may have `applied` statistics."""
+    if is_stable_baselines(given, "BaseAlgorithm"):
+        # When it is deterministic, these libraries' `predict` only calls that of the network.
+        delegates = given.predict.__module__.startswith(("stable_baselines3.", "sb3_contrib."))
+        network = given.policy if delegates else given
+        given = Trained.of(network, vars(given), given.get_vec_normalize_env())
+    if isinstance(given, Trained):
+        return PredictPolicy(states, actions, given.network, _still_to_apply(given, applied))
+    if has_predict(given):
+        return PredictPolicy(states, actions, given)
+    if is_batched(given):
+        return BatchedPolicy(states, actions, given)
+    return (DrawingPolicy if takes_rng(given) else FunctionPolicy)(states, actions, given)
 
 
-def batched(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark a policy as taking an array of observations, and giving an action for each.
-
-    It is then given many episodes' observations at once, so it must keep nothing between calls.
-    """
-
-    @functools.wraps(function)
-    def marked(observations: Any, **parameters: Any) -> Any:
-        return function(observations, **parameters)
-
-    setattr(marked, _MARK, True)
-    return marked
-
-
-def is_batched(given: Any) -> bool:
-    return getattr(given, _MARK, False) is True
+def _still_to_apply(model: Trained, applied: Statistics | None) -> Statistics | None:
+    if applied is None and model.lacks_statistics:
+        raise InputError(
+            "The model was trained under VecNormalize, and was loaded without its statistics. Give "
+            "both files, as model.zip+vecnormalize.pkl. If its observations need no scaling here, "
+            "give playout.batched(lambda x: model.predict(x, deterministic=True)[0])."
+        )
+    if applied and model.statistics and fingerprint(applied) != fingerprint(model.statistics):
+        raise InputError(
+            "The source's VecNormalize has other statistics than the model's own. Give the "
+            "environment without it, and the model's are applied."
+        )
+    return None if applied else model.statistics
 
 
 def has_predict(given: Any) -> bool:
     """An object that can also be called is a function, unless `predict` is a network's."""
     predict = getattr(given, "predict", None)
     return callable(predict) and (not callable(given) or "deterministic" in _keywords(predict))
-
-
-@dataclass(frozen=True, eq=False)
-class BatchedPolicy(Policy):
-    model: Any
-    """The user's function, or for a `PredictPolicy` the object."""
-    _faults: dict[Label, InputError] = field(default_factory=dict, init=False)
-
-    reads_observations = batched = True
-
-    @property
-    def content(self) -> tuple[Any, ...]:
-        return (self.model,)
-
-    def answer(self, states: Sequence[Label]) -> Floats:
-        observations = [self.state_space.rebuild(state) for state in states]
-        first, again = (self._rows(states, self._ask(observations)) for _ in range(2))
-        if np.abs(first - again).max() > 1e-6:
-            raise InputError(
-                f"The policy {self.name} gave different answers for the same states. If it chooses "
-                "at random, make it return the actions' probabilities."
-            )
-        return first
-
-    def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
-        actions: Sequence[Any] = actions_from(
-            self._ask(observations), observations, self.action_space, wave
-        )
-        return actions
-
-    def fault(self, state: Label) -> InputError:
-        return self._faults[state]
-
-    def _ask(self, observations: Sequence[Any]) -> Any:
-        return called(self.model, stacked(observations))
-
-    def _rows(self, states: Sequence[Label], answers: Any) -> Floats:
-        rows = np.zeros((len(states), self.action_space.size))
-        for row, state, answer in zip(rows, states, rows_of(answers, len(states)), strict=True):
-            try:
-                row[:] = read_answer(answer, state, self.action_space)
-            except InputError as error:
-                self._faults[state] = error
-        return rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +78,7 @@ class PredictPolicy(BatchedPolicy):
 
     @property
     def content(self) -> tuple[Any, ...]:
-        return self.model, self.statistics
+        return self.function, self.statistics
 
     @property
     def takes_masks(self) -> bool:
@@ -119,7 +93,7 @@ class PredictPolicy(BatchedPolicy):
         except InputError:  # That state may be impossible. Playing is right for any policy.
             return False
 
-    def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
+    def act(self, observations: Sequence[Any], wave: Wave) -> Any:
         shown, state = observations, None
         if wave.memory:
             latest, state = wave.memory
@@ -132,17 +106,16 @@ class PredictPolicy(BatchedPolicy):
         if len(shown) > len(observations):
             rows = rows_of(answers, len(shown))
             answers = [rows[position] for position in wave.running]
-        actions: Sequence[Any] = actions_from(answers, observations, self.action_space, wave)
-        return actions
+        return actions_from(answers, observations, self.action_space, wave)
 
     @functools.cached_property
     def _takes(self) -> set[str]:
         # Whatever more a scikit-learn Pipeline is given, it passes on to a step that refuses it.
-        return set() if self._is_estimator else _keywords(self.model.predict)
+        return set() if self._is_estimator else _keywords(self.function.predict)
 
     @property
     def _is_estimator(self) -> bool:
-        return hasattr(type(self.model), "get_params")
+        return hasattr(type(self.function), "get_params")
 
     def _ask(self, observations: Sequence[Any]) -> Any:
         answers, state = self._predict(observations)
@@ -156,7 +129,7 @@ class PredictPolicy(BatchedPolicy):
     def _masks(self, wave: Wave, count: int) -> Any:
         if wave.masks is not None and wave.masks[0] is None:
             wave.masks = None
-            if is_stable_baselines(self.model, "BasePolicy"):
+            if is_stable_baselines(self.function, "BasePolicy"):
                 raise InputError(
                     "the model takes action masks, and the environment gives none. Wrap it as in "
                     "training, as with sb3_contrib's ActionMasker."
@@ -175,7 +148,7 @@ class PredictPolicy(BatchedPolicy):
         if not isinstance(rows := stacked(observations), np.ndarray):
             rows = np.array(list(map(numbers_in, observations)))
         rows = rows.reshape(len(observations), -1)
-        names = list(getattr(self.model, "feature_names_in_", ()))
+        names = list(getattr(self.function, "feature_names_in_", ()))
         if not names:
             return rows
         import pandas as pd
@@ -197,7 +170,7 @@ class PredictPolicy(BatchedPolicy):
         shown = self._table(observations) if self._is_estimator else stacked(observations)
         if self.statistics:
             shown = called(self.statistics.apply, shown)
-        found = called(self.model.predict, shown, **keywords)
+        found = called(self.function.predict, shown, **keywords)
         answers, following = (
             found if isinstance(found, tuple) and len(found) == 2 else (found, None)
         )
