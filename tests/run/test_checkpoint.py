@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -9,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from toys import z_bound
 
 import playout
 from playout.api.result import Result
+from playout.control import scoring
 from playout.core.errors import PlayoutWarning
 from playout.core.storing import freeze
 from playout.results.formats import to_files
@@ -173,23 +176,68 @@ def tampered(folder, change):
     np.savez(folder / CHECKPOINT, **arrays)
 
 
+CHANGES = {
+    "a new version": lambda state: state.update(version=99),
+    "a new field": lambda state: state["of"].update(new=1),
+    "an unknown part": lambda state: state["of"].update(
+        {next(iter(state["of"])): {"is": "hunt", "version": 1, "of": {}}}
+    ),
+}
+BLACKJACK = {"episodes": 20_000, "score_episodes": 20_000, "workers": 1}
+LEARNERS = {
+    "textbook": lambda **k: playout.learn("Blackjack-v1", "exploring-starts", **BLACKJACK, **k),
+    "search": lambda **k: playout.learn("Blackjack-v1", "search", **BLACKJACK, **k),
+    "tune": lambda **k: playout.tune(
+        "Blackjack-v1", stick_at, {"least": (4, 21.0)}, **BLACKJACK, **k
+    ),
+}
+
+
+def stick_at(hand, least):
+    return int(hand[0] < least)
+
+
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("name", "change", "left"),
     [
-        (lambda state: state.update(version=99), "version 99 of `auto learner`"),
-        (lambda state: state["of"]["ledger"]["of"].pop("pool"), "`ledger` differ in pool"),
-        (lambda state: state["of"]["search"]["of"].update(new=1), "`search` differ in new"),
-        (lambda state: state["of"]["search"].update({"is": "hunt"}), "`hunt`, which is not known"),
+        *((name, "a new version", left) for name in LEARNERS for left in (0, 1, 10_000)),
+        ("textbook", "a new field", 50),
+        ("textbook", "an unknown part", 50),
     ],
 )
-def test_a_state_that_does_not_fit_is_an_error(change, message, kill_after, tmp_path, monkeypatch):
+def test_a_learner_whose_state_does_not_fit_goes_on_from_its_best_policy(
+    name, change, left, kill_after, tmp_path, monkeypatch
+):
+    def by_another_version(record):
+        CHANGES[change](record["learners"][0]["state"])
+        record["learners"][0]["snapshot"]["of"]["counts"]["of"]["episodes"] = 20_000 - left
+
+    def dying(sampling, **keywords):
+        kill_after.append(1)
+        return evaluate_policy(sampling, **keywords)
+
+    run, evaluate_policy = LEARNERS[name], scoring.evaluate_policy
     monkeypatch.setattr(checkpoint, "LEARNER_SECONDS", 0)
-    kill_after.append(20)
-    with pytest.raises(Killed):
-        RUNS["auto"](seed=0, out=tmp_path)
-    tampered(tmp_path, lambda record: change(record["learners"][0]["state"]))
-    with pytest.raises(playout.InputError, match=f"{message}.*--overwrite"):
-        RUNS["auto"](out=tmp_path, resume=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(scoring, "evaluate_policy", dying)
+        with pytest.raises(Killed):
+            run(seed=0, out=tmp_path / "once")
+    tampered(tmp_path / "once", by_another_version)
+    twice = shutil.copytree(tmp_path / "once", tmp_path / "twice")
+
+    found, whole = run(out=tmp_path / "once", resume=True), run(seed=0)
+    assert "began_afresh" in found.codes
+    assert 20_000 - left <= found.episodes <= 20_200  # A first round has a least size.
+    own, before = (playout.solve("Blackjack-v1", one).value.mean for one in (found, whole))
+    assert own > before - z_bound() * np.sqrt(2 / 20_000)
+    assert left or (own, found.verdict) == (before, "weak")
+    assert str(found)
+
+    kill_after.append(3)
+    with contextlib.suppress(Killed):
+        run(out=twice, resume=True)
+    kill_after.clear()
+    assert to_files(run(out=twice, resume=True)) == to_files(found)
 
 
 def test_a_job_is_answered_only_by_its_own_entry(kill_after, tmp_path, monkeypatch):

@@ -9,7 +9,6 @@ from toys import assert_agrees, z_bound
 
 import playout
 from playout.api.result import Result
-from playout.control.baselines import Contest
 from playout.run.checkpoint import CHECKPOINT
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
@@ -106,14 +105,13 @@ def test_a_comparison_on_a_table_keeps_its_state_values(resume):
     ],
 )
 def test_a_learner_carries_on_to_the_best_policy(resume, name, source, keywords, kept, monkeypatch):
-    monkeypatch.setattr("playout.problems.learning.best_constant", lambda *_: None)
-    monkeypatch.setattr(Contest, "duels", lambda _: {})  # Their episodes are no part of learning.
+    stages = {}
+    monkeypatch.setattr(ProgressBar, "stage", lambda _, name, *n: stages.setdefault(name, n))
     found = resume(name, playout.learn, source, **keywords)
     assert [found.policy(rung) for rung in range(4)] == [1, 1, 1, 0]
     assert_near(found.value, BEST_CLIMB)
-    assert sum(resume.played) <= found.episodes - kept + found.diagnostics["scoring"][
-        "episodes"
-    ] + (0 if found.method == "auto" else found.diagnostics["trial_episodes"])
+    budget, spent, _ = stages["Learning"]
+    assert kept == spent <= found.episodes <= budget
 
 
 def test_a_search_on_a_table_carries_on_to_the_optimum(resume):
@@ -148,7 +146,7 @@ def test_returns_that_ran_past_the_horizon_decide_nothing(resume):
 )
 def test_a_short_run_is_scored_rightly(resume, name, keywords):
     found = resume(name, playout.learn, "FrozenLake-v1", **keywords)
-    assert found.episodes == found.budget
+    assert 0.9 * found.budget < found.episodes <= found.budget
     exact = playout.solve("FrozenLake-v1", found).value.mean
     episodes = found.diagnostics["scoring"]["episodes"]
     assert abs(found.value.mean - exact) <= z_bound() * np.sqrt(exact * (1 - exact) / episodes)

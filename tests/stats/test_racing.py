@@ -6,7 +6,9 @@ from scipy import stats
 from toys import FALSE_ALARM
 
 from playout.stats.cma import Cma
+from playout.stats.paired import RISK, is_clear_lead
 from playout.stats.racing import BLOCKS, BlockReturns, Race
+from playout.stats.tallies import Averaging
 
 
 def raced(returns, candidates, budget, first=16, risk=1e-3, tolerance=0.0):
@@ -43,6 +45,14 @@ def test_one_round_of_single_episodes_is_the_paired_t_test():
         low = stats.ttest_rel(returns[1], returns[row]).confidence_interval().low
         unseen = np.ptp(returns[[1, row]], axis=1).max() / BLOCKS
         assert found.gaps[row] - found.margins[row] == pytest.approx(low - unseen)
+
+
+def test_a_lead_is_clear_beyond_the_t_bound_and_one_extreme_episode():
+    noise = np.random.default_rng(0).normal(size=50)
+    noise -= stats.ttest_1samp(noise, 0, alternative="greater").confidence_interval(1 - RISK).low
+    for shift, is_clear in ((0.099, False), (0.101, True)):
+        assert is_clear_lead(Averaging().overall(noise + shift)[0, 0], width=5) == is_clear
+    assert not is_clear_lead(Averaging().overall(np.ones(1))[0, 0], width=0)
 
 
 def test_the_best_is_seldom_ruled_out_and_losers_cost_little():

@@ -13,7 +13,7 @@ from playout.core.errors import InputError
 from playout.evaluation.paired_scoring import compare_policies
 from playout.notes.average import Drifting
 from playout.notes.base import Note
-from playout.notes.scoring import CONSTANT, RANDOM, START, BaselineReturned, Lead, NotCompared
+from playout.notes.scoring import CONSTANT, KEPT, RANDOM, START, BaselineReturned, Lead, NotCompared
 from playout.policies.base import Policy
 from playout.policies.table import PolicyTable
 from playout.results.answer import Answer
@@ -26,6 +26,7 @@ LONGEST, _TIMES_USUAL = 10_000, 10
 """A baseline has no value if an episode outlasts that many steps, and this many usual episodes."""
 _RUNS = 64
 """For a long-run average. With fewer, a paired interval allows for much that it has not seen."""
+_SIMPLE = (RANDOM, CONSTANT)
 
 
 class Duel(NamedTuple):
@@ -52,7 +53,7 @@ class Contest:
         duels = {}
         for name in self.baselines:
             duel = self._duel(self.learned.policy, name, SHARE)
-            if name != START and (duel.is_rising or (duel.lead.mean or 0) < -self._tolerance):
+            if name in _SIMPLE and (duel.is_rising or (duel.lead.mean or 0) < -self._tolerance):
                 # So few episodes may lack a rare loss that learning has met, or show a prize once.
                 duel = self._duel(self.learned.policy, name, 1.0)
             duels[name] = duel
@@ -98,10 +99,16 @@ class Contest:
     def _tolerance(self) -> float:
         """A table may fall short by so much. A network has no merit that a constant lacks."""
         is_table = isinstance(self.learned.policy, PolicyTable)
-        return float(self.learned.diagnostics.get("tolerance", 0)) if is_table else 0.0
+        return (
+            float(self.learned.diagnostics.get("tolerance", self.learned.tolerance))
+            if is_table
+            else 0.0
+        )
 
     def _wins(self, name: str, lead: Estimate) -> bool:
-        """The start is kept unless it is clearly beaten. Any other must be clearly better."""
+        """The start stays unless it is clearly beaten. A simple one must be clearly better."""
+        if name == KEPT:
+            return lead.mean is not None and lead.mean < -self.learned.tolerance
         if name != START:
             return lead.high is not None and lead.high < -self._tolerance
         if lead.mean is None:  # One of the two has no value.
@@ -117,13 +124,13 @@ class Contest:
         with tolerant, self.arena.suiting(pair) as arena:
             engine, counts = arena.runner.source.engine, self.learned.counts
             episodes, steps = max(self.scored.episodes, 2), engine.evaluation_steps
-            if name != START:
+            if name in _SIMPLE:
                 steps = int(share * max(counts.work, engine.least_chunk_steps / SHARE))
                 episodes = steps if engine.threaded else max(episodes, int(share * counts.episodes))
             horizon = arena.options.horizon
             if long_run := self.scored.diagnostics.get("average"):
                 episodes = min(self.scored.episodes, _RUNS)
-                if name != START and share < 1:  # A baseline may well never settle.
+                if name in _SIMPLE and share < 1:  # A baseline may well never settle.
                     horizon = long_run["length"]
             estimate = partial(compare_policies, policies=list(map(arena.coded, pair)))
             arena = replace(arena, limit=self._bounded(arena.limit))

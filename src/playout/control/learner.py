@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from playout.core.arrays import Bools, Floats, Ints, one_hot
+from playout.core.catalog import legal_actions
 from playout.core.episodes import Counts
 from playout.evaluation.curve import Point
 from playout.notes.base import Note
@@ -25,24 +28,40 @@ class Outcome:
     """A learner's policy, and its account of the run."""
 
     policy: Policy
-    counts: Counts
-    curve: list[Point]
-    notes: list[Note]
-    diagnostics: dict[str, Any]
+    counts: Counts = field(default_factory=Counts)
+    curve: list[Point] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    """For the user. Nothing steers by them."""
     parameters: dict[str, Any] = field(default_factory=dict)
     action_values: Floats | None = None
     """The tallies of a learner that averages returns by state and action."""
     truncated: int = 0
+    promise: float | None = None
+    """The least that the policy must earn, if what the learner took for granted is true."""
+    stopped: str | None = None
+    tolerance: float = 0.0
+    """By how much the policy may fall short of another, and still count as being as good."""
 
 
 class Budget(NamedTuple):
     total: int
+    """Of the whole run, of which `Learner.inherited` may have spent a part."""
     spent: int
+    """By the learner itself."""
     unit: str = "episodes"
+
+    def after(self, earlier: Counts) -> "Budget":
+        more = earlier.episodes if self.unit == "episodes" else earlier.work
+        return self._replace(spent=self.spent + more)
 
 
 class Learner(Resumable, Protocol):
-    """Improves a policy step by step. Its `kept` names the state that a checkpoint holds."""
+    """Improves a policy step by step. Its `kept` names the state that a checkpoint holds.
+
+    Where that state cannot be restored, the learner begins afresh with an `inherited` snapshot. It
+    must then take those counts off its budget, and may start from that policy.
+    """
 
     scorings: int = 0
     """The times that a scoring has made it go on. Each new scoring needs a seed of its own."""
@@ -67,6 +86,12 @@ class Learner(Resumable, Protocol):
     def outcome(self) -> Outcome | None:
         """Give the policy so far, if there is one. It plays nothing, so it serves an interrupt."""
 
+    def outcome_of(self, best: Any, source: Source) -> Outcome:
+        """Give the policy that a snapshot holds, which by default is a table."""
+        legal = legal_actions(source.labels, source.action_space.size)[: len(best)]
+        actions = np.where(legal[np.arange(len(best)), best], best, legal.argmax(axis=1))
+        return Outcome(policy_table(source, actions, np.ones(len(best), np.int64)))
+
     def reconsider(self, scored: Answer) -> bool:
         """Take in the policy's scoring, and say whether it shows that training must go on."""
         return False
@@ -75,7 +100,10 @@ class Learner(Resumable, Protocol):
 def train(learner: Learner, runner: Runner, bar: ProgressBar, stage: str = "Learning") -> None:
     """Step a learner until it has finished, from the runner's checkpoint if there is one."""
     runner.save_or_restore(learner)
-    bar.stage(stage, *learner.budget)
+    budget = learner.budget.after(learner.inherited.counts)
+    bar.stage(stage, *budget)
+    if budget.spent >= budget.total and not learner.budget.spent:
+        return  # It has inherited a budget that is all spent.
     learner.prepare()
     while not learner.finished:
         learner.step()

@@ -10,13 +10,13 @@ import numpy as np
 
 from playout.control.arena import Arena
 from playout.control.baselines import Contest
-from playout.control.learner import Learner, Outcome, fresh_episodes, train
+from playout.control.learner import BUDGET, Learner, Outcome, fresh_episodes, train
 from playout.core.errors import InputError, Interrupted, is_interrupt
 from playout.evaluation.run_on import reporting_limit
 from playout.evaluation.scoring import evaluate_policy
 from playout.notes.base import Severity, verdict
 from playout.notes.learning import LearningInterrupted
-from playout.notes.scoring import NotScored
+from playout.notes.scoring import KEPT, BeganAfresh, NotScored
 from playout.policies.base import Policy
 from playout.policies.table import PolicyTable
 from playout.results.answer import Answer
@@ -25,6 +25,7 @@ from playout.results.labelling import estimated_values
 from playout.run.executors import Executor
 from playout.run.jobs import stream
 from playout.run.runner import Runner
+from playout.run.snapshot import Snapshot
 from playout.stats.intervals import means_only
 from playout.stats.tallies import Averaging
 
@@ -43,24 +44,60 @@ def train_and_score(
     `baselines` is asked for those once learning is over. If one does better, it is the result.
     """
     try:
-        while True:
-            train(learner, arena.runner, arena.bar)
-            found = learner.outcome()
-            assert found
-            if verdict(found.notes) == "unanswerable":
-                return _joined(Answer.empty(arena.runner.source), found, arena)
-            scored = _scored(found, arena, stream(seed, 2, learner.scorings))
-            if not learner.reconsider(scored):
-                break
-        found = learner.outcome()
-        assert found
-        if baselines:
+        found, scored = _trained(learner, arena, seed)
+        if baselines and verdict(found.notes) != "unanswerable":
             found, scored = _contested(Contest(arena, stream(seed, 5), baselines(), found, scored))
         return _joined(scored, found, arena)
     except BaseException as error:
         if not is_interrupt(error):
             raise
-    return _interrupted(learner.outcome(), arena, stream(seed, 7))
+    return _interrupted(_so_far(learner, arena), arena, stream(seed, 7))
+
+
+def _trained(learner: Learner, arena: Arena, seed: int) -> tuple[Outcome, Answer]:
+    """Give the learner's outcome and its scoring, or those of an inherited policy that beats it."""
+    while True:
+        train(learner, arena.runner, arena.bar)
+        own, scored = _own(learner), Answer.empty(arena.runner.source)
+        if own is None or verdict(own.notes) == "unanswerable":
+            break
+        scored = _scored(own, arena, stream(seed, 2, learner.scorings))
+        if not learner.reconsider(scored):
+            own = _own(learner)
+            break
+    if kept := _inherited(learner, arena):
+        contest = own and Contest(arena, stream(seed, 6), {KEPT: kept.policy}, own, scored)
+        if not contest or scored.value.mean is None or contest.winner(contest.duels()):
+            return kept, _scored(kept, arena, stream(seed, 2, learner.scorings + 1))
+    assert own
+    return own, scored
+
+
+def _own(learner: Learner) -> Outcome | None:
+    """Give the learner's outcome, with what it inherited counted in."""
+    earlier = learner.inherited
+    found = learner.outcome() if learner.budget.spent or earlier.best is None else None
+    if found is None or not earlier.counts.episodes:
+        return found
+    whole = earlier.followed_by(Snapshot(found.counts, found.curve))
+    notes = [*found.notes, BeganAfresh(kept=False)]
+    return replace(found, counts=whole.counts, curve=whole.curve, notes=notes)
+
+
+def _inherited(learner: Learner, arena: Arena) -> Outcome | None:
+    """Give the policy that the learner inherited, with the account of the whole run."""
+    if learner.inherited.best is None:
+        return None
+    found = learner.outcome_of(learner.inherited.best, arena.runner.source)
+    whole, notes = learner.inherited.followed_by(learner.snapshot()), [BeganAfresh(kept=True)]
+    return replace(found, counts=whole.counts, curve=whole.curve, notes=[*notes], stopped=BUDGET)
+
+
+def _so_far(learner: Learner, arena: Arena) -> Outcome | None:
+    """Choose with no play between the learner's policy and one that it inherited."""
+    if learner.inherited.outweighs(learner.snapshot().counts):
+        return _inherited(learner, arena)
+    return _own(learner) or _inherited(learner, arena)
 
 
 def _contested(contest: Contest) -> tuple[Outcome, Answer]:
@@ -127,8 +164,7 @@ def _interrupted(found: Outcome | None, arena: Arena, seed: int) -> tuple[Answer
     with contextlib.suppress(KeyboardInterrupt, InputError):  # The policy matters more.
         while time.monotonic() < deadline and not arena.options.average:
             scored = _evaluated(found.policy, here, seed, 2 * scored.episodes or 1)
-    diagnostics = found.diagnostics | {"stopped": INTERRUPTED}
-    found = replace(found, notes=[LearningInterrupted(), *found.notes], diagnostics=diagnostics)
+    found = replace(found, notes=[LearningInterrupted(), *found.notes], stopped=INTERRUPTED)
     return _joined(scored, found, arena)
 
 
@@ -143,5 +179,6 @@ def _joined(scored: Answer, found: Outcome, arena: Arena) -> tuple[Answer, Polic
     if (cells := found.action_values) is not None and len(cells):
         learned = estimated_values(arena.runner.source, means_only(cells), cells, by_action=True)
         answer = replace(answer, action_values=learned)
-    answer = answer.adding([], found.diagnostics)
+    steering = {"stopped": found.stopped, "tolerance": found.tolerance, "promised": found.promise}
+    answer = answer.adding([], found.diagnostics | {k: v for k, v in steering.items() if v})
     return answer.counting(found.counts.episodes, found.counts.steps, found.truncated), policy

@@ -32,6 +32,7 @@ from playout.policies.coded import CodedPolicy
 from playout.run.jobs import Job, stream
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
+from playout.run.snapshot import Snapshot
 from playout.sources.base import Play, Restartable, first_pool
 from playout.sources.starts import PoolSampler, Starts
 from playout.stats.returns import Visits
@@ -74,7 +75,7 @@ class TextbookLearner(Learner):
     ) -> None:
         self._runner, self._options, self._limit, self._seed = runner, options, limit, seed
         self._source = source = runner.source
-        self._episodes = options.episodes or source.engine.learning_episodes
+        self._total = self._episodes = options.episodes or source.engine.learning_episodes
         self._averaging = Averaging(options.visits == "every", options.step_size)
         if behavior is not None and not options.epsilon:
             behavior = Soft(behavior.state_space, behavior.action_space, behavior)
@@ -97,7 +98,7 @@ class TextbookLearner(Learner):
 
     @property
     def budget(self) -> Budget:
-        return Budget(self._episodes, self.history.counts.episodes)
+        return Budget(self._total, self.history.counts.episodes)
 
     @property
     def finished(self) -> bool:
@@ -105,7 +106,12 @@ class TextbookLearner(Learner):
         last = min(TRIES_TO_END, self._episodes) if self.history.cap.none_ended else self._episodes
         return self.history.counts.episodes >= last
 
+    def snapshot(self) -> Snapshot:
+        best = self.table.tied(self.policy.legal).argmax(axis=1)
+        return Snapshot(self.history.counts, self.history.curve, best)
+
     def prepare(self) -> None:
+        self._episodes = self._total - self.inherited.counts.episodes
         self.history.pool = self.history.pool or first_pool(self._source, self._limit.horizon)
         if self.history.counts.episodes:  # It has been restored from a checkpoint.
             self._improve(np.arange(len(self._source.labels)))

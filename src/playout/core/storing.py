@@ -2,7 +2,8 @@
 
 Each kept thing declares its state: a name, a version and the names of its fields. Those are the
 format, and the attributes behind them may be renamed freely. To add a field, or to change what one
-means, raise the version and add a step to `run/migrations.py`.
+means, raise the version. What an evaluation keeps then needs a step in `run/migrations.py`. A
+learner's private state never does, since a checkpoint can do without it.
 """
 
 from collections.abc import Callable, Mapping

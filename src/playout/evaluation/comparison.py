@@ -25,7 +25,8 @@ from playout.run.runner import Runner
 from playout.sources.base import Play, Sampler
 from playout.stats.differences import DifferenceExtremes
 from playout.stats.intervals import ReturnRange
-from playout.stats.tallies import FIELDS, Averaging, Tally
+from playout.stats.paired import is_clear_lead
+from playout.stats.tallies import FIELDS, MEAN, Averaging, Tally
 
 
 class _Chunk(NamedTuple):
@@ -119,6 +120,17 @@ class Comparison:
     def cells(self) -> Floats:
         """Cell [i, i] is of policy i's returns; and [i, j], for j < i, of those less policy j's."""
         return self._tally.cells(len(self.predictions))
+
+    def beats(self, one: int, other: int, width: float = 0.0) -> bool:
+        """Say whether one policy is clearly better than another, given their places.
+
+        `width` is that of the returns, if they are known to spread more widely than these did.
+        """
+        lead, seen = self.cells[max(one, other), min(one, other)].copy(), self.spans
+        if one < other:
+            lead[MEAN] = -lead[MEAN]
+        both = seen[one].joined(seen[other])
+        return is_clear_lead(lead, max(width, both.high - both.low))
 
     def absorb(self, counts: Counts, part: _Chunk) -> None:
         self.counts += counts

@@ -3,8 +3,8 @@
 from playout.notes.base import CARRY_ON, LEARN_LONGER, Note, Severity, Weak, weak_if
 from playout.notes.numbers import number
 
-RANDOM, CONSTANT, START = "random", "constant", "start"
-"""The baselines."""
+RANDOM, CONSTANT, START, KEPT = "random", "constant", "start", "kept"
+"""The baselines. The last is the best policy of a checkpoint that could not be carried on."""
 
 
 def _spoken(baseline: str, policy: str) -> str:
@@ -101,6 +101,23 @@ class HandedOver(Note):
         outcome = "did better" if self.gained else "did no better"
         unsuited = "this task or this budget" if self.cut_short else "this task"
         return f"A table did not suit {unsuited}, since {self.cause}, and policy search {outcome}."
+
+
+class BeganAfresh(Note):
+    kept: bool
+    """Whether the checkpoint's policy is the result. Nothing then says how good another may be."""
+
+    advice = "Go on from this result (--policy), or start again (--overwrite)."
+
+    @property
+    def severity(self) -> Severity:
+        return weak_if(self.kept)
+
+    def __str__(self) -> str:
+        said = "The checkpoint is from another version of Playout, so learning began afresh"
+        if self.kept:
+            return f"{said}, and found nothing better than its policy on the budget that was left."
+        return f"{said} on the budget that was left."
 
 
 class NotScored(Weak):

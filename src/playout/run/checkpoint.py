@@ -3,6 +3,9 @@
 A checkpoint holds a learner's state after its last finished round, and the progress of each job
 since. A job is filed under a name that says what it plays. A resumed run restores the learner and
 carries on, and any job that it finds under its own name picks up where it was.
+
+A learner's state is private, and another version of Playout may not recognise it. So beside it the
+checkpoint holds a `Snapshot`, which any version can go on from.
 """
 
 import contextlib
@@ -22,6 +25,7 @@ from playout.core.storing import Mismatch, Schema, freeze, thaw
 from playout.files.writing import atomic_write
 from playout.results.formats import CHECKPOINT
 from playout.run.migrations import upgraded
+from playout.run.snapshot import Snapshot
 
 FORMAT = 3
 
@@ -71,9 +75,16 @@ def _unusable(path: Path, fault: str) -> InputError:
 
 
 class Resumable(Protocol):
+    inherited: Snapshot = Snapshot()
+    """What a learner whose state could not be restored had spent and found. Usually nothing."""
+
     @property
     def kept(self) -> Schema:
         """The attributes that hold all its progress."""
+
+    def snapshot(self) -> Snapshot:
+        """Give what it has spent and found, apart from what it inherited. Change nothing."""
+        return Snapshot()
 
 
 class Checkpointer:
@@ -104,24 +115,39 @@ class Checkpointer:
         if is_new:
             self._owners.append(owner)
         place = self._owners.index(owner)
-        if is_new and (entry := self._learners.get(place)):
-            with self._restoring(entry):
-                vars(owner).update(owner.kept.thaw(entry["state"]))
-                paces.update(thaw(entry["paces"]))
-        elif (began := time.monotonic()) > self._learner_kept + LEARNER_SECONDS:
-            state = owner.kept.freeze(owner)
-            entry = {"states": len(self._labels), "state": state, "paces": freeze(paces)}
-            self._learners[place] = entry
+        entry, began = self._learners.get(place), time.monotonic()
+        if is_new and entry and self._restore(owner, entry, paces):
+            return
+        if is_new or began > self._learner_kept + LEARNER_SECONDS:
+            self._learners[place] = {
+                "states": len(self._labels),
+                "snapshot": freeze(owner.inherited.followed_by(owner.snapshot())),
+                "inherited": freeze(owner.inherited),
+                "state": owner.kept.freeze(owner),
+                "paces": freeze(paces),
+            }
             self._jobs = dict(self._to_recall)
             self._learner_kept = began + 10 * (time.monotonic() - began)
 
-    def recall(self, name: str) -> Any:
-        """Give a job's state, once, if the checkpoint has it."""
-        if name not in self._to_recall:
-            return None
-        entry = self._to_recall.pop(name)
+    def _restore(self, owner: Resumable, entry: Mapping[str, Any], paces: dict[str, Any]) -> bool:
+        """Give a learner its state, and say so. If that does not fit, it inherits the snapshot."""
         with self._restoring(entry):
-            return thaw(entry["state"])
+            if "state" in entry:
+                with contextlib.suppress(Mismatch):
+                    vars(owner).update(owner.kept.thaw(entry["state"]))
+                    owner.inherited = thaw(entry["inherited"])
+                    paces.update(thaw(entry["paces"]))
+                    return True
+            owner.inherited = thaw(entry["snapshot"])
+        self._to_recall.clear()  # They are the rounds of the state that was dropped.
+        return False
+
+    def recall(self, name: str) -> Any:
+        """Give a job's state, once, if the checkpoint has one that fits. Else it is played anew."""
+        if entry := self._to_recall.pop(name, None):
+            with self._restoring(entry), contextlib.suppress(Mismatch):
+                return thaw(entry["state"])
+        return None
 
     @contextlib.contextmanager
     def watching(self, name: str, state: Any) -> Iterator[None]:

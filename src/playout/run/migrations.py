@@ -1,11 +1,11 @@
 """Bringing the checkpoints of earlier releases up to date. Nothing else knows their forms.
 
 A checkpoint's `format` covers its outline. Each thing in it has a version of its own, and `_STEPS`
-takes that up one version at a time. A step changes frozen fields in place.
+takes that up one version at a time. A step changes frozen fields in place. Only evaluations need
+steps: of a learner, only a snapshot is kept.
 """
 
-import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,11 @@ from playout.stats.extremes import Extremes
 from playout.stats.guessing import Guessing
 from playout.stats.intervals import ReturnRange
 from playout.stats.tails import Tails
-from playout.stats.tallies import Averaging, faded
+from playout.stats.tallies import MEAN, WEIGHT, Averaging
 
 Fields = dict[str, Any]
 _PLAIN = ("list", "tuple", "dict", "generator")
+_COUNTING_PARTS = ("ledger", "history", "seen", "spending")
 
 
 def upgraded(record: dict[str, Any], version: int) -> dict[str, Any]:
@@ -27,36 +28,37 @@ def upgraded(record: dict[str, Any], version: int) -> dict[str, Any]:
     if version == 1:
         record = _from_format_1(record)
     if version <= 2:
-        record["learners"] = [record.pop("learner")]
-    for entry in (*record["learners"], *record["jobs"].values()):
-        if entry:
-            _step_up(entry["state"], record["identity"])
+        learner = record.pop("learner")
+        record["learners"] = [_with_snapshot(learner)] if learner else []
+        if record["identity"]["verb"] in ("learn", "tune"):
+            record["jobs"] = {}
+    for entry in record["jobs"].values():
+        _step_up(entry["state"])
     return record
 
 
-def _step_up(frozen: Any, identity: Mapping[str, Any]) -> None:
+def _step_up(frozen: Any) -> None:
     if not isinstance(frozen, dict) or frozen["is"] == "generator":
         return
     content = frozen["of"]
     for inner in content.values() if isinstance(content, dict) else content:
-        _step_up(inner, identity)
+        _step_up(inner)
     while step := _STEPS.get((frozen["is"], frozen.get("version", 0))):
-        step(content, identity)
+        step(content)
         frozen["version"] += 1
 
 
 def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
     """Format 1 listed jobs by position, which only the code that wrote them could follow.
 
-    A learner carries on from its last finished round. The last job of any other run holds all its
-    episodes so far.
+    The last job of an evaluation holds all its episodes so far.
     """
     identity, kept, jobs = record["identity"], None, {}
     if identity["verb"] == "learn" and record["mark"]:
         states, frozen = record["mark"]
-        learner, paces = frozen["of"]
+        learner = frozen["of"][0]
         learner["is"] = "auto learner" if identity["method"] == "auto" else "textbook learner"
-        kept = {"states": states, "state": _versioned(learner), "paces": _versioned(paces)}
+        kept = {"states": states, "state": _versioned(learner)}
     elif identity["verb"] != "learn" and record["jobs"]:
         states, frozen = record["jobs"][-1]
         collector = frozen["of"][1]["of"]
@@ -81,16 +83,44 @@ def _versioned(frozen: Any) -> Any:
     return _stored(name, fields)
 
 
-def _range_with_tails(fields: Fields, identity: Mapping[str, Any]) -> None:
+def _with_snapshot(entry: Fields) -> Fields:
+    """Read what a learner of 0.2.0 or 0.3.0 had spent and found out of its private state."""
+    name, fields = entry["state"]["is"], entry["state"]["of"]
+    # Each kept its counts, and some their curve too, in a part of their state.
+    parts = (fields[part]["of"] for part in _COUNTING_PARTS if part in fields)
+    fields = fields | next(parts, {})
+    best = _best_policy(name, fields, entry["states"])
+    snapshot = {"counts": fields["counts"], "curve": fields["curve"], "best": best}
+    return {"states": entry["states"], "snapshot": _stored("snapshot", snapshot)}
+
+
+def _best_policy(learner: str, fields: Fields, states: int) -> Any:
+    if learner == "auto learner":
+        return fields["champion"] if fields["leads"] else fields["search"]["of"]["policy"]
+    if learner == "average learner":
+        return fields["policy"] if fields["record"] is None else fields["champion"]
+    if learner == "textbook learner":
+        cells = fields["table"]["of"]["returns"]["of"]["cells"][:states]
+        return np.where(cells[..., WEIGHT] > 0, cells[..., MEAN], -np.inf).argmax(axis=1)
+    if learner == "search learner":
+        return next(reversed(fields["champions"]["of"]), None)
+    race = fields["race"]["of"]
+    if not race["rounds"]["of"]:
+        return None
+    is_level = race["blocks"] == len(race["sizes"])  # These have played every round.
+    return fields["entered"][np.where(is_level, race["sums"].sum(axis=1), -np.inf).argmax()]
+
+
+def _range_with_tails(fields: Fields) -> None:
     fields["tails"] = freeze(Tails())
 
 
-def _with_extremes(fields: Fields, identity: Mapping[str, Any]) -> None:
+def _with_extremes(fields: Fields) -> None:
     """The shape of a tail and the share of guesses are then found from the episodes that follow."""
     fields.update(extremes=freeze(Extremes()), guessing=freeze(Guessing()))
 
 
-def _prediction_with_collectors(fields: Fields, identity: Mapping[str, Any]) -> None:
+def _prediction_with_collectors(fields: Fields) -> None:
     returns = {"tally": fields.pop("start"), "range": fields.pop("episode_range")}
     returns |= {name: fields.pop(name) for name in ("visit_range", "history")}
     states = {name: fields.pop(name) for name in ("averaging", "states", "pairs")}
@@ -98,7 +128,7 @@ def _prediction_with_collectors(fields: Fields, identity: Mapping[str, Any]) -> 
     fields["collectors"] = _collectors(returns, _stored("state returns", states))
 
 
-def _comparison_with_predictions(fields: Fields, identity: Mapping[str, Any]) -> None:
+def _comparison_with_predictions(fields: Fields) -> None:
     """Version 1 had a prediction for the first policy only, and a few figures for the others."""
     first, counts, spans = fields.pop("first"), fields.pop("each")["of"], fields.pop("spans")["of"]
     predictions, tally = [first], fields["tally"]
@@ -124,111 +154,15 @@ def _stored(name: str, fields: Fields) -> Fields:
     return {"is": name, "version": 1, "of": fields}
 
 
-def _pool_with_times(fields: Fields, identity: Mapping[str, Any]) -> None:
-    """The times matter only under a horizon, and there the learners drop the pool."""
-    fields["times"] = np.zeros(len(fields["rows"]), np.int64)
-
-
-def _textbook_within_horizon(fields: Fields, identity: Mapping[str, Any]) -> None:
-    if identity["horizon"] is not None:
-        fields["pool"] = None
-    counts, limit = fields["counts"]["of"], fields["patience"]["of"]["limit"]["of"]
-    if limit["kind"] == "horizon":  # Version 1 let returns run past it.
-        limit["run_on"] = 0
-    moved = ("counts", "rounds", "trial_episodes", "curve", "pool", "patience")
-    history = {name: fields.pop(name) for name in moved}
-    history["truncated"] = counts["cut" if limit["kind"] == "horizon" else "stopped"]
-    fields["history"] = _stored("history", history)
-
-
-def _ledger_with_rewards(fields: Fields, identity: Mapping[str, Any]) -> None:
-    """Version 1 kept no rewards, moves or trends. They fill up as the run goes on."""
-    rewards = _stored("reward ranges", {"ends": None})
-    moves = {"size": 0, "keys": np.zeros(0, np.int64), "figures": np.zeros((0, 3))}
-    moves["slots"] = np.zeros(0, np.int32)
-    fields.update(rewards=rewards, moves={"is": "moves", "version": 2, "of": moves})
-    fields.update(trends=freeze({}), cut=0.0)
-    del fields["horizon"]
-
-
-def _search_with_plan(fields: Fields, identity: Mapping[str, Any]) -> None:
-    table = fields["memories"]["of"][0]["of"]
-    plan = {name: copy.deepcopy(one) for name, one in table.items() if name != "discount"}
-    plan |= {"values": np.zeros(0), "planned": 0, "hurried": False}
-    fields.update(plan=_stored("planned values", plan), planned=False)
-
-
-def _check_with_differences(fields: Fields, identity: Mapping[str, Any]) -> None:
-    tally = fields["returns"]
-    fields["differences"] = tally | {"of": tally["of"] | {"cells": tally["of"]["cells"][:0]}}
-
-
-def _search_with_most_spread(fields: Fields, identity: Mapping[str, Any]) -> None:
-    fields["most_spread"] = np.inf
-
-
-def _check_with_baseline(fields: Fields, identity: Mapping[str, Any]) -> None:
-    fields.update(episodes=0, slack=0.0, baseline=None)
-
-
-def _auto_within_horizon(fields: Fields, identity: Mapping[str, Any]) -> None:
-    """Version 1 let returns run past the horizon, and stopped on less evidence."""
-    ledger, search = fields["ledger"]["of"], fields["search"]["of"]
-    tallies = [memory["of"]["returns"]["of"] for memory in search["memories"]["of"]]
-    ledger["rewards"]["of"]["ends"] = np.zeros((0, tallies[0]["cells"].shape[1], 2))
-    fields.update(stopped=None, amended=False, unsteady=False, scorings=0)
-    search["rounds"] = 0  # The next round surveys the task's own start, and fills the pool.
-    if identity["horizon"] is not None:
-        ledger["pool"] = None
-        fields.update(check=None, checking_until=0.0)
-        if ledger["truncated"]:  # They steer only until there are new ones.
-            for tally in tallies:
-                tally["cells"] = faded(tally["cells"], 1e-6)
-    ledger["curve"] = fields.pop("curve")
-    del fields["fixed"]
-    # An early check whose steps are spent counts as the search.
-    fields["phase"] = "last check" if fields["checking_until"] == np.inf else "early check"
-
-
-def _histogram_of_known_returns(fields: Fields, identity: Mapping[str, Any]) -> None:
+def _histogram_of_known_returns(fields: Fields) -> None:
     """Version 1 had a second half, for unknown returns. A simulator never filled it."""
     fields["cells"] = fields["cells"][: len(fields["cells"]) // 2]
 
 
-def _spending_without_reach(fields: Fields, identity: Mapping[str, Any]) -> None:
-    del fields["reach"]
-
-
-def _search_without_baselines(fields: Fields, identity: Mapping[str, Any]) -> None:
-    fields.update(
-        constant_value=fields["random_value"], stopped=fields["stopped"] or fields["ending"]
-    )
-    for name in ("baselines", "keeps_start", "width", "ending"):
-        del fields[name]
-
-
-def _tuning_in_one_race(fields: Fields, identity: Mapping[str, Any]) -> None:
-    """Version 1 began its race only after a search. One that was under way begins again."""
-    fields["searched"] = bool(fields.pop("search_tolerance"))
-    if fields["searches"]["of"]:
-        fields.update(searches=freeze([]), searched=False, entered=fields["entered"][:0])
-
-
-_STEPS: dict[tuple[str, int], Callable[[Fields, Mapping[str, Any]], None]] = {
+_STEPS: dict[tuple[str, int], Callable[[Fields], None]] = {
     ("range", 1): _range_with_tails,
     ("prediction", 1): _prediction_with_collectors,
     ("weighing", 1): _with_extremes,
     ("comparison", 1): _comparison_with_predictions,
     ("histogram", 1): _histogram_of_known_returns,
-    ("pool", 1): _pool_with_times,
-    ("textbook learner", 1): _textbook_within_horizon,
-    ("ledger", 1): _ledger_with_rewards,
-    ("search", 1): _search_with_most_spread,
-    ("search", 2): _search_with_plan,
-    ("check", 1): _check_with_baseline,
-    ("check", 2): _check_with_differences,
-    ("spending", 1): _spending_without_reach,
-    ("search learner", 1): _search_without_baselines,
-    ("tuning learner", 1): _tuning_in_one_race,
-    ("auto learner", 1): _auto_within_horizon,
 }

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.jit import njit
 from playout.core.storing import stored
+from playout.stats.paired import RISK, margin
 
 BLOCKS = 16
 """A round's returns are kept as the means of this many blocks, so memory does not grow with it."""
@@ -94,7 +94,7 @@ class Standings(NamedTuple):
 
 @stored("race", 1, "first", "risk", "rounds", "sums", "sizes", "blocks", "lows", "highs", "reach")
 class Race:
-    def __init__(self, candidates: int, first: int, risk: float, reach: float = 0.0) -> None:
+    def __init__(self, candidates: int, first: int, risk: float = RISK, reach: float = 0.0) -> None:
         """`first` is the first round's episodes, and `risk` a comparison's chance to mislead.
 
         `reach` is the width of a range that any candidate's returns are known to be able to span.
@@ -147,12 +147,11 @@ class Race:
         """Set all against the best of those that have played most, or against another of them."""
         figures = self.sums, self.sizes, self.blocks, self.highs - self.lows
         leader, gaps, errors, unseen = _paired(*figures, -1 if leader is None else leader)
-        allowed = -stdtrit(np.maximum(self.blocks - 1, 1), self.risk)
         if self.reach:  # A return that far out may have had any chance that n episodes can miss.
             episodes = np.maximum(self.episodes, 1)
             missed = -math.log(self.risk) * np.maximum(self.reach / episodes - unseen, 0)
             unseen = unseen + np.where(np.arange(len(gaps)) == leader, 0, missed)
-        return Standings(leader, gaps, errors, allowed * errors + unseen)
+        return Standings(leader, gaps, errors, margin(errors, self.blocks, unseen, self.risk))
 
     def next_round(self, left: float, playing: Bools | None = None) -> Round | None:
         """Plan a round of the leader and those `playing`, if there is room in `left` episodes.

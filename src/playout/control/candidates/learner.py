@@ -7,10 +7,10 @@ from playout.control.candidates.objective import Objective
 from playout.control.learner import Budget, Learner
 from playout.evaluation.curve import Point
 from playout.results.values import Estimate
-from playout.stats.racing import Race
+from playout.stats.paired import margin
+from playout.stats.racing import BLOCKS, Race
 
 KEPT = ("spending", "curve", "stopped", "scorings", "misled")
-_CLEARLY = 4.0
 
 
 class CandidateLearner(Learner):
@@ -24,7 +24,8 @@ class CandidateLearner(Learner):
 
     @property
     def objective(self) -> Objective:
-        return replace(self._objective, spending=self.spending)  # A checkpoint replaces that.
+        # A checkpoint replaces both of these.
+        return replace(self._objective, spending=self.spending, inherited=self.inherited.counts)
 
     @property
     def budget(self) -> Budget:
@@ -42,5 +43,5 @@ class CandidateLearner(Learner):
     def differs_from(self, value: Estimate, allowed: float) -> bool:
         """Say whether a fresh value is clearly not that of the curve's last point."""
         last = self.curve[-1]
-        noise = _CLEARLY * math.hypot(last["stderr"], value.stderr or 0)
+        noise = float(margin(math.hypot(last["stderr"], value.stderr or 0), BLOCKS))
         return value.mean is None or abs(value.mean - last["mean"]) > noise + allowed

@@ -46,6 +46,8 @@ class Objective:
     most_steps: int = MOST_STEPS
     """The default budget is the engine's, up to this."""
     spending: Spending = field(default_factory=Spending)
+    inherited: Counts = field(default_factory=Counts)
+    """What had been spent of the budget before the learner began."""
 
     @property
     def options(self) -> LearnOptions | TuneOptions:
@@ -68,7 +70,11 @@ class Objective:
         return np.random.default_rng([self.seed, self.spending.rounds])
 
     def share(self, counts: Counts) -> float:
-        """Give the share of the budget that it takes to play so much."""
+        """Give the share of the learner's budget that it takes to play so much."""
+        left = 1 - self._share_of_all(self.inherited)
+        return self._share_of_all(counts) / max(left, self._share_of_all(Counts(1, 1)))
+
+    def _share_of_all(self, counts: Counts) -> float:
         if self.options.episodes:
             return counts.episodes / self.options.episodes
         share = (counts.work + _STEPS_PER_START * counts.episodes) / self.steps

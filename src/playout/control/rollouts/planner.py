@@ -19,8 +19,8 @@ from playout.simulators.checks import check_simulator
 from playout.simulators.simulator import Simulator
 from playout.stats.racing import BlockReturns, Race
 
-_FIRST_SHARE, _RISK = 0.25, 0.01
-"""Of the playouts, that share goes to all actions alike. An action is dropped at this risk."""
+_FIRST_SHARE = 0.25
+"""Of the playouts, this share goes to all actions alike."""
 _MEASURED_EPISODES, _MEASURED_STEPS = 4, 1000
 
 
@@ -51,7 +51,7 @@ class Planner:
     ) -> int:
         """Play out from `states`, `budget` times in all. Ties go to the first of the actions."""
         first = max(1, int(_FIRST_SHARE * budget / len(actions)))
-        race, seeds = Race(len(actions), first, _RISK), list[int]()
+        race, seeds = Race(len(actions), first), list[int]()
         while round_ := race.next_round(budget):
             if round_.number == len(seeds):
                 seeds.append(int(rng.integers(2**63)))

@@ -20,6 +20,8 @@ from playout.notes import search as notes
 from playout.notes.base import Note
 from playout.policies.base import Policy
 from playout.results.answer import Answer
+from playout.run.snapshot import Snapshot
+from playout.sources.base import Source
 
 _FIRST_TRIAL, _LAST_TRIAL, _TRIAL_GROWTH = 0.01, 0.93, 1.5
 _TRIAL_SHARE = 0.1
@@ -63,6 +65,13 @@ class SearchLearner(CandidateLearner):
         self.extent: list[list[float]] = []
         """Of an observation of two numbers: the least and the greatest that the policy meets."""
 
+    def snapshot(self) -> Snapshot:
+        best = self.champions[-1] if self.champions else None
+        return Snapshot(self.spending.counts, self.curve, best)
+
+    def outcome_of(self, best: Network, source: Source) -> Outcome:
+        return Outcome(self._task.playing(best))
+
     def step(self) -> None:
         objective = self.objective
         restarting = Restarting(objective, self._task)
@@ -72,7 +81,9 @@ class SearchLearner(CandidateLearner):
             self.random_value = self.constant_value = self._value(self._task.random())
             if self._constant:
                 self.constant_value = self._value(self._task.playing(self._constant))
-            self.restarts, champion = restarting.first(self._start, self._constant)
+            kept = self.inherited.best
+            start = self._task.playing(kept) if kept else self._start
+            self.restarts, champion = restarting.first(start, self._constant)
             self.champions = [champion]
         elif self._is_spent(objective):
             self._finish(restarting, SETTLED if self._trial(restarting) else BUDGET)

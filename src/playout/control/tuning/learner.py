@@ -24,6 +24,8 @@ from playout.options.parameters import values_at
 from playout.policies.base import Policy
 from playout.results.answer import Answer
 from playout.run.jobs import stream
+from playout.run.snapshot import Snapshot
+from playout.sources.base import Source
 from playout.stats.cma import Cma
 from playout.stats.racing import BLOCKS, Race, Round, Standings
 
@@ -77,6 +79,13 @@ class TuningLearner(CandidateLearner):
         ranked = self.race.standings().ranked
         return np.asarray(self.entered[ranked[self.capped[ranked].argmin()]])
 
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.spending.counts, self.curve, self.winner if self.race.rounds else None)
+
+    def outcome_of(self, best: Floats, source: Source) -> Outcome:
+        settings = self._settings
+        return Outcome(settings.policy(best), parameters=values_at(settings.parameters, best))
+
     def step(self) -> None:
         objective = self.objective
         if not len(self.entered):
@@ -109,6 +118,8 @@ class TuningLearner(CandidateLearner):
             if objective.arena.acts:  # A narrow peak needs many, and they need no tables.
                 count = int(np.clip(affordable // 4, count, _MOST_SCATTERED))
             entered = settings.scattered(count, objective.rng)
+            if self.inherited.best is not None:
+                entered[0] = self.inherited.best
         if objective.options.average and not objective.options.episodes:
             times = objective.episodes_for(_SCATTERED_BY / 2) / (len(entered) * _FIRST_RUNS)
             self.spending.length = int(min(max(times, 1) * objective.length, _LONGEST_RUN))
@@ -272,7 +283,13 @@ class TuningLearner(CandidateLearner):
         setting = self.entered[found.leader]
         policy, values = settings.policy(setting), values_at(settings.parameters, setting)
         return Outcome(
-            policy, self.spending.counts, self.curve, notes, diagnostics | account, values
+            policy,
+            self.spending.counts,
+            self.curve,
+            notes,
+            diagnostics | account,
+            values,
+            tolerance=self._tolerance,
         )
 
     @property
