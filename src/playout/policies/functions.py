@@ -26,7 +26,7 @@ from playout.policies.answers import read_answer
 from playout.policies.base import Policy
 
 _MARK = "takes_a_batch"
-_PLAIN = (int, float, str, bool)
+_PLAIN = (int, float, str, bool, np.int64)
 _AUDIT_CALLS = 20_000
 _AUDIT_CALLS_PER_VISIT = 20
 _AUDIT_SECONDS = 1.0
@@ -89,6 +89,7 @@ class FunctionPolicy(UserPolicy):
         passed = set()  # An answer that has matched a row needs no second reading.
         for code in codes.tolist():
             answer = self._ask(labels[code])
+            answer = answer.tolist() if hasattr(answer, "tolist") else answer
             if (pair := (repr(answer), answers[code].tobytes())) not in passed:
                 self._confirm(labels[code], answer, answers[code])
                 passed.add(pair)
@@ -118,7 +119,7 @@ class FunctionPolicy(UserPolicy):
                 self._confirm(state, self._ask(state), row)
                 return row
             again = self._ask(state)
-            if answer not in self._codes or again != answer:
+            if answer not in self._codes or type(again) not in _PLAIN or again != answer:
                 row = read_answer(answer, state, self.action_space)
                 self._confirm(state, again, row)
                 self._codes[answer] = int(row.argmax())
@@ -129,8 +130,7 @@ class FunctionPolicy(UserPolicy):
 
     def _ask(self, state: Label) -> Any:
         try:
-            answer = self.function(self.state_space.rebuild(state))
-            return answer.tolist() if hasattr(answer, "tolist") else answer
+            return self.function(self.state_space.rebuild(state))
         except Exception as error:
             raise InputError(
                 f"in state {spell(state)} the policy raised {describe(error)}."

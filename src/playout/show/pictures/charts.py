@@ -79,7 +79,7 @@ def strategy_chart(findings: Findings, layout: Layout) -> Figure:
     width = style.WIDTH * (1 if across < 3 else 1.3)
     cell = min(0.8 * width / across / (widest + 1), 0.3)
     figure = new_figure(1.1 + cell * sum(tallest) + 0.85 * down, width)
-    grid = figure.add_gridspec(down, across, height_ratios=[n + 1 for n in tallest])
+    grid = figure.add_gridspec(down, across, wspace=0.06, height_ratios=[n + 1 for n in tallest])
     charts = [Choices.on(panel, findings.table) for panel in layout.panels]
     for place, (panel, chart) in enumerate(zip(layout.panels, charts, strict=True)):
         axes = figure.add_subplot(grid[place])

@@ -32,10 +32,10 @@ def histogram(findings: Findings) -> Figure:
         axes.vlines(mean[seen][stems], 0, heights, color=BLUE, linewidth=2)
         axes.plot(mean[seen][stems], heights, "o", color=BLUE, markersize=5)
     else:
-        width, first = (right - left) / _BARS, left
+        edges = np.linspace(left, right, _BARS + 1)
         if (mean[seen] % 1 == 0).all():  # Each bar then holds equally many whole numbers.
-            width, first = np.ceil(width), left - 0.5
-        edges = first + width * np.arange((right - first) // width + 2)
+            width = np.ceil((right - left) / _BARS)
+            edges = np.arange(left - 0.5, right + width, width)
         bars = np.histogram(mean[seen], edges, weights=shares[seen])[0]
         axes.stairs(bars, edges, fill=True, color=BLUE, alpha=0.75)
     marks = [
