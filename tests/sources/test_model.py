@@ -124,16 +124,16 @@ def test_a_policys_own_generator_follows_the_seed():
 
 def test_an_interrupted_run_resumes(tmp_path, monkeypatch):
     task = {"policy": positive, "episodes": 600, "seed": 0, "workers": 1}
-    whole, episode = playout.evaluate(Model(haggle), **task), model_source.ModelSource._episode
+    whole, episode = playout.evaluate(Model(haggle), **task), Model.episode
     played = []
 
-    def interrupting(source, policy, seed, number):
-        played.append(number)
+    def interrupting(model, policy, rng):
+        played.append(rng)
         if len(played) == 400:
             raise KeyboardInterrupt
-        return episode(source, policy, seed, number)
+        return episode(model, policy, rng)
 
-    monkeypatch.setattr(model_source.ModelSource, "_episode", interrupting)
+    monkeypatch.setattr(Model, "episode", interrupting)
     with pytest.raises(KeyboardInterrupt):
         playout.evaluate(Model(haggle), out=tmp_path, **task)
     with pytest.raises(InputError, match="source's code or data has changed"):

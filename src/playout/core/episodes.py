@@ -1,7 +1,7 @@
 """A batch of episodes as flat columns, and the limits on how long they run."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -85,7 +85,7 @@ class Episodes:
     full_states: Ints | None = None
     """If asked for: a simulator's whole state before each step, as a row of 8-byte words."""
     walked: int = 0
-    """Steps that led up to the episodes' exploring starts, and are left out."""
+    """Steps that have no row: those that led up to exploring starts, or a `Model`'s decisions."""
     missed: int = 0
     """Episodes that ended before they came to one, and are left out whole."""
     began: Ints | None = None
@@ -122,12 +122,6 @@ class Episodes:
 
     def recoded(self, codes: Ints) -> "Episodes":
         return replace(self, states=codes[self.states].astype(np.int32))
-
-
-def measure_columns(by_step: Sequence[Mapping[str, float]]) -> dict[str, Floats]:
-    """Turn each step's measures into `Episodes.measures`, with 0 where a step lacks a name."""
-    names = dict.fromkeys(name for measures in by_step for name in measures)
-    return {name: np.array([step.get(name, 0.0) for step in by_step], float) for name in names}
 
 
 @stored("counts", 1, "episodes", "steps", "run_on", "cut", "stopped")

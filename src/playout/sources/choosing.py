@@ -13,7 +13,7 @@ from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.policies.fixed import FixedPolicy
 from playout.sources.base import OpenedSource, Play, Restartable, Source, Tabular
-from playout.sources.lockstep import LockstepSource
+from playout.sources.stepping import SteppedSource
 
 _PILOT_STEPS, _PILOT_EPISODE_STEPS = 3000, 300
 _MOST_NEW = 0.5
@@ -42,7 +42,7 @@ def acting_source(opened: OpenedSource, policies: Sequence[Policy], coded: bool)
     batched &= all(one.batched or not one.reads_observations for one in policies)
     source = opened.lockstep(coded, batched, policies)
     slowness = max(policy.slowness for policy in policies)
-    if slowness > 1 and isinstance(source, LockstepSource):
+    if slowness > 1 and isinstance(source, SteppedSource):
         engine = source.engine
         source.engine = replace(
             engine,

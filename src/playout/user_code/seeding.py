@@ -160,6 +160,14 @@ class OwnGenerators:
         made = entropy.draws if (entropy := _entropy()) else 0
         return pickle.dumps((states, made, hash(random.getstate()), _state(np.random)))
 
+    def begin(self, entropy: Entropy, seed: int, episode: int) -> int:
+        """Seed all that an episode may draw from, and give the seed for its `reset`."""
+        entropy.restart((episode, seed))
+        # Many environments draw from the global generators, and not from their own.
+        seed_global_generators(entropy.draw(), entropy.draw() % 2**32)
+        self.reseed(entropy)
+        return entropy.draw() % 2**32
+
     def reseed(self, entropy: Entropy) -> None:
         """Call this with `entropy` in use."""
         for space in self._spaces:

@@ -4,7 +4,7 @@ import random
 from types import BuiltinFunctionType, CodeType, FunctionType
 from typing import Any
 
-from playout.core.spaces import Space
+from playout.core.spaces import Space, with_time
 from playout.sources.base import OnlyAction
 from playout.user_code.digests import snapshot
 from playout.user_code.seeding import OwnGenerators, seeded
@@ -29,8 +29,9 @@ def is_deterministic(
 
     def play(seed: int | None) -> bool:
         observation, _ = env.reset(seed=seed)
-        for _ in range(steps):
-            if (action := only_action(states.label(observation))) is None:
+        for time in range(steps):
+            shown = with_time(observation, time) if states.clock else observation
+            if (action := only_action(states.observed(shown))) is None:
                 return False
             concrete = actions.rebuild(actions.members[action])
             observation, _, terminated, truncated, _ = env.step(concrete)

@@ -1,6 +1,6 @@
 """Finding an environment's action mask, in any of its three usual places."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from playout.policies.acting import is_listed
 from playout.sources.gym.wrappers import Env
 
 METHOD, KEY = "action_masks", "action_mask"
+_MOST_KNOWN = 1000
 _TOO_MANY = "--action-mask needs discrete actions, few enough to list. Leave it out."
 
 
@@ -55,11 +56,38 @@ class OfferedMask(NamedTuple):
         parts = np.split(legal, np.cumsum(dimension_sizes(actions))[:-1])
         return actions.rebuild(tuple(np.add(actions.low, [part.argmax() for part in parts])))
 
-    def for_policy(self, actions: Space, required: bool, wanted: bool) -> Bools | None:
-        """With --action-mask it is `required`. A policy that takes masks has `wanted` any."""
-        if not (wanted or is_listed(actions)):
+
+class MaskReader:
+    """Reads masks for a policy. With --action-mask they are `required`."""
+
+    def __init__(self, actions: Space, *, required: bool) -> None:
+        self._actions, self._required, self._is_listed = actions, required, is_listed(actions)
+        self._known: dict[Hashable, Bools] = {}
+        """Reading a mask takes longer than many a step, and most environments have few."""
+
+    def __call__(self, offered: OfferedMask, wanted: bool) -> Bools | None:
+        """A policy that takes masks has `wanted` any that there are."""
+        if not (wanted or self._is_listed):
             raise InputError(_TOO_MANY)
-        return self.read(actions) if required or self.mask is not None else None
+        if offered.mask is None and not self._required:
+            return None
+        key = _mask_key(offered.mask)
+        if (legal := self._known.get(key)) is None:
+            if len(self._known) >= _MOST_KNOWN:
+                self._known.clear()
+            legal = self._known[key] = offered.read(self._actions)
+        return legal
+
+
+def _mask_key(mask: Any) -> Hashable:
+    """Copy a mask quickly, in a form that can be compared."""
+    if isinstance(mask, np.ndarray) and not mask.dtype.hasobject:
+        return mask.dtype.char, mask.shape, mask.tobytes()
+    if isinstance(mask, Mapping):
+        return tuple((key, _mask_key(inner)) for key, inner in mask.items())
+    if isinstance(mask, tuple | list):
+        return tuple(map(_mask_key, mask))
+    return mask if isinstance(mask, int | float | np.generic | None) else object()
 
 
 def mask_method(env: Env) -> Callable[[], Any] | None:

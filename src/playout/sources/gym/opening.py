@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 from playout.core.errors import InputError
-from playout.core.spaces import Space
 from playout.core.table import Table
 from playout.envs.known_control import reward_bounds
 from playout.envs.maps import scene_of
@@ -16,7 +15,7 @@ from playout.policies.acting import is_listed
 from playout.policies.base import Policy
 from playout.sources.base import OpenedSource, Source
 from playout.sources.gym import known_models, wrappers
-from playout.sources.gym.copies import EnvCopies, usable_copies
+from playout.sources.gym.copies import usable_copies
 from playout.sources.gym.known_simulators import known_simulator
 from playout.sources.gym.source import GymSource
 from playout.sources.gym.spaces import spaces_of
@@ -65,7 +64,7 @@ def open_environment(
             )
         any_masked = masked or any(policy.takes_masks for policy in policies)
         width = usable_copies(env, again, actions if any_masked else None) if batched else 1
-        source = EnvCopies(env, again, spaces, masked, coded, width)
+        source = GymSource(env, again, spaces, width, coded=coded, masked=masked)
         return cleanup.enter_context(contextlib.closing(source))
 
     if _uses_table(env, name, options, needs_table, objection):
@@ -114,7 +113,7 @@ def open_environment(
     with wrappers.lifted(liftable if keeps_limit else liftable + embedded), cleanup:
         source = None
         if states.discrete and is_listed(actions):
-            source = GymSource(env, spaces, masked, partial(_copy, again, spaces, masked))
+            source = GymSource(env, again, spaces, 1, coded=True, masked=masked, tabular=True)
         resets = (type(one).reset for one in (*wrappers.layers(env), env.unwrapped))
         seeds = tuple(map(ConstantSeed, constant_seeds(*resets)))
         yield OpenedSource(
@@ -138,11 +137,6 @@ def _lifted(maker: Callable[[], Env], keeps_limit: bool) -> Env:
     liftable, embedded = wrappers.time_limits(env)
     wrappers.lift(liftable if keeps_limit else liftable + embedded)
     return env
-
-
-def _copy(again: Callable[[], Env], spaces: tuple[Space, Space], masked: bool) -> GymSource:
-    """Make a stepped source again, in a worker."""
-    return GymSource(again(), spaces, masked, partial(_copy, again, spaces, masked))
 
 
 def _uses_table(

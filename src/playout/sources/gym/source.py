@@ -1,75 +1,126 @@
-"""The `gymnasium` engine: episodes played on the real environment."""
+"""The `gymnasium` engine: episodes played on the real environment, or on several copies of it."""
 
-import random
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from playout.core.episodes import LARGEST_REWARD
 from playout.core.errors import InputError, SimulatorError
-from playout.core.spaces import Space
+from playout.core.labels import spell
+from playout.core.spaces import Space, numbers_in
 from playout.core.table import Table
-from playout.sources.base import OnlyAction, Play, Source
+from playout.policies.acting import Wave
+from playout.sources.base import OnlyAction, Source
+from playout.sources.faults import bad_reward
 from playout.sources.gym import known_models
-from playout.sources.gym.adapter import EnvAdapter
+from playout.sources.gym.copies import another
 from playout.sources.gym.determinism import is_deterministic
+from playout.sources.gym.masks import MaskReader, OfferedMask, mask_method
 from playout.sources.gym.wrappers import Env, peeled
-from playout.sources.stepping import Begin, SteppedSource
-from playout.user_code.seeding import Entropy, OwnGenerators, seed_global_generators
+from playout.sources.stepping import Outcome, SteppedSource
+from playout.user_code.seeding import OwnGenerators
 
 
 class GymSource(SteppedSource):
-    hides = False
+    gives_measures = False
 
     def __init__(
-        self, env: Env, spaces: tuple[Space, Space], masked: bool, recipe: Callable[[], Source]
+        self,
+        env: Env | None,
+        again: Callable[[], Env],
+        spaces: tuple[Space, Space],
+        width: int,
+        **mode: bool,
     ) -> None:
-        self.environment, self._recipe = peeled(env), recipe
-        self.generators = OwnGenerators(self.environment)
-        if masked or spaces[0].edges or spaces[0].clock:
-            super().__init__(EnvAdapter(self.environment, *spaces, masked), spaces, masked)
-        else:
-            super().__init__(self.environment, spaces, masked)
+        """`again` gives the environment anew with its time limits lifted, or else the same one."""
+        super().__init__(spaces, replace(self.engine, wave_episodes=width), **mode)
+        self._original, self._again, self._mode = again() if env is None else env, again, mode
+        self._copies = [_Copy(self._original)]
+        self.environment = self._copies[0].env
+        self._observations: list[Any] = []
+        self._read_mask = MaskReader(spaces[1], required=self._masked)
 
     def recipe(self) -> Callable[[], Source]:
-        return self._recipe
+        return partial(GymSource, None, self._again, self.spaces, self.width, **self._mode)
+
+    def close(self) -> None:
+        for copy in self._copies[1:]:
+            with contextlib.suppress(Exception):  # A failure to tidy up must not lose the result.
+                copy.env.close()
 
     def known_model(self) -> Table | None:
-        env = self.environment
-        if self.env is not env or not known_models.is_built_in(env) or known_models.objection(env):
+        env, states = self.environment, self.state_space
+        is_adjusted = self._masked or states.edges or states.clock
+        if is_adjusted or not known_models.is_built_in(env) or known_models.objection(env):
             return None
-        return known_models.read_table(env, self.state_space, self.action_space, None)
+        return known_models.read_table(env, states, self.action_space, None)
 
     def is_deterministic(self, only_action: OnlyAction, steps: int) -> bool:
-        return is_deterministic(self.env, self.state_space, self.action_space, only_action, steps)
+        return is_deterministic(self.environment, *self.spaces, only_action, steps)
 
-    def _beginner(self, how: Play, episodes: range, stream: random.Random) -> Begin:
-        def begin(episode: int) -> tuple[Any, int, int]:
-            if episode == episodes.start or how.paired:  # Seeding is slow.
-                seed = reseeded(self.generators, self._entropy, stream, how.seed, episode)
-                return checked_reset(self.env, seed)[0], -1, 0
-            return checked_reset(self.env, None)[0], -1, 0
+    def _reset(self, wave: Wave, reseed: bool) -> None:
+        while len(self._copies) < len(wave.episodes):
+            self._copies.append(_Copy(another(self._original, self._again)))
+        self._observations = []
+        for position, episode in enumerate(wave.episodes):
+            copy = self._copies[position]
+            seed = copy.generators.begin(self._entropy, wave.seed, episode) if reseed else None
+            try:
+                result = copy.env.reset(seed=seed)
+            except InputError:
+                raise
+            except Exception as error:
+                raise SimulatorError.of("reset", error) from error
+            if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+                raise InputError("the environment's reset must return (observation, info).")
+            self._observations.append(result[0])
+            copy.info = result[1]
 
-        return begin
+    def _look(self, wave: Wave) -> Sequence[Any]:
+        if len(wave.running) == len(self._observations):
+            return self._observations
+        return [self._observations[position] for position in wave.running]
+
+    def _masks(self, wave: Wave) -> Any:
+        masks = []
+        for position in wave.running:
+            copy = self._copies[position]
+            offered = OfferedMask.find(copy.mask_method, copy.info, self._observations[position])
+            masks.append(self._read_mask(offered, wave.wants_masks))
+        return masks
+
+    def _step_copy(self, position: int, action: Any) -> Outcome:
+        copy = self._copies[position]
+        try:
+            result = copy.env.step(action)
+        except InputError:
+            raise
+        except Exception as error:
+            raise SimulatorError.of(f"step, for {self._place(position, action)},", error) from error
+        try:
+            observation, reward, terminated, truncated, copy.info = result
+        except (TypeError, ValueError):
+            raise InputError(
+                "the environment's step must return (observation, reward, terminated, truncated, "
+                "info)."
+            ) from None
+        try:
+            if abs(number := float(reward)) <= LARGEST_REWARD:
+                self._observations[position] = observation
+                return number, terminated, truncated, copy.info
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise bad_reward(self._place(position, action), reward)
+
+    def _place(self, position: int, action: Any) -> str:
+        labels = numbers_in(action), numbers_in(self._observations[position])
+        return "action {:.80} in state {:.80}".format(*map(spell, labels))
 
 
-def reseeded(
-    generators: OwnGenerators, entropy: Entropy, stream: random.Random, seed: int, episode: int
-) -> int:
-    """Seed all that an episode may draw from, and give the seed for its `reset`."""
-    stream.seed(episode << 64 | seed)
-    # Many environments draw from the global generators, and not from their own.
-    seed_global_generators(stream.getrandbits(64), stream.getrandbits(32))
-    entropy.restart((episode, seed))
-    generators.reseed(entropy)
-    return stream.getrandbits(32)
-
-
-def checked_reset(env: Any, seed: int | None) -> tuple[Any, dict[str, Any]]:
-    try:
-        result = env.reset(seed=seed)
-    except InputError:
-        raise
-    except Exception as error:
-        raise SimulatorError.of("reset", error) from error
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-        raise InputError("the environment's reset must return (observation, info).")
-    return result
+class _Copy:
+    def __init__(self, env: Env) -> None:
+        self.env = peeled(env)
+        self.generators, self.mask_method = OwnGenerators(self.env), mask_method(self.env)
+        self.info: Any = None

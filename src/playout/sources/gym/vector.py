@@ -6,13 +6,11 @@ has reset itself is left out, since short episodes would be too many among those
 
 import contextlib
 import copy
-import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from playout.core.errors import InputError
@@ -25,13 +23,12 @@ from playout.policies.base import Policy
 from playout.sources.base import OpenedSource, Source
 from playout.sources.gym import wrappers
 from playout.sources.gym.adjusting import check_reset_keys
-from playout.sources.gym.source import reseeded
+from playout.sources.gym.masks import MaskReader
 from playout.sources.gym.spaces import spaces_of
 from playout.sources.gym.vec_env import FromVecEnv
 from playout.sources.gym.vector_driver import FirstCopy, Vector, VectorDriver, copies_have
-from playout.sources.lockstep import LockstepSource, Seen, Stepped
 from playout.sources.making import Made
-from playout.sources.stepping import SteppedSource
+from playout.sources.stepping import STEPPED, Outcomes, SteppedSource
 from playout.user_code.digests import fingerprint
 from playout.user_code.seeding import OwnGenerators
 
@@ -40,53 +37,45 @@ _TRIAL_PLAYS = 20
 """Copies that share one toss of a coin agree in all of these twice in a million."""
 
 
-class VectorSource(LockstepSource):
+class VectorSource(SteppedSource):
+    gives_measures = False
+
     def __init__(
         self,
-        driver: VectorDriver,
+        driver: VectorDriver | None,
         again: Callable[[], VectorDriver],
         spaces: tuple[Space, Space],
-        masked: bool,
-        coded: bool,
+        **mode: bool,
     ) -> None:
+        self._driver = driver = driver or again()
         has_processes = _has_processes(driver.env)
-        engine = replace(SteppedSource.engine, own_processes=has_processes)
-        super().__init__(spaces, coded, engine, driver.env.num_envs)
-        self._driver, self._again, self._masked = driver, again, masked
-        self.generators = OwnGenerators(None if has_processes else driver.env)
+        engine = replace(STEPPED, wave_episodes=driver.env.num_envs, own_processes=has_processes)
+        super().__init__(spaces, engine, **mode)
+        self._recipe = partial(VectorSource, None, again, spaces, **mode)
+        self._generators = OwnGenerators(None if has_processes else driver.env)
+        self._read_mask = MaskReader(spaces[1], required=self._masked)
 
     def recipe(self) -> Callable[[], Source]:
-        return partial(_in_worker, self._again, self.spaces, self._masked, self._coded)
+        return self._recipe
 
-    def _reset(self, wave: Wave, reseed: bool) -> Seen:
-        seed = None
-        if reseed:
-            stream, episode = random.Random(0), wave.episodes.start
-            seed = reseeded(self.generators, self._entropy, stream, wave.seed, episode)
-        observations = self._driver.reset(wave.running, seed)
-        return Seen(observations, self._masks(wave, [False] * len(wave.running)))
+    def _reset(self, wave: Wave, reseed: bool) -> None:
+        start = wave.episodes.start
+        seed = self._generators.begin(self._entropy, wave.seed, start) if reseed else None
+        self._driver.reset(seed)
 
-    def _step(self, wave: Wave, actions: Sequence[Any]) -> Stepped:
-        driver, running = self._driver, wave.running
-        step = driver.step(running, actions)
-        seen = Seen(step.observations, self._masks(wave, np.logical_or(*step[2:4])))
-        infos = (driver.own_info(step, row, position) for row, position in enumerate(running))
-        return Stepped(seen, step.rewards, step.terminated, step.truncated, infos=infos)
+    def _look(self, wave: Wave) -> Sequence[Any]:
+        return self._driver.observations(wave.running)
 
-    def _masks(self, wave: Wave, over: Any) -> Any:
-        """Give the running copies' masks, and the other copies a legal action to go on with."""
-        if not (self._masked or wave.wants_masks):
-            return None
-        offered, actions = self._driver.offered_masks(), self.spaces[1]
-        masks = {
-            position: offered[position].for_policy(actions, self._masked, wave.wants_masks)
-            for position, ended in zip(wave.running, over, strict=True)
-            if not ended
-        }
-        for position in set(range(self.width)).difference(masks):
+    def _masks(self, wave: Wave) -> Any:
+        """Also give the copies that wait a legal action to go on with."""
+        offered = self._driver.offered_masks()
+        for position in set(range(self.width)).difference(wave.running):
             with contextlib.suppress(InputError):  # It has just ended, and ignores its action.
-                self._driver.actions[position] = offered[position].first_legal(actions)
-        return list(map(masks.get, wave.running))
+                self._driver.actions[position] = offered[position].first_legal(self.spaces[1])
+        return [self._read_mask(offered[position], wave.wants_masks) for position in wave.running]
+
+    def _step(self, wave: Wave, actions: Sequence[Any]) -> Outcomes:
+        return self._driver.step(wave.running, actions)
 
 
 def open_vector(found: Made, options: PlayOptions, needs_table: bool) -> OpenedSource:
@@ -111,7 +100,7 @@ def open_vector(found: Made, options: PlayOptions, needs_table: bool) -> OpenedS
     spaces = states.with_clock(horizon) if options.clock else states, actions
 
     def lockstep(coded: bool, batched: bool, policies: Sequence[Policy]) -> Source:
-        return VectorSource(driver, again, spaces, masked, coded)
+        return VectorSource(driver, again, spaces, coded=coded, masked=masked)
 
     if _has_processes(env):
         _refuse_shared_draws(driver, actions)
@@ -172,16 +161,18 @@ def _refuse_shared_draws(driver: VectorDriver, space: Space) -> None:
     Then their play varies although the seed is the same, and yet they agree with each other.
     """
     copies, plays = list(range(driver.env.num_envs)), set()
-    for _ in range(_TRIAL_PLAYS):
+    for _play in range(_TRIAL_PLAYS):
         actions = copy.deepcopy(driver.env.single_action_space)
         actions.seed(0)
-        play: list[list[Any]] = [list(map(numbers_in, driver.reset(copies, [0] * len(copies))))]
-        for _ in range(_TRIAL_STEPS):
+        driver.reset([0] * len(copies))
+        play: list[Any] = []
+        for _step in range(_TRIAL_STEPS):
             offered = driver.offered_masks()[0]
             action = actions.sample() if offered.mask is None else offered.first_legal(space)
-            step = driver.step(copies, [action] * len(copies))
-            play += [list(map(numbers_in, step.observations)), step.rewards]
-            if any(step.terminated + step.truncated):
+            play.append(list(map(numbers_in, driver.observations(copies))))
+            rewards, terminated, truncated, _ = driver.step(copies, [action] * len(copies))
+            play.append(rewards)
+            if any(terminated) or any(truncated):
                 break
         if any(len(set(map(repr, row))) > 1 for row in play):
             return
@@ -197,9 +188,3 @@ def _driver(
     make: Callable[[], Vector], options: Mapping[str, Any] | None, keys: Sequence[str] | None
 ) -> VectorDriver:
     return VectorDriver(make(), options, keys)
-
-
-def _in_worker(
-    again: Callable[[], VectorDriver], spaces: tuple[Space, Space], masked: bool, coded: bool
-) -> VectorSource:
-    return VectorSource(again(), again, spaces, masked, coded)

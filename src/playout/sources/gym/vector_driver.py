@@ -3,7 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -11,24 +11,15 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from playout.core.errors import InputError, SimulatorError
-from playout.sources.faults import bad_reward
+from playout.sources.faults import bad_reward, unusable
 from playout.sources.gym.adjusting import observed_space
 from playout.sources.gym.masks import KEY, METHOD, OfferedMask
 from playout.sources.gym.wrappers import Env
+from playout.sources.stepping import Outcomes
 
 Vector = VectorEnv[Any, Any, Any]
 
 _NUMBERS = int, float, np.number, np.ndarray
-
-
-class VectorStep(NamedTuple):
-    """With an entry for each copy that was asked for, and an `info` for them all."""
-
-    observations: Sequence[Any]
-    rewards: list[float]
-    terminated: list[bool]
-    truncated: list[bool]
-    info: dict[str, Any]
 
 
 class VectorDriver:
@@ -60,14 +51,22 @@ class VectorDriver:
         self._observations: Any = None
         self._has_mask_method = copies_have(core, METHOD)
 
-    def reset(self, positions: list[int], seed: Any) -> Sequence[Any]:
+    def reset(self, seed: Any) -> None:
         idle = [self._idle] * self.env.num_envs
         self.actions = self._batched(idle) if self._in_array else idle
-        observations, info = self._reset(seed, {})
-        self._infos = [info]
-        return self._picked(observations, positions)
+        self._infos = [self._reset(seed, {})]
 
-    def step(self, positions: list[int], actions: Sequence[Any]) -> VectorStep:
+    def observations(self, positions: list[int]) -> Sequence[Any]:
+        if isinstance(self._observations, np.ndarray):
+            numbered = isinstance(self.observation_space, gym.spaces.Discrete)
+            rows = self._observations[positions]
+            return cast(Sequence[Any], rows.tolist() if numbered else rows)
+        each = list(iterate(self.env.observation_space, self._observations))
+        if self._keys:
+            return [{key: each[place][key] for key in self._keys} for place in positions]
+        return [each[place] for place in positions]
+
+    def step(self, positions: list[int], actions: Sequence[Any]) -> Outcomes:
         if self._in_array:
             self.actions[positions] = actions
         else:
@@ -81,19 +80,16 @@ class VectorDriver:
             raise SimulatorError.of("step", error) from error
         if np.shape(rewards) != (self.env.num_envs,):
             raise bad_reward("the environment", rewards[0] if np.ndim(rewards) else rewards)
-        step = VectorStep(
-            self._picked(observations, positions),
-            np.asarray(rewards, float)[positions].tolist(),
-            np.asarray(terminated)[positions].tolist(),
-            np.asarray(truncated)[positions].tolist(),
-            info,
-        )
+        rewards = np.asarray(rewards, float)[positions]
+        if (faulty := unusable(rewards)).any():
+            raise bad_reward("the environment", float(rewards[faulty.argmax()]))
         self._infos, self._observations = [info], observations
-        if self._mode == AutoresetMode.DISABLED:
-            over = np.logical_or(terminated, truncated)
-            if over.any():
-                self._infos.append(self._reset(None, {"reset_mask": over})[1])
-        return step
+        over = np.logical_or(terminated, truncated)
+        if self._mode == AutoresetMode.DISABLED and over.any():
+            self._infos.append(self._reset(None, {"reset_mask": over}))
+        ended, cut = (np.asarray(one)[positions].tolist() for one in (terminated, truncated))
+        infos = (_own_info(info_of(info, at), over[at]) for at in positions)  # Seldom read.
+        return rewards.tolist(), ended, cut, infos
 
     def offered_masks(self) -> list[OfferedMask]:
         """Give the mask of the state that each copy is in now."""
@@ -111,35 +107,23 @@ class VectorDriver:
             offered.append(OfferedMask.find(None, info, observation))
         return offered
 
-    def own_info(self, step: VectorStep, row: int, position: int) -> dict[str, Any]:
-        """Give the `info` that one copy's own `step` gave."""
-        info = info_of(step.info, position)
-        ended = step.terminated[row] or step.truncated[row]
-        return dict(info.get("final_info", info) if ended else info)
-
-    def _reset(self, seed: Any, more: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _reset(self, seed: Any, more: dict[str, Any]) -> dict[str, Any]:
         options = copy.deepcopy(self._options) | more
         try:
-            observations, info = self.env.reset(seed=seed, options=options or None)
+            self._observations, info = self.env.reset(seed=seed, options=options or None)
         except Exception as error:
             raise SimulatorError.of("reset", error) from error
-        self._observations = observations
-        return observations, info
+        return info
 
     def _batched(self, actions: list[Any]) -> Any:
         space = self.env.single_action_space
         empty: Any = create_empty_array(space, len(actions))
         return concatenate(space, actions, empty)
 
-    def _picked(self, observations: Any, positions: list[int]) -> Sequence[Any]:
-        if isinstance(observations, np.ndarray):
-            numbered = isinstance(self.observation_space, gym.spaces.Discrete)
-            rows = observations[positions]
-            return cast(Sequence[Any], rows.tolist() if numbered else rows)
-        each = list(iterate(self.env.observation_space, observations))
-        if self._keys:
-            return [{key: each[place][key] for key in self._keys} for place in positions]
-        return [each[place] for place in positions]
+
+def _own_info(info: dict[str, Any], ended: bool) -> dict[str, Any]:
+    """Give the `info` of a copy's own `step`, and not that of the reset which followed it."""
+    return dict(info.get("final_info", info) if ended else info)
 
 
 def copies_have(core: Any, name: str) -> bool:
@@ -193,8 +177,9 @@ class FirstCopy(gym.Env[Any, Any]):
         return core.envs[0].unwrapped if isinstance(core, SyncVectorEnv) else self
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        return self._driver.reset([0], seed)[0], {}
+        self._driver.reset(seed)
+        return self._driver.observations([0])[0], {}
 
     def step(self, action: Any) -> Any:
-        *columns, _ = self._driver.step([0], [action])
-        return *(column[0] for column in columns), {}
+        (reward,), (terminated,), (truncated,), _ = self._driver.step([0], [action])
+        return self._driver.observations([0])[0], reward, terminated, truncated, {}

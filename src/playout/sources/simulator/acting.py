@@ -27,14 +27,13 @@ from playout.simulators.random_stream import RandomStream
 from playout.simulators.replaying import EPISODE, STATE, TIME, Acting, Replayer, Trace
 from playout.simulators.simulator import Simulator
 from playout.sources.base import Engine, Play, Sampler
-from playout.sources.lockstep import Seen, Stepped
 from playout.sources.simulator import acting_kernel as kernel
 from playout.sources.simulator.coding import Coder
 from playout.sources.simulator.compiled import CompiledSource
 from playout.sources.simulator.inside import InsideSampler
 from playout.sources.simulator.samples import SampledEpisodes, Selection
 from playout.sources.simulator.waves import SimulatorWaves
-from playout.sources.stepping import SteppedSource
+from playout.sources.stepping import STEPPED, Outcomes
 
 _FIRST_CALLS, _LATER_CALLS = 48, 4
 """How many steps of each batch are replayed: at the start of a run, and after that."""
@@ -47,7 +46,7 @@ class _Fault(Exception):
 class CompiledWaves(SimulatorWaves):
     """It replays a sample of each batch before it gives the batch."""
 
-    ENGINE = replace(SteppedSource.engine, name="compiled", least_chunk_steps=4096)
+    ENGINE = replace(STEPPED, name="compiled", least_chunk_steps=4096)
     """For a function that stays in Python."""
     BATCHED = replace(
         ENGINE,
@@ -67,9 +66,9 @@ class CompiledWaves(SimulatorWaves):
     ) -> None:
         super().__init__(simulator, forms, spaces, coded, engine)
         self.code: Compiled = _usable(compiled(simulator, forms))
-        self._look = simulator.legal and _usable(compiled_legal(simulator, self.code.memory))
+        self._legal = simulator.legal and _usable(compiled_legal(simulator, self.code.memory))
         self._keyed = bool(simulator.ranges)
-        self._program = kernel.program(self.code, self._look, None, 0 if self._keyed else OUTSIDE)
+        self._program = kernel.program(self.code, self._legal, None, 0 if self._keyed else OUTSIDE)
         self._inside: dict[Any, InsideSampler | None] = {}
         self._stream = RandomStream()
         keep_pages()
@@ -120,7 +119,7 @@ class CompiledWaves(SimulatorWaves):
         if not isinstance(found, CompiledPolicy):
             return None
         keyed = self._keyed or self._coded
-        program = kernel.program(self.code, self._look, found.act, 0 if keyed else OUTSIDE)
+        program = kernel.program(self.code, self._legal, found.act, 0 if keyed else OUTSIDE)
         coder = Coder(self.labels, self.code.forms.ranges) if self._coded else None
         room = 2 * self.engine.chunk_steps
         return InsideSampler(self.simulator, self.code, program, found, keyed, room, coder, None)
@@ -157,24 +156,21 @@ class CompiledWaves(SimulatorWaves):
         mismatch = CompiledMismatch("the simulator fails only when compiled.")
         raise at_step(mismatch, max(time - 1, 0), episode)
 
-    def _reset(self, wave: Wave, reseed: bool) -> Seen:
+    def _reset(self, wave: Wave, reseed: bool) -> None:
         self._begin(wave)
         first, count = wave.episodes.start, len(wave.episodes)
         self._running = np.arange(count)
         self._run(wave, kernel.begin_wave, np.uint64(wave.seed), first, count, self._window)
-        return self._seen()
 
-    def _step(self, wave: Wave, actions: Sequence[Any]) -> Stepped:
+    def _step(self, wave: Wave, actions: Sequence[Any]) -> Outcomes:
         self._count_step(wave)
         count, buffers, memory = len(wave.running), self._buffers, self.code.memory
-        if count != len(self._running):
-            self._running = np.array(wave.running)
         if memory.action:
             self._views[1][self._running] = actions
         numbers = self._running if memory.action else np.array(actions, np.int64)
         self._run(wave, kernel.step_wave, self._running, numbers)
         rewards, done, stopped = (column[:count].tolist() for column in buffers[2:5])
-        return Stepped(self._seen(), rewards, done, stopped, self._measures())
+        return rewards, done, stopped, self._measures()
 
     def _run(self, wave: Wave, function: Any, *arguments: Any) -> None:
         buffers, raised = self._buffers, None
@@ -191,7 +187,9 @@ class CompiledWaves(SimulatorWaves):
         rows = np.array([buffers.latest, failed] if self._time else [failed])
         raise _Fault(Trace(rows, wave.seed, False, raised))
 
-    def _seen(self) -> Seen:
+    def _look(self, wave: Wave) -> Sequence[Any]:
+        if len(wave.running) != len(self._running):
+            self._running = np.array(wave.running)
         memory, running = self.code.memory, self._running
         layout, at = memory.observation, STATE + memory.observation_at
         if layout.kind == ARRAY:
@@ -202,7 +200,10 @@ class CompiledWaves(SimulatorWaves):
             observations = [
                 layout.unpack(self._buffers.slots[row, at:]) for row in running.tolist()
             ]
-        return Seen(observations, self._views[2][running] if memory.mask else None)
+        return observations  # type: ignore[no-any-return]
+
+    def _masks(self, wave: Wave) -> Any:
+        return self._views[2][self._running] if self.code.memory.mask else None
 
     def _measures(self) -> list[dict[str, float]]:
         memory = self.code.memory

@@ -1,4 +1,4 @@
-"""Playing a `Simulator` for policies that act at each step, and the same in plain Python."""
+"""What the Python loop needs to play a `Simulator` in waves, compiled or not."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from playout.core.arrays import Bools
+from playout.core.arrays import Ints
 from playout.core.episodes import Episodes
-from playout.core.errors import InputError, TooLarge
+from playout.core.errors import InputError
 from playout.core.one_thread import one_thread
 from playout.core.spaces import Space
 from playout.policies.acting import Wave
@@ -18,8 +18,7 @@ from playout.simulators.forms import Forms
 from playout.simulators.random_stream import POLICY_STREAM, RandomStream, episode_seed
 from playout.simulators.simulator import Simulator, outgrown, with_replay
 from playout.sources.base import Engine, Play, Source
-from playout.sources.lockstep import LockstepSource, Seen, Stepped
-from playout.sources.stepping import SteppedSource
+from playout.sources.stepping import COPIES, STEPPED, Outcome, SteppedSource
 
 MOST_WAVE_STEPS = 1 << 20
 """A wave's steps are all kept until it ends, so one that takes more is played again, narrower."""
@@ -29,7 +28,7 @@ class _TooWide(Exception):
     pass
 
 
-class SimulatorWaves(LockstepSource):
+class SimulatorWaves(SteppedSource):
     """Each episode's randomness is its own, so each policy can have the width that suits it."""
 
     def __init__(
@@ -39,8 +38,10 @@ class SimulatorWaves(LockstepSource):
         spaces: tuple[Space, Space],
         coded: bool,
         engine: Engine,
+        tabular: bool = False,
     ) -> None:
-        super().__init__(spaces, coded, engine, engine.wave_episodes)
+        masked = simulator.legal is not None
+        super().__init__(spaces, engine, coded=coded, masked=masked, tabular=tabular)
         self.simulator, self._forms = simulator, forms
         self._policy_streams: list[RandomStream] = []
 
@@ -62,18 +63,16 @@ class SimulatorWaves(LockstepSource):
                 while count:
                     with one_thread():
                         batch = next(batches)
-                    first, count = first + len(batch), count - len(batch)
+                    played = len(batch) + batch.missed
+                    first, count = first + played, count - played
                     yield batch
             except _TooWide:
                 width = max(1, min(width, count) // 8)
 
-    def _codes(self, observations: Sequence[Any]) -> list[int]:
-        try:
-            return super()._codes(observations)
-        except InputError as error:
-            if isinstance(error, TooLarge) or self.simulator.ranges or self.spaces[0].edges:
-                raise
-            raise outgrown(observations[0] if len(observations) == 1 else observations) from None
+    def _outside(self, observation: Any, error: ValueError) -> InputError:
+        if self.simulator.ranges or self.spaces[0].edges:
+            return super()._outside(observation, error)
+        return outgrown(observation)
 
     def _begin(self, wave: Wave) -> None:
         self._time, self._wave_steps = 0, 0
@@ -92,53 +91,45 @@ class SimulatorWaves(LockstepSource):
 
 
 class InterpretedWaves(SimulatorWaves):
-    ENGINE = replace(SteppedSource.engine, name="interpreted")
-    WIDTH = 64
+    """The `interpreted` engine, for policies that act."""
+
+    ENGINE, WIDTH = replace(STEPPED, name="interpreted"), COPIES
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._streams: list[RandomStream] = []
+        self._copies: list[_Copy] = []
 
-    def _reset(self, wave: Wave, reseed: bool) -> Seen:
+    def _reset(self, wave: Wave, reseed: bool) -> None:
         self._begin(wave)
-        self._states: list[Any] = []
-        self._actions: list[list[Any]] = [[] for _ in wave.episodes]
-        shown = []
         for position, episode in enumerate(wave.episodes):
-            stream = stream_at(self._streams, position)
-            stream.reseed(episode_seed(wave.seed, episode))
-            try:
-                self._states.append(self.simulator.begin(stream.rng))
-                shown.append(self._look(self._states[-1]))
-            except InputError as error:
-                raise self._placed(error, wave, position) from error.__cause__
-        return self._seen(shown)
+            self._copy_at(position).begin(episode_seed(wave.seed, episode), None)
 
-    def _step(self, wave: Wave, actions: Sequence[Any]) -> Stepped:
-        self._count_step(wave)
-        outcomes, shown, states = [], list[Any](), self._states
-        for position, action in zip(wave.running, actions, strict=True):
-            self._actions[position].append(action)
-            try:
-                outcome = self.simulator.advance(
-                    states[position], action, self._streams[position].rng
-                )
-            except InputError as error:
-                raise self._placed(error, wave, position) from error.__cause__
-            outcomes.append(outcome)
-            states[position] = outcome[0]
-            try:
-                shown.append((None, None) if outcome[2] else self._look(outcome[0]))
-            except InputError as error:
-                if self._time < self._window:
-                    raise self._placed(error, wave, position) from error.__cause__
-                shown.append(None)  # Past the limit, nothing has promised to work.
-        _, rewards, done, measures = zip(*outcomes, strict=True)
-        stopped = [one is None for one in shown]
-        seen = self._seen([one or (None, None) for one in shown])
-        return Stepped(seen, rewards, done, stopped, measures if any(measures) else ())
+    def _restore(self, wave: Wave, full_state: Ints, episode: int) -> None:
+        state = self._forms.state.unpack_loosely(full_state)
+        self._copy_at(0).begin(episode_seed(wave.seed, episode), state)
 
-    def _look(self, state: Any) -> tuple[Any, Bools | None]:
+    def _full_states(self, wave: Wave) -> list[list[int]]:
+        return [self._forms.state.pack_loosely(self._copies[at].state) for at in wave.running]
+
+    def _look(self, wave: Wave) -> Sequence[Any]:
+        self._shown = [self._copies[at].shown(self._observation) for at in wave.running]
+        return self._shown
+
+    def _masks(self, wave: Wave) -> Any:
+        return list(map(self.simulator.mask, self._shown)) if self.simulator.legal else None
+
+    def _step_copy(self, position: int, action: Any) -> Outcome:
+        copy = self._copies[position]
+        copy.actions.append(action)
+        try:
+            copy.state, reward, done, measures = self.simulator.advance(
+                copy.state, action, copy.stream.rng
+            )
+        except InputError as error:
+            raise copy.placed(error) from error.__cause__
+        return reward, done, False, measures
+
+    def _observation(self, state: Any) -> Any:
         observation, expected = self.simulator.observation(state), self._forms.observation
         size = len(observation) if isinstance(observation, tuple) else 0
         if size != len(expected.parts) or getattr(observation, "shape", ()) != expected.shape:
@@ -146,15 +137,37 @@ class InterpretedWaves(SimulatorWaves):
                 f"the simulator showed {observation!r:.80}, which differs in length from what it "
                 "showed before. Give `observe=` a function that always makes as many numbers."
             )
-        return observation, self.simulator.mask(observation)
+        return observation
 
-    def _seen(self, shown: Sequence[Any]) -> Seen:
-        observations, masks = zip(*shown, strict=True)
-        return Seen(observations, masks if self.simulator.legal else None)
+    def _copy_at(self, position: int) -> "_Copy":
+        if position == len(self._copies):
+            self._copies.append(_Copy(self.simulator))
+        return self._copies[position]
 
-    def _placed(self, error: InputError, wave: Wave, position: int) -> InputError:
-        seed = episode_seed(wave.seed, wave.episodes[position])
-        return with_replay(error, seed, self._actions[position], None)
+
+class _Copy:
+    """One episode in plain Python, with what is needed to replay it if it fails."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator, self.stream = simulator, RandomStream()
+
+    def begin(self, seed: int, origin: Any) -> None:
+        """Begin in the state `origin`, or as usual if that is None."""
+        self._seed, self._origin, self.actions = seed, origin, list[Any]()
+        self.stream.reseed(seed)
+        try:
+            self.state = self._simulator.begin(self.stream.rng) if origin is None else origin
+        except InputError as error:
+            raise self.placed(error) from error.__cause__
+
+    def shown(self, show: Callable[[Any], Any]) -> Any:
+        try:
+            return show(self.state)
+        except InputError as error:
+            raise self.placed(error) from error.__cause__
+
+    def placed(self, error: InputError) -> InputError:
+        return with_replay(error, self._seed, self.actions, self._origin)
 
 
 def stream_at(streams: list[RandomStream], position: int) -> RandomStream:
