@@ -8,6 +8,7 @@ from toys import z_bound
 
 import playout
 from playout import InputError
+from playout.envs.alterations import PLAYING_METHODS
 from playout.envs.known_control import TASKS, difference, simulator_of
 
 CASES = [
@@ -96,7 +97,7 @@ def test_every_attribute_that_a_step_reads_is_watched(kind):
     env.reset()
     env.step(env.action_space.sample())
     harmless = {"state", "steps_beyond_terminated", "np_random", "_np_random", "render_mode"}
-    known = {*task.attributes, *task.methods, *task.options.values(), "reset", "step"}
+    known = {*task.attributes, *PLAYING_METHODS, *task.options.values(), "reset", "step"}
     assert read <= known | harmless | {"action_space"}
     assert difference(kind()) is None
 

@@ -1,7 +1,6 @@
 """The environments whose code has been read against a transition table, and how to know them."""
 
 import copy
-import inspect
 import random
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +14,7 @@ from gymnasium.envs.toy_text import blackjack as gym_blackjack
 from playout.core.spaces import Space
 from playout.core.table import END, Table
 from playout.envs import blackjack, racetrack
+from playout.envs.alterations import TRIAL_STEPS, altered_code
 from playout.envs.arrays import ArrayModel
 from playout.envs.racetrack import RacetrackEnv
 
@@ -31,7 +31,6 @@ CLASSES: dict[type, set[str]] = {
 TABULATED = (BlackjackEnv, RacetrackEnv, ArrayModel)
 """Those whose tables Playout builds, without reading a `P`."""
 
-_TRIAL_STEPS = 100
 _ACTION_NAMES: dict[type, tuple[str, ...]] = {
     FrozenLakeEnv: ("left", "down", "right", "up"),
     CliffWalkingEnv: ("up", "right", "down", "left"),
@@ -41,8 +40,8 @@ _ACTION_NAMES: dict[type, tuple[str, ...]] = {
 
 def unmodelled(core: gym.Env[Any, Any], kind: type) -> str | None:
     """Say what the table leaves out of an unwrapped environment that is of one of `CLASSES`."""
-    if set(inspect.signature(kind).parameters) - CLASSES[kind] - {"render_mode"}:
-        return "this version of Gymnasium gives it options that Playout does not know"
+    if alteration := altered_code(core, kind, CLASSES[kind]):
+        return alteration
     if getattr(core, "fickle_passenger", False):
         return "its table leaves out the fickle passenger"
     if kind is BlackjackEnv and tuple(gym_blackjack.deck) != blackjack.DECK:
@@ -58,7 +57,7 @@ def _keeps_to_table(core: Any) -> bool:
     real.render_mode = None
     try:
         state = real.reset(seed=0)[0]
-        for _ in range(_TRIAL_STEPS):
+        for _ in range(TRIAL_STEPS):
             action = rng.randrange(real.action_space.n)
             after, reward, over, _, _ = real.step(action)
             listed = _outcomes(table, state, action) if table else core.P[state][action]

@@ -1,20 +1,18 @@
 """The classic control environments whose code has been read against Playout's simulators."""
 
 import copy
-import inspect
 import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs import classic_control as theirs
-from gymnasium.envs.classic_control import utils
 
 from playout.core.reward_bounds import RewardBounds
 from playout.envs import classic_control as ours
+from playout.envs.alterations import TRIAL_STEPS, altered_code
 from playout.simulators.simulator import Simulator
 
 
@@ -27,15 +25,11 @@ class Task(NamedTuple):
     """Each option of the constructor, with the attribute that keeps it."""
     attributes: Mapping[str, Any]
     """The values that the simulator takes for granted."""
-    methods: tuple[str, ...] = ()
-    """Those that `reset` and `step` call."""
-    functions: tuple[str, ...] = ()
-    """The same in the environment's module."""
     constants: Mapping[str, Any] = {}
+    """The same in the environment's module."""
     reset_options: tuple[str, ...] = ("low", "high")
 
 
-_TRIAL_STEPS = 50
 _HILL = {"min_position": -1.2, "max_position": 0.6, "max_speed": 0.07}
 
 TASKS: dict[type, Task] = {
@@ -78,8 +72,6 @@ TASKS: dict[type, Task] = {
         (math.pi, 8),
         {"g": "g"},
         {"max_speed": 8, "max_torque": 2.0, "dt": 0.05, "m": 1.0, "l": 1.0},
-        ("_get_obs",),
-        ("angle_normalize",),
         {"DEFAULT_X": math.pi, "DEFAULT_Y": 1.0},
         ("x_init", "y_init"),
     ),
@@ -103,8 +95,6 @@ TASKS: dict[type, Task] = {
             "torque_noise_max": 0.0,
             "book_or_nips": "book",
         },
-        ("_get_ob", "_terminal", "_dsdt"),
-        ("rk4", "wrap", "bound"),
         {"pi": math.pi, "sin": np.sin, "cos": np.cos},
     ),
 }
@@ -137,7 +127,7 @@ def _plays_alike(core: Any) -> bool:
     real, simulator, reach = copy.copy(core), simulator_of(core), TASKS[type(core)].reach
     actions, rng = copy.deepcopy(core.action_space), np.random.default_rng(0)
     actions.seed(0)
-    for seed in range(_TRIAL_STEPS):
+    for seed in range(TRIAL_STEPS):
         first = real.reset(seed=seed)[0]
         start = simulator.start(np.random.default_rng(seed))
         real.state, action = rng.uniform(-1, 1, len(reach)) * reach, actions.sample()
@@ -152,22 +142,14 @@ def _plays_alike(core: Any) -> bool:
 def _changes(core: gym.Env[Any, Any]) -> Iterator[str]:
     kind = type(core)
     task, module = TASKS[kind], sys.modules[kind.__module__]
-    if set(inspect.signature(kind).parameters) - {*task.options, "render_mode"}:
-        yield "this version of Gymnasium gives it options that Playout does not know"
+    if alteration := altered_code(core, kind, task.options):
+        yield alteration
     if core.render_mode == "human":
         yield "it is drawn as it is stepped"
     for name, kept in task.options.items():
         value = getattr(core, kept, None)
         if not (isinstance(value, int | float) and math.isfinite(value)):
             yield f"its option {name} is not a plain number"
-    for name in ("reset", "step", *task.methods):
-        method = getattr(core, name, None)
-        if getattr(method, "__self__", None) is not core or not _is_own(method, name, module):
-            yield f"its method {name} has been replaced"
-    helpers = [(module, name) for name in task.functions] + [(utils, "maybe_parse_reset_bounds")]
-    for home, name in helpers:
-        if not _is_own(getattr(home, name, None), name, home):
-            yield f"its module's {name} has been replaced"
     for owner, values in ((core, task.attributes), (module, task.constants)):
         for name, value in values.items():
             if not np.array_equal(getattr(owner, name, np.nan), value):
@@ -175,9 +157,3 @@ def _changes(core: gym.Env[Any, Any]) -> Iterator[str]:
     fresh = kind()
     if (core.observation_space, core.action_space) != (fresh.observation_space, fresh.action_space):
         yield "its spaces have been changed"
-
-
-def _is_own(function: Any, name: str, module: ModuleType) -> bool:
-    """Say whether a function is the one that a module defined under this name."""
-    scope, code = getattr(function, "__globals__", None), getattr(function, "__code__", None)
-    return scope is vars(module) and code is not None and code.co_name == name

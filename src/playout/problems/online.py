@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from playout.core.catalog import MOST_PAIRS
@@ -33,8 +34,10 @@ from playout.results.findings import Findings
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
 from playout.sources.base import OpenedSource
-from playout.sources.choosing import acting_source, source_for
+from playout.sources.choosing import Plan, can_search_instead, plan_for, source_for
 from playout.stats.tallies import Averaging
+
+_TOO_MANY = Plan(False, "the states proved too many")
 
 
 class OnlineProblem:
@@ -77,14 +80,24 @@ class OnlineProblem:
             return run.carry_out("common-random-numbers", work, most_pairs)
 
     def learn(self, options: LearnOptions) -> Findings:
-        # The other verbs start sooner without these.
-        from playout.control.search.choosing import can_search_instead, searches
+        # The other verbs start sooner without this.
         from playout.problems.learning import fill_table, search
 
         if options.method == TREE:
             raise InputError("--method tree learns from a log. `record` one with --epsilon first.")
-        opened, attempt, given = self._opened, self._attempt, self._given()
-        if not attempt.by_state or attempt.method == SEARCH or searches(options, opened):
+        attempt, given = self._attempt, self._given()
+        if not attempt.by_state:
+            plan = _TOO_MANY
+        elif SEARCH in (options.method, attempt.method):
+            plan = Plan(False, "that is the run's method")
+        elif not can_search_instead(options, self._opened):
+            plan = Plan(True, "the options or the task's own table ask for one")
+        else:
+            plan = plan_for(self._opened, [], learns=True, average=options.average)
+        opened = self._planned(
+            "A table is learned" if plan.by_state else "Policy search is used", plan
+        )
+        if not plan.by_state:
             return search(options, opened, attempt, given)
         behavior = [] if given.behavior is None else [given.behavior]
         _refuse_raw_readers(behavior)
@@ -106,11 +119,16 @@ class OnlineProblem:
         if behavior is not None:  # Importance weights need tables.
             _refuse_raw_readers(policies)
             source = opened.for_tables()
-        elif self._attempt.by_state:
-            source = source_for(opened, targets)
         else:
-            source = acting_source(opened, targets, False)
+            plan = plan_for(opened, targets) if self._attempt.by_state else _TOO_MANY
+            source = source_for(opened, targets, plan)
+            opened = self._planned(f"States get {'values' if plan.by_state else 'no values'}", plan)
         return OnlineRun(self._options, opened, self._attempt, policies, source)
+
+    def _planned(self, decision: str, plan: Plan) -> OpenedSource:
+        """Give the source with the account of one more decision."""
+        sentences = f"{self._opened.plan} {decision}, because {plan.why}."
+        return replace(self._opened, plan=sentences.lstrip())
 
     @contextlib.contextmanager
     def _or_without_states(self, possible: bool) -> Iterator[None]:

@@ -81,7 +81,7 @@ class OnlineRun:
             policy = replace(policy, masked=masks_of(source.labels) is not None)
         elif isinstance(policy, DirectPolicy):
             policy = replace(policy, legal=self.opened.legal)
-        return setup.findings(answer, policy)
+        return setup.findings(answer.adding([], {"plan": self.opened.plan}), policy)
 
     def _setup(self, method: str) -> Setup:
         options, opened, attempt, policies = self.options, self.opened, self.attempt, self.policies

@@ -48,7 +48,7 @@ def recorded_frames(
         if options.policy is None:
             raise InputError("Say who plays with --policy, such as --policy random.")
         (given,) = GivenPolicies.for_source(options, opened).targets
-        source, epsilon = source_for(opened, [given], by_state=False), options.epsilon
+        source, epsilon = source_for(opened, [given], needs_values=False), options.epsilon
         policy = CodedPolicy.asking(given, source, acts=source is not opened.source)
         limit = replace(Limit.of(opened.own_horizon, 1.0, source.engine.safety_cap), run_on=0)
         plan = Plan(1.0, limit, Averaging(), stream(attempt.seed, 0), options.episodes or 0)

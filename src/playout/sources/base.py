@@ -209,6 +209,8 @@ class OpenedSource:
     """What a step can pay, if the task is a known one."""
     statistics: Statistics | None = None
     """Those with which the source itself scales its observations."""
+    plan: str = ""
+    """Sentences that say why the engine, and any table of states, were chosen."""
     seed: int = 0
     """It fixed what was drawn as the source's file was loaded, and as the source was made."""
 

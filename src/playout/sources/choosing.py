@@ -1,38 +1,110 @@
-"""Choosing whether policies are drawn from as tables, or act at each step."""
+"""Choosing how a run plays: whether states get a table, and whether its policies act."""
 
-import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from playout.core.catalog import MOST_PAIRS
 from playout.core.episodes import Limit
-from playout.core.errors import InputError
+from playout.options.verbs import LearnOptions
 from playout.policies.acting import is_listed
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
-from playout.policies.fixed import FixedPolicy
+from playout.sources.actors import random_policy
 from playout.sources.base import OpenedSource, Play, Restartable, Source, Tabular
+from playout.sources.probe import Probe, probe
 from playout.sources.stepping import SteppedSource
 
-_PILOT_STEPS, _PILOT_EPISODE_STEPS = 3000, 300
-_MOST_NEW = 0.5
-"""If more than this share of the pilot's steps meet a new state, states get no values."""
+_PROBE_STEPS, _LONG_PROBE_STEPS, _PROBE_HORIZON = 3000, 30_000, 300
 _FEW_STATES, _SPARE_ROOM = 400, 8
+"""With no `shape`, a table needs at most so many states, which could grow by such a factor."""
+_STEPS_PER_PAIR = 500
+"""Learning a table takes about this many steps for each state and action."""
 
 
-def source_for(opened: OpenedSource, policies: Sequence[Policy], by_state: bool = True) -> Source:
-    """Give the source that plays all these policies, each exactly as it was given.
+class Plan(NamedTuple):
+    by_state: bool
+    """Whether states get values; or in `learn`, whether it fills a table and does not search."""
+    why: str
+    """A clause that gives the reason."""
 
-    Unless `by_state`, one on which they act codes no states.
-    """
-    tabular = opened.source is not None and all(policy.tabular for policy in policies)
-    # Random play stands in for a policy that would take long over the pilot.
-    piloted = [one if one.slowness <= 1 else FixedPolicy(*opened.spaces) for one in policies]
-    coded = opened.spaces[0].discrete and not _seldom_repeats(opened, piloted)
-    if tabular and coded:
-        return opened.for_tables()
-    return acting_source(opened, policies, coded and by_state)
+
+def can_search_instead(options: LearnOptions, opened: OpenedSource) -> bool:
+    return not (options.asks_for_table or isinstance(opened.source, Tabular))
+
+
+def plan_for(
+    opened: OpenedSource, policies: Sequence[Policy], *, learns: bool = False, average: bool = False
+) -> Plan:
+    """Decide by the spaces if they settle it, and otherwise by a probe."""
+    states, actions = opened.spaces
+    if not states.discrete:
+        return Plan(False, "the states are continuous")
+    if learns and opened.source is None and not _fits(opened, learns):
+        return Plan(False, "no table can hold the states and actions")
+    if isinstance(opened.source, Tabular) or _fits(opened, learns):
+        return Plan(True, "the states are few enough")
+    if states.edges or any(policy.states for policy in policies):  # It counts guesses by state.
+        return Plan(True, "the bins or a policy list the states")
+    source, random = opened.lockstep(True, False, []), random_policy(states, actions)
+    # Random play stands in for a policy that would take long over the probe.
+    playing = [one if one.slowness <= 1 else random for one in policies] or [random]
+    longest = _PROBE_STEPS if opened.shapeless else _PROBE_HORIZON
+    # Where a table was asked for, by `learn` or by a `shape`, states get longer to repeat.
+    is_patient = (learns or isinstance(opened.source, Restartable)) and not opened.shapeless
+
+    def is_enough(so_far: Probe) -> bool:
+        if opened.shapeless:
+            return so_far.states > _FEW_STATES
+        return so_far.steps >= _PROBE_STEPS and _repeats(so_far)
+
+    coded = [CodedPolicy.asking(one, source, acts=True) for one in playing]
+    how = Play(0, Limit("horizon", min(opened.horizon or longest, longest)))
+    found = probe(source, coded, how, _LONG_PROBE_STEPS if is_patient else _PROBE_STEPS, is_enough)
+    return plan_from(found, opened, learns and not average)
+
+
+def plan_from(found: Probe, opened: OpenedSource, learns_episodes: bool) -> Plan:
+    """Decide for a space that is too large for a table, by how much of it a probe used."""
+    (states, actions), source = opened.spaces, opened.source
+    seen = f"a probe of {found.steps:,} steps met {found.states:,} states"
+    if opened.shapeless:
+        is_small = _SPARE_ROOM * found.largest <= states.high[0] and not found.failed
+        return Plan(is_small and found.states <= _FEW_STATES, f"there is no `shape`, and {seen}")
+    if found.failed or _repeats(found):
+        return Plan(True, seen)
+    if learns_episodes and source:
+        steps = found.states_in_all * actions.size * _STEPS_PER_PAIR
+        why = f"{seen}, of about {found.states_in_all:,.0f} in all"
+        return Plan(steps <= source.engine.learning_steps, why)
+    return Plan(False, f"{seen}, which seldom repeat")
+
+
+def _fits(opened: OpenedSource, learns: bool) -> bool:
+    states, actions = opened.spaces
+    if learns:  # A learner keeps several tallies for each pair.
+        return is_listed(actions) and states.size * (actions.size - 1) <= MOST_PAIRS // 4
+    return states.size * (actions.size if is_listed(actions) else 1) <= MOST_PAIRS
+
+
+def _repeats(found: Probe) -> bool:
+    """Say whether the states were each visited by two episodes, on average."""
+    return found.visits.total() >= 2 * found.states
+
+
+def source_for(
+    opened: OpenedSource,
+    policies: Sequence[Policy],
+    plan: Plan | None = None,
+    *,
+    needs_values: bool = True,
+) -> Source:
+    """Give the source that plays all these policies, each exactly as it was given."""
+    by_state = (plan or plan_for(opened, policies)).by_state
+    if by_state and opened.source is not None and all(policy.tabular for policy in policies):
+        return opened.source
+    return acting_source(opened, policies, by_state and needs_values)
 
 
 def acting_source(opened: OpenedSource, policies: Sequence[Policy], coded: bool) -> Source:
@@ -50,49 +122,3 @@ def acting_source(opened: OpenedSource, policies: Sequence[Policy], coded: bool)
             evaluation_steps=math.ceil(engine.evaluation_steps / slowness),
         )
     return source
-
-
-def _seldom_repeats(opened: OpenedSource, policies: Sequence[Policy]) -> bool:
-    """Play a little in a space that is too large for a table, to see how much of it is used."""
-    states, actions = opened.spaces
-    fits = states.size * (actions.size if is_listed(actions) else 1) <= MOST_PAIRS
-    # A table's guesses are counted by state, and bins were asked for.
-    if (
-        fits
-        or states.edges
-        or isinstance(opened.source, Tabular)
-        or any(p.states for p in policies)
-    ):
-        return False
-    if opened.shapeless:
-        return not all(_has_few_states(opened, policy) for policy in policies)
-    source, steps = opened.lockstep(True, False, []), 0
-    policy = CodedPolicy.asking(policies[0], source, acts=True)
-    how = Play(
-        0, Limit("horizon", min(opened.horizon or _PILOT_EPISODE_STEPS, _PILOT_EPISODE_STEPS))
-    )
-    # A simulator's `shape` asks for a table, so its states get longer to repeat.
-    most = _PILOT_STEPS * (10 if isinstance(opened.source, Restartable) else 1)
-    with contextlib.suppress(InputError):  # The run will name the fault.
-        for episode in range(most):
-            steps += sum(len(batch.states) for batch in source.play(policy, how, episode, 1))
-            seldom = len(source.labels) > _MOST_NEW * steps
-            if steps >= (most if seldom else _PILOT_STEPS):
-                return seldom
-    return False
-
-
-def _has_few_states(opened: OpenedSource, policy: Policy) -> bool:
-    """With no bounds from the user, only states that repeat much and stay small get a table."""
-    source, steps = opened.lockstep(True, False, []), 0
-    acting = CodedPolicy.asking(policy, source, acts=True)
-    how = Play(0, Limit("horizon", min(opened.horizon or _PILOT_STEPS, _PILOT_STEPS)))
-    try:
-        for episode in range(_PILOT_STEPS):
-            steps += sum(len(batch.states) for batch in source.play(acting, how, episode, 1))
-            if steps >= _PILOT_STEPS or len(source.labels) > _FEW_STATES:
-                break
-    except InputError:  # The run will name the fault, if there is one without a table.
-        return False
-    largest = max(abs(part) for label in source.labels for part in label)
-    return len(source.labels) <= _FEW_STATES and _SPARE_ROOM * largest <= opened.spaces[0].high[0]

@@ -26,8 +26,6 @@ from playout.user_code.constant_seeds import constant_seeds
 from playout.user_code.digests import fingerprint
 from playout.user_code.seeding import OwnGenerators
 
-_MODEL_STREAM = 0x6D6F64
-
 _ENGINE = replace(STEPPED, name="interpreted", least_chunk_steps=32, safety_cap=LONGEST_EPISODE)
 """A model may do much between two decisions, so its chunks may be small."""
 _NEED_STEPS = {
@@ -87,7 +85,7 @@ class ModelSource(SteppedSource):
 
     def _reset(self, wave: Wave, reseed: bool) -> None:
         self._generators.begin(self._entropy, wave.seed, wave.episodes.start)
-        self._rng = np.random.default_rng([wave.seed, _MODEL_STREAM, wave.episodes.start])
+        self._rng = np.random.default_rng(self._entropy.draw())
 
     def _look(self, wave: Wave) -> Sequence[Any]:
         return ()

@@ -1,7 +1,5 @@
 """An environment's transition table, and whether it is the process that stepping gives."""
 
-import inspect
-import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,15 +12,7 @@ from playout.core.spaces import Space
 from playout.core.table import END, Outcome, Table
 from playout.envs import known
 from playout.sources.gym.spaces import same_labels
-from playout.sources.gym.wrappers import (
-    SHAPING_METHODS,
-    Env,
-    is_patched,
-    layers,
-    peeled,
-    starts_alike,
-)
-from playout.user_code.bytecode import is_users
+from playout.sources.gym.wrappers import Env, is_patched, layers, peeled, starts_alike
 
 _TRIAL_RESETS, _DRAWING_RESETS = 1000, 50_000
 """A reset that draws random numbers gets many more trials, since another start may be rare."""
@@ -50,22 +40,7 @@ def objection(env: Env) -> str | None:
     if is_patched(core):
         return "one of its methods has been replaced"
     parent = next((kind for kind in known.CLASSES if isinstance(core, kind)), None)
-    if parent is None:
-        return None
-    for name, method in inspect.getmembers(type(core), inspect.isfunction):
-        if _is_replaced(method) and name in SHAPING_METHODS:
-            return f"it has a {name} method of its own"
-    for name, function in vars(sys.modules[parent.__module__]).items():
-        if _is_replaced(function) and is_users(function):
-            return f"its module's {name} has been replaced"
-    return known.unmodelled(core, parent)
-
-
-def _is_replaced(function: Any) -> bool:
-    return inspect.isfunction(function) and (
-        not str(function.__module__).startswith(("gymnasium.", "playout."))
-        or hasattr(function, "__wrapped__")
-    )
+    return None if parent is None else known.unmodelled(core, parent)
 
 
 def read_table(env: Env, states: Space, actions: Space, start: Label | None) -> Table:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from playout.core.errors import InputError
 from playout.envs import known_control
 from playout.options.shared import EstimateOptions, PlayOptions
 from playout.options.verbs import LearnOptions
@@ -12,28 +11,21 @@ from playout.sources.gym import wrappers
 from playout.sources.gym.wrappers import Env
 from playout.user_code.walk import things_in
 
-_OPTIONS = {
-    *("set", "policy", "engine", "horizon", "clock", "discount", "average", "visits", "step_size"),
-    *("episodes", "precision", "seed", "confidence", "return_range"),
-    *("method", "params", "tolerance", "score_episodes"),
-    *("workers", "cluster", "progress", "out", "overwrite", "resume"),
-}
-"""Any other option needs the real environment."""
+_NEED_THE_ENVIRONMENT = "start", "bins", "reset", "observe", "metrics", "action_mask", "behavior"
+"""The options that read or change what only the real environment has."""
 
 
-def known_simulator(env: Env, name: str, options: PlayOptions) -> Simulator | None:
-    """Give the simulator to play in place of an environment, if any is to be."""
-    if type(env.unwrapped) not in known_control.TASKS or options.engine in ("gymnasium", "table"):
-        return None
-    objection = next(_objections(env, options), None)
-    if objection is None:
-        horizon = wrappers.tightest(wrappers.time_limits(env)[0])
-        return replace(known_control.simulator_of(env.unwrapped), horizon=horizon)
-    if options.engine != "auto":
-        raise InputError(
-            f"--engine {options.engine} cannot play {name}, because {objection}. Use --engine auto."
-        )
-    return None
+def known_simulator(env: Env) -> Simulator:
+    """Give the simulator to play in place of an environment that has no `objection`."""
+    horizon = wrappers.tightest(wrappers.time_limits(env)[0])
+    return replace(known_control.simulator_of(env.unwrapped), horizon=horizon)
+
+
+def objection(env: Env, options: PlayOptions) -> str | None:
+    """Say why none of Playout's simulators can stand in for an environment."""
+    if type(env.unwrapped) not in known_control.TASKS:
+        return "it is not one of Gymnasium's classic control tasks"
+    return next(_objections(env, options), None)
 
 
 def _objections(env: Env, options: PlayOptions) -> Iterator[str]:
@@ -43,7 +35,7 @@ def _objections(env: Env, options: PlayOptions) -> Iterator[str]:
     if isinstance(options, LearnOptions) and options.asks_for_table:
         yield "a table is learned on the real environment"
     for key, option in options.given().items():
-        if key not in _OPTIONS:
+        if key in _NEED_THE_ENVIRONMENT:
             yield f"{option.flag} needs the real environment"
     if wrappers.peeled(env) is not core:
         yield f"it is wrapped in {type(wrappers.peeled(env)).__name__}"

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from playout.core.arrays import Floats
 from playout.core.bins import read_bins
 from playout.core.errors import InputError, describe
-from playout.core.spaces import Space, numbers_in
+from playout.core.spaces import UNBOUNDED, Space, numbers_in
 from playout.envs.known import named_spaces
 from playout.files.frames import keyed_columns
 from playout.policies.acting import is_listed
@@ -21,7 +21,7 @@ from playout.user_code.seeding import seeded
 
 MOST_PARTS = 4096
 
-_UNBOUNDED, _SAMPLE_STEPS = 1e30, 2000
+_SAMPLE_STEPS = 2000
 _ARRAYS = (spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)
 
 
@@ -49,11 +49,10 @@ def binned(env: gym.Env[Any, Any], raw: Space, actions: Space, bins: Any) -> Spa
 
     def extent(part: int) -> tuple[float, float]:
         low, high = raw.low[part], raw.high[part] + (not continuous[part])
-        if max(-low, high) >= _UNBOUNDED:
+        if max(-low, high) >= UNBOUNDED:
             seen = np.nanquantile(sample()[:, part], [0.01, 0.99])
             low, high = (
-                end if abs(end) < _UNBOUNDED else x
-                for end, x in zip((low, high), seen, strict=True)
+                end if abs(end) < UNBOUNDED else x for end, x in zip((low, high), seen, strict=True)
             )
         return low, high if high > low else low + 1
 

@@ -16,6 +16,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from playout.core.errors import InputError
 from playout.core.reward_bounds import RewardBounds
 from playout.core.spaces import Space, numbers_in
+from playout.envs.alterations import TRIAL_STEPS
 from playout.envs.known_control import reward_bounds
 from playout.options.shared import PlayOptions
 from playout.policies.acting import Wave
@@ -32,7 +33,6 @@ from playout.sources.stepping import STEPPED, Outcomes, SteppedSource
 from playout.user_code.digests import fingerprint
 from playout.user_code.seeding import OwnGenerators
 
-_TRIAL_STEPS = 100
 _TRIAL_PLAYS = 20
 """Copies that share one toss of a coin agree in all of these twice in a million."""
 
@@ -166,7 +166,7 @@ def _refuse_shared_draws(driver: VectorDriver, space: Space) -> None:
         actions.seed(0)
         driver.reset([0] * len(copies))
         play: list[Any] = []
-        for _step in range(_TRIAL_STEPS):
+        for _step in range(TRIAL_STEPS):
             offered = driver.offered_masks()[0]
             action = actions.sample() if offered.mask is None else offered.first_legal(space)
             play.append(list(map(numbers_in, driver.observations(copies))))

@@ -8,11 +8,10 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
 
+from playout.envs.alterations import PLAYING_METHODS
 from playout.user_code.walk import things_in
 
 Env = gym.Env[Any, Any]
-
-SHAPING_METHODS = ("step", "reset", "_get_obs")
 
 
 class _Lifted(TimeLimit[Any, Any]):
@@ -50,7 +49,7 @@ def is_patched(env: Env) -> bool:
     # Not by `vars(env)`, which makes CPython's attribute access on the object slower for good.
     return any(
         getattr(getattr(env, name), "__func__", None) is not getattr(type(env), name)
-        for name in SHAPING_METHODS
+        for name in PLAYING_METHODS
         if hasattr(type(env), name)
     )
 
