@@ -70,7 +70,7 @@ def test_reset_options_rule_out_a_known_model():
         (Errand, {"observe": "door,"}, "--observe takes keys"),
         (Errand, {"reset": "prize=3"}, "takes a mapping"),
         ("FrozenLake-v1", {"observe": ["door"]}, "this is a Discrete"),
-        ("FrozenLake-v1", {"reset": {"a": 1}, "engine": "table"}, "need the real environment"),
+        ("FrozenLake-v1", {"reset": {"a": 1}, "engine": "table"}, "needs the real environment"),
     ],
 )
 def test_faults_are_named(source, options, message):

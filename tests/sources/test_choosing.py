@@ -15,7 +15,7 @@ from playout.options.verbs import EvaluateOptions
 from playout.policies.coded import CodedPolicy
 from playout.sources.base import Play
 from playout.sources.choosing import plan_from
-from playout.sources.gym.known_simulators import objection
+from playout.sources.gym.engines import SIMULATOR, choose_engine
 from playout.sources.opening import open_source
 from playout.sources.probe import Probe, probe
 
@@ -53,6 +53,7 @@ def test_the_plan_says_why_an_environment_is_stepped():
 def test_a_new_option_keeps_a_known_task_compiled():
     @dataclass(kw_only=True)
     class Later(EvaluateOptions):
-        hurry: Option[bool, bool] = Option(False, lambda _, given: given, None, None, "")
+        hurry: Option[bool, bool] = Option(False, lambda _, given: given, None, None, "")  # noqa: RUF009
 
-    assert objection(gym.make("CartPole-v1"), Later("CartPole-v1", hurry=True)) is None
+    env = gym.make("CartPole-v1")
+    assert choose_engine(env, "", Later(env, hurry=True), False)[0] == SIMULATOR

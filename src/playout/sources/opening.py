@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import gymnasium as gym
 
-from playout.core.errors import InputError
 from playout.notes.sources import DrawnProblem
 from playout.options.shared import PlayOptions
 from playout.simulators.model import Model
@@ -52,18 +51,5 @@ def _opened(found: Made, options: PlayOptions, needs_table: bool) -> Iterator[Op
             if isinstance(found.thing, gym.vector.VectorEnv):
                 yield open_vector(found, options, needs_table)
                 return
-            found, options = adjusted(found, options), _stepped_for_info(options)
-            with open_environment(found, options, needs_table) as opened:
+            with open_environment(adjusted(found, options), options, needs_table) as opened:
                 yield opened
-
-
-def _stepped_for_info(options: PlayOptions) -> PlayOptions:
-    """Only the real environment has an `info`, so nothing may stand in for it if that is read."""
-    if not options.info_keys or options.engine == "gymnasium":
-        return options
-    if options.engine != "auto":
-        raise InputError(
-            f"--metric reads the real environment's info, which --engine {options.engine} does not "
-            "have. Use --engine auto."
-        )
-    return replace(options, engine="gymnasium")

@@ -66,8 +66,6 @@ def adjusted(found: Made, options: PlayOptions) -> Made:
     """Wrap an environment, here and in any worker, as the options ask."""
     if not options.reset and not options.observe:
         return found
-    if options.engine == "table":
-        raise InputError("--reset and --observe need the real environment. Use --engine auto.")
     check_reset_keys(found.thing, found.name, options.reset)
     how = options.reset, options.observe
     return Made(_wrapped(found.thing, *how), found.name, partial(_again, found.again, *how))

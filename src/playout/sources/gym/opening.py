@@ -1,4 +1,4 @@
-"""Choosing an environment's engine and its horizon."""
+"""Opening a single environment, on the engine that suits it and with its horizon."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from functools import partial
 
 from playout.core.errors import InputError
 from playout.core.table import Table
-from playout.envs.known_control import TASKS, reward_bounds
+from playout.envs.known_control import reward_bounds, simulator_of
 from playout.envs.maps import scene_of
 from playout.notes.base import Note
 from playout.notes.sources import ConstantSeed, TrustedTable
@@ -15,8 +15,9 @@ from playout.options.shared import PlayOptions
 from playout.policies.acting import is_listed
 from playout.policies.base import Policy
 from playout.sources.base import OpenedSource, Source
-from playout.sources.gym import known_models, known_simulators, wrappers
+from playout.sources.gym import known_models, wrappers
 from playout.sources.gym.copies import usable_copies
+from playout.sources.gym.engines import SIMULATOR, TABLE, choose_engine
 from playout.sources.gym.source import GymSource
 from playout.sources.gym.spaces import spaces_of
 from playout.sources.gym.validation import own_time_limit
@@ -27,12 +28,6 @@ from playout.sources.table.source import TableSource
 from playout.user_code.constant_seeds import constant_seeds
 from playout.user_code.digests import fingerprint
 
-_ENGINES = {
-    "table": "The environment's transition table is played",
-    "simulator": "Playout's own simulator of the environment is played",
-    "gymnasium": "The real environment is stepped",
-}
-
 
 @contextlib.contextmanager
 def open_environment(
@@ -40,16 +35,23 @@ def open_environment(
 ) -> Iterator[OpenedSource]:
     """Open an environment. Its time limits are restored afterwards."""
     env, name, masked = found.thing, found.name, options.action_mask
-    engine, why = _engine(env, name, options, needs_table)
-    plan, rewards = f"{_ENGINES[engine]}, because {why}.", reward_bounds(wrappers.paying_core(env))
-    if engine == "simulator":
+    engine, why = choose_engine(env, name, options, needs_table)
+    plan, rewards = f"{engine}, because {why}.", reward_bounds(wrappers.paying_core(env))
+    liftable, embedded = wrappers.time_limits(env)
+    if engine == SIMULATOR:
         from playout.sources.simulator.opening import open_simulator  # It loads the compiler.
 
-        opened = open_simulator(known_simulators.known_simulator(env), name, options, needs_table)
+        simulator = replace(simulator_of(env.unwrapped), horizon=wrappers.tightest(liftable))
+        opened = open_simulator(simulator, name, options, needs_table)
         yield replace(opened, rewards=rewards, plan=plan)
         return
+    if engine != TABLE and options.start is not None:
+        raise InputError(
+            f"--start cannot be used, because the state of {name} cannot be set while it is "
+            "stepped for real. Leave it out and read that state's row of the values, or learn "
+            "with --method epsilon-greedy. With a transition table P, --engine table works."
+        )
     states, actions = spaces_of(env, options.bins)
-    liftable, embedded = wrappers.time_limits(env)
     default = wrappers.tightest(liftable + embedded)
     horizon = default if options.horizon == "default" else options.horizon
     # A limit inside a wrapper that has its own `step` is part of the task, unless overridden.
@@ -74,7 +76,7 @@ def open_environment(
         source = GymSource(env, again, spaces, width, coded=coded, masked=masked)
         return cleanup.enter_context(contextlib.closing(source))
 
-    if engine == "table":
+    if engine == TABLE:
         table = known_models.read_table(env, states, actions, start)
         digest = fingerprint(table.start, table.probabilities, table.following, table.rewards)
         is_built_in = known_models.is_built_in(env)
@@ -91,7 +93,7 @@ def open_environment(
         own_horizon = wrappers.tightest(liftable) if keeps_limit else horizon
     spaces = states.with_clock(horizon) if options.clock else states, actions
     with wrappers.lifted(liftable if keeps_limit else liftable + embedded), cleanup:
-        if engine == "table":
+        if engine == TABLE:
             source = TableSource(table, *spaces)
         elif states.discrete and is_listed(actions):
             source = GymSource(env, again, spaces, 1, coded=True, masked=masked, tabular=True)
@@ -118,47 +120,3 @@ def _lifted(maker: Callable[[], Env], keeps_limit: bool) -> Env:
     liftable, embedded = wrappers.time_limits(env)
     wrappers.lift(liftable if keeps_limit else liftable + embedded)
     return env
-
-
-def _engine(env: Env, name: str, options: PlayOptions, needs_table: bool) -> tuple[str, str]:
-    """Choose one of `_ENGINES`, and give a clause that says why."""
-    if options.engine == "table" or needs_table:
-        _check_table(env, name, options, needs_table)
-        return "table", "that was asked for"
-    if options.engine == "gymnasium":
-        why: str | None = "that was asked for, or --metric reads its info"
-    elif options.engine != "auto" or type(env.unwrapped) in TASKS:
-        if not (why := known_simulators.objection(env, options)):
-            return "simulator", "it is known to be the same process"
-        if options.engine != "auto":
-            raise InputError(
-                f"--engine {options.engine} cannot play {name}, because {why}. Use --engine auto."
-            )
-    elif not known_models.is_built_in(env):
-        why = "Playout knows no quicker form of it"
-    elif options.bins is not None or options.action_mask:
-        why = "--bins and --action-mask need it"
-    elif not (why := known_models.objection(env)):
-        return "table", "it is known to be the same process"
-    if options.start is not None:
-        raise InputError(
-            f"--start cannot be used, because the state of {name} cannot be set while it is "
-            "stepped for real. Leave it out and read that state's row of the values, or learn "
-            "with --method epsilon-greedy. With a transition table P, --engine table works."
-        )
-    return "gymnasium", str(why)
-
-
-def _check_table(env: Env, name: str, options: PlayOptions, needs_table: bool) -> None:
-    if options.bins is not None or options.action_mask:
-        raise InputError("--bins and --action-mask need the real environment. Use --engine auto.")
-    mend = (
-        "`playout evaluate` or `playout learn`, which need none" if needs_table else "--engine auto"
-    )
-    if not known_models.has_table(env):
-        raise InputError(f"{name} has no transition table (an attribute P). Use {mend}.")
-    if options.engine != "table" and (objection := known_models.objection(env)):
-        raise InputError(
-            f"The table of {name} may not be the real process, because {objection}. Use `playout "
-            "evaluate` or `playout learn`, or pass --engine table to trust the table."
-        )
