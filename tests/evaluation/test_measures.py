@@ -120,7 +120,7 @@ def test_a_key_that_is_missing_or_no_number_is_refused_with_those_seen(policy, n
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        ({"engine": "table"}, "real environment's info"),
+        ({"engine": "table"}, "--metric needs the real environment"),
         ({"behavior": "random"}, "importance sampling"),
         ({"metrics": [3]}, "takes names"),
     ],

@@ -67,10 +67,10 @@ def test_reset_options_rule_out_a_known_model():
     [
         (Errand, {}, "part mission is a Text.*--observe door"),
         (Errand, {"observe": "window"}, "keys are door, mission"),
-        (Errand, {"observe": "door,"}, "--observe takes keys"),
+        (Errand, {"observe": "door,"}, "--observe takes"),
         (Errand, {"reset": "prize=3"}, "takes a mapping"),
         ("FrozenLake-v1", {"observe": ["door"]}, "this is a Discrete"),
-        ("FrozenLake-v1", {"reset": {"a": 1}, "engine": "table"}, "needs the real environment"),
+        ("CartPole-v1", {"reset": {"low": 0}, "engine": "table"}, "needs the real environment"),
     ],
 )
 def test_faults_are_named(source, options, message):

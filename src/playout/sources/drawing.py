@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from playout.core.arrays import Floats
-from playout.core.catalog import masks_of
 from playout.core.errors import InputError
 from playout.core.labels import spell
 from playout.core.spaces import WHOLE, Space, flatten
@@ -24,44 +23,65 @@ _Choice = tuple[int, int, Sequence[float]]
 """A state's code, and then its only action or else the actions' cumulative probabilities."""
 
 
-class Choices:
-    """What a source's recent policies do, by observation, so that most steps need one look-up."""
+class _Choices(dict[Hashable, _Choice]):
+    """What one policy does, by observation, so that most steps need one look-up."""
 
-    def __init__(self, states: Space, code: Code) -> None:
-        self._code = code
+    def __init__(self, policy: CodedPolicy, epsilon: float, states: Space, code: Code) -> None:
+        self._policy, self._epsilon, self._code = policy, epsilon, code
+        self._labels: Any = policy.labels
         self._key: Callable[[Any], Hashable] | None = states.observed if states.edges else None
         """Makes observations hashable. None for as long as they are plain numbers or tuples."""
-        self._known = functools.lru_cache(8)(lambda *name: dict[Hashable, _Choice]())
+        self.is_direct = False
+        """Whether an observation that is a key needs nothing more."""
+        row, self._first_new = policy.elsewhere, len(policy.labels)
+        self._usual = None if row is None else _cumulative((1 - epsilon) * row + epsilon / len(row))
+        """What it does in the states from `_first_new` on, if that is the same in all."""
 
-    def of(self, policy: CodedPolicy, epsilon: float) -> Callable[[Any, Wave], _Choice]:
-        known = self._known(policy, policy.version, epsilon)
-        row, first_new = policy.elsewhere, len(policy.labels)
-        usual = None if row is None else _cumulative((1 - epsilon) * row + epsilon / len(row))
+    def at(self, observation: Any, wave: Wave) -> _Choice:
+        try:
+            choice = self.get(self._key(observation) if self._key else observation)
+        except (TypeError, ValueError):
+            choice = None
+        if choice is None:
+            state = self._code(observation, wave)
+            choice = state, *self._ask(state)
+            if not (self._key or _is_plain(observation)):
+                self._key = _key_of
+            self[self._key(observation) if self._key else observation] = choice
+            self.is_direct = self._key is None and wave.masks is None
+        if wave.masks and wave.masks[0].tobytes() != self._labels.masks[choice[0]].tobytes():
+            raise InputError(
+                f"in state {spell(self._labels[choice[0]])} the action mask varies from visit to "
+                "visit. Put what it depends on into the observation."
+            )
+        return choice
 
-        def choose(observation: Any, wave: Wave) -> _Choice:
-            try:
-                choice = known.get(self._key(observation) if self._key else observation)
-            except (TypeError, ValueError):
-                choice = None
-            if choice is None:
-                state = self._code(observation, wave)
-                if usual and state >= first_new:
-                    choice = state, *usual
-                else:
-                    choice = state, *_asked(policy, state, epsilon)
-                if not (self._key or _is_plain(observation)):
-                    self._key = _key_of
-                known[self._key(observation) if self._key else observation] = choice
-            if wave.masks is not None:
-                _check_mask(policy, choice[0], wave.masks[0])
-            return choice
+    def _ask(self, state: int) -> tuple[int, Sequence[float]]:
+        policy, labels = self._policy, self._labels
+        if self._usual and state >= self._first_new:
+            return self._usual
+        if not self._epsilon and labels.masks is None:
+            only = policy.only_action(state, labels[state])
+            if only is not None:
+                return only, ()
+        if not (probabilities := policy.exploring(state, self._epsilon)).any():
+            raise policy.fault(state)
+        return _cumulative(probabilities)
 
-        return choose
+
+ChoicesOf = Callable[[CodedPolicy, int, float], _Choices]
+
+
+def recent_choices(states: Space, code: Code) -> ChoicesOf:
+    """Give what remembers the choices of a source's last few policies, by version and epsilon."""
+    return functools.lru_cache(8)(
+        lambda policy, _, epsilon: _Choices(policy, epsilon, states, code)
+    )
 
 
 class Drawing(Actor):
     def __init__(
-        self, policy: CodedPolicy, how: Play, rows: Rows, choices: Choices, actions: Space
+        self, policy: CodedPolicy, how: Play, rows: Rows, choices: ChoicesOf, actions: Space
     ) -> None:
         self._starts, self._paired, self._pairs = how.starts, how.paired, rows.pairs
         self._width, self._stream = actions.size, random.Random(0)
@@ -69,11 +89,11 @@ class Drawing(Actor):
             self._action = [action for (action,) in actions.members].__getitem__
         else:  # It is made anew for each step, as the environment may keep or edit an array.
             self._action = lambda code: actions.rebuild(actions.members[code])
-        if how.starts and how.starts.walk:
-            self._choose_on_walk = choices.of(how.starts.walker or policy, how.epsilon)
-            self._choose = choices.of(policy, 0.0)
-        else:
-            self._choose = choices.of(policy, how.epsilon)
+        epsilon = how.epsilon
+        if how.starts and how.starts.walk:  # Only the walk explores.
+            walker = how.starts.walker or policy
+            self._on_walk, epsilon = choices(walker, walker.version, epsilon), 0.0
+        self._choices = choices(policy, policy.version, epsilon)
 
     def begin(self, wave: Wave, reseed: bool) -> None:
         self._unstarted = 1.0
@@ -81,7 +101,12 @@ class Drawing(Actor):
             self._stream.seed(wave.episodes.start << 64 | wave.seed)
 
     def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
-        state, action, sums = self._choose(observations[0], wave)
+        choices, observation = self._choices, observations[0]
+        try:
+            choice = choices.get(observation) if choices.is_direct else None
+        except TypeError:
+            choice = None
+        state, action, sums = choice or choices.at(observation, wave)
         if self.first_action is not None:
             action, self.first_action = self.first_action, None
         elif sums:
@@ -94,7 +119,7 @@ class Drawing(Actor):
     def walk(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any] | None:
         """Act on the way to an exploring start. There, set `first_action` and give nothing."""
         assert self._starts
-        state, action, sums = self._choose_on_walk(observations[0], wave)
+        state, action, sums = self._on_walk.at(observations[0], wave)
         triggers, left = self._starts.triggers, max(self._unstarted, self._starts.least_left)
         drawn = self._stream.random() * left
         if state < len(triggers):
@@ -105,30 +130,12 @@ class Drawing(Actor):
         return (self._action(bisect(sums, self._stream.random()) if sums else action),)
 
 
-def _asked(policy: CodedPolicy, state: int, epsilon: float) -> tuple[int, Sequence[float]]:
-    if not epsilon and masks_of(policy.labels) is None:
-        only = policy.only_action(state, policy.labels[state])
-        if only is not None:
-            return only, ()
-    if not (probabilities := policy.exploring(state, epsilon)).any():
-        raise policy.fault(state)
-    return _cumulative(probabilities)
-
-
 def _cumulative(row: Floats) -> tuple[int, Sequence[float]]:
     probabilities = row.tolist()
     if 1.0 in probabilities:
         return probabilities.index(1.0), ()
     sums = list(itertools.accumulate(probabilities))
     return 0, [total / sums[-1] for total in sums]
-
-
-def _check_mask(policy: CodedPolicy, state: int, mask: Any) -> None:
-    if policy.legal[state].tobytes() != mask.tobytes():
-        raise InputError(
-            f"in state {spell(policy.labels[state])} the action mask varies from visit to visit. "
-            "Put what it depends on into the observation."
-        )
 
 
 def _is_plain(observation: Any) -> bool:

@@ -20,7 +20,7 @@ from playout.policies.acting import Wave, is_listed
 from playout.policies.coded import CodedPolicy
 from playout.sources.actors import Act, Acting, Actor, random_policy
 from playout.sources.base import Engine, Play, Source
-from playout.sources.drawing import Choices, Drawing
+from playout.sources.drawing import Drawing, recent_choices
 from playout.sources.faults import outside_space
 from playout.sources.infos import InfoReader
 from playout.sources.policy_draws import draws_seeded
@@ -53,6 +53,8 @@ class SteppedSource(ABC):
     hides, engine = False, STEPPED
     gives_measures = True
     """Whether a step gives measures. Otherwise it gives an `info`, which `--metric` reads."""
+    steps_together = False
+    """Whether its copies cannot step alone, so that it replaces `_step` and not `_step_copy`."""
 
     def __init__(
         self,
@@ -71,7 +73,7 @@ class SteppedSource(ABC):
         self.labels = Catalog(self.action_space.size, masked=masked and tabular)
         if not coded:
             self.labels.add(NO_STATE)
-        self._entropy, self._choices = Entropy(), Choices(self.state_space, self._code)
+        self._entropy, self._choices = Entropy(), recent_choices(self.state_space, self._code)
 
     @abstractmethod
     def recipe(self) -> Callable[[], Source]: ...
@@ -89,10 +91,6 @@ class SteppedSource(ABC):
         return None
 
     def _step(self, wave: Wave, actions: Sequence[Any]) -> Outcomes:
-        """Step each running episode. A subclass replaces either this or `_step_copy`."""
-        if len(actions) == 1:  # The usual case, which must be nearly as quick as a user's loop.
-            reward, terminated, truncated, info = self._step_copy(wave.running[0], actions[0])
-            return (reward,), (terminated,), (truncated,), (info,)
         outcomes = map(self._step_copy, wave.running, actions)
         rewards, ended, cut, infos = zip(*outcomes, strict=True)
         return rewards, ended, cut, infos
@@ -110,28 +108,31 @@ class SteppedSource(ABC):
 
     def adopt(self, labels: Sequence[Label]) -> None:
         assert isinstance(labels, Catalog)
-        self.labels, self._choices = labels, Choices(self.state_space, self._code)
+        self.labels, self._choices = labels, recent_choices(self.state_space, self._code)
 
     def play(self, policy: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
-        starts, left, origins = how.starts, range(first, first + count), {}
+        starts, following, end, origins = how.starts, first, first + count, {}
         if starts and starts.restarts:
             _, actions, times, states, streams = starts.draw(how.seed, first, count)
             columns = actions.tolist(), times.tolist(), states, (first + streams).tolist()
-            origins = dict(zip(left, zip(*columns, strict=True), strict=True))
-        while left:
-            rows, start = Rows(), left.start
+            origins = dict(enumerate(zip(*columns, strict=True), first))
+        room, may_be_endless = 2 * self.engine.chunk_steps, how.limit.kind == "safety"
+        while following < end:
+            rows, start = Rows(), following
             if how.metrics and not self.gives_measures:
                 rows.reader = InfoReader(how.metrics)
             actor = self._actor(policy, how, rows)
             with self._seeded(actor, how.seed, start):
-                while left and len(rows.owners) + rows.walked < 2 * self.engine.chunk_steps:
+                while following < end and len(rows.owners) + rows.walked < room:
                     # If episodes never end, one should find that out, and not a whole wave.
-                    width = 1 if how.limit.kind == "safety" and not left.start else self.width
-                    episodes, left = left[:width], left[width:]
-                    wave = Wave(how.seed, episodes, list(range(len(episodes))))
+                    width = (
+                        1 if may_be_endless and not following else min(self.width, end - following)
+                    )
+                    wave = Wave(how.seed, range(following, following + width), [*range(width)])
                     # Seeding is slow. Episode 1 may be the first to need the other copies.
-                    reseed = how.paired or episodes.start in (start, 1)
-                    self._play_wave(wave, actor, how, rows, reseed, origins.get(episodes.start))
+                    reseed = how.paired or following in (start, 1)
+                    self._play_wave(wave, actor, how, rows, reseed, origins.get(following))
+                    following += width
             yield rows.episodes(how, self.spaces, self.action_space.size)
 
     def _actor(self, policy: CodedPolicy, how: Play, rows: Rows) -> Actor:
@@ -199,7 +200,9 @@ class SteppedSource(ABC):
 
         `ending` is noted for any episode that terminates.
         """
-        owners = list(map(wave.episodes.__getitem__, wave.running))
+        first = wave.episodes.start
+        is_alone = len(wave.episodes) == 1 and not self.steps_together
+        owners = [first] if is_alone else [first + position for position in wave.running]
         clock, masked = self.spaces[0].clock, self._masked or wave.wants_masks
         measured = self.gives_measures or rows.reader
         is_plain = not (clock or masked or how.observations or how.full_states)
@@ -216,23 +219,24 @@ class SteppedSource(ABC):
                     rows.full_states += self._full_states(wave)
             if (actions := act(observations, wave)) is None:
                 return
-            rewards, terminated, truncated, infos = self._step(wave, actions)
-            if measured:
-                rows.measure(infos)
+            if is_alone:  # The usual case, which must be nearly as quick as a user's own loop.
+                reward, terminated, truncated, info = self._step_copy(0, actions[0])
+                if measured and info:
+                    rows.measure([info])
+                rows.rewards.append(reward)
+                over = [(0, terminated)] if terminated or truncated else None
+            else:
+                rewards, ended, cut, infos = self._step(wave, actions)
+                if measured:
+                    rows.measure(infos)
+                rows.rewards += rewards
+                over = _over(ended, cut) if any(ended) or any(cut) else None
             rows.owners += owners
-            rows.rewards += rewards
             wave.time += 1
-            if any(terminated) or any(truncated):
-                going_on = []
-                for row, owner in enumerate(owners):
-                    if terminated[row]:
-                        rows.endings[owner] = ending
-                    elif truncated[row]:
-                        rows.endings[owner] = STOPPED
-                    else:
-                        going_on.append(wave.running[row])
-                wave.running = going_on
-                owners = list(map(wave.episodes.__getitem__, going_on))
+            if over:
+                for row, terminated in reversed(over):
+                    rows.endings[owners.pop(row)] = ending if terminated else STOPPED
+                    del wave.running[row]
 
     def _code(self, observation: Any, wave: Wave) -> int:
         """Give the code of an observation's state, which is a new one if need be."""
@@ -248,3 +252,8 @@ class SteppedSource(ABC):
 
     def _outside(self, observation: Any, error: ValueError) -> InputError:
         return outside_space(error)
+
+
+def _over(terminated: Sequence[bool], truncated: Sequence[bool]) -> list[tuple[int, bool]]:
+    """List the rows whose episodes are over, each with whether it terminated."""
+    return [(row, ended) for row, ended in enumerate(terminated) if ended or truncated[row]]

@@ -61,12 +61,13 @@ class GymSource(SteppedSource):
         return is_deterministic(self.environment, *self.spaces, only_action, steps)
 
     def _reset(self, wave: Wave, reseed: bool) -> None:
-        while len(self._copies) < len(wave.episodes):
+        while len(self._copies) < len(wave.running):
             self._copies.append(_Copy(another(self._original, self._again)))
         self._observations = []
-        for position, episode in enumerate(wave.episodes):
-            copy = self._copies[position]
-            seed = copy.generators.begin(self._entropy, wave.seed, episode) if reseed else None
+        for position in wave.running:
+            copy, seed = self._copies[position], None
+            if reseed:
+                seed = copy.generators.begin(self._entropy, wave.seed, wave.episodes[position])
             try:
                 result = copy.env.reset(seed=seed)
             except InputError:

@@ -38,7 +38,7 @@ _TRIAL_PLAYS = 20
 
 
 class VectorSource(SteppedSource):
-    gives_measures = False
+    gives_measures, steps_together = False, True
 
     def __init__(
         self,

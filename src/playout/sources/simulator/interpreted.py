@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from playout.core.errors import InputError
 from playout.core.spaces import Space
 from playout.policies.acting import Wave
 from playout.simulators.forms import Forms
@@ -19,7 +20,11 @@ class InterpretedSource(SimulatorSource, InterpretedWaves):
         self._masked = False  # `legal` depends on the state alone, so it is asked once in each.
 
     def _look(self, wave: Wave) -> Sequence[Any]:
-        return (self._copies[0].shown(self.simulator.label),)
+        copy = self._copies[0]
+        try:
+            return (self.simulator.label(copy.state),)
+        except InputError as error:
+            raise copy.placed(error) from error.__cause__
 
     def _masks(self, wave: Wave) -> Any:
         return [self.simulator.mask(self._copies[0].shown(self.simulator.observation))]

@@ -31,6 +31,8 @@ class _TooWide(Exception):
 class SimulatorWaves(SteppedSource):
     """Each episode's randomness is its own, so each policy can have the width that suits it."""
 
+    steps_together = True
+
     def __init__(
         self,
         simulator: Simulator,
@@ -94,6 +96,7 @@ class InterpretedWaves(SimulatorWaves):
     """The `interpreted` engine, for policies that act."""
 
     ENGINE, WIDTH = replace(STEPPED, name="interpreted"), COPIES
+    steps_together = False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
