@@ -13,6 +13,7 @@ from playout.control.constant import best_constant
 from playout.control.learner import SETTLED
 from playout.control.methods import make_learner, resolved_options
 from playout.control.scoring import train_and_score
+from playout.control.search.choosing import can_search_instead
 from playout.control.search.learner import SearchLearner
 from playout.control.search.task import Task
 from playout.control.tuning.learner import TuningLearner
@@ -41,7 +42,7 @@ from playout.run.jobs import stream
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
 from playout.sources.base import OpenedSource, Source, Tabular
-from playout.sources.choosing import acting_source, can_search_instead
+from playout.sources.choosing import acting_source
 from playout.stats.intervals import FEWEST_RETURNS
 
 _FEWEST_EPISODES = 100
