@@ -131,13 +131,13 @@ def draw_faults(name):
     call = OTHER_DRAWS.get(name, f"rng.{name}({', '.join(names)}, size)")
     function = defined(", ".join(["rng", "size", *names]), call)
     inner = njit(function)
-    compiled = njit(lambda rng, *given: inner(draws.with_draws(rng), *given))
+    compiled = njit(lambda words, *given: inner(draws.generator_at(words.ctypes.data), *given))
     for given in itertools.product(PARAMETERS, repeat=len(names)):
         if eval(condition, vars(draws) | dict(zip(names, given, strict=True)) | {"whole": int}):
             given = (int(given[0]), given[1]) if name == "binomial" else given
-            found, expected = (
-                outcome(f, RandomStream().rng, DRAWS, *given) for f in (compiled, function)
-            )
+            stream = RandomStream()
+            found = outcome(compiled, stream.words, DRAWS, *given)
+            expected = outcome(function, RandomStream().rng, DRAWS, *given)
             if found is None or differ(found, expected):
                 yield f"{call} with {given}"
 

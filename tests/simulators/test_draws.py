@@ -5,7 +5,7 @@ from numba import njit
 from numba.np.random import generator_methods
 
 from playout.simulators import draws as draws_module
-from playout.simulators.draws import with_draws
+from playout.simulators.draws import generator_at
 from playout.simulators.random_stream import RandomStream
 
 
@@ -30,23 +30,29 @@ def draws(rng):
     return found
 
 
+def when_compiled(function, *arguments):
+    inner, stream = njit(function), RandomStream()
+    outer = njit(lambda words, *given: inner(generator_at(words.ctypes.data), *given))
+    return outer(stream.words, *arguments)
+
+
 def test_compiled_draws_are_numpys():
-    compiled = njit(draws)
-    assert njit(lambda rng: compiled(with_draws(rng)))(RandomStream().rng) == draws(
-        RandomStream().rng
-    )
+    assert when_compiled(draws) == draws(RandomStream().rng)
 
 
 def test_a_poisson_count_of_zero_comes_as_seldom_as_in_numpy():
-    counts = njit(lambda rng, mean: with_draws(rng).poisson(mean, 200_000))
+    def counts(rng, mean):
+        return rng.poisson(mean, 200_000)
+
     for mean in (10.0, 3000.5):
-        assert (counts(RandomStream().rng, mean) == RandomStream().rng.poisson(mean, 200_000)).all()
+        assert (when_compiled(counts, mean) == counts(RandomStream().rng, mean)).all()
 
 
 def test_so_does_a_negative_binomial_one():
-    counts = njit(lambda rng: with_draws(rng).negative_binomial(100, 100 / 112, 1_000_000))
-    expected = RandomStream().rng.negative_binomial(100, 100 / 112, 1_000_000)
-    assert (counts(RandomStream().rng) == expected).all()
+    def counts(rng):
+        return rng.negative_binomial(100, 100 / 112, 1_000_000)
+
+    assert (when_compiled(counts) == counts(RandomStream().rng)).all()
 
 
 def test_reseeding_sets_the_whole_state():

@@ -265,3 +265,25 @@ def test_the_trial_keeps_within_the_horizon_of_the_run():
         Simulator(lambda rng: 0, step, 1, 99), "random", horizon=3, engine="interpreted", episodes=5
     )
     assert days == {0, 1, 2}
+
+
+def test_a_fault_late_in_a_long_episode_is_replayed_from_its_own_stretch():
+    def step(time, action, rng):
+        return time + 1, math.sqrt(9000 - time), False
+
+    long = Simulator(lambda rng: 0, step, 1, 1, observe=lambda time: 0)
+    for policy in ("random", lambda seen, rng: 0):
+        with pytest.raises(SimulatorError, match=r"step 9001 of episode 0: .*step\(9001, 0, rng\)"):
+            playout.evaluate(long, policy, engine="compiled", workers=1)
+
+
+def test_a_rule_that_raises_is_a_fault_only_within_the_horizon():
+    def legal(day, action):
+        return math.sqrt(49 - day) >= 0
+
+    days = Simulator(lambda rng: 0, lambda s, a, rng: (s + 1, 1.0, False), 1, 200, legal=legal)
+    for policy in ("random", lambda day, rng: 0):
+        task = {"engine": "compiled", "episodes": 9, "workers": 1}
+        assert playout.evaluate(days, policy, horizon=49, **task).value.mean == 49
+        with pytest.raises(SimulatorError, match=r"legal\(50, action\) raised ValueError"):
+            playout.evaluate(days, policy, horizon=52, **task)

@@ -1,4 +1,4 @@
-"""Walks to an exploring start, on each engine that makes them."""
+"""Walks to an exploring start, on each stepped engine."""
 
 import numpy as np
 import pytest
@@ -16,9 +16,7 @@ from playout.sources.starts import Pool, Starts
 LINE = playout.Simulator(lambda rng: 0, lambda s, a, rng: (s + 1, 1.0 * a, s == 3), 2, 5)
 
 
-@pytest.mark.parametrize(
-    ("source", "engine"), [(LINE, "compiled"), (LINE, "interpreted"), (LINE.to_env(), "auto")]
-)
+@pytest.mark.parametrize(("source", "engine"), [(LINE, "interpreted"), (LINE.to_env(), "auto")])
 def test_an_episode_counts_from_its_exploring_start(source, engine):
     with open_source(PlayOptions(source, engine=engine, horizon=None)) as opened:
         source = opened.source
@@ -52,9 +50,7 @@ def test_restarts_follow_their_chances_and_the_newest_states():
     assert (times == np.where(codes == 1, 4, np.where(states[:, 0] == 0, 1, 2))).all()
 
 
-@pytest.mark.parametrize(
-    ("source", "engine"), [(LINE, "compiled"), (LINE, "interpreted"), (LINE.to_env(), "auto")]
-)
+@pytest.mark.parametrize(("source", "engine"), [(LINE, "interpreted"), (LINE.to_env(), "auto")])
 def test_a_walk_can_treat_all_steps_alike_and_counts_towards_the_horizon(source, engine):
     with open_source(PlayOptions(source, engine=engine, horizon=3)) as opened:
         source = opened.source

@@ -7,7 +7,7 @@ from the seed and the episodes, wherever those were played. No batch is used bef
 import contextlib
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from playout.core.arrays import Ints
@@ -16,16 +16,16 @@ from playout.policies.coded import CodedPolicy
 from playout.run.executors import Chunks, Executor
 from playout.run.jobs import Job, Played
 from playout.sources.base import Play, Replayable, Sampler
+from playout.sources.simulator.kernel import STRETCH
 from playout.sources.simulator.samples import Sample, SampledEpisodes
 
-_FEWEST_CALLS = 24
-"""Fewer calls of the simulator than this are not worth a replay of their own."""
-_CALLS_FOR_AN_EXTREME = 8
+_FEWEST_CALLS = 8
+"""Fewer calls of the simulator are not worth a replay. An extreme episode gets this many."""
 
 
 def _calls_allowed(steps: int) -> float:
     """Python takes some 200 times as long over a call, and a short run needs a sample too."""
-    return 2 * _FEWEST_CALLS + math.sqrt(steps) / 8 + steps / 30_000
+    return 6 * _FEWEST_CALLS + math.sqrt(steps) / 8 + steps / 30_000
 
 
 class ReplayingExecutor(Executor):
@@ -36,7 +36,6 @@ class ReplayingExecutor(Executor):
         self._compiled, self._executor = source, executor
         self._steps, self._calls = 0, 0.0
         self._records: dict[tuple[Any, ...], float] = {}
-        self._reward_size = 0.0
 
     def play(self, job: Job[Any], episodes: range, size: int) -> Chunks:
         self._executor.expected_episodes = self.expected_episodes
@@ -55,28 +54,21 @@ class ReplayingExecutor(Executor):
             yield counts, part
 
     def _replay(self, job: Job[Any], place: int, sample: Sample) -> None:
-        policy, how = job.policies[place], replace(job.how, limit=sample.limit)
+        policy, how = job.policies[place], job.how
         self._steps += sample.steps
-        self._reward_size = max(self._reward_size, *(size for size, _ in sample.extremes[:2]))
-        covered, allowed = 0, _calls_allowed(self._steps)
+        allowed = _calls_allowed(self._steps)
         calls = int(allowed - self._calls)
         if calls >= max(_FEWEST_CALLS, allowed / 8):
-            wanted = math.ceil(calls * sample.episodes / (sample.steps + sample.episodes))
-            spread = sample.spread._replace(episodes=min(wanted, sample.spread.episodes))
-            covered = self._compiled.replay(policy, how, spread, calls, self._reward_size)
-            self._calls += covered
+            self._calls += self._compiled.replay(policy, how, sample.spread, calls)
         # Records are kept for each kind of play, so that exploring hides none of the scoring's.
         whose = getattr(policy.origin, "family", None) or place
         kind, selections = (job.kind, whose, bool(how.starts or how.epsilon)), {}
         for which, (value, selection) in enumerate(sample.extremes):
             if value > self._records.get((*kind, which), -math.inf):
                 self._records[*kind, which] = value
-                selections[selection.first, selection.since] = selection
-        if covered < sample.steps + sample.episodes:
-            for selection in selections.values():
-                self._compiled.replay(
-                    policy, how, selection, _CALLS_FOR_AN_EXTREME, self._reward_size
-                )
+                selections[selection.spec.first, selection.step // STRETCH] = selection
+        for selection in selections.values():
+            self._compiled.replay(policy, how, selection, _FEWEST_CALLS)
 
 
 class _Part(NamedTuple):
@@ -113,6 +105,6 @@ class _Sampling(NamedTuple):
 
     def play(self, policy: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
         for batch in self.sampler.play(policy, how, first, count):
-            assert isinstance(batch, SampledEpisodes)
-            self.samples.append((self.place, batch.sample))
+            if isinstance(batch, SampledEpisodes):  # Waves replay their own steps as they go.
+                self.samples.append((self.place, batch.sample))
             yield batch

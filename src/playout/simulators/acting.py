@@ -1,11 +1,11 @@
-"""Compiling a policy, and a simulator's `legal`, to work on an episode's memory."""
+"""Compiling a policy, and a simulator's `legal`, to work on an episode's slot."""
 
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import overload, register_jitable
 
 from playout.core.spaces import Space
@@ -19,33 +19,53 @@ from playout.policies.network import NETWORK, NetworkPolicy
 from playout.simulators.arithmetic import plain
 from playout.simulators.checks import is_random
 from playout.simulators.cloning import Cloner, refresh_jitted
-from playout.simulators.compiling import BEGIN, Uncompilable, has_arrays, remembered
-from playout.simulators.draws import with_draws
+from playout.simulators.compiling import Compiled, compiled, has_arrays, remembered
+from playout.simulators.forms import Forms
 from playout.simulators.layout import ARRAY, Layout
-from playout.simulators.memory import Glue, Memory
+from playout.simulators.memory import NO_ACTION, OUTSIDE, POLICY_RNG, TIME, Glue, Memory, Native
 from playout.simulators.objects import survey
-from playout.simulators.replaying import STATE, TIME
 from playout.simulators.simulator import Simulator
 
-NO_ACTION = -1
-"""What compiled code gives where it leaves the answer, or the error, to plain Python."""
-
-_STEP = f"words[{TIME - STATE}] - 1"
-"""The number of the step to come. An episode's memory follows the columns of a trace."""
+_STEP = f"words[{TIME}] - 1"
+"""The number of the step for which a policy is choosing."""
 _LONGEST_VECTOR = 1 << 30
 """A network's vector holds its own sizes, so compiled code needs no other."""
 
 
 class CompiledPolicy(NamedTuple):
-    act: Any
+    act: Native
     """Gives a counted action; or stores one from a Box, and gives 1 if it is outside, else 0."""
-    precision: float
+    precision: float = 0.0
+    """The relative difference from plain Python that rounding can explain."""
 
 
-def compiled_legal(simulator: Simulator, memory: Memory) -> Any:
-    """Give an `Uncompilable`, or a function that stores the mask and counts what it allows."""
+class Program(NamedTuple):
+    """All the compiled code with which a policy plays a simulator."""
 
-    def make() -> Any:
+    simulator: Simulator
+    code: Compiled
+    keyed: bool
+    """Whether an observation that has no place in a table is a fault."""
+    legal: Native | None = None
+    """None for a table of a policy, whose rows have only legal actions."""
+    policy: CompiledPolicy | None = None
+
+    @classmethod
+    def acting(cls, simulator: Simulator, forms: Forms) -> "Program":
+        """Compile what any policy needs that acts at each step, or raise `Uncompilable`."""
+        code = compiled(simulator, forms)
+        legal = _compiled_legal(simulator, code.memory) if simulator.legal else None
+        return cls(simulator, code, bool(simulator.ranges), legal)
+
+    @property
+    def least_key(self) -> int:
+        return 0 if self.keyed else OUTSIDE
+
+
+def _compiled_legal(simulator: Simulator, memory: Memory) -> Native:
+    """Give what stores the mask and counts the legal actions."""
+
+    def make() -> Native:
         assert memory.mask
         arrays = has_arrays(memory.observation)
         legal = Cloner(simulator.legal, arrays=arrays).entry(
@@ -61,13 +81,13 @@ def compiled_legal(simulator: Simulator, memory: Memory) -> Any:
             "    count += mask[action]",
             "return count",
         ]
-        return njit(BEGIN, nogil=True)(glue.define("look(words, reals, rng)", lines))
+        return glue.compile(lines)
 
     return remembered([simulator.legal], ("legal", memory), make)
 
 
-def compiled_policy(policy: Policy, memory: Memory) -> CompiledPolicy | Uncompilable | None:
-    """Give None for a kind of policy that is never compiled."""
+def compiled_policy(policy: Policy, memory: Memory) -> CompiledPolicy | None:
+    """Give None for a kind of policy that is never compiled. Any other may be `Uncompilable`."""
     found, actions, clock = _as_function(policy), policy.action_space, policy.state_space.clock
     if memory.action and actions.discrete:
         return None
@@ -89,9 +109,9 @@ def compiled_policy(policy: Policy, memory: Memory) -> CompiledPolicy | Uncompil
         refresh_jitted(function)
         arrays = has_arrays(memory.observation) and not clock
         cloner = Cloner(function, arrays=arrays)
-        glue = Glue(policy=cloner.entry(function, (0,) if arrays else ()), with_draws=with_draws)
-        glue.scope |= {"chosen": _chosen, "put_action": _put_action}
-        arguments = [_seen(glue, memory, clock), *(["with_draws(rng)"] if draws else [])]
+        entry = cloner.entry(function, (0,) if arrays else ())
+        glue = Glue(policy=entry, chosen=_chosen, put_action=_put_action)
+        arguments = [_seen(glue, memory, clock), *(["rng"] if draws else [])]
         for at, (name, each) in enumerate(parameters.items(), memory.words):
             arguments.append(f"{name}={_parameter(glue, each, at)}")
         answer = f"policy({', '.join(arguments)})"
@@ -107,8 +127,7 @@ def compiled_policy(policy: Policy, memory: Memory) -> CompiledPolicy | Uncompil
         else:
             mask = glue.load(memory.mask, memory.mask_at) if memory.mask else None
             lines = [f"return chosen({answer}, {actions.size}, {mask}, rng)"]
-        act = njit(BEGIN, nogil=True)(glue.define("act(words, reals, rng)", lines))
-        return CompiledPolicy(act, cloner.precision)
+        return CompiledPolicy(glue.compile(lines, POLICY_RNG), cloner.precision)
 
     kinds = [(name, getattr(each, "whole", None)) for name, each in parameters.items()]
     settings = "policy", memory, (actions.low, actions.high), draws, clock, repr((kinds, listed))
@@ -151,9 +170,7 @@ def _random(memory: Memory, count: int) -> CompiledPolicy:
             "    action += left >= 0",
             "return action",
         ]
-    return CompiledPolicy(
-        njit(BEGIN, nogil=True)(glue.define("act(words, reals, rng)", lines)), 0.0
-    )
+    return CompiledPolicy(glue.compile(lines, POLICY_RNG))
 
 
 def _network(memory: Memory, clock: bool) -> CompiledPolicy:
@@ -170,8 +187,7 @@ def _network(memory: Memory, clock: bool) -> CompiledPolicy:
     if memory.action:
         ((target, size),) = glue.numbers(memory.action, memory.action_at)
         lines.append(f"for n in range({size}): {target}[n] = net[{at} + n]")
-    act = glue.define("act(words, reals, rng)", [*lines, "return code"])
-    return CompiledPolicy(njit(BEGIN, nogil=True)(act), 0.0)
+    return CompiledPolicy(glue.compile([*lines, "return code"]))
 
 
 def _as_function(policy: Policy) -> tuple[Callable[..., Any], bool] | None:

@@ -13,28 +13,31 @@ from pathlib import Path
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
-from numba import njit, types
+from numba import types
 from numba.core.dispatcher import Dispatcher
 from numba.core.errors import NumbaWarning
 
-from playout.core.labels import Label
+from playout.core.episodes import LARGEST_REWARD
+from playout.core.errors import InputError
 from playout.simulators.cloning import Cloner
-from playout.simulators.draws import GENERATOR, with_draws
 from playout.simulators.forms import Forms
 from playout.simulators.layout import ARRAY, TUPLE, Layout
 from playout.simulators.measures import possible_names, put_measures
-from playout.simulators.memory import Glue, Memory
+from playout.simulators.memory import (
+    ACTION,
+    DONE,
+    OUTSIDE,
+    REWARD,
+    STATE,
+    UNSOUND,
+    Glue,
+    Memory,
+    Native,
+)
 from playout.simulators.objects import is_object, survey, unbound
 from playout.simulators.simulator import Simulator
 from playout.user_code.bytecode import plain_function
 from playout.user_code.digests import fingerprint
-
-OUTSIDE, UNSOUND = -1, -2
-"""The keys of an observation that no table has a place for, and of a state that holds NaN."""
-
-_ROW = types.CPointer(types.int64), types.CPointer(types.float64)
-BEGIN = types.int64(*_ROW, GENERATOR)
-ADVANCE = types.Tuple((types.int64, types.float64, types.boolean))(*_ROW, types.int64, GENERATOR)
 
 _KEPT = 64
 _KINDS: dict[Any, str] = {types.Boolean: "b", types.Integer: "i", types.Float: "f"}
@@ -43,10 +46,10 @@ Code = TypeVar("Code")
 
 
 class Compiled(NamedTuple):
-    """Functions on a state in memory. Each gives the key of what is seen: its place in `shape`."""
+    """A simulator's `start` and `step`, on a slot. Each gives the key of what is then seen."""
 
-    begin: Any
-    advance: Any
+    begin: Native
+    advance: Native
     forms: Forms
     """What the trial showed, widened to all that the code can give."""
     memory: Memory
@@ -56,7 +59,7 @@ class Compiled(NamedTuple):
     """Whether the user compiled some of it, so that plain Python does not check that part."""
 
 
-class Uncompilable(Exception):
+class Uncompilable(InputError):
     """The message names the line in the way."""
 
 
@@ -69,31 +72,15 @@ def identify(simulator: Simulator) -> str:
     return fingerprint(*(getattr(simulator, name) for name in names), *box)
 
 
-def key_of(label: Label, ranges: Sequence[range]) -> int:
-    key = 0
-    for part, allowed in zip(label, ranges, strict=True):
-        key = key * len(allowed) + part - allowed.start
-    return key
-
-
-def label_of(key: int, ranges: Sequence[range]) -> Label:
-    parts = []
-    for allowed in reversed(ranges):
-        key, part = divmod(key, len(allowed))
-        parts.append(part + allowed.start)
-    return tuple(parts[::-1])
-
-
-def compiled(simulator: Simulator, forms: Forms) -> Compiled | Uncompilable:
+def compiled(simulator: Simulator, forms: Forms) -> Compiled:
+    """Compile a simulator, or raise `Uncompilable`."""
     if not forms.fixed:
-        return Uncompilable("Numba cannot compile it: an array changes its shape or its dtype")
+        raise Uncompilable("Numba cannot compile it: an array changes its shape or its dtype")
     functions = simulator.step, simulator.start, simulator.observe
     return remembered(functions, (identify(simulator), forms), lambda: _compile(simulator, forms))
 
 
-def remembered(
-    functions: Sequence[Any], settings: Hashable, make: Callable[[], Code]
-) -> Code | Uncompilable:
+def remembered(functions: Sequence[Any], settings: Hashable, make: Callable[[], Code]) -> Code:
     """Compile some functions, unless that has been done for the same code, values and settings."""
     values = survey(*functions).values
     # What a library has compiled or wrapped holds more than a fingerprint can see.
@@ -109,8 +96,10 @@ def remembered(
                 warnings.simplefilter("ignore", NumbaWarning)
                 _made[key] = make()
         except Exception as error:  # Numba raises many kinds for code that it does not support.
-            _made[key] = Uncompilable(_obstacle(functions, error))
-    found: Code | Uncompilable = _made[key]
+            _made[key] = _obstacle(functions, error)
+    found: Code | str = _made[key]
+    if isinstance(found, str):
+        raise Uncompilable(found)
     return found
 
 
@@ -127,8 +116,7 @@ def _compile(simulator: Simulator, forms: Forms) -> Compiled:
     shows = simulator.observe if alone and forms.observation.dtype.startswith("float") else None
     cloner = Cloner(*entries, arrays=bool(in_step), measures=names, shows=shows)
     start, step, observe = map(cloner.entry, entries, ((), in_step, in_state))
-    glue = Glue(start=start, step=step, observe=observe)
-    glue.scope |= {"with_draws": with_draws, "put_measures": put_measures}
+    glue = Glue(start=start, step=step, observe=observe, put_measures=put_measures)
     masked = simulator.legal is not None
     while True:  # A part that starts as 0 may later be a float.
         memory = Memory.of(forms.state, forms.observation, names, simulator.action_space, masked)
@@ -165,14 +153,14 @@ def _widened(layout: Layout, kind: Any) -> Layout:
     return layout.widened(Layout(_KINDS[type(types.unliteral(kind))]))
 
 
-def _glued(glue: Glue, memory: Memory, ranges: Sequence[range]) -> tuple[Any, Any]:
+def _glued(glue: Glue, memory: Memory, ranges: Sequence[range]) -> tuple[Native, Native]:
     """Compile the two functions that move a state between memory and the user's code."""
-    state = glue.load(memory.state, 0, copy=True)
-    shown = f"observe({state})" if glue.scope["observe"] else glue.load(memory.state, 0)
+    state = glue.load(memory.state, STATE, copy=True)
+    shown = f"observe({state})" if glue.scope["observe"] else glue.load(memory.state, STATE)
     seen: list[str] = []
     store = [
         "key, inside, sound = 0, True, True",
-        *glue.store(memory.state, 0, "state", []),
+        *glue.store(memory.state, STATE, "state", []),
         f"shown = {shown}",
         *glue.store(memory.observation, memory.observation_at, "shown", seen),
     ]
@@ -182,29 +170,24 @@ def _glued(glue: Glue, memory: Memory, ranges: Sequence[range]) -> tuple[Any, An
             f"inside &= {name} == int({name})",
             f"key = key * {allowed.stop - allowed.start} + (int({name}) - {allowed.start})",
         ]
-    store.append(f"key = (key if inside else {OUTSIDE}) if sound else {UNSOUND}")
+    store.append(f"return (key if inside else {OUTSIDE}) if sound else {UNSOUND}")
 
-    stepping, action = [], "action"
+    stepping, action = [], f"words[{ACTION}]"
     if memory.action:
         action = glue.load(memory.action, memory.action_at + memory.action.words)
         stepping = [f"put_array({action}, {glue.load(memory.action, memory.action_at)})"]
-    stepping.append(f"result = step({state}, {action}, with_draws(rng))")
+    stepping.append(f"result = step({state}, {action}, rng)")
     if memory.names:
         floats = Layout(ARRAY, shape=(len(memory.names),), dtype="float64")
         target = glue.load(floats, memory.measures_at)
         stepping.append(f"put_measures({target}, {glue.constant(memory.names)}, result)")
     stepping += [
         f"state, reward, done = result{'[:3]' if memory.names else ''}",
-        "if done:",
-        "    return 0, float(plain(reward)), True",
-        *store,
-        "return key, float(plain(reward)), False",
+        f"reals[{REWARD}], words[{DONE}] = float(plain(reward)), 1 if done else 0",
+        f"if not abs(reals[{REWARD}]) <= {LARGEST_REWARD}: raise ValueError('a bad reward')",
+        "if done: return 0",
     ]
-    begin = glue.define(
-        "begin(words, reals, rng)", ["state = start(with_draws(rng))", *store, "return key"]
-    )
-    advance = glue.define("advance(words, reals, action, rng)", stepping)
-    return njit(BEGIN, nogil=True)(begin), njit(ADVANCE, nogil=True)(advance)
+    return glue.compile(["state = start(rng)", *store]), glue.compile([*stepping, *store])
 
 
 def _obstacle(entries: Sequence[Any], error: Exception) -> str:

@@ -5,6 +5,7 @@ Numba's generator has no `choice` and no `integers(n)`, and allocates an array f
 the same bits as NumPy does, so that plain Python can replay a compiled episode.
 """
 
+import ctypes
 import math
 from collections.abc import Collection
 from typing import Any
@@ -36,20 +37,21 @@ register_model(_Drawing)(type(default_manager.lookup(GENERATOR)))
 
 
 @primitive
-def with_draws(context: Any, rng: Any) -> Any:
-    """See a `RandomStream`'s generator as this type. Its references are not counted, for speed."""
-    return _Drawing()(rng), _borrowed
+def generator_at(context: Any, words: Any) -> Any:
+    """Make an `rng` whose state is at an address, laid out as `RandomStream.words` is."""
 
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = context.data_model_manager[GENERATOR].get_member_fe_type("bit_generator")
+        bits = cgutils.create_struct_proxy(kind)(context, builder)
+        bits.state = builder.ptrtoint(arguments[0], cgutils.intp_t)
+        for name in ("next_uint64", "next_uint32", "next_double"):
+            numpys = ctypes.cast(getattr(np.random.SFC64(0).ctypes, name), ctypes.c_void_p)
+            setattr(bits, f"fnptr_{name}", cgutils.intp_t(numpys.value))
+        rng = cgutils.create_struct_proxy(GENERATOR)(context, builder)
+        rng.bit_generator = bits._getvalue()
+        return rng._getvalue()
 
-@primitive
-def borrowed(context: Any, rng: Any) -> Any:
-    return rng(rng), _borrowed
-
-
-def _borrowed(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    rng = cgutils.create_struct_proxy(signature.args[0])(context, builder, value=arguments[0])
-    rng.meminfo = cgutils.get_null_value(rng.meminfo.type)
-    return rng._getvalue()
+    return _Drawing()(types.voidptr), build
 
 
 @primitive

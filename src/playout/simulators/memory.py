@@ -1,30 +1,46 @@
-"""Where compiled code keeps an episode, and the lines of code that read and write it there."""
+"""Where compiled code keeps an episode, and the lines of code that read and write it there.
+
+An episode lives in a slot, which is a row of 8-byte words. Every compiled function of a simulator
+or a policy takes only a slot's address. Its generators' states are there too, so many episodes can
+take turns, and a copy of a slot before and after a step is all that a replay needs.
+"""
 
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
+from numba import njit, types
 from numba.extending import overload, register_jitable
 from numba.np.numpy_support import carray
 
+from playout.core.arrays import Ints
 from playout.core.spaces import Space
 from playout.simulators.arithmetic import plain, primitive
+from playout.simulators.draws import generator_at
 from playout.simulators.layout import ARRAY, TUPLE, Layout
 
 RNG_WORDS = 5
 
+# The first words of a slot. ACTION, REWARD and DONE are those of the latest step.
+SEED, TIME, ACTION, REWARD, DONE, KEY, RNG = range(7)
+"""TIME counts steps from the task's start. KEY is the place in `shape` of what the state shows."""
+POLICY_RNG = RNG + RNG_WORDS
+STATE = POLICY_RNG + RNG_WORDS
+
+OUTSIDE, UNSOUND, FAILED = range(-1, -4, -1)
+"""In place of a key: no table has room for the observation; the state holds NaN or has no legal
+action; the start or the step did not finish."""
+NO_ACTION = -1
+"""What a compiled policy gives where it leaves the answer, or the error, to plain Python."""
+
 
 @dataclass(frozen=True)
 class Memory:
-    """A row of words. The state comes first, and the properties say where the rest begins.
-
-    A compiled policy's `vector` follows it.
-    """
+    """The rest of a slot, from STATE on. A compiled policy's `vector` follows it."""
 
     state: Layout
     observation: Layout
@@ -45,7 +61,7 @@ class Memory:
 
     @cached_property
     def observation_at(self) -> int:
-        return self.state.words
+        return STATE + self.state.words
 
     @cached_property
     def measures_at(self) -> int:
@@ -60,22 +76,34 @@ class Memory:
         return self.action_at + (2 * self.action.words if self.action else 0)
 
     @cached_property
-    def policy_rng_at(self) -> int:
+    def words(self) -> int:
         return self.mask_at + (self.mask.words if self.mask else 0)
 
-    @cached_property
-    def words(self) -> int:
-        return self.policy_rng_at + RNG_WORDS
+    def measures_in(self, slots: Ints) -> list[dict[str, float]]:
+        """Read the measures that each slot's latest step gave."""
+        rows = slots[:, self.measures_at : self.action_at].view(np.float64).tolist()
+        pairs = (zip(self.names, row, strict=True) for row in rows)
+        return [{name: x for name, x in row if not math.isnan(x)} for row in pairs]
+
+
+class Native(NamedTuple):
+    """A compiled function from a slot's address to a whole number."""
+
+    address: int
+    dispatcher: Any
+    """It owns the code and the constants."""
 
 
 class Glue:
-    """Writes code for functions whose arguments `words` and `reals` both point at a `Memory`."""
+    """Writes and compiles a `Native`. In its lines, `words` and `reals` both point at the slot."""
 
     def __init__(self, **scope: Any) -> None:
         self.scope = scope | {
+            "as_reals": _as_reals,
             "carray": carray,
             "plain": plain,
             "address": _address,
+            "generator_at": generator_at,
             "put_array": _put_array,
         }
         self._serial = itertools.count()
@@ -119,18 +147,24 @@ class Glue:
                 lines += self.store(part, start, name, numbers)
             return lines
         if layout.kind == ARRAY:
-            size = math.prod(layout.shape)
-            flat = self.load(Layout(ARRAY, shape=(size,), dtype=layout.dtype), at)
-            numbers += (f"plain({flat}[{place}])" for place in range(size))
+            ((flat, size),) = self.numbers(layout, at)
+            numbers += (f"plain({flat}[{place}])" for place in range(size or 0))
             return [f"sound &= put_array({self.load(layout, at)}, {value})"]
         numbers.append(value)
         if layout.kind == "f":
             return [f"reals[{at}] = float(plain({value}))", f"sound &= reals[{at}] == reals[{at}]"]
         return [f"words[{at}] = plain({value})"]
 
-    def define(self, signature: str, lines: list[str]) -> Any:
-        exec("\n    ".join([f"def {signature}:", *lines]), self.scope)
-        return self.scope[signature.partition("(")[0]]
+    def compile(self, lines: list[str], rng_at: int = RNG) -> Native:
+        """The lines may also use `rng`, whose state is at that place in the slot."""
+        prologue = f"reals, rng = as_reals(words), generator_at(address(words, {rng_at}))"
+        exec("\n    ".join(["def native(words):", prologue, *lines]), self.scope)
+        signature = types.int64(types.CPointer(types.int64))
+        compiler: Any = njit  # Python never calls the function, so it needs no wrappers.
+        options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+        dispatcher = compiler(signature, **options)(self.scope["native"])
+        (made,) = dispatcher.overloads.values()
+        return Native(made.library.get_pointer_to_function(made.fndesc.llvm_func_name), dispatcher)
 
 
 def _placed(layout: Layout, at: int) -> Iterator[tuple[Layout, int]]:
@@ -145,6 +179,14 @@ def _address(context: Any, words: Any, offset: Any) -> Any:
         return builder.bitcast(pointer, context.get_value_type(types.voidptr))
 
     return types.voidptr(words, types.int64), build
+
+
+@primitive
+def _as_reals(context: Any, words: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(types.float64)(words), build
 
 
 def array_or_tuple(items: Any, dtype: Any = None) -> Any:

@@ -142,9 +142,7 @@ class Replayable(Source, Protocol):
     Its episodes count only once a sample of them has been replayed in plain Python.
     """
 
-    def replay(
-        self, policy: CodedPolicy, how: Play, selection: "Selection", calls: int, reward_size: float
-    ) -> int:
+    def replay(self, policy: CodedPolicy, how: Play, selection: "Selection", calls: int) -> int:
         """Check about so many calls in some episodes against plain Python, and say how many."""
 
 

@@ -126,6 +126,11 @@ class Origins(NamedTuple):
     streams: Ints
     """The episode, counted within the chunk, whose random numbers each one plays on."""
 
+    @classmethod
+    def none(cls) -> "Origins":
+        empty = np.zeros(0, np.int64)
+        return cls(empty, empty, empty, np.zeros((0, 0), np.int64), empty)
+
 
 @dataclass(frozen=True, eq=False)
 class Starts:

@@ -16,7 +16,8 @@ from playout.core.spaces import numbers_in
 from playout.core.table import Table
 from playout.policies.base import Policy
 from playout.simulators.forms import Forms
-from playout.sources.simulator import acting_kernel as kernel
+from playout.simulators.memory import STATE
+from playout.sources.simulator.kernel import FAULT, Run, Spec
 
 Origins = Callable[[Label], Ints | None]
 """From an observation's numbers to packed states that could lie behind it, if any are known."""
@@ -55,19 +56,16 @@ def _sampled(players: list[Playouts], horizon: int | None) -> Origins:
     )
     if not players:
         raise InputError(refusal.format("to sample that part it must be one that compiles"))
-    memory, samples = players[0].code.memory, []
+    memory, samples = players[0].program.code.memory, []
+    kept = range(STATE, memory.measures_at)
+    steps = min(_MOST_STEPS, _MOST_WORDS // len(kept))
     for seed, player in enumerate(players):
-        steps = min(_MOST_STEPS, _MOST_WORDS // memory.measures_at)
-        samples.append(np.zeros((steps, memory.measures_at), np.int64))
-        try:
-            sound = kernel.keep_states(
-                player.program, player.slot(), np.uint64(seed), horizon or _LONGEST, samples[-1]
-            )
-        except (ArithmeticError, LookupError, ValueError, TypeError, AssertionError):
-            sound = False
-        if not sound:
+        spec = Spec(np.uint64(seed), 0, steps, horizon or _LONGEST)
+        run = Run(player.program, player.base, spec, steps, kept=kept)
+        if run.resume() == FAULT:
             raise InputError(refusal.format("sampling that part failed. Try the base policy alone"))
-    states, seen = np.split(np.concatenate(samples), [memory.observation_at], axis=1)
+        samples.append(run.out.kept)
+    states, seen = np.split(np.concatenate(samples), [memory.state.words], axis=1)
     as_rows = np.ascontiguousarray(seen).view(f"V{8 * seen.shape[1]}").ravel()
     _, firsts, places, counts = np.unique(as_rows, True, True, True)
     if counts[counts < _FEWEST_STATES].sum() > _MOST_UNKNOWN * len(states):

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.core.arrays import Floats, Ints
-from playout.core.errors import InputError, is_interrupt, within
+from playout.core.errors import InputError, within
 from playout.core.spaces import with_time
 from playout.policies.acting import Wave
 from playout.policies.base import Policy
-from playout.simulators.acting import compiled_legal, compiled_policy
-from playout.simulators.compiling import OUTSIDE, Uncompilable, compiled
+from playout.simulators.acting import Program, compiled_policy
+from playout.simulators.compiling import Uncompilable, compiled
 from playout.simulators.forms import Forms
 from playout.simulators.random_stream import POLICY_STREAM, RandomStream, episode_seed
-from playout.simulators.replaying import STATE
 from playout.simulators.simulator import Simulator
-from playout.sources.simulator import acting_kernel as kernel
+from playout.sources.simulator.kernel import FINISHED, FULL, STRETCH, Run, Spec
+from playout.sources.starts import Origins
 
 
 class Span(NamedTuple):
@@ -34,45 +34,38 @@ class Playouts:
         self.simulator, self.base, self.layout = simulator, base, forms.state
         self.obstacle = ""
         """Why they run as plain Python, if they do."""
-        code = compiled(simulator, forms)
-        if isinstance(code, Uncompilable):
-            self.obstacle = str(code)
-            return
-        self.code, self.layout = code, code.memory.state
-        look = simulator.legal and compiled_legal(simulator, code.memory)
-        act = compiled_policy(base, code.memory) or Uncompilable("The base is no plain function")
-        if isinstance(look, Uncompilable) or isinstance(act, Uncompilable):
-            self.obstacle = str(look if isinstance(look, Uncompilable) else act)
-            return
-        self._functions = look, act  # The program holds only their addresses.
-        self.program = kernel.program(code, look, act.act, 0 if simulator.ranges else OUTSIDE)
-
-    def slot(self) -> Ints:
-        empty = np.zeros(STATE + self.code.memory.words)
-        return np.concatenate((empty, self.base.vector)).view(np.int64)
+        try:
+            self.layout = compiled(simulator, forms).memory.state
+            program = Program.acting(simulator, forms)
+            self.program = program._replace(policy=compiled_policy(base, program.code.memory))
+            if not self.program.policy:
+                self.obstacle = "The base is no plain function"
+        except Uncompilable as obstacle:
+            self.obstacle = str(obstacle)
 
     def returns(self, origins: Any, actions: Ints, seed: int, count: int, span: Span) -> Floats:
         """Give a row of `count` returns for each first action.
 
-        Each playout begins in one of the `origins`, which are packed states, chosen by its number.
+        Each playout begins in one of the `origins`, which are packed states, drawn by its number.
         """
         if not self.obstacle:
-            found = np.empty((len(actions), count))
-            try:
-                if kernel.play_out(
-                    self.program, self.slot(), origins, actions, np.uint64(seed), *span, found
-                ):
-                    return found
-            except Exception as error:  # Plain Python then names the fault, or does without one.
-                if is_interrupt(error):
-                    raise KeyboardInterrupt from None
+            rows, streams = np.divmod(np.arange(len(actions) * count), count)
+            states, zeros = _drawn(origins, seed, count).take(streams, 0), np.zeros(len(rows), int)
+            starts = Origins(zeros, actions[rows].astype(int), zeros + span.time, states, streams)
+            spec = Spec(np.uint64(seed), 0, len(rows), span.steps, 0, 0, starts, span.discount)
+            run = Run(self.program, self.base, spec, STRETCH)
+            while (why := run.resume()) == FULL:
+                run.rewind()
+            if why == FINISHED:  # Otherwise plain Python names the fault, or does without one.
+                return run.out.returns.reshape(len(actions), count)
         return self.in_python(origins, actions, seed, count, span)
 
     def in_python(self, origins: Ints, actions: Ints, seed: int, count: int, span: Span) -> Floats:
+        starts = list(enumerate(_drawn(origins, seed, count)))
         try:
             return np.array(
                 [
-                    [self._play(origins, action, episode_seed(seed, n), span) for n in range(count)]
+                    [self._play(state, action, episode_seed(seed, n), span) for n, state in starts]
                     for action in actions.tolist()
                 ]
             )
@@ -83,11 +76,11 @@ class Playouts:
     def _streams(self) -> tuple[RandomStream, RandomStream]:
         return RandomStream(), RandomStream()
 
-    def _play(self, origins: Ints, action: int, seed: int, span: Span) -> float:
+    def _play(self, origin: Ints, action: int, seed: int, span: Span) -> float:
         simulator, (own, policys) = self.simulator, self._streams
         own.reseed(seed)
         policys.reseed(seed ^ POLICY_STREAM)
-        state, total, weight = self.layout.unpack(origins[seed % len(origins)]), 0.0, 1.0
+        state, total, weight = self.layout.unpack(origin), 0.0, 1.0
         wave = Wave(seed, range(1), [0], generator=lambda episode: policys.rng)
         for step in range(span.steps):
             if step:
@@ -100,3 +93,9 @@ class Playouts:
             if done:
                 break
         return total
+
+
+def _drawn(origins: Ints, seed: int, count: int) -> Ints:
+    if len(origins) == 1:  # Making a generator takes longer than many playouts.
+        return origins.repeat(count, axis=0)
+    return origins[np.random.default_rng(seed).integers(len(origins), size=count)]

@@ -1,45 +1,35 @@
 """The `compiled` engine: a user's simulator, played by compiled code."""
 
-import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from time import perf_counter
 
 import numpy as np
 
-from playout.core.arrays import Floats, keep_pages, with_room
-from playout.core.catalog import MOST_PAIRS, Catalog, masks_of
-from playout.core.episodes import STOPPED, Episodes
-from playout.core.errors import CompiledMismatch, InputError, TooLarge, at_step, is_interrupt
-from playout.core.label_rows import WholeLabels
+from playout.core.arrays import keep_pages
+from playout.core.catalog import Catalog
+from playout.core.episodes import OUTSIDE_BOX, Episodes
+from playout.core.errors import CompiledMismatch, InputError, TooLarge, at_step
 from playout.core.labels import Label
 from playout.core.spaces import Space
 from playout.policies.coded import CodedPolicy
-from playout.simulators.compiling import Compiled, compiled, label_of
+from playout.simulators.acting import Program
+from playout.simulators.compiling import compiled
 from playout.simulators.forms import Forms
-from playout.simulators.random_stream import RandomStream
-from playout.simulators.replaying import Replayer, Trace
+from playout.simulators.memory import ACTION, KEY, NO_ACTION, STATE, TIME, UNSOUND
 from playout.simulators.simulator import Simulator
 from playout.sources.base import Play, UncodedState
-from playout.sources.simulator import kernel as loop
+from playout.sources.simulator import kernel
 from playout.sources.simulator.coding import Coder
-from playout.sources.simulator.kernel import BatchSpec, Buffers, Lookups
-from playout.sources.simulator.samples import (
-    TRACE_ROWS,
-    Sample,
-    SampledEpisodes,
-    Selection,
-    given_measures,
-)
+from playout.sources.simulator.kernel import Lookups, Run, Spec
+from playout.sources.simulator.samples import Sample, SampledEpisodes, Selection, replay
 from playout.sources.simulator.source import SimulatorSource
+from playout.sources.starts import Origins
 from playout.sources.table.source import TableSource
-
-_FEW, _ASK_ALL_AT, _QUICK_ANSWER = 1000, 100, 1e-5
-"""Once over that many states are found, and one in this many of all, a policy that answers within
-so many seconds is asked about all the rest."""
 
 
 class CompiledSource(SimulatorSource):
+    """It draws from policies as tables."""
+
     engine = replace(
         TableSource.engine,
         name="compiled",
@@ -49,273 +39,129 @@ class CompiledSource(SimulatorSource):
 
     def __init__(self, simulator: Simulator, forms: Forms, state_space: Space) -> None:
         super().__init__(simulator, forms, state_space)
-        code = compiled(simulator, forms)
-        if not isinstance(code, Compiled):
-            raise InputError(f"{code}.")
-        self.code, self.functions = code, loop.addresses(code.begin, code.advance)
-        self.clock = state_space.high[-1] + 1 if state_space.clock else 0
-        self._ranges = (*forms.ranges, range(self.clock)) if self.clock else forms.ranges
-        if self.hides:  # Most steps then go on walks to the states that are compared.
+        self._program = Program(simulator, compiled(simulator, forms), keyed=True)
+        if self.hides:  # Most steps then go on reaching the states that are compared.
             self.engine = replace(self.engine, learning_steps=500_000_000)
-        self._stream = RandomStream()
         keep_pages()
         self.adopt(Catalog(self.action_space.size, masked=simulator.legal is not None))
 
     def adopt(self, labels: Sequence[Label]) -> None:
         assert isinstance(labels, Catalog)
-        self.labels = labels
-        self.coder = Coder(labels, self._ranges)
-        self._sums: weakref.WeakKeyDictionary[CodedPolicy, _Sums] = weakref.WeakKeyDictionary()
+        self.labels, coder = labels, Coder(labels, self._program, self.state_space)
+        self._sampler = CompiledSampler(self._program, coder, 2 * self.engine.chunk_steps)
 
-    def for_threads(self, policy: CodedPolicy, how: Play) -> "_Sampler":
-        return _Sampler(self, self.lookups(policy, how), grows=False)
-
-    def play(self, policy: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
-        return _Sampler(self, self.lookups(policy, how), grows=True).play(policy, how, first, count)
-
-    def replay(
-        self, policy: CodedPolicy, how: Play, selection: Selection, calls: int, reward_size: float
-    ) -> int:
-        sampler = _Sampler(self, self.lookups(policy, how), grows=False)
-        return sampler.replay(how, selection, calls, reward_size, self._stream)
-
-    def add(self, key: int) -> None:
-        label = label_of(key, self._ranges)
-        masked = self.simulator.legal is not None
-        self.labels.add(
-            label, self.simulator.mask(self._own_space.rebuild(label)) if masked else None
-        )
-
-    def lookups(self, policy: CodedPolicy, how: Play) -> Lookups:
-        """Bring the lookups up to date. Rows are only ever added, so threads may keep old ones."""
-        table, sums = self.coder.view(), self._sums.get(policy)
-        if sums is None or sums.made_for != _Sums.key(policy, how):
-            sums = self._sums[policy] = _Sums(policy, how, self.action_space.size)
-        fits = self.state_space.size * self.action_space.size <= MOST_PAIRS
-        if (
-            fits
-            and sums.may_ask_ahead
-            and table.known > max(_FEW, self.state_space.size / _ASK_ALL_AT)
-        ):
-            sums.may_ask_ahead = False
-            sums.elsewhere = self._everywhere(policy, how.epsilon)
-        elsewhere = sums.elsewhere[: 0 if how.starts and how.starts.walk else None]
-        return Lookups(table, *sums.up_to(policy, table.known), elsewhere)
-
-    def _everywhere(self, policy: CodedPolicy, epsilon: float) -> Floats:
-        """Ask about every state that the shape allows, if that is quicker than stopping for each.
-
-        Either way the episodes are the same, so the clock may decide.
-        """
-        size, actions, origin = self.state_space.size, self.action_space.size, policy.origin
-        rows, step = np.zeros((size, actions)), max(size // _FEW, 1)
-        for keys in np.arange(0, size, step), np.arange(size):
-            began, states = perf_counter(), WholeLabels(self.coder.rows(keys))
-            rows[keys] = CodedPolicy(states, actions, origin).exploring(slice(None), epsilon)
-            if len(keys) < size and perf_counter() - began > _QUICK_ANSWER * len(keys):
-                return rows[:0]
-        return _cumulative(rows)
-
-
-class _Sums:
-    """A policy's cumulative chances, which are extended as states are found."""
-
-    def __init__(self, policy: CodedPolicy, how: Play, actions: int) -> None:
-        self.made_for = self.key(policy, how)
-        self._rows, self._epsilon = 0, how.epsilon
-        self._plain = self._exploring = self._triggers = np.zeros((0, actions))
-        row, self.elsewhere = policy.elsewhere, self._plain
-        if row is not None:
-            self.elsewhere = _cumulative((1 - how.epsilon) * row[None] + how.epsilon / actions)
-        self.may_ask_ahead = row is None and masks_of(policy.labels) is None
-        if how.starts and how.starts.walk:
-            self._triggers = how.starts.chances.cumsum(axis=1)
-
-    @staticmethod
-    def key(policy: CodedPolicy, how: Play) -> object:
-        return policy.version, how.epsilon, how.starts if how.starts and how.starts.walk else None
-
-    def up_to(self, policy: CodedPolicy, rows: int) -> tuple[Floats, Floats, Floats]:
-        self._exploring = self._extended(self._exploring, policy, rows, self._epsilon)
-        walks = len(self._triggers) > 0
-        self._plain = self._extended(self._plain, policy, rows, 0) if walks else self._exploring
-        self._rows = rows
-        return self._plain, self._exploring, self._triggers
-
-    def _extended(self, sums: Floats, policy: CodedPolicy, rows: int, epsilon: float) -> Floats:
-        sums = with_room(sums, rows)
-        sums[self._rows : rows] = _cumulative(policy.exploring(slice(self._rows, rows), epsilon))
-        return sums
-
-
-def _cumulative(chances: Floats) -> Floats:
-    sums = chances.cumsum(axis=1)
-    return np.asarray(sums / np.maximum(sums[:, -1:], 1e-300))
-
-
-@dataclass
-class _Sampler:
-    """Runs the kernel. Unless it `grows`, it leaves the source as it is, and so suits a thread."""
-
-    source: CompiledSource
-    lookups: Lookups
-    grows: bool
+    def for_threads(self, policy: CodedPolicy, how: Play) -> "CompiledSampler":
+        return self._sampler.for_threads(policy, how)
 
     def play(self, policy: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
-        parts, room = self.source.code.memory.state.words, 2 * self.source.engine.chunk_steps
-        origins = np.zeros((0, 4 + parts), np.int64)
+        return self._sampler.play(policy, how, first, count)
+
+    def replay(self, policy: CodedPolicy, how: Play, selection: Selection, calls: int) -> int:
+        return self._sampler.replay(policy, how, selection, calls)
+
+
+@dataclass(frozen=True)
+class CompiledSampler:
+    """Plays a program in the compiled loop, a batch at a time."""
+
+    program: Program
+    coder: Coder | None
+    """None if states get no values."""
+    room: int
+    """A batch begins no episode after this many steps."""
+    fixed: Lookups | None = None
+    """For a thread, which may add no state: what was known when it was given its chunk."""
+
+    def for_threads(self, policy: CodedPolicy, how: Play) -> "CompiledSampler":
+        return replace(self, fixed=self._lookups(policy, how))
+
+    def play(self, policy: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
+        run_on = how.limit.run_on if self.coder else 0  # Only the values of states need it.
+        spec = Spec(np.uint64(how.seed), first, count, how.limit.steps, run_on)
         if how.starts and how.starts.restarts:
-            codes, actions, times, states, streams = how.starts.draw(how.seed, first, count)
-            keys = self.lookups.table.keys[codes]
-            origins = np.column_stack((keys, actions, times, first + streams, states))
-        stream = RandomStream()
-        while count:
-            spec = self._spec(how, Selection(first, min(count, room), origins), room)
-            batch = self._batch(policy, how, spec, stream)
+            drawn = how.starts.draw(how.seed, first, count)
+            drawn = drawn._replace(streams=first + drawn.streams)
+            origins = Origins(*(np.ascontiguousarray(column, np.int64) for column in drawn))
+            spec = spec._replace(origins=origins, horizon=how.starts.horizon or 0)
+        kept = range(STATE, self.program.code.memory.observation_at if how.full_states else STATE)
+        while spec.episodes:
+            part, rows = spec.part(0, self.room), self.room * 9 // 8
+            run = Run(self.program, policy.origin, part, rows, room=self.room, kept=kept)
+            self._finish(run, policy, how)
+            batch = self._batch(run, how)
             yield batch
-            played = len(batch) + batch.missed
-            first, count, origins = first + played, count - played, origins[played:]
+            spec = spec.part(len(batch), spec.episodes)
 
-    def replay(
-        self, how: Play, selection: Selection, calls: int, reward_size: float, stream: RandomStream
-    ) -> int:
-        """Play episodes again, this time with a trace, and hold that against plain Python."""
-        source = self.source
-        spec = self._spec(how, selection, selection.since + TRACE_ROWS)
-        buffers = Buffers.blank(spec, source.code.memory, traced=TRACE_ROWS)
-        _, raised = self._run_kernel(spec, buffers, stream)
-        trace = Trace(
-            buffers.trace[: buffers.place[loop.TRACED]],
-            how.seed,
-            len(selection.origins) > 0,
-            raised,
-        )
-        return Replayer(source.simulator, source.code, stream).check(trace, calls, reward_size)
+    def replay(self, policy: CodedPolicy, how: Play, selection: Selection, calls: int) -> int:
+        origin = policy.origin if self.program.policy else None
+        return replay(self.program, origin, self._lookups(policy, how), selection, calls)
 
-    def _run_kernel(
-        self, spec: BatchSpec, buffers: Buffers, stream: RandomStream
-    ) -> tuple[int, Exception | None]:
-        """Say why the kernel stopped, and give what the user's code raised, if it did."""
-        functions = self.source.functions
-        try:
-            return loop.play(functions, stream.rng, stream.words, self.lookups, spec, buffers), None
-        except Exception as error:
-            if is_interrupt(error):
-                raise KeyboardInterrupt from None
-            return loop.FAULT, error
+    def _lookups(self, policy: CodedPolicy, how: Play) -> Lookups:
+        return self.fixed or (self.coder.lookups(policy, how.epsilon) if self.coder else Lookups())
 
-    def _spec(self, how: Play, selection: Selection, room: int) -> BatchSpec:
-        return BatchSpec(
-            seed=np.uint64(how.seed),
-            first=selection.first,
-            episodes=selection.episodes,
-            window=how.limit.steps,
-            run_on=how.limit.run_on,
-            room=room,
-            origins=selection.origins,
-            horizon=(how.starts and how.starts.horizon) or 0,
-            clock=self.source.clock,
-            least_left=how.starts.least_left if how.starts else 1.0,
-            since=selection.since,
-        )
-
-    def _batch(
-        self, policy: CodedPolicy, how: Play, spec: BatchSpec, stream: RandomStream
-    ) -> Episodes:
-        code = self.source.code
-        buffers = Buffers.blank(
-            spec, code.memory, details=code.memory.state.words if how.full_states else 0
-        )
-        place, stopped, coded = buffers.place, None, 0
-        while True:
-            why, raised = self._run_kernel(spec, buffers, stream)
-            if why == loop.NEW_STATE:
-                if not self.grows:
+    def _finish(self, run: Run, policy: CodedPolicy, how: Play) -> None:
+        """Keep the loop going, and give codes to new states in the order in which they came."""
+        lookups, coded = self._lookups(policy, how), 0
+        while (why := run.resume(lookups)) != kernel.FINISHED:
+            if why == kernel.FULL:
+                run.enlarge()
+            elif why == kernel.FAULT:
+                raise self._fault(run, policy, how)
+            else:
+                coded = self._code(run, coded)
+                if self.fixed or not self.coder:
                     raise UncodedState
                 try:
-                    coded = self._code(buffers, coded)
-                    self.source.add(int(place[loop.KEY]))
-                    self.lookups = self.source.lookups(policy, how)
+                    self.coder.add(int(run.out.keys[coded]))
+                    lookups = self._lookups(policy, how)
                 except TooLarge:
                     raise
-                except Exception as error:  # The simulator's `legal` or the policy raised it.
-                    if is_interrupt(error):
-                        raise KeyboardInterrupt from None
-                    why, raised = loop.FAULT, error
-            if why == loop.DONE:
-                break
-            if why == loop.FULL:
-                buffers = buffers.enlarged()
-            elif why != loop.NEW_STATE:
-                failing = Selection.of(spec, *place[[loop.EPISODE, loop.TIME]].tolist())
-                if not _stopped_in_run_on(buffers, spec):
-                    reward_size = float(buffers.extremes[: loop.RETURN].max())
-                    self.replay(how, failing, TRACE_ROWS, reward_size, stream)
-                    raise self._fault(policy, spec, buffers, why, raised)
-                stopped = stopped or failing
-        rows, kept, known = place[loop.ROW], place[loop.KEPT], len(self.source.labels)
-        self._code(buffers, coded)
-        if self.grows and len(self.source.labels) > known:
-            self.lookups = self.source.lookups(policy, how)
-        return SampledEpisodes(
-            buffers.states[:rows],
-            buffers.actions[:rows],
-            buffers.rewards[:rows],
-            buffers.bounds[: kept + 1],
-            buffers.endings[:kept],
-            spec.window,
-            full_states=buffers.details[:rows] if how.full_states else None,
-            walked=int(place[loop.WALKED]),
-            missed=int(place[loop.EPISODE] - kept),
-            began=buffers.began[:kept] if how.starts else None,
-            measures=given_measures(code.memory.names, buffers.measures[:rows]),
-            sample=Sample.of(how.limit, spec, buffers, stopped),
-        )
+                except InputError as error:  # From `legal` or the policy. The loop will decide.
+                    run.out.slot[KEY], run.raised = UNSOUND, error
+        self._code(run, coded)
 
-    def _code(self, buffers: Buffers, first: int) -> int:
+    def _code(self, run: Run, first: int) -> int:
         """Give codes to the new states from row `first` on, and say how far that has got."""
-        end = int(buffers.place[loop.ROW])
-        if len(self.lookups.elsewhere) and buffers.states[first:end].min(initial=0) < 0:
-            if not self.grows:
+        states, keys = run.out.states[first : run.rows], run.out.keys[first : run.rows]
+        if self.coder and states.min(initial=0) < 0:
+            if self.fixed:
                 raise UncodedState
-            new = first + np.flatnonzero(buffers.states[first:end] < 0)
-            buffers.states[new] = self.source.coder.codes(buffers.keys[new])
-        return end
+            new = np.flatnonzero(states < 0)
+            states[new] = self.coder.codes(keys[new])
+        return run.rows
 
-    def _fault(
-        self,
-        policy: CodedPolicy,
-        spec: BatchSpec,
-        buffers: Buffers,
-        why: int,
-        raised: Exception | None,
-    ) -> InputError:
-        """Name what went wrong, where a replay found no fault in the simulator."""
-        episode, time, key = buffers.place[[loop.EPISODE, loop.TIME, loop.KEY]].tolist()
-        number = spec.first + episode
-        if why == loop.NO_ACTION:
-            return at_step(
-                policy.fault(int(np.argmax(self.lookups.table.keys == key))), time, number
-            )
-        if isinstance(raised, InputError):
-            return at_step(raised, time, number)
-        return at_step(
-            CompiledMismatch("the simulator fails only when compiled."), max(time - 1, 0), number
+    def _fault(self, run: Run, policy: CodedPolicy, how: Play) -> InputError:
+        """Say what went wrong, unless a replay of the episode raises that itself."""
+        out, episode, row = run.out, run.episodes, run.rows
+        calls = int(out.slot[TIME] - run.spec.origins.times[episode : episode + 1].sum())
+        size = float(np.abs(out.rewards[:row]).max(initial=0))
+        self.replay(policy, how, Selection(run.spec.part(episode, 1), calls - 1, size), calls + 1)
+        error: InputError = CompiledMismatch("the simulator fails only when compiled.")
+        if out.slot[ACTION] == NO_ACTION and not self.program.policy:
+            error = policy.fault(int(out.states[row]))
+        elif isinstance(run.raised, InputError):
+            error = run.raised
+        return at_step(error, row - out.bounds[episode], run.spec.first + episode)
+
+    def _batch(self, run: Run, how: Play) -> SampledEpisodes:
+        out, episodes, rows = run.out, run.episodes, run.rows
+        memory, actions, measures = self.program.code.memory, out.actions[:rows], {}
+        for name, column in zip(memory.names, out.measures[:rows].T, strict=True):
+            if not (absent := np.isnan(column)).all():
+                measures[name] = np.where(absent, 0.0, column)
+        if memory.action and actions.any():  # For a Box, 1 marks an action that is outside it.
+            measures[OUTSIDE_BOX] = actions.astype(float)
+        if memory.action or not self.coder:
+            actions[:] = 0
+        return SampledEpisodes(
+            out.states[:rows],
+            actions,
+            out.rewards[:rows],
+            out.bounds[: episodes + 1],
+            out.endings[:episodes],
+            run.spec.window,
+            full_states=out.kept[:rows] if how.full_states else None,
+            began=run.spec.origins.times[:episodes] if len(run.spec.origins.times) else None,
+            measures=measures,
+            sample=Sample.of(run),
         )
-
-
-def _stopped_in_run_on(buffers: Buffers, spec: BatchSpec) -> bool:
-    """End the current episode where it is, if it failed only past its limit."""
-    place = buffers.place
-    kept, row, lead = place[[loop.KEPT, loop.ROW, loop.LEAD]]
-    if place[loop.TIME] <= 0 or lead < 0 or row - buffers.bounds[kept] < spec.window:
-        return False
-    before = spec.origins[place[loop.EPISODE], 2] if len(spec.origins) else 0
-    buffers.endings[kept], buffers.bounds[kept + 1], buffers.began[kept] = (
-        STOPPED,
-        row,
-        before + lead,
-    )
-    place[[loop.EPISODE, loop.KEPT, loop.WALKED]] += 1, 1, lead
-    place[loop.TIME] = -1
-    return True

@@ -1,388 +1,353 @@
-"""The compiled loop that plays a user's simulator.
+"""The compiled loop that plays a user's simulator, with a table or a compiled policy.
 
-It takes the user's functions as pointers, so it is itself compiled once and cached on disk. It
-stops when it meets a new state or runs out of room, and is then called again to carry on.
+It takes the user's functions by address, so it is itself compiled once and cached on disk. All that
+it needs to go on is in its buffers. So it can stop for a new state, for more room or because the
+user's code raised, and is then called again.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types, uint64
+from numba.core import cgutils
 
 from playout.core.arrays import Floats, Ints, with_room
-from playout.core.episodes import CUT, ENDED, LARGEST_REWARD, STOPPED
+from playout.core.episodes import CUT, ENDED, STOPPED
+from playout.core.errors import is_interrupt
+from playout.core.hashing import GOLDEN, Entries, find, mix
 from playout.core.jit import njit
-from playout.simulators import replaying
+from playout.policies.base import Policy
+from playout.policies.population import Population
+from playout.simulators.acting import Program
 from playout.simulators.arithmetic import primitive
-from playout.simulators.compiling import ADVANCE, BEGIN
-from playout.simulators.draws import borrowed
-from playout.simulators.memory import Memory
-from playout.simulators.random_stream import GOLDEN, POLICY_STREAM
+from playout.simulators.memory import (
+    ACTION,
+    DONE,
+    FAILED,
+    KEY,
+    NO_ACTION,
+    POLICY_RNG,
+    REWARD,
+    RNG,
+    SEED,
+    STATE,
+    TIME,
+    UNSOUND,
+)
+from playout.simulators.random_stream import POLICY_STREAM
+from playout.sources.starts import Origins
 
 # Why the loop stopped.
-DONE, NEW_STATE, FULL, TRACE_FULL, NO_ACTION, FAULT = range(6)
+FINISHED, FULL, NEW_STATE, FAULT = range(4)
 
-# What it keeps between calls.
-EPISODE, TIME, KEY, LEAD, ROW, KEPT, WALKED, TRACED, FIELDS = range(9)
-"""TIME is -1 between episodes. LEAD is the steps before the exploring start, or -1 until then."""
+# How far it has got: the episodes that it has begun and ended, and the rows that it has filled.
+BEGUN, EPISODES, ROWS = range(3)
 
-# What it keeps the greatest of. A loss is the negative of a reward or a return.
-REWARD, REWARD_LOSS, RETURN, RETURN_LOSS, EXTREMES = range(5)
-
-_GOLDEN = np.uint64(GOLDEN)
-_NEVER = 1 << 62
+STRETCH = 4096
+"""The rows of a run that is rewound, and so keeps only its latest steps."""
 _POLICY_STREAM = np.uint64(POLICY_STREAM)
 
 
-class Table(NamedTuple):
-    """The keys of the first `known` states."""
+class Functions(NamedTuple):
+    """The addresses of a `Program`'s functions, with 0 for one that it lacks."""
 
-    known: int
-    slots: Ints
-    """An open-addressed hash table of codes plus 1. Later codes may appear in it at any time."""
-    keys: Ints
+    begin: int
+    advance: int
+    legal: int
+    act: int
+    least_key: int
+
+    @classmethod
+    def of(cls, program: Program) -> "Functions":
+        legal = program.legal.address if program.legal else 0
+        act = program.policy.act.address if program.policy else 0
+        code = program.code
+        return cls(code.begin.address, code.advance.address, legal, act, program.least_key)
 
 
 class Lookups(NamedTuple):
-    """What is known of those states. Chances are cumulative along a row."""
+    """The states that have codes, and any table's cumulative probabilities."""
 
-    table: Table
-    policy: Floats
-    walking: Floats
-    """The policy on the walk to an exploring start."""
-    triggers: Floats
-    """The chances of making that start. With no rows, there is no walk."""
-    elsewhere: Floats
-    """The policy in other states, by key or in one row for all. With no rows, the loop stops."""
+    coded: bool = False
+    """Whether states get codes at all."""
+    known: Entries = Entries.empty(0)
+    clock: int = 0
+    """The number of values of the clock, which is then a key's last digit. 0 for none."""
+    by_code: Floats = np.zeros((0, 0))
+    by_key: Floats = np.zeros((0, 0))
+    """For states with no code yet, or one row for them all. With no rows, the loop stops there."""
 
 
-class BatchSpec(NamedTuple):
-    """Which episodes to play."""
+class Spec(NamedTuple):
+    """Which episodes to play, and how far."""
 
     seed: np.uint64
     first: int
     episodes: int
     window: int
-    run_on: int
-    room: int
-    """No episode is begun after this many rows."""
-    origins: Ints
-    """For restarts, each episode's key, first action, time, stream and full state. Else no rows."""
-    horizon: int
-    """No episode passes this, counting the steps before its exploring start. 0 for none."""
-    clock: int
-    """The number of values of the clock, which is a key's last digit. 0 for none."""
-    least_left: float
-    since: int = 0
-    """The time from which to fill any trace."""
+    run_on: int = 0
+    horizon: int = 0
+    """No episode passes this, counting the steps before its restart. 0 for none."""
+    origins: Origins = Origins.none()
+    """For restarts. Their streams are numbers of episodes in the whole job."""
+    discount: float = 1.0
+
+    def part(self, skipped: int, most: int) -> "Spec":
+        origins = Origins(*(column[skipped : skipped + most] for column in self.origins))
+        episodes = min(most, self.episodes - skipped)
+        return self._replace(first=self.first + skipped, episodes=episodes, origins=origins)
 
 
 class Buffers(NamedTuple):
-    """What the loop writes: the columns of `Episodes`, and what it needs to carry on."""
+    """What the loop writes."""
 
-    states: Ints
-    actions: Ints
-    rewards: Floats
-    details: Ints
-    """Full states, unless it has no columns."""
+    slot: Ints
+    progress: Ints
+    weight: Floats
+    """One number: the discount of the current episode's next reward."""
+    room: int
+    """No episode is begun after this many rows."""
+
+    # By episode.
     bounds: Ints
     endings: Ints
-    place: Ints
-    state: Ints
-    began: Ints
-    unstarted: Floats
-    """One number: the chance that the current walk would have made no exploring start by now."""
-    extremes: Floats
-    """And after them, the sum of the current episode's rewards."""
-    extremes_at: Ints
-    """The episode and the time of each."""
-    trace: Ints
-    """Rows for a replay, unless it has none."""
-    measures: Floats
-    measures_at: int
-    """Where they are in `state`, which is the episode's whole `Memory`."""
+    returns: Floats
+
+    # By step.
+    states: Ints
     keys: Ints
     """Of the steps whose state has no code yet, and is -1."""
+    actions: Ints
+    rewards: Floats
+    measures: Floats
+    measures_at: int
+    kept: Ints
+    """Some words of the slot as they were before the step, from `kept_at` on."""
+    kept_at: int
 
-    @classmethod
-    def blank(
-        cls, spec: BatchSpec, memory: Memory, *, details: int = 0, traced: int = 0
-    ) -> "Buffers":
-        rows = min(spec.room + 4096, spec.episodes * (spec.window + spec.run_on) + 1)
-        place, bounds = np.zeros(FIELDS, np.int64), np.empty(spec.episodes + 1, np.int64)
-        place[TIME], bounds[0] = -1, 0
-        return cls(
+
+class Run:
+    """The loop at work on some episodes. `policy` is the compiled one, if the program has any."""
+
+    def __init__(
+        self,
+        program: Program,
+        policy: Policy | None,
+        spec: Spec,
+        rows: int,
+        *,
+        room: int | None = None,
+        kept: range = range(0),
+    ) -> None:
+        memory, self.spec, self._functions = program.code.memory, spec, Functions.of(program)
+        self._vectors = np.atleast_2d(policy.vector if policy and program.policy else [])
+        self._each = policy.each if isinstance(policy, Population) else 0
+        self.raised: Exception | None = None
+        """What the user's code raised last."""
+        rows = min(rows, spec.episodes * (spec.window + spec.run_on))
+        self.out = Buffers(
+            slot=np.zeros(memory.words + self._vectors.shape[1], np.int64),
+            progress=np.zeros(ROWS + 1, np.int64),
+            weight=np.ones(1),
+            room=room or rows + 1,
+            bounds=np.zeros(spec.episodes + 1, np.int64),
+            endings=np.empty(spec.episodes, np.int8),
+            returns=np.empty(spec.episodes),
             states=np.empty(rows, np.int32),
+            keys=np.empty(rows, np.int64),
             actions=np.empty(rows, np.int32),
             rewards=np.empty(rows),
-            details=np.empty((rows, details), np.int64),
-            bounds=bounds,
-            endings=np.empty(spec.episodes, np.int8),
-            place=place,
-            state=np.zeros(memory.words, np.int64),
-            began=np.empty(spec.episodes, np.int64),
-            unstarted=np.ones(1),
-            extremes=np.full(EXTREMES + 1, -np.inf),
-            extremes_at=np.zeros((EXTREMES, 2), np.int64),
-            trace=np.empty((traced, replaying.STATE + memory.words), np.int64),
             measures=np.empty((rows, len(memory.names))),
             measures_at=memory.measures_at,
-            keys=np.empty(rows, np.int64),
+            kept=np.empty((rows, len(kept)), np.int64),
+            kept_at=kept.start,
         )
 
-    def enlarged(self) -> "Buffers":
-        """Give the same, with room for more steps."""
-        rows = len(self.states) + 1
-        return self._replace(
-            states=with_room(self.states, rows),
-            actions=with_room(self.actions, rows),
-            rewards=with_room(self.rewards, rows),
-            details=with_room(self.details, rows),
-            measures=with_room(self.measures, rows),
-            keys=with_room(self.keys, rows),
-        )
+    @property
+    def episodes(self) -> int:
+        """Those that have ended."""
+        return int(self.out.progress[EPISODES])
+
+    @property
+    def rows(self) -> int:
+        return int(self.out.progress[ROWS])
+
+    def resume(self, lookups: Lookups = Lookups()) -> int:  # noqa: B008  It is never changed.
+        """Play on, and say why the loop stopped."""
+        while True:
+            try:
+                return play(
+                    self._functions, lookups, self._vectors, self._each, self.spec, self.out
+                )
+            except Exception as error:
+                if is_interrupt(error):
+                    raise KeyboardInterrupt from None
+                if self.out.slot[KEY] != FAILED:
+                    raise
+                self.raised = error  # The loop will find that the call failed, and decide.
+
+    def enlarge(self) -> None:
+        """Make room for more steps."""
+        names, rows = ("states", "keys", "actions", "rewards", "measures", "kept"), self.rows + 1
+        larger: Any = {name: with_room(getattr(self.out, name), rows) for name in names}
+        self.out = self.out._replace(**larger)
+
+    def rewind(self) -> None:
+        """Make room for more steps by forgetting those so far."""
+        self.out.bounds[self.episodes] -= self.rows
+        self.out.progress[ROWS] = 0
 
 
-@njit(cache=True, inline="always")
-def mix(bits: Any) -> Any:
-    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> uint64(31))
+# These kernels allocate nothing, so they do without Numba's counting of references.
+_kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 
 
-@njit(cache=True, inline="always")
-def _home(key: int, size: int) -> Any:
-    return (uint64(key) * _GOLDEN >> uint64(32)) & uint64(size - 1)
-
-
-@njit(cache=True, nogil=True)
-def insert(slots: Ints, keys: Ints, first: int, end: int) -> None:
-    for code in range(first, end):
-        slot = _home(keys[code], len(slots))
-        while slots[slot]:
-            slot = (slot + uint64(1)) & uint64(len(slots) - 1)
-        slots[slot] = code + 1
-
-
-@njit(cache=True, nogil=True)
-def coded(table: Table, new: Ints, adds: bool) -> tuple[Ints, int]:
-    """Give the keys' codes, and how many there now are. Unless it `adds`, stop at a new one."""
-    (known, slots, keys), codes = table, np.empty(len(new), np.int32)
-    for place in range(len(new)):
-        slot = _home(new[place], len(slots))
-        while 0 < slots[slot] <= known and keys[uint64(slots[slot] - 1)] != new[place]:
-            slot = (slot + uint64(1)) & uint64(len(slots) - 1)
-        if not 0 < slots[slot] <= known:
-            if not adds:
-                return codes, known + 1
-            keys[known], slots[slot], known = new[place], known + 1, known + 1
-        codes[place] = slots[slot] - 1
-    return codes, known
-
-
-@njit(cache=True, inline="always")
-def _draw(sums: Floats, code: Any, bits: Any, scale: float) -> int:
-    """Give the first column whose sum exceeds a uniform draw, or else the number of columns."""
-    draw, low, size = np.int64(bits >> uint64(11)) * 2.0**-53 * scale, 0, sums.shape[1]
-    while size > 1:
-        half = size >> 1
-        low += half * (sums[code, uint64(low + half - 1)] <= draw)
-        size -= half
-    return int(low + (sums[code, uint64(low)] <= draw))
-
-
-@njit(cache=True, inline="always")
-def keep_extreme(extremes: Floats, at: Ints, which: int, value: float, place: Ints) -> None:
-    if value > extremes[which]:
-        extremes[which], at[which, 0], at[which, 1] = value, place[EPISODE], place[TIME]
-
-
-@njit(cache=True, nogil=True)
-def _trace_call(trace: Ints, place: Ints, episode: int, last: int, action: int) -> None:
-    """Add a row for a call that is about to be made, and may raise."""
-    row = place[TRACED]
-    trace[row, replaying.EPISODE], trace[row, replaying.TIME] = episode, place[TIME]
-    trace[row, replaying.LEFT], trace[row, replaying.ACTION] = last - place[TIME], action
-    trace[row, replaying.OUTCOME] = replaying.RAISED
-    place[TRACED] += 1
-
-
-@njit(cache=True, nogil=True)
-def _trace_outcome(
-    row: Ints, rng_state: Ints, state: Ints, key: int, reward: float, done: bool
-) -> None:
-    row[replaying.OUTCOME] = replaying.DONE if done else replaying.GOES_ON
-    row[replaying.KEY], row[replaying.REWARD] = key, np.float64(reward).view(np.int64)
-    for word in range(len(rng_state)):
-        row[replaying.RNG_STATE + word] = rng_state[word]
-    for part in range(len(state)):
-        row[replaying.STATE + part] = state[part]
-
-
-def _pointer_to(kind: Any) -> Callable[..., Any]:
-    """Give a function for compiled code that sees an address as holding that type."""
-    pointer = types.CPointer(kind)
+@primitive
+def _call(context: Any, function: Any, slot: Any) -> Any:
+    """Call the `Native` at an address, and pass on anything that it raises."""
+    given = [types.CPointer(types.int64)]
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
+        calling, words = context.call_conv, context.make_array(slot)(context, builder, arguments[1])
+        kind = calling.get_function_type(types.int64, given)
+        callee = builder.inttoptr(arguments[0], kind.as_pointer())
+        status, result = calling.call_function(builder, callee, types.int64, given, [words.data])
+        with cgutils.if_unlikely(builder, status.is_error):
+            calling.return_status_propagate(builder, status)
+        return result
 
-    return primitive(lambda context, address: (pointer(types.uintp), build))
-
-
-_FUNCTIONS = types.FunctionType(BEGIN), types.FunctionType(ADVANCE)
-as_begin, as_advance, as_words, as_reals = map(
-    _pointer_to, (*_FUNCTIONS, types.int64, types.float64)
-)
-
-
-@njit(cache=True)
-def _note(begin: Any, advance: Any, memory: Ints) -> None:
-    as_begin(memory[0].ctypes.data)[0] = begin
-    as_advance(memory[1].ctypes.data)[0] = advance
+    return types.int64(types.int64, slot), build
 
 
-def addresses(begin: Any, advance: Any) -> Ints:
-    """Look the functions up once. Passed as they are, that takes 100 µs at every call."""
-    memory = np.zeros((2, 8), np.int64)
-    noting: Any = _note
-    noting.compile((*_FUNCTIONS, types.int64[:, ::1]))(begin, advance, memory)
-    return memory
+@njit(cache=True, forceinline=True, _nrt=False)
+def _seed(slot: Ints, run_seed: Any, episode: int) -> None:
+    """Ready a slot for an episode, with the generators that `RandomStream.reseed` would give."""
+    seed = mix(run_seed + uint64(episode) * GOLDEN)
+    slot[SEED], slot[TIME], slot[REWARD], slot[DONE] = seed, 0, 0, 0
+    for at, bits in ((RNG, seed), (POLICY_RNG, seed ^ _POLICY_STREAM)):
+        for word in range(3):
+            slot[at + word] = mix(bits + uint64(word + 1) * GOLDEN)
+        slot[at + 3], slot[at + 4] = 1, 0
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, forceinline=True, _nrt=False)
+def _move(functions: Functions, function: int, slot: Ints) -> None:
+    """Call `begin` or `advance`, find the legal actions there, and note the key."""
+    slot[KEY] = FAILED  # It stays so if the user's code raises.
+    key = _call(function, slot)
+    if functions.legal and key >= functions.least_key and not slot[DONE]:
+        key = key if _call(functions.legal, slot) else UNSOUND
+    slot[KEY] = key
+
+
+@njit(cache=True, forceinline=True, _nrt=False)
+def _draw(sums: Floats, row: int, slot: Ints) -> int:
+    """Draw from a row of a table. The step's number fixes the draw, whatever the policy."""
+    bits = mix((uint64(slot[SEED]) ^ _POLICY_STREAM) + uint64(slot[TIME]) * GOLDEN)
+    draw, low, size = np.int64(bits >> uint64(11)) * 2.0**-53, 0, sums.shape[1]
+    while size > 1:
+        half = size >> 1
+        low += half * (sums[uint64(row), uint64(low + half - 1)] <= draw)
+        size -= half
+    return low if draw < sums[uint64(row), uint64(low)] else NO_ACTION
+
+
+@_kernel
 def play(
-    functions: Ints, rng: Any, rng_state: Ints, lookups: Lookups, spec: BatchSpec, buffers: Buffers
+    functions: Functions, lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers
 ) -> int:
-    """Play on from `buffers.place`, and say why it stopped. `functions` is from `addresses`."""
-    begin = as_begin(functions[0].ctypes.data)[0]
-    advance = as_advance(functions[1].ctypes.data)[0]
-    (known, slots, keys), policy, walking, triggers, elsewhere = lookups
-    rng = borrowed(rng)
-    states, actions, rewards, details, bounds, endings, place, state, began, unstarted = buffers[
-        :10
-    ]
-    words, reals = as_words(state.ctypes.data), as_reals(state.ctypes.data)
-    origins, window, width = spec.origins, spec.window, policy.shape[1]
-    episode, time, key, lead = place[EPISODE], place[TIME], place[KEY], place[LEAD]
-    row, kept, why = place[ROW], place[KEPT], DONE
-    extremes, extremes_at, trace, measures, measures_at, new_keys = buffers[10:]
-    since = spec.since if len(trace) else _NEVER
-    low, high, total = -extremes[REWARD_LOSS], extremes[REWARD], extremes[EXTREMES]
+    """Play on from `out.progress`, and say why it stopped.
 
-    while episode < spec.episodes and why == DONE and (time >= 0 or row < spec.room):
-        number = origins[episode, 3] if len(origins) else spec.first + episode
-        seed = mix(spec.seed + uint64(number) * _GOLDEN)
-        before = origins[episode, 2] if len(origins) else 0
-        last = spec.horizon - before if spec.horizon else _NEVER
-        if time < 0:
-            for word in range(3):
-                rng_state[word] = mix(seed + uint64(word + 1) * _GOLDEN)
-            rng_state[3], rng_state[4], unstarted[0] = 1, 0, 1.0
-            time, lead, total = 0, -1 if len(triggers) else 0, 0.0
-            place[EPISODE], place[TIME], place[LEAD] = episode, time, lead
-            if since == 0:
-                _trace_call(trace, place, spec.first + episode, window, 0)
-            if len(origins):
-                key = origins[episode, 0]
-                for part in range(origins.shape[1] - 4):
-                    state[part] = origins[episode, 4 + part]
+    A compiled policy gets the first of the `vectors`; or if `each` is not 0, each of them in turn
+    plays that many episodes.
+    """
+    slot, progress, origins, known = out.slot, out.progress, spec.origins, lookups.known
+    restarts, member, row = len(origins.codes) > 0, -1, progress[ROWS]
+    for episode in range(progress[EPISODES], spec.episodes):
+        if progress[BEGUN] == episode:
+            if row >= out.room:
+                break
+            progress[BEGUN], out.returns[episode], out.weight[0] = episode + 1, 0.0, 1.0
+            number = origins.streams[episode] if restarts else spec.first + episode
+            whose, number = divmod(number, each) if each else (0, number)
+            if whose != member:
+                member, at = whose, len(slot) - vectors.shape[1]
+                for part in range(vectors.shape[1]):
+                    slot[at + part] = np.float64(vectors[member, part]).view(np.int64)
+            _seed(slot, spec.seed, number)
+            if restarts:
+                key = known.keys[origins.codes[episode]] if lookups.coded else 0
+                slot[TIME], slot[KEY] = origins.times[episode], key // max(lookups.clock, 1)
+                for part in range(origins.states.shape[1]):
+                    slot[STATE + part] = origins.states[episode, part]
             else:
-                key = begin(words, reals, rng)
-            if since == 0:
-                _trace_outcome(trace[place[TRACED] - 1], rng_state, state, key, 0.0, False)
-            key *= 1 if len(origins) else max(spec.clock, 1)
+                _move(functions, functions.begin, slot)
 
-        ending = ENDED
+        first = out.bounds[episode]
         while True:
-            if key < 0:
-                why = FAULT
+            key, code, at = slot[KEY], 0, uint64(row)
+            if key < functions.least_key:
+                if row - first < spec.window:
+                    return FAULT
+                ending = STOPPED  # Past the limit, nothing has promised to work.
                 break
-            slot = _home(key, len(slots))
-            while 0 < slots[slot] <= known and keys[uint64(slots[slot] - 1)] != key:
-                slot = (slot + uint64(1)) & uint64(len(slots) - 1)
-            code = uint64(slots[slot] - 1)
-            is_new = code >= uint64(known)
-            if row == len(states) or (is_new and not len(elsewhere)):
-                why = FULL if row == len(states) else NEW_STATE
-                break
+            if row == len(out.rewards):
+                return FULL
+            if lookups.coded:
+                key = key * lookups.clock + slot[TIME] if lookups.clock else key
+                code = find(known.keys, known.slots, known.size, key)[0]
 
-            counter = (seed ^ _POLICY_STREAM) + uint64(2 * time) * _GOLDEN
-            if is_new:
-                action = _draw(elsewhere, min(key, len(elsewhere) - 1), mix(counter), 1.0)
-                code, new_keys[row] = uint64(-1), key
-                if action == width:  # It needs a code, to have its fault named.
-                    why = NEW_STATE
-                    break
-            elif lead < 0:
-                action = width
-                if code < uint64(len(triggers)):
-                    left = max(unstarted[0], spec.least_left)
-                    action = _draw(triggers, code, mix(counter + _GOLDEN), left)
-                    unstarted[0] *= 1 - triggers[code, width - 1] / left
-                if action < width:
-                    place[LEAD] = lead = time
-                else:
-                    action = _draw(walking, code, mix(counter), 1.0)
-            elif time == 0 and len(origins):
-                action = origins[episode, 1]
-            else:
-                action = _draw(policy, code, mix(counter), 1.0)
-            if action == width:
-                why = NO_ACTION
-                break
+            action = NO_ACTION
+            if restarts and row == first:
+                action = origins.actions[episode]
+            elif not functions.act and code >= 0:
+                action = _draw(lookups.by_code, code, slot)
+            elif not functions.act and len(lookups.by_key):
+                action = _draw(lookups.by_key, min(key, len(lookups.by_key) - 1), slot)
+            if code < 0:
+                out.keys[at] = key
+                if not functions.act and action == NO_ACTION:
+                    return NEW_STATE
+            out.states[at] = code
+            for word in range(out.kept.shape[1]):
+                out.kept[at, word] = slot[uint64(out.kept_at + word)]
 
-            at = uint64(row)
-            for part in range(details.shape[1]):
-                details[at, part] = state[part]
-            time += 1
-            place[TIME], place[ROW], place[KEPT] = time, row, kept  # In case `advance` raises.
-            if time >= since:
-                if place[TRACED] >= len(trace) - 1:  # One row is kept for a `start`.
-                    why = TRACE_FULL
-                    break
-                _trace_call(
-                    trace, place, spec.first + episode, min(last, max(lead, 0) + window), action
-                )
-            key, reward, done = advance(words, reals, action, rng)
-            if time >= since:
-                _trace_outcome(trace[place[TRACED] - 1], rng_state, state, key, reward, done)
-            if spec.clock and key >= 0:
-                key = key * spec.clock + before + time
-            if not low <= reward <= high:
-                if not abs(reward) <= LARGEST_REWARD:
-                    why = FAULT
-                    break
-                low, high = min(low, reward), max(high, reward)
-                keep_extreme(extremes, extremes_at, REWARD, reward, place)
-                keep_extreme(extremes, extremes_at, REWARD_LOSS, -reward, place)
-            total += reward
-            states[at], actions[at], rewards[at] = code, action, reward
-            for name in range(measures.shape[1]):
-                measures[at, name] = reals[measures_at + name]
-            row += lead >= 0
-            length = time - max(lead, 0)
-            if done or time == last:
-                ending = CUT if length > window else ENDED if done else STOPPED
+            slot[TIME], slot[ACTION], slot[KEY] = slot[TIME] + 1, action, FAILED
+            if functions.act and action == NO_ACTION:
+                slot[ACTION] = action = _call(functions.act, slot)
+            if action == NO_ACTION:
+                continue
+            _move(functions, functions.advance, slot)
+
+            reward = np.int64(slot[REWARD]).view(np.float64)
+            out.actions[at], out.rewards[at] = action, reward
+            for name in range(out.measures.shape[1]):
+                measure = np.int64(slot[uint64(out.measures_at + name)])
+                out.measures[at, name] = measure.view(np.float64)
+            out.returns[uint64(episode)] += out.weight[0] * reward
+            out.weight[0] *= spec.discount
+            progress[ROWS] = row = row + 1
+            if slot[DONE] or slot[TIME] == spec.horizon:
+                ending = CUT if row - first > spec.window else ENDED if slot[DONE] else STOPPED
                 break
-            if length == (window + spec.run_on if lead >= 0 else window):
+            if row - first == spec.window + spec.run_on:
                 ending = CUT
                 break
+        out.endings[episode], out.bounds[episode + 1], progress[EPISODES] = ending, row, episode + 1
+    return FINISHED
 
-        if why >= NO_ACTION:
-            if lead < 0 or row - bounds[kept] < window:
-                break
-            why, ending = DONE, STOPPED  # Past the limit, nothing has promised to work.
-        if why == DONE:
-            if not -extremes[RETURN_LOSS] <= total <= extremes[RETURN]:
-                keep_extreme(extremes, extremes_at, RETURN, total, place)
-                keep_extreme(extremes, extremes_at, RETURN_LOSS, -total, place)
-            place[WALKED] += time if lead < 0 else lead
-            if lead >= 0:
-                endings[kept], bounds[kept + 1], began[kept] = ending, row, before + lead
-                kept += 1
-            episode, time = episode + 1, -1
 
-    place[EPISODE], place[TIME], place[KEY], place[LEAD] = episode, time, key, lead
-    place[ROW], place[KEPT], extremes[EXTREMES] = row, kept, total
-    return why
+@_kernel
+def begin_each(functions: Functions, slots: Ints, seed: Any, first: int) -> None:
+    """Begin an episode in each slot, for a policy that stays in Python."""
+    for row in range(len(slots)):
+        _seed(slots[row], seed, first + row)
+        _move(functions, functions.begin, slots[row])
+
+
+@_kernel
+def step_each(functions: Functions, slots: Ints) -> None:
+    """Take the action that each slot holds."""
+    for row in range(len(slots)):
+        slots[row, TIME] += 1
+        _move(functions, functions.advance, slots[row])

@@ -13,7 +13,7 @@ from playout.notes.base import Note
 from playout.notes.sources import RanAsPlainPython
 from playout.options.shared import EstimateOptions, PlayOptions
 from playout.policies.base import Policy
-from playout.simulators.acting import CompiledPolicy, compiled_legal
+from playout.simulators.acting import Program
 from playout.simulators.checks import check_simulator
 from playout.simulators.compiling import Compiled, Uncompilable, compiled, identify
 from playout.simulators.forms import Forms
@@ -46,25 +46,21 @@ def open_simulator(
     if start is not None:
         simulator = replace(simulator, start=_always(forms.state.build(iter(start))))
     notes: tuple[Note, ...] = ()
-    code = compiled(simulator, forms) if options.engine in ("auto", "compiled") else None
-    if isinstance(code, Uncompilable):
-        if options.engine == "compiled":
-            raise InputError(f"{code}. Change that line, or use --engine auto.")
-        notes = (RanAsPlainPython(f"{code}."),)
-        warn(f"Running {name} as plain Python. {code}.")
-    own = (code.forms if isinstance(code, Compiled) else forms).space
+    code = None
+    try:
+        code = compiled(simulator, forms) if options.engine in ("auto", "compiled") else None
+    except Uncompilable as obstacle:
+        _give_up(obstacle, name, options)
+        notes = (RanAsPlainPython(f"{obstacle}."),)
+    own = (code.forms if code else forms).space
     states = own if options.bins is None else _binned(simulator, own, options.bins)
     states = states.with_clock(horizon) if options.clock else states
     spaces = states, simulator.action_space
     no_tables = _why_no_table(simulator, name, forms, states)
-    kind = CompiledSource if isinstance(code, Compiled) else InterpretedSource
+    kind = CompiledSource if code else InterpretedSource
 
     def lockstep(coded: bool, batched: bool, policies: Sequence[Policy]) -> Source:
-        if not (
-            policies
-            and isinstance(code, Compiled)
-            and _has_compiled_legal(simulator, code, options)
-        ):
+        if not (policies and code and _has_compiled_legal(simulator, forms, options)):
             width = InterpretedWaves.WIDTH if any(policy.batched for policy in policies) else 1
             engine = replace(InterpretedWaves.ENGINE, wave_episodes=width)
             return InterpretedWaves(simulator, forms, spaces, coded, engine)
@@ -99,15 +95,21 @@ def open_simulator(
     )
 
 
-def _has_compiled_legal(simulator: Simulator, code: Compiled, options: PlayOptions) -> bool:
-    """A table asks `legal` in Python, once for each state. Without one it is asked at each step."""
-    found = simulator.legal and compiled_legal(simulator, code.memory)
-    if not isinstance(found, Uncompilable):
-        return True
+def _give_up(obstacle: Uncompilable, name: str, options: PlayOptions) -> None:
+    """Say that a simulator runs as plain Python, or refuse that."""
     if options.engine == "compiled":
-        raise InputError(f"{found}. Change that line, or use --engine auto.")
-    warn(f"Running the simulator as plain Python. {found}.")
-    return False
+        raise InputError(f"{obstacle}. Change that line, or use --engine auto.") from None
+    warn(f"Running {name} as plain Python. {obstacle}.")
+
+
+def _has_compiled_legal(simulator: Simulator, forms: Forms, options: PlayOptions) -> bool:
+    """A table asks `legal` in Python, once for each state. Without one it is asked at each step."""
+    try:
+        Program.acting(simulator, forms)
+    except Uncompilable as obstacle:
+        _give_up(obstacle, "the simulator", options)
+        return False
+    return True
 
 
 def _goes_inside(
@@ -117,11 +119,13 @@ def _goes_inside(
     has_behavior = len(options.all_policies) > len(options.policies)
     if has_behavior or not isinstance(options, EstimateOptions):
         return False
-    found = compiled_inside(policy, code, states, coded)
-    if isinstance(found, Uncompilable) and (options.engine == "compiled" or policy.family):
-        what = "the rule" if policy.family else f"the policy {policy.name}"
-        warn(f"Running {what} as plain Python. {found}.")
-    return isinstance(found, CompiledPolicy)
+    try:
+        return compiled_inside(policy, code, states, coded) is not None
+    except Uncompilable as obstacle:
+        if options.engine == "compiled" or policy.family:
+            what = "the rule" if policy.family else f"the policy {policy.name}"
+            warn(f"Running {what} as plain Python. {obstacle}.")
+        return False
 
 
 def _start(simulator: Simulator, name: str, forms: Forms, given: object) -> Label | None:

@@ -1,60 +1,66 @@
-"""What a batch of compiled episodes offers to be replayed in plain Python."""
+"""Which steps of compiled episodes are replayed in plain Python.
 
-from collections.abc import Sequence
+A batch only names some of its episodes. To replay one, the loop plays it again and keeps its slots.
+"""
+
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from playout.core.arrays import Floats, Ints
-from playout.core.episodes import Episodes, Limit
-from playout.simulators.random_stream import episode_seed
-from playout.sources.simulator import kernel as loop
+from playout.core.episodes import Episodes
+from playout.core.errors import InputError, at_step, naming
+from playout.policies.base import Policy
+from playout.policies.population import Population
+from playout.simulators.acting import Program
+from playout.simulators.layout import Layout
+from playout.simulators.memory import ACTION, NO_ACTION, REWARD, STATE, TIME
+from playout.simulators.random_stream import RandomStream, episode_seed
+from playout.simulators.replaying import Replayer, seed_of
+from playout.simulators.simulator import with_replay
+from playout.sources.simulator.kernel import FULL, STRETCH, Lookups, Run, Spec
 
-TRACE_ROWS = 4096
-"""A longer episode is replayed a stretch at a time."""
 _SPREAD_EPISODES = 128
+"""A sample names no more episodes than this, since it carries their origins."""
 
 
 class Selection(NamedTuple):
-    """Consecutive episodes to play, and the time from which to trace them."""
+    """Consecutive episodes to replay."""
 
-    first: int
-    episodes: int
-    origins: Ints
-    since: int = 0
-
-    @classmethod
-    def of(cls, spec: loop.BatchSpec, episode: int, time: int, episodes: int = 1) -> "Selection":
-        """Select the stretch that has the step up to `time`, in a batch's `episode`."""
-        stretch = TRACE_ROWS - 2
-        since = max(time - 1, 0) // stretch * stretch
-        origins = spec.origins[episode : episode + episodes].copy()
-        return cls(spec.first + episode, 1 if since else episodes, origins, since)
+    spec: Spec
+    step: int
+    """Of a long episode, only the `STRETCH` that has this step is replayed."""
+    reward_size: float
 
 
 class Sample(NamedTuple):
-    limit: Limit
-    episodes: int
     steps: int
     spread: Selection
-    """Episodes chosen by the seed."""
+    """Episodes that the seed chose."""
     extremes: list[tuple[float, Selection]]
-    """The kernel's extremes, with where each was; and 1 for any episode that failed in run-on."""
+    """The greatest reward, loss, return and loss of a whole episode, each with where it was."""
 
     @classmethod
-    def of(
-        cls, limit: Limit, spec: loop.BatchSpec, buffers: loop.Buffers, failed: Selection | None
-    ) -> "Sample":
-        place = buffers.place.tolist()
-        episodes, steps = place[loop.EPISODE], place[loop.ROW] + place[loop.WALKED]
+    def of(cls, run: Run) -> "Sample":
+        spec, episodes, steps = run.spec, run.episodes, run.rows
+        rewards, returns = run.out.rewards[:steps], run.out.returns[:episodes]
+        (high, low), (best, worst) = _peaks(rewards), _peaks(returns)
+        bounds, size = run.out.bounds[: episodes + 1], float(max(rewards[high], -rewards[low]))
+
+        def around(row: int) -> Selection:
+            episode = int(bounds.searchsorted(row, side="right")) - 1
+            return Selection(spec.part(episode, 1), int(row - bounds[episode]), size)
+
+        extremes = [
+            (rewards[high], around(high)),
+            (-rewards[low], around(low)),
+            (returns[best], around(bounds[best + 1] - 1)),
+            (-returns[worst], around(bounds[worst + 1] - 1)),
+        ]
         count, bits = min(episodes, _SPREAD_EPISODES), episode_seed(int(spec.seed), ~spec.first)
-        first, time = bits % (episodes - count + 1), (bits >> 32) % (steps // episodes + 1)
-        found = zip(buffers.extremes.tolist(), buffers.extremes_at.tolist(), strict=False)
-        extremes = [(value, Selection.of(spec, *at)) for value, at in found]
-        if failed:
-            extremes.append((1.0, failed))
-        return cls(limit, episodes, steps, Selection.of(spec, first, time, count), extremes)
+        first, step = bits % (episodes - count + 1), (bits >> 32) % (steps // episodes)
+        return cls(steps, Selection(spec.part(first, count), step, size), extremes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,12 +68,70 @@ class SampledEpisodes(Episodes):
     sample: Sample
 
 
-def given_measures(names: Sequence[str], rows: Floats) -> dict[str, Floats]:
-    """Turn compiled code's rows, with NaN for a measure that was not given, into columns."""
-    absent = np.isnan(rows)
-    columns = enumerate(names)
-    return {
-        name: np.where(absent[:, at], 0.0, rows[:, at])
-        for at, name in columns
-        if not absent[:, at].all()
-    }
+def replay(
+    program: Program, policy: Policy | None, lookups: Lookups, selection: Selection, calls: int
+) -> int:
+    """Check about so many calls of the simulator, and say how many.
+
+    `policy` is the one that the program has compiled, if any.
+    """
+    replayer, made = Replayer(program, RandomStream(), policy, selection.reward_size), 0
+    for place in range(selection.spec.episodes):
+        spec = selection.spec.part(place, 1)
+        run = Run(program, policy, spec, STRETCH, kept=range(program.code.memory.words))
+        episode, name = spec.first, ""
+        if isinstance(policy, Population):
+            member, episode = divmod(episode, policy.each)
+            replayer.policy, name = policy.members[member], policy.members[member].name
+        with naming(name):
+            made += _replay_episode(replayer, run, lookups, episode, selection.step, calls)
+        if made >= calls:
+            break
+    return made
+
+
+def _replay_episode(
+    replayer: Replayer, run: Run, lookups: Lookups, episode: int, step: int, calls: int
+) -> int:
+    skipped, restarted = 0, len(run.spec.origins.times) > 0
+    while run.resume(lookups) == FULL and skipped + STRETCH <= step:
+        skipped += STRETCH
+        run.rewind()
+    kept, last = run.out.kept, run.out.slot
+    steps = last[TIME] - run.spec.origins.times.sum() - skipped
+    slots = np.vstack((kept[:steps], last[: kept.shape[1]]))
+    chosen = _telling_rows(slots, replayer.program.code.memory.state, calls)
+    for row in chosen:
+        given_by_table = not replayer.policy and slots[row, ACTION] == NO_ACTION
+        if given_by_table or (not row and (skipped or restarted)):
+            continue  # The simulator was not called.
+        try:
+            left = run.spec.window - skipped - row
+            replayer.check(slots[row - 1] if row else None, slots[row], left, run.raised)
+        except InputError as error:
+            if not skipped:
+                actions = list(map(replayer.action, slots[1 : row + 1]))
+                origin = replayer.state(slots[0]) if restarted else None
+                with_replay(error, seed_of(last), actions, origin)
+            raise at_step(error, max(skipped + row - 1, 0), episode) from error.__cause__
+    return len(chosen)
+
+
+def _telling_rows(slots: Ints, state: Layout, count: int) -> list[int]:
+    """Choose the rows of the extreme rewards, of each part's largest changes, and a spread."""
+    if len(slots) <= count:
+        return list(range(len(slots)))
+    rewards, parts = slots[:, REWARD].view(np.float64), slots[:, STATE : STATE + state.words]
+    floats = [
+        one.kind == "f" or one.dtype == "float64" for one in state.leaves for _ in range(one.words)
+    ]
+    with np.errstate(all="ignore"):
+        changes = np.diff(np.where(floats, parts.view(np.float64), parts), axis=0)
+    peaks = np.column_stack((changes.argmin(axis=0), changes.argmax(axis=0))).ravel() + 1
+    spread = np.linspace(0, len(slots) - 1, count, dtype=int)
+    paying = (row + 1 for row in _peaks(rewards[1:]))
+    return sorted({*paying, *peaks[:count].tolist(), *spread.tolist()})
+
+
+def _peaks(numbers: Floats) -> tuple[int, int]:
+    return int(numbers.argmax()), int(numbers.argmin())
