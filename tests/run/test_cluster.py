@@ -8,6 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from dask import config
 from distributed import Client
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.envs.toy_text import blackjack
@@ -148,9 +149,8 @@ def test_a_killed_worker_changes_nothing_and_none_left_is_an_error(dask, monkeyp
         playout.evaluate(**task, cluster=address)
 
 
-def test_a_scheduler_that_is_not_there(monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
-    with socket.socket() as silent:
+def test_a_scheduler_that_is_not_there():
+    with config.set({"distributed.comm.timeouts.connect": 0.3}), socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(playout.InputError, match="Cannot reach a Dask scheduler"):
             playout.evaluate(

@@ -55,11 +55,8 @@ def test_a_changed_global_is_caught_where_play_hardly_shows_it(shop, eager, name
 def threads(monkeypatch):
     """Let threads stand in for the workers, as in a Dask worker with several."""
 
-    def launch(workers):
-        workers._executor = pool
-        workers._warming = [pool.submit(int)]
-
-    monkeypatch.setattr(processes.ProcessPool, "_launch", launch)
+    monkeypatch.setattr(processes, "_launch", lambda _: pool)
+    monkeypatch.setattr(worker, "warm_up", lambda _: None)
     monkeypatch.setattr(processes.ProcessPool, "close", lambda _: pool.shutdown())
     monkeypatch.setattr(processes.ProcessPool, "request_seconds", 0)
     with ThreadPoolExecutor(3) as pool:

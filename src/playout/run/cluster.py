@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.util
-import json
 import logging
 import time
 from collections.abc import Iterator
@@ -11,9 +10,7 @@ from typing import Any
 
 from playout.core.errors import InputError, describe
 from playout.run import worker
-from playout.run.copies import PackedSource
 
-CONNECT_SECONDS = 10
 EMPTY_SECONDS = 120.0
 """How long a cluster may be without a worker."""
 _LOOPBACK = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0"
@@ -37,33 +34,26 @@ class ClusterPool:
         self._threads, self._counted = 0, 0.0
         self._packed_source: Any = None
 
-    def wanted(self, spent: float, ahead: float) -> bool:
+    def wanted(self, seconds: float) -> bool:
         return True
 
-    def start(self, packed_source: PackedSource) -> None:
-        with self._failures():
+    def start(self, packed_source: bytes) -> None:
+        with _failures():
             # A task, unlike scattered data, can be made again when its worker dies.
-            self._packed_source = self._client.submit(
-                bytes, packed_source.pickled, key=f"playout-{packed_source.name}"
-            )
-            self._name = packed_source.name
+            self._packed_source = self._client.submit(bytes, packed_source, pure=False)
 
     def ready(self) -> int:
         if time.monotonic() > self._counted + 5:
             self._count()
         return max(self._threads, 1)
 
-    def submit(self, job: bytes, chunks: list[range]) -> Any:
-        with self._failures():
-            # As text, because Dask would search a list for tasks.
-            spans = json.dumps([(chunk.start, chunk.stop) for chunk in chunks])
-            return self._client.submit(
-                _play, self._name, self._packed_source, job, spans, pure=False
-            )
+    def submit(self, request: bytes) -> Any:
+        with _failures():
+            return self._client.submit(worker.play, self._packed_source, request, pure=False)
 
     def result(self, future: Any) -> Any:
         seen = time.monotonic()
-        with self._failures():
+        with _failures():
             while True:
                 try:
                     return future.result(timeout=1)
@@ -78,38 +68,35 @@ class ClusterPool:
                         "carries on."
                     )
 
-    def cancel(self, future: Any) -> None:
-        with contextlib.suppress(Exception):
-            future.release()
-
     def close(self) -> None:
-        self.cancel(self._packed_source)
+        self._packed_source = None  # Dask forgets what has no future left.
         with contextlib.suppress(Exception):
             self._cleanup.close()
 
     def _count(self) -> int:
-        with self._failures():
+        with _failures():
             self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
         return self._threads
 
-    @contextlib.contextmanager
-    def _failures(self) -> Iterator[None]:
-        from distributed import KilledWorker
 
-        try:
-            yield
-        except InputError:
-            raise
-        except KilledWorker as error:
-            raise InputError(
-                "Several of the cluster's workers died on the same episodes. The simulator may "
-                "crash, exit or run out of memory there."
-            ) from error
-        except (Exception, CancelledError) as error:
-            raise InputError(
-                f"The cluster failed with {describe(error).splitlines()[0]}. Check that its "
-                "scheduler is running, and that it and the workers have this version of Playout."
-            ) from error
+@contextlib.contextmanager
+def _failures() -> Iterator[None]:
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except InputError:
+        raise
+    except KilledWorker as error:
+        raise InputError(
+            "Several of the cluster's workers died on the same episodes. The simulator may "
+            "crash, exit or run out of memory there."
+        ) from error
+    except (Exception, CancelledError) as error:
+        raise InputError(
+            f"The cluster failed with {describe(error).splitlines()[0]}. Check that its "
+            "scheduler is running, and that it and the workers have this version of Playout."
+        ) from error
 
 
 @contextlib.contextmanager
@@ -121,7 +108,7 @@ def _connected(address: str) -> Iterator[Any]:
         cleanup.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)  # Its failures reach us as errors.
         try:
-            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            client = Client(address, set_as_default=False)
         except Exception as error:
             cause = describe(error).splitlines()[0]
             raise InputError(
@@ -130,8 +117,3 @@ def _connected(address: str) -> Iterator[Any]:
             ) from error
         cleanup.callback(client.close, timeout=5)
         yield client
-
-
-def _play(name: str, pickled: bytes, job: bytes, spans: str) -> bytes:
-    chunks = [range(*span) for span in json.loads(spans)]
-    return worker.play(PackedSource(name, pickled), job, chunks)

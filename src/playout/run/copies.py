@@ -44,13 +44,6 @@ class _Expected(NamedTuple):
     after: Snapshot
 
 
-class PackedSource(NamedTuple):
-    """What a worker needs to make its copy and check it. `name` is unique to the run."""
-
-    name: str
-    pickled: bytes
-
-
 class Original:
     """The coordinator's source, until it is packed for the workers."""
 
@@ -78,17 +71,22 @@ class Original:
         self._steps += watched.steps
         self._seconds += time.perf_counter() - began
 
-    def packed(self) -> PackedSource | None:
+    def packed(self) -> bytes | None:
         """Pack the source, once enough has been sampled. Call this right after a sample."""
         if self._steps < _ENOUGH_STEPS and self._seconds < _ENOUGH_SECONDS:
             return None
         expected = _Expected(self._pickled, self._before, self._samples, snapshot(*self._roots))
-        return PackedSource(uuid.uuid4().hex, pickle.dumps(expected))
+        return uuid.uuid4().hex.encode() + b" " + pickle.dumps(expected)
 
 
-def copy_of(packed_source: PackedSource) -> Source:
+def run_of(packed_source: bytes) -> bytes:
+    """Give the name that a packed source begins with, which is unique to its run."""
+    return packed_source[: packed_source.index(b" ")]
+
+
+def copy_of(packed_source: bytes) -> Source:
     """In a worker: make the source. Raises `CopyMismatch` if it is not the coordinator's."""
-    expected: _Expected = pickle.loads(packed_source.pickled)
+    expected: _Expected = pickle.loads(packed_source.partition(b" ")[2])
     make, own_code = loads(expected.source)
     source: Source = make()
     roots = _roots(source, own_code)
@@ -160,13 +158,8 @@ class _Watched:
             _, firsts, places = np.unique(batch.states, return_index=True, return_inverse=True)
             met = batch.states[np.sort(firsts)].tolist()  # A copy has codes of its own.
             self.hash.update(repr([self._source.labels[code] for code in met]).encode())
-            for column in (
-                firsts[places],
-                batch.actions,
-                batch.rewards,
-                batch.bounds,
-                batch.endings,
-            ):
+            states = firsts[places]
+            for column in (states, batch.actions, batch.rewards, batch.bounds, batch.endings):
                 self.hash.update(column.tobytes())
             self.steps += len(batch.states)
             yield batch

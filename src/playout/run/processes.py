@@ -1,16 +1,15 @@
 """Worker processes on this machine. They start only once a run has shown that it needs them."""
 
+import contextlib
 import os
 import signal
 import threading
 import time
 from concurrent.futures import BrokenExecutor, Future
-from typing import Any
+from typing import Any, NamedTuple
 
 from playout.core.errors import InputError
 from playout.run import worker
-from playout.run.copies import PackedSource
-from playout.run.remote import WorkerDied
 from playout.user_code.networks import has_network_library
 
 WORTH_STARTING = 3.0
@@ -18,9 +17,14 @@ WORTH_STARTING = 3.0
 
 _SLOW_START = 4
 """A worker takes this many times as long to start if it has to import a network's library."""
-_WARM = 0.03
-"""Play this long before trusting the forecast."""
 _MOST_DEATHS = 3
+
+
+class _Ticket(NamedTuple):
+    request: bytes
+    executor: Any
+    future: Future[bytes] | None
+    """None if the executor was already broken."""
 
 
 class ProcessPool:
@@ -30,73 +34,57 @@ class ProcessPool:
     def __init__(self, count: int) -> None:
         self._count = count
         self._executor: Any = None
-        self._warming: list[Future[None]] = []
-        self._ready = False
-        self._deaths = 0
 
-    def wanted(self, spent: float, ahead: float) -> bool:
-        worth = WORTH_STARTING * (_SLOW_START if has_network_library() else 1)
-        return spent >= min(_WARM, worth) and spent + ahead >= worth
+    def wanted(self, seconds: float) -> bool:
+        return seconds >= WORTH_STARTING * (_SLOW_START if has_network_library() else 1)
 
-    def start(self, packed_source: PackedSource) -> None:
-        self._packed_source = packed_source
-        self._launch()
+    def start(self, packed_source: bytes) -> None:
+        self._packed_source, self._executor = packed_source, _launch(self._count)
+        self._warming = [
+            self._executor.submit(worker.warm_up, packed_source) for _ in range(self._count)
+        ]
 
     def ready(self) -> int:
-        self._ready = self._ready or any(one.done() for one in self._warming)
-        return self._count if self._ready else 0
+        return self._count if any(one.done() for one in self._warming) else 0
 
-    def submit(self, job: bytes, chunks: list[range]) -> Future[bytes]:
-        try:
-            future: Future[bytes] = self._executor.submit(
-                worker.play, self._packed_source, job, chunks
-            )
-        except BrokenExecutor as error:
-            future = Future()
-            future.set_exception(error)
-        return future
+    def submit(self, request: bytes) -> _Ticket:
+        future = None
+        with contextlib.suppress(BrokenExecutor):
+            future = self._executor.submit(worker.play, self._packed_source, request)
+        return _Ticket(request, self._executor, future)
 
-    def result(self, future: Future[bytes]) -> bytes:
-        try:
-            response = future.result()
-        except (BrokenExecutor, SystemExit):
-            self._replace()
-            raise WorkerDied from None
-        self._deaths = 0
-        return response
-
-    def cancel(self, future: Future[bytes]) -> None:
-        """Let it finish. Few are ever out, and loky cannot kill workers past a cancelled one."""
+    def result(self, ticket: _Ticket) -> bytes:
+        if ticket.executor is not self._executor:  # Its workers have since been replaced.
+            ticket = self.submit(ticket.request)
+        for _ in range(_MOST_DEATHS):
+            with contextlib.suppress(BrokenExecutor, SystemExit):
+                if ticket.future:
+                    return ticket.future.result()
+            self.close()  # One death breaks all of an executor's workers.
+            self.start(self._packed_source)
+            ticket = self.submit(ticket.request)
+        raise InputError(
+            f"A worker process died {_MOST_DEATHS} times on the same episodes. The simulator "
+            "may crash, exit or run out of memory there. --workers 1 plays it in this process."
+        )
 
     def close(self) -> None:
         if self._executor:
             self._executor.shutdown(kill_workers=True)
 
-    def _launch(self) -> None:
-        # loky neither forks nor imports the main script, so it needs no guard there.
-        from loky import ProcessPoolExecutor
-        from loky.backend import get_context
 
-        self._executor = ProcessPoolExecutor(
-            self._count,
-            context=get_context("loky"),
-            initializer=_settle_in,
-            initargs=(os.getpid(),),
-            env=dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
-        )
-        self._warming = [
-            self._executor.submit(worker.warm_up, self._packed_source) for _ in range(self._count)
-        ]
+def _launch(count: int) -> Any:
+    # loky neither forks nor imports the main script, so it needs no guard there.
+    from loky import ProcessPoolExecutor
+    from loky.backend import get_context
 
-    def _replace(self) -> None:
-        self._deaths += 1
-        if self._deaths == _MOST_DEATHS:
-            raise InputError(
-                f"A worker process died {_MOST_DEATHS} times on the same episodes. The simulator "
-                "may crash, exit or run out of memory there. --workers 1 plays it in this process."
-            )
-        self.close()
-        self._launch()
+    return ProcessPoolExecutor(
+        count,
+        context=get_context("loky"),
+        initializer=_settle_in,
+        initargs=(os.getpid(),),
+        env=dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    )
 
 
 def _settle_in(parent: int) -> None:

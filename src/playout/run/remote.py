@@ -1,62 +1,54 @@
 """Playing chunks in other processes, and coding their states as if they had been played here."""
 
 import contextlib
-import itertools
+import math
 import pickle
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from playout.core.catalog import Catalog
 from playout.core.errors import InputError, describe, warn
-from playout.run.copies import CopyMismatch, Original, PackedSource, pack
-from playout.run.executors import Chunks, Executor, split
+from playout.run.copies import CopyMismatch, Original, pack
+from playout.run.executors import Chunks, Executor
 from playout.run.jobs import Job, Played
 from playout.run.worker import USER_CODE, Response
 from playout.sources.base import Source
 
 
 class WorkerPool(Protocol):
-    """Workers in other processes. A request to one is some chunks of a job."""
+    """Workers in other processes, which answer requests as `worker.play` does."""
 
     on_cluster: bool
     """Whether they may be on other machines, and so lack the user's files."""
     request_seconds: float
     """How much play to ask for in one request."""
 
-    def wanted(self, spent: float, ahead: float) -> bool:
-        """Say whether to start, given the seconds played here and those still expected."""
+    def wanted(self, seconds: float) -> bool:
+        """Say whether to start, given the seconds of play that are done or in sight."""
 
-    def start(self, packed_source: PackedSource) -> None: ...
+    def start(self, packed_source: bytes) -> None: ...
 
     def ready(self) -> int:
         """Say how many are ready."""
 
-    def submit(self, job: bytes, chunks: list[range]) -> Any: ...
+    def submit(self, request: bytes) -> Any:
+        """Give a ticket for `result`. To drop the ticket is to abandon the request."""
 
-    def result(self, future: Any) -> bytes:
-        """Wait for a request. Raises `WorkerDied` if all that are out must be sent again."""
-
-    def cancel(self, future: Any) -> None: ...
+    def result(self, ticket: Any) -> bytes:
+        """Wait for a request, which is played again if its worker dies."""
 
     def close(self) -> None: ...
 
 
-class WorkerDied(Exception):
-    """A worker died, and the others were replaced with it."""
-
-
-@dataclass
-class _Request:
-    job: bytes
+class _Pending(NamedTuple):
+    ticket: Any
+    first_episode: int
     known: int
     """The number of states that had codes when the job was packed."""
-    chunks: list[range]
-    future: Any
 
 
 class RemoteExecutor(Executor):
@@ -71,41 +63,34 @@ class RemoteExecutor(Executor):
         self._original = Original(source, on_cluster=workers.on_cluster)
 
     def play(self, job: Job[Any], episodes: range, size: int) -> Chunks:
-        workers, chunks = self._workers, split(episodes, size)
-        left, pending = -(-len(episodes) // size), deque[_Request]()
+        workers, rest, pending = self._workers, episodes, deque[_Pending]()
         packed, known = b"", 0
-        try:
-            while left or pending:
-                ready = workers.ready() if self._started and not self._alone else 0
+        while rest or pending:
+            left = math.ceil(len(rest) / size)
+            room = 2 * workers.ready() if self._started and not self._alone else 0
+            if not workers.on_cluster:  # A cluster keeps each response until it is asked for.
                 # A job's only chunk is played sooner here than by a process on this machine.
-                worth_sending = workers.on_cluster or pending or left > 1
-                # A cluster keeps each response until it is asked for.
-                room = 2 * ready if workers.on_cluster else min(2 * ready, self.most_ahead())
-                while left and worth_sending and len(pending) < room:
-                    if not packed or len(self.source.labels) > 1.1 * known:
-                        packed, known = self._packed(job), len(self.source.labels)
-                    if not packed:
-                        break
-                    fitting = int(workers.request_seconds / (self._chunk_seconds or np.inf))
-                    some = list(itertools.islice(chunks, max(1, min(fitting, left // (2 * ready)))))
-                    pending.append(_Request(packed, known, some, workers.submit(packed, some)))
-                    left -= len(some)
-                if not pending:
-                    yield self._here(job, next(chunks), left)
-                    left -= 1
-                elif (response := self._response(pending)).chunks:
-                    yield from self._recoded(response, pending.popleft().known)
-                else:
-                    cause = str(response.error).rstrip(".")
-                    self._give_up(cause, mismatch=isinstance(response.error, CopyMismatch))
-                    unplayed = [chunk for request in pending for chunk in request.chunks]
-                    chunks, left = itertools.chain(unplayed, chunks), left + len(unplayed)
-                    while pending:
-                        workers.cancel(pending.pop().future)
-                    workers.close()
-        finally:
-            for request in pending:
-                workers.cancel(request.future)
+                room = min(room, self.most_ahead()) if pending or left > 1 else 0
+            if rest and len(pending) < room:
+                if not packed or len(self.source.labels) > 1.1 * known:
+                    packed, known = self._packed(job), len(self.source.labels)
+                fitting = int(workers.request_seconds / (self._chunk_seconds or math.inf))
+                some = rest[: size * max(1, min(fitting, left // room))]
+                if packed:
+                    ticket = workers.submit(pickle.dumps((packed, some, size)))
+                    pending.append(_Pending(ticket, some.start, known))
+                    rest = rest[len(some) :]
+            elif not pending:
+                yield self._here(job, rest[:size], left - 1)
+                rest = rest[size:]
+            elif (response := self._response(pending[0])).chunks:
+                yield from self._recoded(response, pending.popleft().known)
+            else:
+                rest = range(pending[0].first_episode, episodes.stop)
+                pending.clear()
+                cause = str(response.error).rstrip(".")
+                self._give_up(cause, mismatch=isinstance(response.error, CopyMismatch))
+                workers.close()
 
     def close(self) -> None:
         self._workers.close()
@@ -113,8 +98,8 @@ class RemoteExecutor(Executor):
     def _here(self, job: Job[Any], chunk: range, left: int) -> Iterator[Played]:
         """Play a chunk in this process. Once workers are wanted, they will have to repeat it."""
         foreseen = self.expected_episodes * self._spent / max(self._episodes, 1)
-        ahead, packed = max(left * self._chunk_seconds, foreseen), b""
-        if not (self._started or self._alone) and self._workers.wanted(self._spent, ahead):
+        seconds, packed = self._spent + max(left * self._chunk_seconds, foreseen), b""
+        if not (self._started or self._alone) and self._workers.wanted(seconds):
             try:
                 self._original.capture()
             except Exception as error:
@@ -124,11 +109,11 @@ class RemoteExecutor(Executor):
                 )
             else:
                 packed = self._packed(job)
-        if not packed:
-            yield from self._timed(self.play_here(job, chunk), len(chunk))
-            return
-        yield from self._timed(self._original.sample(job, packed, chunk), len(chunk))
-        if packed_source := self._original.packed():
+        batches = (
+            self._original.sample(job, packed, chunk) if packed else self.play_here(job, chunk)
+        )
+        yield from self._timed(batches, len(chunk))
+        if packed and (packed_source := self._original.packed()):
             self._workers.start(packed_source)
             self._started = True
 
@@ -160,16 +145,10 @@ class RemoteExecutor(Executor):
         self._spent += self._chunk_seconds
         self._episodes += episodes
 
-    def _response(self, pending: "deque[_Request]") -> Response:
-        while True:
-            try:
-                response: Response = pickle.loads(self._workers.result(pending[0].future))
-            except WorkerDied:
-                for request in pending:
-                    request.future = self._workers.submit(request.job, request.chunks)
-            else:
-                self._chunk_seconds = response.seconds / max(len(response.chunks), 1)
-                return response
+    def _response(self, request: _Pending) -> Response:
+        response: Response = pickle.loads(self._workers.result(request.ticket))
+        self._chunk_seconds = response.seconds / max(len(response.chunks), 1)
+        return response
 
     def _recoded(self, response: Response, known: int) -> Iterator[Iterator[Played]]:
         labels, codes = self.source.labels, np.arange(known)

@@ -10,7 +10,8 @@ from playout.core.arrays import Bools
 from playout.core.catalog import Catalog
 from playout.core.errors import InputError
 from playout.core.labels import Label
-from playout.run.copies import CopyMismatch, PackedSource, copy_of, unpack
+from playout.run.copies import CopyMismatch, copy_of, run_of, unpack
+from playout.run.executors import split
 from playout.run.jobs import Played
 from playout.sources.base import Source, Threadable
 from playout.user_code.digests import Snapshot
@@ -20,7 +21,7 @@ USER_CODE = threading.RLock()
 
 
 class _Copy(NamedTuple):
-    name: str
+    run: bytes
     source: Source
     checked: set[Snapshot]
     """The policies that have been found to be the coordinator's."""
@@ -39,8 +40,9 @@ class Response(NamedTuple):
     """What cut the last chunk short or, if there is none, kept the worker from playing."""
 
 
-def play(packed_source: PackedSource, packed_job: bytes, chunks: list[range]) -> bytes:
-    """Play chunks, and give their pickled `Response`."""
+def play(packed_source: bytes, request: bytes) -> bytes:
+    """Play a pickled (packed job, episodes, chunk size), and give the pickled `Response`."""
+    packed_job, episodes, size = pickle.loads(request)
     played: list[Any] = []
     began, fault = time.perf_counter(), None
     try:
@@ -53,7 +55,7 @@ def play(packed_source: PackedSource, packed_job: bytes, chunks: list[range]) ->
                 lock.close()
             labels = job.policy.labels
             known = len(labels)
-            for chunk in chunks:
+            for chunk in split(episodes, size):
                 played.append([])
                 for batch in job.play((source,) * len(job.policies), chunk):
                     new = labels.entries(known, len(labels)) if isinstance(labels, Catalog) else []
@@ -64,17 +66,17 @@ def play(packed_source: PackedSource, packed_job: bytes, chunks: list[range]) ->
     return pickle.dumps(Response(played, time.perf_counter() - began, fault))
 
 
-def warm_up(packed_source: PackedSource) -> None:
+def warm_up(packed_source: bytes) -> None:
     """Make the source ahead of the first request, which will report any fault."""
     with contextlib.suppress(InputError, CopyMismatch):
         _copy(packed_source)
 
 
-def _copy(packed_source: PackedSource) -> _Copy:
-    thread = threading.get_ident()
+def _copy(packed_source: bytes) -> _Copy:
+    run, thread = run_of(packed_source), threading.get_ident()
     for key in (None, thread):
-        if key in _copies and _copies[key].name == packed_source.name:
+        if key in _copies and _copies[key].run == run:
             return _copies[key]
-    copy = _Copy(packed_source.name, copy_of(packed_source), set())
+    copy = _Copy(run, copy_of(packed_source), set())
     _copies[thread if isinstance(copy.source, Threadable) else None] = copy
     return copy
