@@ -57,11 +57,12 @@ def test_two_encodings_of_an_accent_are_one_label(tmp_path):
 def test_a_point_beside_decimal_commas_marks_thousands(tmp_path):
     log = written(tmp_path, ["state;action;reward", "1.200;0;1", "0,5;0;1"])
     assert [e.states for e in playout.read_log(log, one_step=True)] == [[1200], [0.5]]
+    log = written(tmp_path, ["state;action;reward", "1.200;0;1", "5;0;1"])
+    with pytest.raises(playout.InputError, match=r"row 2, column state: .*decimals or thousands"):
+        playout.read_log(log, one_step=True)
 
 
-def test_leading_zeros_far_down_the_file(tmp_path, monkeypatch):
-    # That way is twenty times as slow.
-    monkeypatch.delattr("playout.files.delimited.DelimitedFile._read_row_by_row")
+def test_leading_zeros_far_down_the_file(tmp_path):
     rows = [f"{n},7,7,0" for n in range(3000)]
     log = playout.read_log(
         written(tmp_path, ["episode,state,action,reward", *rows, "007,007,007,1"])
@@ -81,8 +82,32 @@ def test_a_stray_quote_takes_in_no_row(tmp_path, layout, marked):
         playout.read_log(written(tmp_path, [header, *rows]), one_step=True)
 
 
-def test_a_note_of_several_lines_is_read(tmp_path):
-    rows = ['0,1,"Dear sir,\nit broke, twice.\n\nYours"', '1,2,a 5" nail', '0,3,a 6" nail']
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ('0,"1', "row 100002 opens a quote"),
+        ("0,1,2,3", "row 100002 has more"),
+        ("0,\udce9", "UTF-8"),
+    ],
+)
+def test_a_broken_row_in_a_large_file(tmp_path, row, message):
+    rows = ["action,reward", *["0,1"] * 10**5, row, *["0,1"] * 10**6]
+    (tmp_path / "log.csv").write_bytes("\n".join(rows).encode(errors="surrogateescape"))
+    with pytest.raises(playout.InputError, match=message):
+        playout.read_log(tmp_path / "log.csv", one_step=True)
+
+
+def test_notes_of_several_lines_in_a_large_file(tmp_path):
+    rows = [f'0,{n},"Dear sir\nit broke\n7"' for n in range(200_000)]
+    log = playout.read_log(written(tmp_path, ["action,reward,note", *rows]), one_step=True)
+    assert log.episodes.rewards.tolist() == list(range(200_000))
+
+
+@pytest.mark.parametrize(
+    "notes", [['"Dear sir,\nit broke, twice.\n\nYours"', '"a 5"" nail"'], ['a 5" nail', "a nut"]]
+)
+def test_notes_with_quotes_and_line_breaks_are_read(tmp_path, notes):
+    rows = [f"0,1,{notes[0]}", f"1,2,{notes[1]}", "0,3,"]
     log = playout.read_log(written(tmp_path, ["action,reward,note", *rows]), one_step=True)
     assert [episode.rewards for episode in log] == [[1], [2], [3]]
 

@@ -32,7 +32,7 @@ def assert_whole(source, **keywords):
 
 
 def cautions(source, **keywords):
-    return " ".join(playout.read_log(source, **keywords).cautions)
+    return " ".join(doubt.sign for doubt in playout.read_log(source, **keywords).cautions)
 
 
 def rewards(folder, cells, separator=";", chance="1"):
@@ -47,6 +47,7 @@ def rewards(folder, cells, separator=";", chance="1"):
         (["250", "1.250"], ";"),
         (["1.234", "-12.345"], ";"),
         (["5"] * 1500 + ["1.000"], ";"),
+        (["12.500", "2500"], ";"),  # as Spanish marks its thousands
         (["250", "1.250"], "\t"),
         (["250", "2.000"], ","),
     ],
@@ -62,7 +63,7 @@ def test_a_point_that_may_mark_thousands_is_refused(tmp_path, cells, separator):
         (["1.250", "1.000.000"], ";", "1", [1250, 1e6]),
         (["0.125", "1.250"], ";", "1.000", [0.125, 1.25]),
         (["1.234", "12.5"], ";", "1", [1.234, 12.5]),
-        (["1.250", "2500"], ";", "1", [1.25, 2500]),
+        (["$1,250.5", "-$3", "50%"], ";", "1", [1250.5, -3, 0.5]),
         (["1.250", "250.000", "-1"], ",", "1", [1.25, 250, -1]),
         (["1.234", "250"], ",", "1", [1.234, 250]),
     ],
@@ -91,6 +92,7 @@ def test_newest_first_with_only_flags():
     "frame",
     [
         timed("shipped_on").reverse(),
+        timed("time", TIME.dt.time()),  # Some episodes cross midnight, or are out of order.
         timed("turn", STEP).reverse(),
         timed("timestamp")[[1, 0, *range(2, 480)]],
     ],
@@ -108,7 +110,6 @@ def test_other_times_that_fall_are_never_ok(frame):
         ("time_left", 3 - STEP),
         ("due_date", IRREGULAR.shuffle(0)),
         ("date", TIME.dt.date()),
-        ("time", TIME.dt.time()),
         ("time", pl.lit("morning")),
         ("timestamp", pl.when(STEP != 2).then(TIME)),
         ("id", EPISODE),
@@ -119,13 +120,12 @@ def test_unused_times_that_show_no_fault(name, time):
 
 
 @pytest.mark.parametrize("time", [TIME.dt.time(), TIME.dt.strftime("%I:%M %p")])
-def test_times_of_day_go_on_past_midnight(time):
+def test_times_of_day_that_may_cross_midnight_are_refused(time):
     frame = WHOLE.with_columns(step=time)
-    assert_whole(frame)
-    assert_whole(frame.reverse())
-    assert_whole(frame.with_columns(terminated=pl.col("state") == 3))
-    with pytest.raises(playout.InputError, match="cross midnight"):
-        playout.read_log(frame.sample(fraction=1, shuffle=True, seed=0))
+    for rows in (frame, frame.reverse(), frame.sample(fraction=1, shuffle=True, seed=0)):
+        with pytest.raises(playout.InputError, match="cross midnight"):
+            playout.read_log(rows)
+    assert_whole(frame, columns={"step": ""})
     by_day = frame[:200].sample(fraction=1, shuffle=True, seed=0)
     assert list(playout.read_log(by_day)) == EPISODES[:50]
 
@@ -198,7 +198,6 @@ def test_events_that_share_a_time_by_chance():
         MONDAY.dt.date() + pl.duration(weeks=STEP),
         MONDAY.dt.date() + pl.duration(days=STEP + EPISODE),
         pl.date(2023, STEP + 1, 1),
-        MONDAY.dt.date().dt.add_business_days(STEP + EPISODE // 2),
     ],
 )
 def test_a_gap_in_regular_times(step):
@@ -207,13 +206,19 @@ def test_a_gap_in_regular_times(step):
     assert "row 41" in cautions(frame.filter(pl.int_range(480) != 41))
 
 
+def test_irregular_times_show_no_gaps():
+    assert_whole(WHOLE.with_columns(step=IRREGULAR))
+
+
 @pytest.mark.parametrize(
     "step",
     [
-        IRREGULAR,
-        MONDAY.dt.date().dt.add_business_days(pl.int_range(480), holidays=[datetime(2024, 5, 1)]),
+        MONDAY.dt.date().dt.add_business_days(pl.int_range(480)),
         MONDAY + pl.duration(days=pl.int_range(480) // 7, hours=9 + pl.int_range(480) % 7),
     ],
 )
-def test_irregular_times_weekends_and_nights_are_no_gaps(step):
-    assert_whole(WHOLE.with_columns(step=step))
+def test_weekends_and_nights_are_read_in_order_and_asked_about(step):
+    frame = WHOLE.with_columns(step=step)
+    assert list(playout.read_log(frame.reverse())) == EPISODES
+    assert playout.evaluate(frame).codes[0] == "perhaps_misread"
+    assert_whole(frame, columns={"step": ""})

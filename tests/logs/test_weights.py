@@ -30,13 +30,13 @@ def test_a_table_of_counts_gives_the_answer_of_its_rows_written_out():
 def test_a_count_may_have_its_thousands_marked():
     table = TABLE.with_columns(n=pl.Series(["1,250", "7", "12,000", "0"]))
     assert len(playout.read_log(table, one_step=True, columns={"count": "n"})) == 13_257
-    assert "--column count=n" in playout.read_log(table, one_step=True).cautions[0]
+    assert "--column count=n" in playout.read_log(table, one_step=True).cautions[0].mend
 
 
 def test_the_counts_of_a_cross_table_are_asked_about_under_any_name():
     assert (
         "--column count=seen"
-        in playout.read_log(TABLE.rename({"n": "seen"}), one_step=True).cautions[0]
+        in playout.read_log(TABLE.rename({"n": "seen"}), one_step=True).cautions[0].mend
     )
     assert not playout.read_log(survey("seen"), one_step=True).cautions
 

@@ -1,16 +1,17 @@
 """A table's cells, with the file, row and column that each came from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
-from playout.core.arrays import Bools, Ints
+from playout.core.arrays import Bools, Floats, Ints
 from playout.core.errors import InputError
 from playout.core.labels import plain_name, unescape
+from playout.files.numbers import plain_numerals, readings
 
 ROW, FILE = " row", " file"
 """The columns that say where a row came from. No plain name has a space, so none can clash."""
@@ -37,6 +38,9 @@ class Cells:
     def spellings(self) -> dict[str, str]:
         """Each column's name as it was written, by its plain name."""
         return {plain_name(cell): unescape(cell.strip()) for cell in self.header}
+
+    def with_columns(self, *columns: pl.Series) -> Self:
+        return replace(self, frame=self.frame.with_columns(columns))
 
     def place(self, row: int) -> str:
         return f"{self.files[self.frame[FILE][int(row)]]}, row {self.frame[ROW][int(row)]}"
@@ -65,32 +69,66 @@ class Cells:
         """
         column = self.frame[name]
         self.refuse(name, column.is_null())
-        if column.dtype != pl.Categorical:
-            column = as_text(column).cast(pl.Categorical)
-        keys = column.to_physical()
-        rows = keys.arg_unique()
-        texts, values = self._cleaned(column.gather(rows).cast(pl.String)), []
-        for row, text in zip(rows, texts, strict=True):
+        column = column if column.dtype.is_integer() else as_text(column)
+        rows, values = column.arg_unique(), []
+        distinct = column.gather(rows)
+        for row, text in zip(rows, self._cleaned(distinct.cast(pl.String)), strict=True):
             try:
                 if not text:
                     raise ValueError
                 values.append(read(text))
             except ValueError as error:
                 raise self.fault(row, name, str(error)) from None
-        distinct = keys.gather(rows).to_numpy()
-        indices = np.zeros(int(distinct.max(initial=0)) + 1, np.int32)
-        indices[distinct] = np.arange(len(rows))
-        return pl.Series(indices).gather(keys).to_numpy(), values
+        indices = pl.int_range(len(rows), dtype=pl.Int32, eager=True)
+        return column.replace_strict(distinct, indices).to_numpy(), values
 
     def _cleaned(self, text: pl.Series) -> list[str]:
         """Remove padding and escapes, and write numbers with a decimal point."""
         text = text.str.strip_chars()
-        if self.decimal_comma and text.str.contains(r"^'?-?[0-9.]+,[0-9]+$").any():
-            # Beside a decimal comma, a point marks thousands.
-            grouped = text.str.contains(r"^-?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?$")
-            text = text.str.replace_all(".", "", literal=True).zip_with(grouped, text)
-            text = text.str.replace(r"^((?:'?-)?[0-9]+),([0-9]+)$", "${1}.${2}")
-        return list(map(unescape, text)) if self.escaped else text.to_list()
+        if self.escaped:
+            text = pl.Series(list(map(unescape, text)), dtype=pl.String)
+        if self.decimal_comma and text.str.contains(r"^-?[0-9.]+,[0-9]+$").any():
+            text = plain_numerals(text, decimal_comma=True).fill_null(text)
+        return text.to_list()
+
+    def numbers(self, name: str, grouped: bool = False) -> Floats:
+        """Give NaN for a cell that is no number, and refuse a column whose marks are ambiguous.
+
+        If the column is `grouped`, 1,250 is over a thousand unless the file has decimal commas.
+        """
+        column = self.frame[name]
+        if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+            return column.cast(pl.Float64).to_numpy()
+        text = scalar_text(column)
+        first, *others = readings(text)
+        if others:
+            marked = (first != others[0]).fill_null(False)
+            if text.str.contains(",", literal=True).any():
+                first = others[0] if self.decimal_comma else first
+                unclear = not (self.decimal_comma or grouped)
+            else:  # A program that writes decimals gives 250.000 beside 1.250, or 250 beside 1.25.
+                padded = (marked & text.str.ends_with("0")).any()
+                bare = text.str.contains("^[+-]?[1-9][0-9]{2}$").any()
+                unclear = self.decimal_comma or (padded and bare)
+            problem = (
+                "the mark in {} may be for decimals or thousands. Remove the marks of thousands, "
+                "or write a fourth decimal"
+            )
+            self.refuse(name, marked & unclear, problem)
+        if first.count() < text.count():
+            mixed = first.is_null() & text.str.contains("^-?[0-9]+[.,][0-9]+$").fill_null(False)
+            self.refuse(name, mixed, "{} mixes a decimal comma with decimal points. Use one kind")
+        return first.to_numpy()
+
+    def probabilities(self, name: str) -> Floats:
+        """Give NaN for a cell that is no number. These have no thousands, and may be fractions."""
+        column = self.frame[name]
+        if column.dtype.is_numeric():
+            return column.cast(pl.Float64).to_numpy()
+        text = scalar_text(column).str.replace(",", ".", literal=True)
+        fraction = r"\s*/\s*([0-9]*[1-9][0-9]*)$"
+        divisors = text.str.extract(fraction).cast(pl.Float64).fill_null(1)
+        return (readings(text.str.replace(fraction, ""))[0] / divisors).to_numpy()
 
 
 def numbered_frame(

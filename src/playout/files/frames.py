@@ -80,7 +80,8 @@ def to_csv(frame: "pl.DataFrame", *, header: bool = True) -> bytes:
     import polars as pl
 
     def escaped(column: pl.Series) -> pl.Series:
-        if column.dtype == pl.String:
+        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            column = column.cast(pl.String)
             number = column.str.contains(r"^-[0-9.]+$")
             column = column.zip_with(number, column.str.replace(f"({FORMULA})", "'${1}"))
         return column.alias(re.sub(f"({FORMULA})", r"'\1", column.name))

@@ -14,6 +14,8 @@ from playout.core.labels import spell
 from playout.core.spaces import UNCODED_ACTIONS, Space
 from playout.files.frames import label_frame, rows_frame
 from playout.logs.frames import with_outcomes
+from playout.logs.thresholds import FEW_VALUES
+from playout.notes.logs import Doubt
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,8 +24,8 @@ if TYPE_CHECKING:
 
 NO_WINDOW = 2**62
 """A log's episodes have no run-on."""
-_FEW_CONTINUOUS, _FEW_DISCRETE = 30, 1000
-"""Up to so many states are listed, even if few of them repeat."""
+_FEW_DISCRETE = 1000
+"""Up to so many states of whole numbers are listed, even if few of them repeat."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Log:
     """How the table was read, where that was not plain."""
     timed: bool = True
     """Whether the order of the episodes is one of time."""
-    cautions: tuple[str, ...] = ()
+    cautions: tuple[Doubt, ...] = ()
     """Signs that its episodes are not whole. They keep every verdict from `ok`."""
     unread: tuple[str, ...] = ()
     """Where no state was found: the unused columns, any of which may be it."""
@@ -88,7 +90,7 @@ class Log:
             return False
         if self.state_space.edges or self.has_named_states or 2 * len(values) <= steps:
             return True
-        return len(values) <= (_FEW_CONTINUOUS if (values % 1).any() else _FEW_DISCRETE)
+        return len(values) <= (FEW_VALUES if (values % 1).any() else _FEW_DISCRETE)
 
     @property
     def has_named_states(self) -> bool:

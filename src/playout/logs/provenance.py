@@ -12,11 +12,10 @@ from playout.core.errors import InputError
 from playout.core.labels import plain_name
 from playout.logs.log import Log
 from playout.logs.splitting import Hashes, episode_hashes, random_ranks
+from playout.logs.thresholds import FEWEST_CASES, MOSTLY
 from playout.policies.base import Provenance
 
-_SAMPLE, _FEWEST_MATCHES, _FIRST_ACTIONS = 100, 10, 10_000
-_MOSTLY_DISTINCT = 0.9
-"""Where episodes are mostly distinct, a fresh log shares few of them by chance."""
+_SAMPLE, _FIRST_ACTIONS = 100, 10_000
 _MOST_SHARED: dict[Literal["rewards", "actions"], float] = {"rewards": 0.4, "actions": 0.7}
 """A new trial on the same people may well repeat half of their actions."""
 
@@ -34,7 +33,7 @@ def provenance_of(
     hashes, samples = episode_hashes(log), dict[str, list[str]]()
     for part in _MOST_SHARED:
         distinct = np.unique(episode_hashes(log, None, part)[training])
-        if len(distinct) > _MOSTLY_DISTINCT * training.sum():
+        if len(distinct) > MOSTLY * training.sum():  # Then a fresh log shares few by chance.
             samples[part] = [f"{one:016x}" for one in distinct[:_SAMPLE]]
     # A design, such as equal arms in turn, is repeated by a new trial. It compresses to little.
     actions = log.episodes.actions[:_FIRST_ACTIONS].astype(np.uint8).tobytes()
@@ -50,12 +49,8 @@ def not_learned_from(
 
     Give None if this is the log that it was cross-fitted on, so that this can be done again.
     """
-    own = list(
-        map(
-            plain_name,
-            log.state_space.columns[: len(log.labels.categories) - log.state_space.clock],
-        )
-    )
+    states = log.state_space
+    own = list(map(plain_name, states.columns[: len(log.labels.categories) - states.clock]))
     places = np.flatnonzero(np.isin(own, list(map(plain_name, columns))))
     used = places if len(places) else None
     hashes = episode_hashes(log, used)
@@ -82,7 +77,7 @@ def _overlaps(log: Log, columns: Ints | None, samples: Mapping[str, Sequence[str
             distinct = np.unique(episode_hashes(log, columns, part))
             alike = distinct[distinct <= np.uint64(max(known))].tolist()
             matches = len(set(alike).intersection(known))
-            if matches >= max(_FEWEST_MATCHES, most * min(len(alike), len(known))):
+            if matches >= max(FEWEST_CASES, most * min(len(alike), len(known))):
                 return True
     return False
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from playout.core.arrays import Bools, Floats, Ints
+from playout.core.arrays import Floats
 from playout.core.bins import Edges
 from playout.core.episodes import ENDED, STOPPED, Episodes
 from playout.core.errors import InputError
@@ -20,15 +20,15 @@ from playout.core.spaces import CLOCK, MOST_ACTIONS, Space
 from playout.envs.observation_names import KNOWN_STATE_COLUMNS
 from playout.files.cells import scalar_text
 from playout.files.frames import state_column
+from playout.files.numbers import as_numbers
 from playout.logs.checks.boundaries import (
     merged_episodes,
     split_by_file,
     unmarked_cuts,
     unused_flags,
 )
-from playout.logs.checks.missing_rows import missing_rows
-from playout.logs.checks.repeated_rows import repeated_rows
-from playout.logs.checks.totals import refuse_totals
+from playout.logs.checks.extra_rows import refuse_totals, repeated_rows
+from playout.logs.checks.missing_rows import gaps_in_states, gaps_in_steps
 from playout.logs.coding import combined, dense
 from playout.logs.columns.allowed import read_allowed
 from playout.logs.columns.bins import binned
@@ -56,39 +56,33 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
         name += f" and {len(other_files)} more"
     if sheet.frame.is_empty():
         raise InputError(f"{name} has no rows. A log has a row for each step.")
+    refuse_totals(sheet)
     sheet = with_timestamp_as_step(without_overlap(with_fitting_roles(sheet)))
-
-    # A state column called `clock` may be Playout's own, which only the episodes can show.
+    layout = _without_clock(lay_out(sheet))
+    clock = layout.sheet.roles.get("state") != sheet.roles.get("state")
+    sheet = layout.sheet
     state = sheet.roles.get("state", [])
-    layout = lay_out(sheet) if CLOCK in state and len(state) > 1 else None
-    clock = False
-    if layout is not None and _clock_counts_steps(layout):
-        clock, state = True, [column for column in state if column != CLOCK]
-        sheet = replace(layout.sheet.with_role("state", state), frame=sheet.frame.drop(CLOCK))
-        layout = replace(layout, sheet=sheet)
 
     with_bins, edges, own = (sheet, (), []) if bins is None else binned(sheet, bins)
-    with ThreadPoolExecutor(1) as thread:  # It codes the labels while this one does the rest.
+    with ThreadPoolExecutor(1) as thread:  # It codes the states while this one does the rest.
         coding = thread.submit(read_states, with_bins, state)
-        layout = layout or lay_out(sheet)
-        rewards, log_probabilities = read_rewards(sheet), read_log_probabilities(sheet)
+        cut = layout.cut
+        rewards, unseen = read_rewards(sheet, layout.last & np.repeat(cut, layout.lengths))
+        log_probabilities = read_log_probabilities(sheet)
         actions, members = read_labels(sheet, sheet.roles["action"])
         states, labels = coding.result()
-    refuse_totals(sheet, rewards)
 
-    sheet, states, rewards = layout.sheet, layout.ordered(states), layout.ordered(rewards)
-    unrewarded = _unrewarded(layout, rewards)
-    rewards = rewards if unrewarded is None else np.nan_to_num(rewards)
     doubted = dict(possible_weights(layout))
-    endings = np.where(layout.cut, np.int8(STOPPED), np.int8(ENDED))
+    endings = np.where(cut, np.int8(STOPPED), np.int8(ENDED))
     cautions = (
         *sheet.cautions,
-        *missing_rows(layout),
+        *gaps_in_steps(layout),
+        *gaps_in_states(layout),
         *repeated_rows(layout),
         *merged_episodes(layout),
         *split_by_file(layout, states),
         *unmarked_cuts(layout, rewards),
-        *unused_flags(layout, states),
+        *unused_flags(layout),
         *doubted.values(),
     )
     unread = [] if state or "state" in roles.named else sheet.unused
@@ -99,56 +93,47 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
         state_space=space,
         action_space=Space.listing(members),
         labels=labels,
-        episodes=Episodes(
-            states, layout.ordered(actions), rewards, layout.bounds, endings, NO_WINDOW
-        ),
-        log_probabilities=None if log_probabilities is None else layout.ordered(log_probabilities),
+        episodes=Episodes(states, actions, rewards, layout.bounds, endings, NO_WINDOW),
+        log_probabilities=log_probabilities,
         notes=(*sheet.notes, *_notes_on_columns(sheet, unread, labels, space)),
         timed=not roles.one_step or layout.steps is not None,
         cautions=cautions,
         unread=tuple(sheet.spellings[name] for name in unread),
-        unused=_unused(layout, grouped_by, doubted),
-        unbinned=_unbinned(labels.take(states), edges, map(layout.ordered, own)) if own else None,
+        unused=_unused(sheet, grouped_by, doubted),
+        unbinned=_unbinned(labels.take(states), edges, own) if own else None,
         groups=groups,
         grouped_by=grouped_by,
-        unrewarded=unrewarded,
+        unrewarded=unseen[layout.last] if unseen.any() else None,
     )
-    log = with_weights(_with_allowed(_with_adjust(log, layout), layout, actions), layout)
+    log = with_weights(_with_allowed(_with_adjust(log, sheet), sheet), layout)
     return log.with_clock() if clock else log
 
 
-def _unrewarded(layout: Layout, rewards: Floats) -> Bools | None:
-    """Mark the drop-outs whose last reward is missing, and refuse any other missing reward."""
-    missing, lasts = np.isnan(rewards), layout.bounds[1:] - 1
-    if not missing.any():
-        return None
-    unrewarded = missing[lasts] & layout.cut
-    missing[lasts[unrewarded]] = False
-    if missing.any():
-        sheet, row = layout.sheet, layout.sheet_rows(np.flatnonzero(missing))[0]
-        raise InputError(
-            f"{sheet.place(row)}, column {sheet.spelling('reward')}: the cell is empty. Fill it "
-            "in; or, if the episode dropped out there, mark the row in a column `truncated`."
-        )
-    return unrewarded
+def _without_clock(layout: Layout) -> Layout:
+    """Leave out a state column `clock` that holds each step's number, as `record` writes it."""
+    sheet, state = layout.sheet, layout.sheet.roles.get("state", [])
+    if CLOCK not in state or len(state) == 1:
+        return layout
+    steps = np.arange(len(layout.last)) - np.repeat(layout.bounds[:-1], layout.lengths)
+    if not np.array_equal(as_numbers(scalar_text(sheet.frame[CLOCK])), steps):
+        return layout
+    sheet = sheet.with_role("state", [name for name in state if name != CLOCK])
+    return replace(layout, sheet=replace(sheet, frame=sheet.frame.drop(CLOCK)))
 
 
-def _unbinned(binned: LabelRows, edges: Edges, own: Iterator[Floats]) -> LabelRows:
-    for place in np.flatnonzero(list(map(bool, edges))):
-        binned.values[:, place] = next(own)
+def _unbinned(binned: LabelRows, edges: Edges, own: list[Floats]) -> LabelRows:
+    binned.values[:, np.flatnonzero(list(map(bool, edges)))] = np.column_stack(own)
     return binned
 
 
-def _unused(layout: Layout, grouped_by: str, doubted: Collection[str]) -> dict[str, pl.Series]:
-    sheet = layout.sheet
+def _unused(sheet: Sheet, grouped_by: str, doubted: Collection[str]) -> dict[str, pl.Series]:
     names = [name for name in sheet.unused if name not in doubted]
     if "group" in sheet.roles and not grouped_by:
         names += sheet.roles["group"]
-    return {sheet.spellings[name]: sheet.frame[name][layout.order] for name in names}
+    return {sheet.spellings[name]: sheet.frame[name] for name in names}
 
 
-def _with_adjust(log: Log, layout: Layout) -> Log:
-    sheet = layout.sheet
+def _with_adjust(log: Log, sheet: Sheet) -> Log:
     state, known = sheet.roles.get("state", []), {}
     for name in sheet.roles.get("adjust", ()):
         if name not in state:
@@ -169,28 +154,25 @@ def _with_adjust(log: Log, layout: Layout) -> Log:
     parts, columns = [], []
     for name, readings in known.items():
         for suffix, cells in readings.items():
-            codes, labels = read_states(
-                replace(sheet, frame=sheet.frame.with_columns(cells)), [name]
-            )
-            parts.append(labels.take(codes[layout.order]))
+            codes, labels = read_states(sheet.with_columns(cells), [name])
+            parts.append(labels.take(codes))
             spelling, count = sheet.spellings[name] + suffix, len(labels.categories)
             columns += [spelling] if count == 1 else [f"{spelling}_{n}" for n in range(count)]
     return replace(log, adjust=LabelRows.joined(parts), adjust_columns=tuple(columns))
 
 
-def _with_allowed(log: Log, layout: Layout, actions: Ints) -> Log:
+def _with_allowed(log: Log, sheet: Sheet) -> Log:
     """Put the legal actions with the states. A state that has several sets of them is split."""
-    sheet = layout.sheet
     if "allowed" not in sheet.roles:
         return log
     try:
-        sets, masks, members = read_allowed(sheet, actions, log.action_space.members)
+        sets, masks, members = read_allowed(sheet, log.episodes.actions, log.action_space.members)
     except InputError:
-        if "allowed" in sheet.asked.named or not may_be_flag(sheet.frame[sheet.column("allowed")]):
+        if "allowed" in sheet.asked.named or not may_be_flag(sheet.cells("allowed")):
             raise
         note = f"The column {sheet.spelling('allowed')} was not used, because it lists no actions."
         return replace(log, notes=(*log.notes, note))
-    log, sets = log.with_actions(Space.listing(members)), layout.ordered(sets)
+    log = log.with_actions(Space.listing(members))
     codes, rows = dense(combined([log.episodes.states, sets]))
     labels = replace(log.labels.take(log.episodes.states[rows]), masks=masks[sets[rows]])
     episodes = replace(log.episodes, states=codes)
@@ -209,13 +191,6 @@ def check_size(log: Log, actions: Collection[Label]) -> None:
         f"{log.name} has {states:,} states and {len(actions):,} actions. The limits are "
         f"{MOST_ACTIONS:,} actions, and {MOST_PAIRS:,} for their product. {mend}"
     )
-
-
-def _clock_counts_steps(layout: Layout) -> bool:
-    """Say whether the clock's column holds each step's number, as `record --clock` writes it."""
-    steps = np.arange(len(layout.last)) - np.repeat(layout.bounds[:-1], layout.lengths)
-    times = scalar_text(layout.sheet.frame[CLOCK]).cast(pl.Float64, strict=False)
-    return np.array_equal(times.to_numpy()[layout.order], steps)
 
 
 def _state_space(sheet: Sheet, parts: int) -> Space:

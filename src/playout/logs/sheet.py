@@ -12,8 +12,9 @@ from playout.core.arrays import Bools, Floats, Ints
 from playout.core.errors import InputError
 from playout.core.labels import plain_name
 from playout.files.cells import FILE, ROW, Cells, as_text, is_blank, numbered_frame
-from playout.files.numbers import read_numbers
+from playout.files.numbers import SAMPLE_ROWS
 from playout.logs.roles import ROLES, Roles, squeezed
+from playout.notes.logs import Doubt
 
 # Columns with these names play no role, but may show that rows are out of order or repeated.
 TIMESTAMPS = (
@@ -25,8 +26,7 @@ ROW_IDS = ("id", "rowid", "eventid", "recordid", "logid", "uuid", "requestid", "
 
 MISSING = "NA|NaN|nan|#N/A"
 """What R, NumPy and spreadsheets write for an empty cell."""
-MOST_FLAG_VALUES = 4
-_SAMPLE_ROWS = 1000
+_MOST_FLAG_VALUES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class Sheet(Cells):
     asked: Roles
     notes: tuple[str, ...] = ()
     """How it was read, where that was not plain."""
-    cautions: tuple[str, ...] = ()
+    cautions: tuple[Doubt, ...] = ()
     """Why it may have been read wrongly."""
 
     if_empty = "Fill it in, or remove its episode"
@@ -90,6 +90,12 @@ class Sheet(Cells):
         """Name the first column of a role, or else of its rival."""
         return (self.roles.get(role) or self.roles[ROLES[role].rival])[0]
 
+    def cells(self, role: str) -> pl.Series:
+        return self.frame[self.column(role)]
+
+    def take(self, rows: Ints) -> "Sheet":
+        return replace(self, frame=pl.DataFrame([cells.rechunk()[rows] for cells in self.frame]))
+
     def spelling(self, role: str) -> str:
         return self.spellings[self.column(role)]
 
@@ -117,16 +123,16 @@ class Sheet(Cells):
         bounds = np.searchsorted(self.file_numbers, np.arange(len(self.files) + 1))
         return list(itertools.starmap(slice, itertools.pairwise(bounds.tolist())))
 
-    def hashes(self, names: Sequence[str]) -> Ints:
+    def hashes(self, names: Sequence[str]) -> pl.Series:
         """Give each row a number that is equal for rows that are alike in these columns."""
-        return self.frame.select(names).hash_rows().to_numpy()
+        return self.frame.select(names).hash_rows()
 
-    def numbers_or_nan(self, name: str) -> Floats:
-        chances = [*self.roles.get("probability", ()), *self.roles.get("log_probability", ())]
-        return read_numbers(self, name, chances)
-
-    def numbers(self, name: str, may_be_missing: bool = False) -> Floats:
-        values = self.numbers_or_nan(name)
+    def finite_numbers(self, name: str, may_be_missing: bool = False) -> Floats:
+        roles = {role for role, names in self.roles.items() if name in names}
+        if roles & {"probability", "log_probability"}:
+            values = self.probabilities(name)
+        else:
+            values = self.numbers(name, grouped=bool(roles & {"count", "state"}))
         bad = ~np.isfinite(values)
         if may_be_missing and bad.any():
             bad &= ~is_missing(self.frame[name])
@@ -165,7 +171,7 @@ def is_missing(column: pl.Series) -> Bools:
 
 
 def may_be_flag(column: pl.Series) -> bool:
-    return column.head(_SAMPLE_ROWS).n_unique() <= MOST_FLAG_VALUES
+    return column[:SAMPLE_ROWS].n_unique() <= _MOST_FLAG_VALUES
 
 
 def may_be_probability(name: str) -> bool:
@@ -177,7 +183,3 @@ def may_be_time(column: pl.Series) -> bool:
     if column.dtype.is_temporal() or squeezed(column.name) in (*TIMESTAMPS, *COUNTERS):
         return True
     return bool(re.search("(time|timestamp|date|_at|_on|_ts)$", column.name))
-
-
-def may_identify_rows(column: pl.Series) -> bool:
-    return may_be_time(column) or squeezed(column.name) in ROW_IDS

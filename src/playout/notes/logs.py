@@ -1,6 +1,7 @@
 """Notes on a log, on who played it, and on a policy learned from it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from playout.notes.base import (
     CLOSER_PLAYER,
@@ -10,7 +11,7 @@ from playout.notes.base import (
     Weak,
     weak_if,
 )
-from playout.notes.numbers import counted, number, percent, sentences
+from playout.notes.numbers import counted, number, percent
 from playout.notes.off_policy import WrongProbabilities
 
 
@@ -23,17 +24,24 @@ class HowRead(Note):
         return self.text
 
 
-class PerhapsMisread(HowRead, Weak):
-    """Its text gives the sign, and after that the mend."""
+class Doubt(NamedTuple):
+    """A sign that a log's episodes are not what they were taken for, and what to do about it."""
+
+    sign: str
+    mend: str
+
+
+class PerhapsMisread(Weak):
+    doubt: Doubt
 
     is_root = True
 
     @property
     def advice(self) -> str:
-        return " ".join(sentences(self.text)[1:])
+        return self.doubt.mend
 
     def __str__(self) -> str:
-        return sentences(self.text)[0]
+        return self.doubt.sign
 
 
 class LeavingIsLogged(Assumption):

@@ -35,16 +35,14 @@ _Readers = dict[str, Callable[[str], Label]]
 
 def read_policy_file(path: Path, states: Space, actions: Space) -> PolicyTable:
     """Read a CSV file. If `actions` is open and lists none, the file's actions are listed."""
-    import polars as pl
 
     from playout.files.cells import Cells, numbered_frame
     from playout.files.delimited import open_delimited
 
-    with open_delimited(path, _is_header) as file:
-        header = _checked(file.header, path)
-        # A table may have millions of rows, and categories take a quarter of the room of text.
-        types = [pl.Float64 if plain_name(n) == "probability" else pl.Categorical for n in header]
-        frame = numbered_frame(header, file.read_columns(types), file.first_row)
+    file = open_delimited(path, _is_header)
+    header = _checked(file.header, path)
+    columns = file.read_columns(lambda name, _: plain_name(name) == "probability")
+    frame = numbered_frame(header, columns, file.first_row)
     # An environment's labels are whole numbers, so there `1,0` is a label of two parts.
     commas = file.decimal_comma and not states.low
     cells = Cells(frame=frame, header=header, files=[str(path)], escaped=True, decimal_comma=commas)
@@ -70,8 +68,7 @@ def read_policy_frame(frame: Any, states: Space, actions: Space) -> PolicyTable:
 def read_policy_header(path: Path) -> Sequence[str]:
     from playout.files.delimited import open_delimited
 
-    with open_delimited(path, _is_header) as file:
-        return _checked(file.header, path)
+    return _checked(open_delimited(path, _is_header).header, path)
 
 
 def _is_header(cells: Sequence[str]) -> bool:
@@ -167,11 +164,10 @@ def _probability_table(
 ) -> Floats:
     """Put each row's probability at its state and action, and check each state's sum."""
     from playout.files.cells import ROW
-    from playout.files.numbers import read_numbers
 
     table = np.zeros((len(labels), width))
     if "probability" in cells.frame.columns:
-        probabilities = read_numbers(cells, "probability", ["probability"])
+        probabilities = cells.probabilities("probability")
         valid = (probabilities >= 0) & (probabilities <= 1)
         cells.refuse("probability", ~valid, "{} is not a probability from 0 to 1")
         table[states, actions], keys = probabilities, states * np.int64(width) + actions

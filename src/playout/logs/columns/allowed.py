@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -22,7 +21,7 @@ def read_allowed(
     if column.dtype in (pl.List, pl.Array):
         lists = column.arr.to_list() if column.dtype == pl.Array else column
         text = lists.cast(pl.List(pl.String)).list.join("|")
-        sheet = replace(sheet, frame=sheet.frame.with_columns(text))
+        sheet = sheet.with_columns(text)
 
     def read(cell: str) -> frozenset[Label]:
         if listed := re.fullmatch(r"\[([^|]*)\]", cell):  # as pandas writes a list

@@ -1,6 +1,5 @@
 """Cutting a sheet's numeric state columns into bins."""
 
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -10,10 +9,9 @@ import polars as pl
 from playout.core.arrays import Floats
 from playout.core.bins import Edges, read_bins
 from playout.core.errors import InputError
+from playout.files.numbers import as_numbers
 from playout.logs.sheet import Sheet
-
-_FEW = 20
-"""A column of whole numbers with no more values than this is not taken to be continuous."""
+from playout.logs.thresholds import FEW_VALUES
 
 
 def binned(sheet: Sheet, spec: Any) -> tuple[Sheet, Edges, list[Floats]]:
@@ -26,20 +24,14 @@ def binned(sheet: Sheet, spec: Any) -> tuple[Sheet, Edges, list[Floats]]:
 
     @cache
     def values(part: int) -> Floats:
-        return sheet.numbers(names[part])
+        return sheet.finite_numbers(names[part])
 
     def is_continuous(part: int) -> bool:
-        try:
-            return bool((values(part) % 1).any()) or len(np.unique(values(part))) > _FEW
-        except InputError:
-            # Text. One bad cell among numbers is a fault, and must not switch the bins off.
-            cells = sheet.frame[names[part]]
-            if cells.dtype.is_nested():
-                raise
-            text = cells.cast(pl.String).str.contains(r"^\s*[-+]?[0-9]*[.,]?[0-9]")
-            if text.sum() > len(text) / 2:
-                raise
+        # One bad cell among numbers is a fault, and must not switch the bins off.
+        cells = sheet.frame[names[part]]
+        if not cells.dtype.is_nested() and as_numbers(cells).count() <= len(cells) / 2:
             return False
+        return bool((values(part) % 1).any()) or len(np.unique(values(part))) > FEW_VALUES
 
     def extent(part: int) -> tuple[float, float]:
         low, high = np.quantile(values(part), [0.01, 0.99]).tolist()
@@ -56,4 +48,4 @@ def binned(sheet: Sheet, spec: Any) -> tuple[Sheet, Edges, list[Floats]]:
         if cuts
     ]
     own = [values(part) for part, cuts in enumerate(edges) if cuts]
-    return replace(sheet, frame=sheet.frame.with_columns(columns)), edges, own
+    return sheet.with_columns(*columns), edges, own

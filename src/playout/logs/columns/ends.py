@@ -28,7 +28,7 @@ class Flags:
         by_role = {}
         for role in FLAGS:
             if role in sheet.roles:
-                true, false = true_and_false(sheet.frame[sheet.column(role)])
+                true, false = true_and_false(sheet.cells(role))
                 sheet.refuse(sheet.column(role), ~(true | false), "{} is neither true nor false")
                 by_role[role] = true
         return cls(by_role)
@@ -64,12 +64,12 @@ def true_and_false(column: pl.Series) -> tuple[Bools, Bools]:
     return text.is_in(_TRUE).to_numpy(), text.is_in(_FALSE).to_numpy()
 
 
-def next_state_breaks(sheet: Sheet, order: Ints | slice) -> Bools:
-    """Mark, in that order, the rows whose next state is given and is not the next row's state."""
+def next_state_breaks(sheet: Sheet) -> Bools:
+    """Mark the rows whose next state is given and is not the next row's state."""
     here, after = sheet.roles.get("state", []), sheet.roles["next_state"]
     if len(here) != len(after):
         raise InputError(f"--column next_state needs {len(here)} columns, as the state has.")
-    cells = sheet.frame.select(dict.fromkeys([ROW, FILE, *here, *after]).keys())[order]
+    cells = sheet.frame.select(dict.fromkeys([ROW, FILE, *here, *after]).keys())
     states, following = cells[1:], cells[:-1]
     differs = np.zeros(len(states), bool)
     for own, name in zip(here, after, strict=True):

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -74,7 +73,7 @@ def read_column(sheet: Sheet, name: str, alone: bool) -> tuple[Ints, list[Label]
     else:
         blank = is_blank(column)
         filled = as_text(column).set(blank, "NaN") if blank.any() else column
-        cells = replace(sheet, frame=sheet.frame.with_columns(filled))
+        cells = sheet.with_columns(filled)
         codes, labels = cells.read_distinct(name, partial(_text_label, alone=alone))
         if _are_codes([label[0] for label in labels if label != ("NA",)]):
             gaps: set[Label] = {(None,)}

@@ -2,33 +2,40 @@
 
 import numpy as np
 
-from playout.core.arrays import Floats
+from playout.core.arrays import Bools, Floats
 from playout.core.episodes import LARGEST_REWARD
+from playout.core.errors import InputError
 from playout.logs.sheet import Sheet
 
 _ROUNDING = 1e-6
 
 
-def read_rewards(sheet: Sheet) -> Floats:
-    """Give NaN for a reward that is missing."""
+def read_rewards(sheet: Sheet, may_be_unseen: Bools) -> tuple[Floats, Bools]:
+    """Give the rewards, and mark those that are missing, which are held as 0."""
     name = sheet.column("reward")
-    values = sheet.numbers(name, may_be_missing=True)
-    too_large = (values > LARGEST_REWARD) | (values < -LARGEST_REWARD)
-    sheet.refuse(name, too_large, f"{{}} is larger than {LARGEST_REWARD:g}")
-    return values if "reward" in sheet.roles else 0.0 - values
+    values = sheet.finite_numbers(name, may_be_missing=True)
+    sheet.refuse(name, np.abs(values) > LARGEST_REWARD, f"{{}} is larger than {LARGEST_REWARD:g}")
+    missing = np.isnan(values)
+    if (bad := missing & ~may_be_unseen).any():
+        raise InputError(
+            f"{sheet.place(int(bad.argmax()))}, column {sheet.spellings[name]}: the cell is empty. "
+            "Fill it in; or, if the episode dropped out there, mark the row in a column "
+            "`truncated`."
+        )
+    return np.where(missing, 0.0, values if "reward" in sheet.roles else 0.0 - values), missing
 
 
 def read_log_probabilities(sheet: Sheet) -> Floats | None:
     if "log_probability" in sheet.roles:
         name = sheet.column("log_probability")
-        values = sheet.numbers(name)
+        values = sheet.finite_numbers(name)
         positive = f"{{}} is above 0. For probabilities, use --column probability={name}"
         sheet.refuse(name, values > _ROUNDING, positive)
         return np.minimum(values, 0)
     if "probability" not in sheet.roles:
         return None
     name = sheet.column("probability")
-    values = sheet.numbers(name)
+    values = sheet.finite_numbers(name)
     negative = f"{{}} is negative. For logarithms, use --column log_probability={name}"
     sheet.refuse(name, values < 0, negative)
     sheet.refuse(name, values == 0, "{} cannot be the probability of an action that was taken")

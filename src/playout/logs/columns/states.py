@@ -11,18 +11,19 @@ from numpy.typing import NDArray
 from playout.core.arrays import Ints
 from playout.core.label_rows import LabelRows
 from playout.core.labels import Label, distinct_labels
-from playout.files.cells import as_text, is_blank
-from playout.files.numbers import plain_numerals
+from playout.files.cells import as_text
+from playout.files.numbers import SAMPLE_ROWS, readings
 from playout.logs.coding import combined, dense, distinct_rows
 from playout.logs.columns.labels import read_column
 from playout.logs.sheet import MISSING, Sheet
+from playout.logs.thresholds import FEW_VALUES, MOSTLY
 
 MANY_VALUES = 100
 """A column of numerals with more distinct cells than this holds quantities, and not names."""
-_FEW_VALUES = 20
 _NO_NUMBER = f"(?i)^({MISSING}|n/a|null|none|<na>|[.?-]|)$"
 """Among many numbers, these stand for a missing one."""
-_NUMERAL = r"^[-+]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+_CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16})"
+"""Digits that are a name, which a number would not keep."""
 _EXACT = 2**53
 
 Coded = tuple[Ints, LabelRows]
@@ -82,15 +83,22 @@ def _numbers(sheet: Sheet, name: str, cells: pl.Series) -> NDArray[Any] | None:
         return cells.cast(pl.Int64).to_numpy()
     if cells.dtype.is_nested() or cells.dtype.is_temporal():
         return None
-    if cells.gather_every(len(cells) // 2000 + 1).n_unique() <= MANY_VALUES:
+    text = as_text(cells).alias(name)
+    sample = text.gather_every(len(text) // SAMPLE_ROWS + 1).unique()
+    ambiguous = sheet.decimal_comma and len(readings(sample)) > 1
+    if len(sample) <= MANY_VALUES and not ambiguous:
         return None
-    text = plain_numerals(as_text(cells), sheet.decimal_comma)
-    odd = ~(text.str.contains(_NUMERAL) | is_blank(text) | text.str.contains(_NO_NUMBER))
-    numbers = text.cast(pl.Float64, strict=False).to_numpy()
-    if odd.any() and odd.sum() < len(odd) / 10 and (numbers % 1 > 0).any():
-        sheet.refuse(
-            name, odd, "{} is not a number, and the others are. Mend it, or leave it empty"
-        )
+    if sample.str.contains("%").any():
+        text = text.str.strip_chars_end("% ")
+    numbers = sheet.with_columns(text).numbers(name, grouped=True)
+    has_fractions = (numbers > np.floor(numbers)).any()
+    if not has_fractions and text.str.contains(_CODE).any():
+        return None
+    odd = np.isnan(numbers)
+    odd[odd] = ~text.filter(odd).str.strip_chars().str.contains(_NO_NUMBER).fill_null(True)
+    if odd.any() and odd.mean() < 1 - MOSTLY and has_fractions:
+        problem = "{} is not a number, and the others are. Mend it, or leave it empty"
+        sheet.refuse(name, odd, problem)
     return None if odd.any() else numbers
 
 
@@ -98,7 +106,7 @@ def _as_rows(labels: Sequence[Label]) -> LabelRows:
     columns, categories = [], []
     for parts in zip(*labels, strict=True):
         others = {p for p in parts if isinstance(p, str) or abs(p or 0) >= _EXACT}
-        many = len(parts) > _FEW_VALUES + len(others)
+        many = len(parts) > FEW_VALUES + len(others)
         if many and all(re.match(_NO_NUMBER, str(part)) for part in others):
             parts, others = tuple(None if part in others else part for part in parts), set()
         names = distinct_labels((part,) for part in parts if part is not None) if others else []

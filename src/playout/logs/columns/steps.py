@@ -1,21 +1,18 @@
 """Reading a column that orders the rows: counts, fractions, durations, dates or times of day."""
 
-from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from playout.core.arrays import Bools, Ints
 from playout.files.cells import as_text, is_blank, scalar_text
-from playout.logs.columns.labels import episode_keys
 from playout.logs.sheet import Sheet, may_be_time
+from playout.logs.thresholds import FEW_VALUES
 
 _TIME_OF_DAY = "^[0-9]+:"
-_LIKE_A_DATE = r"^\w+[-/. ]\w+,?[-/. ][0-9]{2}"
-_FEW_TIMES = 20
+_LIKE_A_TIME = rf"^\w+[-/. ]\w+,?[-/. ][0-9]{{2}}|{_TIME_OF_DAY}"
 _EPOCH_SECONDS = 5e8, 4e9
 """From 1985 to 2096, as seconds since 1970."""
-_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
 _DATES = (
     *(f"{first}{mark}{second}{mark}{year}" for mark in "/.-" for year in ("%y", "%Y")
@@ -24,95 +21,39 @@ _DATES = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Steps:
+class Steps(NamedTuple):
     """Each row's step, as a number that sorts."""
 
     values: np.ndarray
-    counting: bool = False
-    """Whether they are whole numbers, of which some could be missing."""
-    ranked: bool = False
-    """Whether only their order has a meaning."""
-    day: int = 0
-    """The length of a day, if they are dates or times."""
-    dateless: bool = False
-    """Whether they are times of day."""
-
-    @property
-    def timed(self) -> bool:
-        """Whether they are on one calendar, and so order the episodes too."""
-        return self.day > 0
+    kind: Literal["count", "amount", "rank", "date", "time of day"]
+    """Of ranks, only the order has a meaning. Dates order the episodes too."""
 
 
 def read_steps(sheet: Sheet) -> Steps:
-    """Read the steps. Times of day go on past midnight, where the rows' order shows that."""
-    steps = parse_steps(sheet)
-    if not steps.dateless or sheet.asked.one_step:
-        return steps
-    rows, within = rows_by_episode(sheet)
-    direction = np.sign(np.diff(steps.values[rows]))[within].sum()
-    if direction < 0:  # The newest row comes first.
-        rows, within = rows[::-1], within[::-1]
-    times = steps.values[rows]
-    falls = -np.diff(times) * within
-    if direction and (2 * falls[falls > 0] > steps.day).all():
-        values = np.empty_like(times)
-        days = np.append(0, np.cumsum(falls > 0))
-        days -= np.maximum.accumulate(np.where(np.append(False, within), 0, days))
-        values[rows] = times + days * steps.day
-        return replace(steps, values=values)
-    frame = pl.DataFrame({"time": times, "episode": np.append(0, np.cumsum(~within))})
-    time = pl.col("time")
-    overnight = time.sort().diff().max() > steps.day - (time.max() - time.min())
-    unclear = np.zeros(len(rows), bool)
-    unclear[rows] = frame.select(overnight.over("episode").fill_null(False)).to_series().to_numpy()
-    problem = "the episode of {} may cross midnight. Add dates to the times"
-    sheet.refuse(sheet.column("step"), unclear, problem)
-    return steps
-
-
-def rows_by_episode(sheet: Sheet) -> tuple[Ints, Bools]:
-    """Give the rows as filed within each episode, and whether each is of the next one's episode."""
-    keys = episode_keys(sheet) if sheet.names_episodes else np.zeros(sheet.frame.height, int)
-    rows = np.argsort(keys, kind="stable")
-    return rows, np.diff(keys[rows]) == 0
-
-
-def parse_steps(sheet: Sheet) -> Steps:
-    """Read each step from its own cell alone."""
     name = sheet.column("step")
     column = sheet.frame[name]
     sheet.refuse(name, is_blank(column))
     if column.dtype == pl.Enum and as_text(column).cast(pl.Float64, strict=False).has_nulls():
-        return Steps(column.to_physical().cast(pl.Int64).to_numpy(), ranked=True)
-    if column.dtype.is_temporal():
+        return Steps(column.to_physical().cast(pl.Int64).to_numpy(), "rank")
+    if column.dtype in (pl.Date, pl.Datetime, pl.Duration):
         values = column.to_physical().cast(pl.Int64).to_numpy()
-        if isinstance(column.dtype, pl.Datetime):
-            return Steps(values, day=_DAY[column.dtype.time_unit])
-        if column.dtype == pl.Time:
-            return Steps(values, day=_DAY["ns"], dateless=True)
-        return Steps(values, day=1) if column.dtype == pl.Date else Steps(values)
-    if column.dtype.is_integer():
-        signed = column.cast(pl.Int64, strict=False)
-        if signed.has_nulls():
-            return Steps(column.rank("dense").cast(pl.Int64).to_numpy(), ranked=True)
-        return Steps(signed.to_numpy(), counting=True)
-    text = scalar_text(column)
-    like_a_time = text.head(1).str.contains(r"[0-9][-/: ]|\..*\.|[a-zA-Z]{3}").item()
-    if like_a_time and not column.dtype.is_float():
-        return _parse_times(sheet, name, text)
-    whole = text.cast(pl.Int64, strict=False)  # A float cannot hold nanoseconds.
-    if not whole.has_nulls():
-        return Steps(whole.to_numpy(), counting=True)
-    values = sheet.numbers(name)
-    if (values % 1).any() or np.abs(values).max() > 2**53:
-        return Steps(values)
-    return Steps(values.astype(np.int64), counting=True)
+        return Steps(values, "amount" if column.dtype == pl.Duration else "date")
+    if not column.dtype.is_numeric():
+        column = scalar_text(column)
+        if column[:1].str.contains(_LIKE_A_TIME).item():
+            return _read_times(sheet, name, column)
+    if not column.dtype.is_float():  # A float cannot hold nanoseconds.
+        whole = column.cast(pl.Int64, strict=False)
+        if not whole.has_nulls():
+            return Steps(whole.to_numpy(), "count")
+        if column.dtype.is_integer():
+            return Steps(column.rank("dense").cast(pl.Int64).to_numpy(), "rank")
+    values = sheet.finite_numbers(name)
+    return Steps(values, "amount" if (values % 1).any() else "count")
 
 
-def _parse_times(sheet: Sheet, name: str, text: pl.Series) -> Steps:
+def _read_times(sheet: Sheet, name: str, text: pl.Series) -> Steps:
     """Read the text in each way that fits its first cell. The readings must agree on the order."""
-    dateless = text.head(1).str.contains(_TIME_OF_DAY).item()
     readings = _readings(text)
     unread = min(readings, key=pl.Series.null_count).is_null()
     sheet.refuse(name, unread, "{} is not a number, or a time written as the others are")
@@ -121,7 +62,9 @@ def _parse_times(sheet: Sheet, name: str, text: pl.Series) -> Steps:
         if (np.argsort(times, kind="stable") != np.argsort(other, kind="stable")).any():
             ambiguous = "{} could have the day or the month first. Write dates as 2024-12-31"
             sheet.refuse(name, times != other, ambiguous)
-    return Steps(times, day=_DAY["us"], dateless=dateless)
+    # Where both readings fit, the right one keeps the dates closer together.
+    times = min([times, *others], key=np.ptp)
+    return Steps(times, "time of day" if text[:1].str.contains(_TIME_OF_DAY).item() else "date")
 
 
 def calendar(cells: pl.Series) -> dict[str, pl.Series]:
@@ -129,8 +72,8 @@ def calendar(cells: pl.Series) -> dict[str, pl.Series]:
 
     They are the date, the day of the week and of the month, and the hour on the local clock.
     """
-    times = _as_times(cells)
-    if times is None or times.n_unique() <= _FEW_TIMES:
+    times = as_times(cells)
+    if times is None or times.n_unique() <= FEW_VALUES:
         return {}
     days, hours = times.dt.date(), times.dt.hour() + times.dt.minute().cast(pl.Float64) / 60
     parts = {
@@ -142,7 +85,8 @@ def calendar(cells: pl.Series) -> dict[str, pl.Series]:
     return {suffix: part.alias(cells.name) for suffix, part in parts.items() if part.std()}
 
 
-def _as_times(cells: pl.Series) -> pl.Series | None:
+def as_times(cells: pl.Series) -> pl.Series | None:
+    """Give the local times in a column that holds dates or times, and nothing else."""
     if cells.dtype in (pl.Date, pl.Datetime):
         return cells.cast(pl.Datetime("us")) if cells.dtype == pl.Date else cells
     if may_be_time(cells) and (cells.dtype.is_numeric() or cells.dtype == pl.String):
@@ -154,7 +98,7 @@ def _as_times(cells: pl.Series) -> pl.Series | None:
         return None
     text = cells.cast(pl.String).str.strip_chars()
     text = text.set(~text.str.contains("[0-9]").fill_null(False), None)
-    if not text.drop_nulls().head(1).str.contains(f"{_LIKE_A_DATE}|{_TIME_OF_DAY}").any():
+    if not text.drop_nulls()[:1].str.contains(_LIKE_A_TIME).any():
         return None
     local = text.str.replace(r"(:[0-9.]+) ?[+-][0-9]{2}:?[0-9]{2}$", "${1}")
     times = min(_readings(local), key=pl.Series.null_count)
@@ -162,7 +106,7 @@ def _as_times(cells: pl.Series) -> pl.Series | None:
 
 
 def _readings(text: pl.Series) -> list[pl.Series]:
-    first = text.drop_nulls().head(1)
+    first = text.drop_nulls()[:1]
     if first.str.contains(_TIME_OF_DAY).item():
         return [_parsed("2000-01-01 " + text, [f"%Y-%m-%d{clock}" for clock in _CLOCKS[1:]])]
     if first.str.contains("^[0-9]{4}-").item():

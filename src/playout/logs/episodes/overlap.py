@@ -9,11 +9,9 @@ from playout.core.arrays import Bools, Ints
 from playout.logs.coding import combined, dense
 from playout.logs.columns.ends import Flags
 from playout.logs.columns.labels import episode_keys
-from playout.logs.columns.steps import parse_steps
+from playout.logs.columns.steps import read_steps
 from playout.logs.sheet import Sheet
-
-_FEWEST_EPISODES = 10
-"""Fewer episodes than this may be alike in two files by chance."""
+from playout.logs.thresholds import FEWEST_CASES
 
 
 def without_overlap(sheet: Sheet) -> Sheet:
@@ -32,7 +30,7 @@ def without_overlap(sheet: Sheet) -> Sheet:
 
 def _copied_files(sheet: Sheet) -> Bools:
     """Mark the files that are a copy of another, or of its beginning."""
-    files, rows = sheet.file_numbers, sheet.hashes(sheet.used)
+    files, rows = sheet.file_numbers, sheet.hashes(sheet.used).to_numpy()
     ends, copies = Flags.of(sheet).last, np.zeros(len(files), bool)
     if sheet.names_episodes:
         pieces = combined([files, dense(episode_keys(sheet))[0]])
@@ -42,8 +40,8 @@ def _copied_files(sheet: Sheet) -> Bools:
         own = rows[span]
         episodes = len(own) if ends is None else np.count_nonzero(ends[span])
         # Rows that hardly vary, as a sorted file's first do, are alike by chance too.
-        if min(episodes, np.count_nonzero(own[1:] != own[:-1]) + 1) >= _FEWEST_EPISODES:
-            alike = kept.setdefault(own[:_FEWEST_EPISODES].tobytes(), [])
+        if min(episodes, np.count_nonzero(own[1:] != own[:-1]) + 1) >= FEWEST_CASES:
+            alike = kept.setdefault(own[:FEWEST_CASES].tobytes(), [])
             if any(np.array_equal(own, other[: len(own)]) for other in alike):
                 copies[span] = True
             else:
@@ -60,7 +58,7 @@ def _copied_steps(sheet: Sheet) -> Bools:
     rows = pl.DataFrame({"episode": episodes, "file": sheet.file_numbers, "cells": cells})
     stepped = "step" in sheet.roles
     position = pl.int_range(pl.len()).over("episode", "file")
-    rows = rows.with_columns(step=parse_steps(sheet).values if stepped else position)
+    rows = rows.with_columns(step=read_steps(sheet).values if stepped else position)
     first = pl.col("file", "cells").first().over("episode", "step").name.prefix("first_")
     rows = rows.with_columns(first).with_columns(repeat=pl.col("file") != pl.col("first_file"))
     repeats = rows.filter("repeat")
@@ -68,4 +66,4 @@ def _copied_steps(sheet: Sheet) -> Bools:
         return none
     repeated = repeats["episode"].n_unique()
     by_chance = repeated == rows["episode"].n_unique() or not stepped
-    return none if repeated < _FEWEST_EPISODES and by_chance else rows["repeat"].to_numpy()
+    return none if repeated < FEWEST_CASES and by_chance else rows["repeat"].to_numpy()

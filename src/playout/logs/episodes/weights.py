@@ -8,18 +8,17 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from playout.core.arrays import Bools, Floats, Ints
+from playout.core.arrays import Floats
 from playout.core.errors import InputError
-from playout.files.cells import as_text
-from playout.files.numbers import plain_numerals
+from playout.files.numbers import SAMPLE_ROWS, as_numbers
 from playout.logs.episodes.layout import Layout
 from playout.logs.log import Log
 from playout.logs.sheet import Sheet
+from playout.logs.thresholds import FEWEST_CASES
+from playout.notes.logs import Doubt
 
 MOST_COUNTED_STEPS = 30_000_000
 """Counted episodes are written out, which at this limit takes about 12 GB."""
-_FEWEST_RATES = 8
-_SAMPLE_ROWS = 1000
 
 _WEIGHT = r"^(?!.*(body|birth|_kg|_lb)).*(weight|wgh?t|wt$)|^wt[a-z]|(^|_)p?w$"
 _COUNT = (
@@ -54,12 +53,11 @@ def with_weights(log: Log, layout: Layout) -> Log:
     episodes = np.repeat(np.arange(len(log)), copies.astype(np.int64))
     if copies.max() == 1:
         return log.take(episodes)
-    steps_given = layout.steps
-    if steps_given is None or not (steps_given.timed or sheet.asked.one_step):
+    if layout.steps is None or not (layout.steps.kind == "date" or sheet.asked.one_step):
         return replace(log.take(episodes), timed=False)
     # Copies that lay side by side would look like a player who keeps changing.
     episodes = np.random.default_rng(0).permutation(episodes)
-    starts = steps_given.values[layout.sheet_rows(layout.bounds[:-1])]
+    starts = layout.steps.values[layout.bounds[:-1]]
     return log.take(episodes[np.argsort(starts[episodes], kind="stable")])
 
 
@@ -67,7 +65,7 @@ def _refuse_rates(log: Log, counts: Floats, sheet: Sheet) -> None:
     """A share of a row's count is no outcome. To take it for one would hide most of the noise."""
     returns = np.add.reduceat(log.episodes.rewards, log.episodes.bounds[:-1])
     shares, totals = np.unique(returns[(returns > 0) & (returns < 1)]), returns * counts
-    if len(shares) >= _FEWEST_RATES and np.allclose(totals, totals.round(), rtol=0, atol=1e-6):
+    if len(shares) >= FEWEST_CASES and np.allclose(totals, totals.round(), rtol=0, atol=1e-6):
         raise InputError(
             f"Each {sheet.spelling('reward')} is a whole number over its count, so it looks like "
             "a rate and not an outcome. Give two rows in its place: one with the reward 1 and the "
@@ -75,7 +73,7 @@ def _refuse_rates(log: Log, counts: Floats, sheet: Sheet) -> None:
         )
 
 
-def possible_weights(layout: Layout) -> Iterator[tuple[str, str]]:
+def possible_weights(layout: Layout) -> Iterator[tuple[str, Doubt]]:
     """Give each unused column that may be a weight or a count, with a caution about it."""
     sheet = layout.sheet
     for role, pattern in (("weight", _WEIGHT), ("count", _COUNT)):
@@ -85,20 +83,21 @@ def possible_weights(layout: Layout) -> Iterator[tuple[str, str]]:
         for name in sheet.unused:
             if not (any_name or re.search(pattern, name)):
                 continue
-            cells = plain_numerals(as_text(sheet.frame[name]), sheet.decimal_comma)
-            values = cells.cast(pl.Float64, strict=False).to_numpy()[layout.order]
+            values = as_numbers(sheet.frame[name]).to_numpy()
             known = values[np.isfinite(values)]
-            if not len(known) or known.min() < 0 or _differing(layout, values).any():
+            if not len(known) or known.min() < 0 or (values < _largest(layout, values)).any():
                 continue
             if role == "weight":
                 would_matter = known.min() < known.max()
-            else:
-                would_matter = (known != 1).any() and not (known % 1).any()
+            else:  # As text, 1,250 and 1.250 may both be counts.
+                whole = sheet.frame[name].dtype == pl.String or not (known % 1).any()
+                would_matter = whole and (known != 1).any()
             if would_matter:
                 spelling = sheet.spellings[name]
-                caution = (
-                    f"The column {spelling} was not used, and may be {_MEANINGS[role]}. If it is, "
-                    f"pass --column {role}={spelling}. If it is not, pass --column {role}=."
+                caution = Doubt(
+                    f"The column {spelling} was not used, and may be {_MEANINGS[role]}.",
+                    f"If it is, pass --column {role}={spelling}. If it is not, pass --column "
+                    f"{role}=.",
                 )
                 yield name, caution
 
@@ -106,7 +105,7 @@ def possible_weights(layout: Layout) -> Iterator[tuple[str, str]]:
 def _is_cross_table(sheet: Sheet) -> bool:
     """Say whether the rows list most combinations of their states, actions and rewards, once."""
     cells = sheet.frame.select(sheet.used)
-    if not sheet.asked.one_step or cells.head(_SAMPLE_ROWS).is_duplicated().any():
+    if not sheet.asked.one_step or cells.head(SAMPLE_ROWS).is_duplicated().any():
         return False
     rewards = cells[sheet.column("reward")].n_unique()
     combinations = math.prod(column.n_unique() for column in cells)
@@ -116,28 +115,18 @@ def _is_cross_table(sheet: Sheet) -> bool:
 def _by_episode(layout: Layout, role: str) -> Floats:
     """Read a role's number for each episode. It need stand on only one of the episode's rows."""
     sheet, name = layout.sheet, layout.sheet.column(role)
-    if role == "count" and sheet.frame[name].dtype == pl.String:  # 1,250 can only be thousands.
-        cells = plain_numerals(sheet.frame[name], sheet.decimal_comma)
-        sheet = replace(sheet, frame=sheet.frame.with_columns(cells))
-    values = sheet.numbers(name, may_be_missing=True)
+    values = sheet.finite_numbers(name, may_be_missing=True)
     sheet.refuse(name, values < 0, f"{{}} is negative, and {_MEANINGS[role]} cannot be")
     if role == "count":
         problem = f"{{}} is no whole number. For a sampling weight, use --column weight={name}"
         sheet.refuse(name, values % 1 > 0, problem)
-    values = values[layout.order]
+    largest = _largest(layout, values)
     problem = f"{{}} is not the {role} in the episode's other rows. Give each episode one {role}"
-    _refuse(layout, name, np.flatnonzero(_differing(layout, values)), problem)
-    largest = np.fmax.reduceat(values, layout.bounds[:-1])
-    _refuse(layout, name, layout.bounds[:-1][np.isnan(largest)], "{} is missing. Fill it in")
-    return np.asarray(largest)
+    sheet.refuse(name, values < largest, problem)
+    sheet.refuse(name, np.isnan(largest), "{} is missing. Fill it in")
+    return largest[layout.last]
 
 
-def _differing(layout: Layout, values: Floats) -> Bools:
-    return np.asarray(
-        values < np.repeat(np.fmax.reduceat(values, layout.bounds[:-1]), layout.lengths)
-    )
-
-
-def _refuse(layout: Layout, name: str, positions: Ints, problem: str) -> None:
-    if len(positions):
-        raise layout.sheet.fault(layout.sheet_rows(positions)[0], name, problem)
+def _largest(layout: Layout, values: Floats) -> Floats:
+    """Give each row the largest of its episode's values."""
+    return np.repeat(np.fmax.reduceat(values, layout.bounds[:-1]), layout.lengths)
