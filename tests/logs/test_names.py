@@ -167,6 +167,15 @@ def test_an_unknown_flag_for_cuts_is_named(state):
     assert "--column truncated=bell" in " ".join(found.reasons)
 
 
+def test_a_few_cuts_and_several_kinds_of_cut_are_asked_about():
+    plain = OWN.select("episode", "state", "action", "reward")
+    rare = plain.with_columns(gone=OWN["terminated"] & (OWN["episode"] < 3))
+    why = pl.when("truncated").then(pl.col("episode") % 2)
+    for frame in (rare, OWN.select("state", "action", "reward", "terminated", why=why)):
+        assert playout.evaluate(frame).codes[0] == "perhaps_misread"
+        assert not playout.read_log(frame, columns={"truncated": ""}).cautions
+
+
 def test_costs_with_no_state(tmp_path):
     rng = np.random.default_rng(0)
     arms = rng.integers(3, size=900)

@@ -171,7 +171,7 @@ def is_missing(column: pl.Series) -> Bools:
 
 
 def may_be_flag(column: pl.Series) -> bool:
-    return column[:SAMPLE_ROWS].n_unique() <= _MOST_FLAG_VALUES
+    return all(cells.n_unique() <= _MOST_FLAG_VALUES for cells in (column[:SAMPLE_ROWS], column))
 
 
 def may_be_probability(name: str) -> bool:

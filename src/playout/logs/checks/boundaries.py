@@ -97,11 +97,11 @@ def unused_flags(layout: Layout) -> Iterator[Doubt]:
 def _may_mark_ends(layout: Layout, cells: pl.Series) -> bool:
     values = cells.rank("dense").fill_null(0).to_numpy()
     lasts, midway = values[layout.last], np.unique(values[~layout.last])
+    marked = ~np.isin(lasts, midway)
     if "episode" not in layout.sheet.roles and FIRST not in layout.sheet.roles:
         # An end that this column marks would lie unseen within an episode.
-        return len(midway) == 2 or not np.isin(lasts, midway).all()
-    marked = ~np.isin(lasts, midway)
-    if "terminated" in layout.sheet.roles or layout.last.mean() ** marked.sum() >= CHANCE:
+        return len(midway) > 1 or bool(marked.any())
+    if "terminated" in layout.sheet.roles or not marked.any():
         return False
     # It matters only if some episodes stop early, and it tells some endings from others.
     ended, longest = ~layout.cut, layout.lengths == layout.lengths.max()

@@ -12,7 +12,7 @@ from playout.files.numbers import SAMPLE_ROWS
 from playout.logs.episodes.layout import Layout
 from playout.logs.roles import squeezed
 from playout.logs.sheet import ROW_IDS, Sheet, may_be_time
-from playout.logs.thresholds import CHANCE, FEWEST_CASES
+from playout.logs.thresholds import CHANCE, FEWEST_CASES, MOSTLY
 from playout.notes.logs import Doubt
 
 _SUMMARY = re.compile(r"\W*((grand|sub|overall)\W?)?(totals?|sum|average|mean)\W*", re.I)
@@ -86,20 +86,21 @@ def _identifiers(sheet: Sheet) -> list[str]:
     if sheet.asked.one_step:
         return names + sheet.roles.get("step", [])
     rewards = sheet.cells("reward")[:SAMPLE_ROWS]
-    noisy = sheet.names_episodes and rewards.is_unique().sum() > len(rewards) / 2
+    noisy = sheet.names_episodes and rewards.n_unique() > len(rewards) / 2
     return [*names, rewards.name] if noisy else names
 
 
 def _copies_shown_by(sheet: Sheet, name: str) -> pl.Series | None:
-    """Give the rows that share this cell with an earlier one, if such rows are alike throughout."""
+    """Give the rows that share this cell with an earlier one, if such rows are nearly all alike."""
     keys = sheet.hashes([*(sheet.roles["episode"] if sheet.names_episodes else ()), name])
     tied = ~keys.is_first_distinct() & ~is_blank(sheet.frame[name])
     if not tied.any():
         return None
     cells = sheet.hashes([other for other in sheet.used if other != name])
-    if (tied & pl.DataFrame({"key": keys, "cells": cells}).hash_rows().is_first_distinct()).any():
-        return None
+    firsts = pl.DataFrame({"key": keys, "cells": cells}).select(pl.first("cells").over("key"))
+    unlike = tied & (cells != firsts.to_series())
     # Two events may share a time, and be alike as often as any other neighbours are.
     alike = (cells[1:] == cells[:-1]).filter(keys[1:] != keys[:-1]).to_numpy()
-    chance = ((alike.sum() + 1) / (len(alike) + 1)) ** tied.sum()
-    return tied.arg_true() if chance < CHANCE else None
+    usual, copies = (alike.sum() + 1) / (len(alike) + 1), (tied & ~unlike).arg_true()
+    nearly_all = unlike.sum() <= (1 - MOSTLY) * (1 - usual) * len(copies)
+    return copies if nearly_all and usual ** len(copies) < CHANCE else None
