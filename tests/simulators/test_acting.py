@@ -26,7 +26,6 @@ from playout.run import checkpoint
 from playout.sources.base import Play
 from playout.sources.choosing import source_for
 from playout.sources.opening import open_source
-from playout.sources.simulator import waves
 
 EMPTY = np.zeros(2, np.int64)
 
@@ -171,7 +170,7 @@ def test_continuous_actions_get_the_same_luck_on_every_path():
 def test_a_wave_that_would_fill_memory_is_played_narrower(monkeypatch):
     endless = replace(boat, horizon=None)
     wide = playout.evaluate(endless, steer_all, episodes=50, seed=0, workers=1)
-    monkeypatch.setattr(waves, "MOST_WAVE_STEPS", 2000)
+    monkeypatch.setattr("playout.sources.simulator.acting.MOST_WAVE_STEPS", 2000)
     sizes = []
     counting = playout.batched(lambda seen: sizes.append(len(seen)) or steer_all(seen))
     narrow = playout.evaluate(endless, counting, episodes=50, seed=0, workers=1)

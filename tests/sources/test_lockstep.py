@@ -238,3 +238,11 @@ def test_one_endless_episode_ends_the_run_and_not_a_wave_of_them(monkeypatch):
     monkeypatch.setattr(SteppedSource, "engine", engine)
     found = playout.evaluate(Endless, Network(), workers=1)
     assert (found.verdict, found.steps) == ("unanswerable", 1000)
+
+
+@pytest.mark.parametrize("policy", [lambda s, rng: 0, playout.batched(lambda s: 0 * s[:, 0])])
+def test_a_failure_past_the_limit_leaves_every_column_whole(policy):
+    env = Script([np.array([x]) for x in [0.0, 1.0] * 16], [1] * 30, space=spaces.Box(0, 1))
+    found = playout.evaluate(env, policy, bins=2, horizon=30, episodes=70, seed=0, workers=1)
+    assert (found.value.mean, found.steps) == (30, 2100)
+    assert [value.mean for value in found.states.values()] == [30, 29]

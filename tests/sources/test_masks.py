@@ -92,3 +92,9 @@ def test_an_environment_with_no_mask():
     assert value(Doors(None), FirstLegal((3,))) < 4
     with pytest.raises(playout.InputError, match="there is none"):
         value(Doors(None), "random", action_mask=True)
+
+
+def test_a_mask_must_follow_from_the_observation():
+    blind = gym.wrappers.TransformObservation(Doors("info"), lambda _: 0, Discrete(1))
+    with pytest.raises(playout.InputError, match="varies from visit to visit"):
+        value(blind, "random", action_mask=True)

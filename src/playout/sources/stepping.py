@@ -13,7 +13,7 @@ from typing import Any
 from playout.core.arrays import Bools, Ints
 from playout.core.catalog import Catalog
 from playout.core.episodes import CUT, ENDED, STOPPED, Episodes
-from playout.core.errors import InputError, TooLarge, at_step
+from playout.core.errors import CompiledMismatch, InputError, TooLarge, at_step
 from playout.core.labels import NO_STATE, Label
 from playout.core.spaces import UNCODED_ACTIONS, UNCODED_STATES, Space, numbers_in, with_time
 from playout.policies.acting import Wave, is_listed
@@ -66,7 +66,7 @@ class SteppedSource(ABC):
         tabular: bool = False,
     ) -> None:
         """If `coded`, states get values. If `tabular`, policies are drawn from and do not act."""
-        self.spaces, self.engine, self.width = spaces, engine, engine.wave_episodes
+        self.spaces, self.engine = spaces, engine
         self._coded, self._masked, self._tabular = coded, masked, tabular
         self.state_space = spaces[0] if coded else UNCODED_STATES
         self.action_space = spaces[1] if coded and is_listed(spaces[1]) else UNCODED_ACTIONS
@@ -116,7 +116,7 @@ class SteppedSource(ABC):
             _, actions, times, states, streams = starts.draw(how.seed, first, count)
             columns = actions.tolist(), times.tolist(), states, (first + streams).tolist()
             origins = dict(enumerate(zip(*columns, strict=True), first))
-        room, may_be_endless = 2 * self.engine.chunk_steps, how.limit.kind == "safety"
+        room, widest = 2 * self.engine.chunk_steps, self._width(policy, how)
         while following < end:
             rows, start = Rows(), following
             if how.metrics and not self.gives_measures:
@@ -124,16 +124,19 @@ class SteppedSource(ABC):
             actor = self._actor(policy, how, rows)
             with self._seeded(actor, how.seed, start):
                 while following < end and len(rows.owners) + rows.walked < room:
-                    # If episodes never end, one should find that out, and not a whole wave.
-                    width = (
-                        1 if may_be_endless and not following else min(self.width, end - following)
-                    )
+                    width = widest if following + widest <= end else end - following
+                    if not following and how.limit.kind == "safety":
+                        width = 1  # If episodes never end, one should find that out, and not many.
                     wave = Wave(how.seed, range(following, following + width), [*range(width)])
                     # Seeding is slow. Episode 1 may be the first to need the other copies.
                     reseed = how.paired or following in (start, 1)
                     self._play_wave(wave, actor, how, rows, reseed, origins.get(following))
                     following += width
             yield rows.episodes(how, self.spaces, self.action_space.size)
+
+    def _width(self, policy: CodedPolicy, how: Play) -> int:
+        """Give the number of episodes to play side by side."""
+        return self.engine.wave_episodes
 
     def _actor(self, policy: CodedPolicy, how: Play, rows: Rows) -> Actor:
         if self._tabular:
@@ -187,7 +190,7 @@ class SteppedSource(ABC):
             if wave.time < horizon:
                 self._advance(wave, actor.act, how, rows, min(wave.time + owed, horizon), CUT)
                 return
-        except TooLarge:
+        except (TooLarge, CompiledMismatch):
             raise
         except InputError:  # Past the limit, neither the task nor the policy has promised to work.
             rows.drop_unfinished_step()

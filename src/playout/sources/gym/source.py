@@ -34,16 +34,20 @@ class GymSource(SteppedSource):
         width: int,
         **mode: bool,
     ) -> None:
-        """`again` gives the environment anew with its time limits lifted, or else the same one."""
+        """`again` gives the environment anew with its time limits lifted, or else the same one.
+
+        A worker has no `env`, and makes it with that. `mode` is as for a `SteppedSource`.
+        """
         super().__init__(spaces, replace(self.engine, wave_episodes=width), **mode)
-        self._original, self._again, self._mode = again() if env is None else env, again, mode
+        self._original, self._again = again() if env is None else env, again
+        self._recipe = partial(GymSource, None, again, spaces, width, **mode)
         self._copies = [_Copy(self._original)]
         self.environment = self._copies[0].env
         self._observations: list[Any] = []
         self._read_mask = MaskReader(spaces[1], required=self._masked)
 
     def recipe(self) -> Callable[[], Source]:
-        return partial(GymSource, None, self._again, self.spaces, self.width, **self._mode)
+        return self._recipe
 
     def close(self) -> None:
         for copy in self._copies[1:]:

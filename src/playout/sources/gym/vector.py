@@ -69,7 +69,7 @@ class VectorSource(SteppedSource):
     def _masks(self, wave: Wave) -> Any:
         """Also give the copies that wait a legal action to go on with."""
         offered = self._driver.offered_masks()
-        for position in set(range(self.width)).difference(wave.running):
+        for position in set(range(len(offered))).difference(wave.running):
             with contextlib.suppress(InputError):  # It has just ended, and ignores its action.
                 self._driver.actions[position] = offered[position].first_legal(self.spaces[1])
         return [self._read_mask(offered[position], wave.wants_masks) for position in wave.running]

@@ -28,6 +28,13 @@ from playout.sources.simulator.samples import Selection
 from playout.sources.simulator.waves import SimulatorWaves
 from playout.sources.stepping import STEPPED, Outcomes
 
+MOST_WAVE_STEPS = 1 << 20
+"""A wave's steps are all kept until it ends, so one that takes more is played again, narrower."""
+
+
+class _TooWide(Exception):
+    pass
+
 
 class CompiledWaves(SimulatorWaves):
     """For a run in which some policy stays in Python."""
@@ -41,6 +48,7 @@ class CompiledWaves(SimulatorWaves):
         evaluation_steps=4_000_000,
         wave_episodes=4096,
     )
+    steps_together = True
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -57,7 +65,26 @@ class CompiledWaves(SimulatorWaves):
             return sampler.play(policy, how, first, count)
         batched = policy.origin is not None and policy.origin.batched
         self._copies = CompiledCopies(self._program, self._stream, how.limit.steps, first, batched)
-        return super().play(policy, how, first, count)
+        return self._in_waves(policy, how, first, count)
+
+    def _in_waves(
+        self, policy: CodedPolicy, how: Play, first: int, count: int
+    ) -> Iterator[Episodes]:
+        self._widest = super()._width(policy, how)
+        if how.limit.horizon:
+            self._widest = min(
+                self._widest, MOST_WAVE_STEPS // (how.limit.steps + how.limit.run_on)
+            )
+        while count:
+            try:
+                for batch in super().play(policy, how, first, count):
+                    first, count = first + len(batch), count - len(batch)
+                    yield batch
+            except _TooWide:
+                self._widest = min(self._widest, count) // 8
+
+    def _width(self, policy: CodedPolicy, how: Play) -> int:
+        return max(1, self._widest)
 
     def replay(self, policy: CodedPolicy, how: Play, selection: Selection, calls: int) -> int:
         sampler = self._sampler(policy)
@@ -84,7 +111,8 @@ class CompiledWaves(SimulatorWaves):
         return None
 
     def _reset(self, wave: Wave, reseed: bool) -> None:
-        self._begin(wave)
+        self._wave_steps = 0
+        self._give_generators(wave)
         self._copies.reset(wave)
 
     def _look(self, wave: Wave) -> Any:
@@ -94,7 +122,9 @@ class CompiledWaves(SimulatorWaves):
         return self._copies.masks()
 
     def _step(self, wave: Wave, actions: Sequence[Any]) -> Outcomes:
-        self._count_step(wave)
+        self._wave_steps += len(wave.running)
+        if self._wave_steps > MOST_WAVE_STEPS and len(wave.episodes) > 1:
+            raise _TooWide
         return self._copies.step(wave, actions)
 
 

@@ -22,8 +22,7 @@ from playout.sources.base import OpenedSource, Source
 from playout.sources.gym.spaces import binned
 from playout.sources.simulator.acting import CompiledPolicies, CompiledWaves, compiled_inside
 from playout.sources.simulator.compiled import CompiledSource
-from playout.sources.simulator.interpreted import InterpretedSource
-from playout.sources.simulator.waves import InterpretedWaves
+from playout.sources.simulator.interpreted import InterpretedSource, InterpretedWaves
 from playout.sources.starts import start_label
 
 
