@@ -32,3 +32,13 @@ def test_kernels_need_no_folder_for_their_cache(tmp_path):
         text=True,
     )
     assert ran.stdout.split() == [str(package / "__init__.py"), "None"], ran.stderr
+
+
+def test_a_cached_kernel_notices_an_edit_to_a_helper_in_another_file(tmp_path):
+    head = "from playout.core.jit import njit\n"
+    kernel = "from helper import fee\n@njit(cache=True)\ndef pay(): return fee()\nprint(pay())"
+    (tmp_path / "kernel.py").write_text(head + kernel)
+    for fee in ("1", "22"):
+        (tmp_path / "helper.py").write_text(f"{head}@njit(cache=True)\ndef fee(): return {fee}")
+        printed = subprocess.check_output([sys.executable, tmp_path / "kernel.py"], text=True)
+        assert printed.strip() == fee

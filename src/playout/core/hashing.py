@@ -63,7 +63,7 @@ class HashTable:
             self.add(known)
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True, forceinline=True, _nrt=False)  # Counting references would cost more than it does.
 def find(keys: Ints, slots: Ints, size: int, key: Any) -> tuple[int, Any]:
     """Give a key's code and its slot; or else -1, and the free slot where it belongs."""
     slot = (uint64(key) * GOLDEN >> uint64(32)) * uint64(len(slots)) >> uint64(32)

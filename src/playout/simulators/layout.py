@@ -19,7 +19,7 @@ MOST_PARTS = 256
 NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 ARRAY, TUPLE = "array", "tuple"
 
-_PLAIN = {bool, int, float}
+PLAIN = {bool, int, float}
 _WIDENING = "bif"
 
 
@@ -124,7 +124,7 @@ class Layout:
     def pack_loosely(self, state: Any) -> list[int]:
         """Write a state with each number's kind beside it, since plain Python may vary them."""
         parts = state if isinstance(state, tuple) else (state,)
-        if not (self.is_flat and _PLAIN.issuperset(map(type, parts))):
+        if not (self.is_flat and PLAIN.issuperset(map(type, parts))):
             if Layout.of(state).form != self.form:
                 raise InputError(
                     "the simulator's state changes its nesting, or an array's shape or dtype, "
@@ -159,7 +159,7 @@ def as_state(given: Any) -> Any:
     if isinstance(given, tuple):
         if not 0 < len(given) <= MOST_PARTS:
             return None
-        if _PLAIN.issuperset(map(type, given)):
+        if PLAIN.issuperset(map(type, given)):
             return given
         parts = list(map(as_state, given))
         if any(part is None for part in parts):
@@ -174,7 +174,7 @@ def as_state(given: Any) -> Any:
 
 def holds_nan(state: Any) -> bool:
     if isinstance(state, tuple):
-        return any(part != part if type(part) in _PLAIN else holds_nan(part) for part in state)
+        return any(part != part if type(part) in PLAIN else holds_nan(part) for part in state)
     if isinstance(state, np.ndarray):
         return state.dtype.kind == "f" and math.isnan(state.min(initial=0))
     return bool(state != state)

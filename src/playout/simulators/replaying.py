@@ -17,7 +17,7 @@ from playout.policies.acting import Wave
 from playout.policies.base import Policy
 from playout.simulators.acting import Program
 from playout.simulators.draws import BadParameter
-from playout.simulators.layout import Layout, as_state
+from playout.simulators.layout import PLAIN, Layout, as_state
 from playout.simulators.memory import (
     ACTION,
     DONE,
@@ -101,7 +101,7 @@ class Replayer:
             raise self._differs(
                 before, after, f"gives {mine} in Python, but {theirs} when compiled"
             )
-        if before is not None:
+        if before is not None and (measures or code.memory.names):
             (given,) = code.memory.measures_in(after[None])
             if given.keys() != measures.keys() or not all(
                 _close(measures[name], given[name], code.precision, size) for name in given
@@ -188,15 +188,22 @@ def _spelled(reward: float, state: Any) -> str:
     return f"the reward {reward} and " + ("the end" if state is None else f"the state {state}")
 
 
+def _numbers(value: Any) -> tuple[Any, ...]:
+    """Give `numbers_in`, at once for the usual number or tuple of numbers."""
+    parts = value if isinstance(value, tuple) else (value,)
+    return parts if PLAIN.issuperset(map(type, parts)) else numbers_in(value)
+
+
 def _size(value: Any) -> float:
     """Rounding errors are as large as the numbers that went in, even if those then cancel."""
-    floats = (abs(part) for part in numbers_in(value) if isinstance(part, float))
+    floats = (abs(part) for part in _numbers(value) if isinstance(part, float))
     return max(filter(math.isfinite, floats), default=0.0)
 
 
 def _close(mine: Any, theirs: Any, precision: float, size: float) -> bool:
-    if Layout.of(mine).form != Layout.of(theirs).form:
-        return False
+    numbers = _numbers(mine), _numbers(theirs)
+    if numbers[0] == numbers[1]:
+        return True
 
     def close(a: Any, b: Any) -> bool:
         if isinstance(a, int) and (isinstance(b, int) or abs(a) > 2**53):
@@ -204,5 +211,4 @@ def _close(mine: Any, theirs: Any, precision: float, size: float) -> bool:
         both_nan = a != a and b != b
         return both_nan or math.isclose(a, b, rel_tol=precision, abs_tol=size * precision / 100)
 
-    numbers = numbers_in(mine), numbers_in(theirs)
-    return numbers[0] == numbers[1] or all(map(close, *numbers))
+    return Layout.of(mine).form == Layout.of(theirs).form and all(map(close, *numbers))

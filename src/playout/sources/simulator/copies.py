@@ -49,7 +49,7 @@ class CompiledCopies:
             return _arrays(words, layout).copy()
         if layout.is_flat and self._batched:
             return _stacked(words[:, : layout.words].copy(), layout)
-        return list(map(layout.unpack, words))
+        return [layout.unpack(words[row]) for row in range(len(words))]
 
     def masks(self) -> Any:
         memory = self._memory
@@ -65,10 +65,10 @@ class CompiledCopies:
         stopped = self._move(before, left, kernel.step_each)
         rewards = slots[:, REWARD].view(np.float64).tolist()
         low, high = min(rewards), max(rewards)
-        for reward, is_record in (low, low < self._lowest), (high, high > self._highest):
-            if is_record:
-                self._lowest, self._highest = min(self._lowest, low), max(self._highest, high)
-                self._replayer.reward_size = max(self._highest, -self._lowest)
+        if low < self._lowest or high > self._highest:
+            self._lowest, self._highest = min(self._lowest, low), max(self._highest, high)
+            self._replayer.reward_size = max(self._highest, -self._lowest)
+            for reward in {low, high} & {self._lowest, self._highest}:
                 row = rewards.index(reward)
                 self._replayer.check(before[row], slots[row], left)
         measures = memory.measures_in(slots) if memory.names else ()
