@@ -261,3 +261,15 @@ def test_a_warning_points_at_the_users_call():
     with pytest.warns(playout.PlayoutWarning, match="plain Python") as caught:
         playout.evaluate(playout.Simulator(lambda rng: 0, step, 1, 1), "random", episodes=5)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_restart_under_a_clock_keeps_its_state_and_its_time(engine):
+    def step(level, action, rng):
+        return level + action, 1.0 * level, False
+
+    stairs = Simulator(lambda rng: 0, step, 2, 5, horizon=3)
+    task = {"engine": engine, "episodes": 2000, "seed": 0, "workers": 1}
+    values = playout.learn(stairs, "exploring-starts", clock=True, **task).action_values
+    assert [values[(level, 2), 0].mean for level in range(3)] == [0, 1, 2]
+    assert [values[(1, 1), action].mean for action in range(2)] == [2, 3]

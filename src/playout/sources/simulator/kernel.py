@@ -223,7 +223,7 @@ def _call(context: Any, function: Any, slot: Any) -> Any:
 def _seed(slot: Ints, run_seed: Any, episode: int) -> None:
     """Ready a slot for an episode, with the generators that `RandomStream.reseed` would give."""
     seed = mix(run_seed + uint64(episode) * GOLDEN)
-    slot[SEED], slot[TIME], slot[REWARD], slot[DONE] = seed, 0, 0, 0
+    slot[SEED], slot[TIME], slot[ACTION], slot[REWARD], slot[DONE] = seed, 0, 0, 0, 0
     for at, bits in ((RNG, seed), (POLICY_RNG, seed ^ _POLICY_STREAM)):
         for word in range(3):
             slot[at + word] = mix(bits + uint64(word + 1) * GOLDEN)
