@@ -21,7 +21,7 @@ import log_cells
 import numpy as np
 import policy_problems
 import ranges
-from cohorts import Calls, Cohort, Money
+from cohorts import Calls, Cohort, Money, compare_arms
 from covariate_intervals import tally
 from learning import OPEN, exact, wrongly_settled
 from random_problems import lake, problem, ward
@@ -93,7 +93,7 @@ def tuned():
     valley = ranges.one_shot(ranges.valley, 2, 1.0)
     wide = playout.tune(valley, ranges.two, dict.fromkeys("ab", (0.0, 2e4)), seed=SEED, workers=1)
     cost = ranges.valley(list(wide.parameters.values()))
-    return f"level {found.parameters['level']} (best 16); valley {cost:.4g} (best 5)"
+    return f"level {found.parameters['level']} (best 25); valley {cost:.4g} (best 5)"
 
 
 def missed_in_play(cell):
@@ -106,6 +106,14 @@ def missed_in_logs(cell, runs=100):
     figures = log_cells.tally(cell, range(runs))[0]["value"] if is_table else None
     missed, shown, width = figures or tally(cell, range(runs))[0][-1]
     return f"{missed:.1%} missed, {shown:.0%} shown, {width:.3g} wide, of {runs}"
+
+
+def missed_effect(cell, effect, runs=10):
+    found = [compare_arms(cell.log(seed)) for seed in range(runs)]
+    gaps = [one.differences[0] for one in found if one.verdict == "ok"]
+    wrong = sum(not gap.low <= effect <= gap.high for gap in gaps)
+    width = np.median([gap.high - gap.low for gap in gaps] or np.nan)
+    return f"of {runs}: {len(gaps)} `ok`, {wrong} of them wrong, {width:.3g} wide"
 
 
 def value(source, policy, **keywords):
@@ -150,8 +158,8 @@ ROWS = {
     "cover a Blackjack log": partial(missed_in_logs, log_cells.Cell("Blackjack", 1000, 0.4)),
     "cover a log of clicks": partial(missed_in_logs, log_cells.Cell("clicks", 10_000, 0.5)),
     "cover a cohort": partial(missed_in_logs, Cohort(1000, shape="curved"), 60),
-    "cover hidden causes": partial(missed_in_logs, Calls("late"), 10),
-    "cover skewed money": partial(missed_in_logs, Money("savings"), 10),
+    "cover hidden causes": partial(missed_effect, Calls("late"), 0),
+    "cover skewed money": partial(missed_effect, Money("savings"), Money.effect),
     "play a table": partial(value, "Blackjack-v1", "stick:19", episodes="100M"),
     "play compiled, a table": partial(value, blackjack.game, "stick:19", episodes="50M"),
     "play compiled, a rule": partial(value, "CartPole-v1", balance, episodes="200k"),
@@ -173,10 +181,10 @@ def measure(name):
 if __name__ == "__main__":
     words = sys.argv[1:]
     names = [name for name in ROWS if not words or any(word in name for word in words)]
-    learn("Blackjack-v1", episodes="100k")  # It fills the cache of compiled kernels.
     os.environ["OMP_NUM_THREADS"] = os.environ["POLARS_MAX_THREADS"] = "1"
     heading("Row", "Found", "Time", "Memory")
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(2, context, max_tasks_per_child=1) as pool:
+        pool.submit(learned, "Blackjack-v1", "").result()  # It fills the cache of compiled kernels.
         for cells in pool.map(measure, names):
             row(*cells)

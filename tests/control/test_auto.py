@@ -7,7 +7,7 @@ from random_problems import problem
 from toys import Tabular, random_problem, said
 
 import playout
-from playout.control.auto.learner import AutoLearner
+from playout.control.table.learner import TableLearner
 from playout.results.formats import to_files
 
 
@@ -130,14 +130,14 @@ def test_equal_returns_settle_nothing_and_the_policy_still_ends():
 
 
 def test_an_interrupt_keeps_the_policy_so_far(tmp_path, monkeypatch):
-    step = AutoLearner.step
+    step = TableLearner.step
 
     def interrupted(learner):
-        if learner.history.counts.episodes > 200_000:
+        if learner.played.counts.episodes > 200_000:
             raise KeyboardInterrupt
         step(learner)
 
-    monkeypatch.setattr(AutoLearner, "step", interrupted)
+    monkeypatch.setattr(TableLearner, "step", interrupted)
     with pytest.raises(KeyboardInterrupt) as stop:
         playout.learn("Blackjack-v1", seed=0, out=tmp_path)
     saved = playout.load(tmp_path)

@@ -1,5 +1,3 @@
-from collections import Counter
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -7,10 +5,7 @@ from continuing import admission, holds, machine
 from toys import FALSE_ALARM, Tabular, random_problem, said
 
 import playout
-from playout.control.average.learner import AverageLearner
-from playout.control.average.transitions import Steps, Transitions
-from playout.core.episodes import CUT, Counts, Episodes
-from playout.stats.tallies import MEAN, SQUARES
+from playout.control.table.learner import TableLearner
 
 TASK = {"average": True, "confidence": 1 - FALSE_ALARM, "seed": 0, "horizon": 4000}
 TABLE = TASK | {"engine": "table", "episodes": 500}
@@ -42,14 +37,6 @@ def test_the_learned_policy_has_the_best_average(env):
     assert holds(learned.value, exact)
 
 
-@pytest.mark.parametrize("env", [admission(), long_way_round()])
-def test_sweeps_find_the_same_policy_as_exact_solving(env, monkeypatch):
-    monkeypatch.setattr("playout.control.average.planning._MOST_SOLVED", 0)
-    monkeypatch.setattr("playout.control.average.sweeps._WORK", 10_000)
-    exact = playout.solve(env, playout.learn(env, **TABLE), average=True).value.mean
-    assert exact == pytest.approx(playout.solve(env, average=True).value.mean)
-
-
 def test_a_real_environment_is_learned_and_the_result_is_kept(tmp_path):
     task = TASK | {"horizon": 1000, "episodes": 20, "score_episodes": 20, "workers": 1}
     playout.learn(machine(), out=tmp_path, **task)
@@ -64,7 +51,7 @@ def test_a_real_environment_is_learned_and_the_result_is_kept(tmp_path):
 def test_too_few_steps_to_rule_out_a_much_better_policy_are_weak():
     result = playout.learn(random_problem(0, 200, ending=0), **TABLE | {"episodes": 1})
     assert result.verdict == "weak"
-    assert "could still earn up to" in said(result)
+    assert result.codes[0] == "possible_loss"
 
 
 class Tiring(gym.Env):
@@ -91,45 +78,22 @@ def test_a_state_that_hides_something_gives_the_better_policy_or_a_warning():
 
 def test_an_interrupted_run_keeps_its_policy_and_resumes_to_the_same_end(tmp_path, monkeypatch):
     whole = playout.learn(admission(), workers=1, **TABLE)
-    step = AverageLearner.step
+    step = TableLearner.step
 
     def interrupted(learner):
-        if len(learner.curve) == 5:
+        if len(learner.trials.curve) == 3:
             raise KeyboardInterrupt
         step(learner)
 
     monkeypatch.setattr("playout.run.checkpoint.SECONDS", 0)
     monkeypatch.setattr("playout.run.checkpoint.LEARNER_SECONDS", 0)
     with monkeypatch.context() as patch:
-        patch.setattr(AverageLearner, "step", interrupted)
+        patch.setattr(TableLearner, "step", interrupted)
         with pytest.raises(KeyboardInterrupt):
             playout.learn(admission(), out=tmp_path, **TABLE)
     assert playout.load(tmp_path).policy(0) == 1
     resumed = playout.learn(admission(), out=tmp_path, resume=True, workers=2, **TABLE)
     assert (resumed.value, resumed.curve) == (whole.value, whole.curve)
-
-
-def test_the_model_counts_moves_under_the_coordinators_codes():
-    rng, codes, seen = np.random.default_rng(0), np.array([2, 0, 3, 1]), Transitions(2)
-    moves, paid = Counter(), {}
-    for _ in range(5):
-        states, actions, rewards = (
-            rng.integers(4, size=60),
-            rng.integers(2, size=60),
-            rng.random(60),
-        )
-        batch = Episodes(states, actions, rewards, np.array([0, 30, 60]), np.full(2, CUT), 30)
-        seen.absorb(Counts.of(batch), Steps.of(batch, 2).recoded(codes))
-        for row in {*range(60)} - {29, 59}:
-            pair = 2 * codes[states[row]] + actions[row]
-            moves[pair, codes[states[row + 1]]] += 1
-            paid.setdefault(pair, []).append(rewards[row])
-    model, cells = seen.model(4).moves.toarray(), seen.rewards.cells(4).reshape(8, -1)
-    for (pair, following), times in moves.items():
-        assert model[pair, following] == pytest.approx(times / len(paid[pair]), rel=1e-5)
-        assert cells[pair, MEAN] == pytest.approx(np.mean(paid[pair]))
-        assert cells[pair, SQUARES] == pytest.approx(np.var(paid[pair]) * len(paid[pair]))
-    assert model.sum(axis=1) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -159,9 +123,9 @@ def test_a_river_that_was_not_swum_to_its_end_is_weak():
         return [left, [(p, to, float(n == 59), False) for p, to in upstream]]
 
     river = Tabular([moves(n) for n in range(60)])
-    short, long = (playout.learn(river, **TABLE | {"episodes": n}) for n in (200, None))
+    short, long = (playout.learn(river, **TABLE | {"episodes": n}) for n in (20, None))
     assert (short.verdict, long.verdict) == ("weak", "ok")
-    assert (short.diagnostics["returned"], long.diagnostics["returned"]) == ("constant", "learned")
+    assert long.diagnostics["returned"] == "learned"
     assert min(short.value.mean, long.value.mean) > 0.8
 
 
@@ -178,7 +142,7 @@ def test_a_plan_that_fresh_runs_belie_is_not_ok():
         return (first, max(second - 1, 0)), -3.0 * first - second, False
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("playout.control.average.sweeps._WORK", 10_000)
+        patch.setattr("playout.control.table.learner._LEAST_SWEPT", 10_000)
         patch.setattr("playout.problems.learning.can_search_instead", lambda *_: False)
         desk = playout.Simulator(lambda rng: (0, 0), step, 2, (60, 60))
         result = playout.learn(desk, average=True, episodes=3000, score_episodes=32, seed=0)

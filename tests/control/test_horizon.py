@@ -1,14 +1,10 @@
 """`learn` maximises the value under the horizon, and never looks past it."""
 
 import gymnasium as gym
-import numpy as np
 import pytest
 from toys import Tabular, z_bound
 
 import playout
-from playout.control.auto.baseline import Trend, detrended, time_lost
-from playout.core.episodes import Episodes
-from playout.stats.returns import Visits
 
 DAYS, PRICE, OFFERED = 8, 4.25, 0.3
 
@@ -90,18 +86,3 @@ def test_a_repair_is_learned_only_if_there_is_time_to_gain_by_it(engine, horizon
     task = {"engine": engine, "episodes": 200_000 // horizon, "seed": 0, "workers": 1}
     found = playout.learn(env, horizon=horizon, **task)
     assert found.policy(1) == playout.solve(env, horizon=horizon).policy(1) == repairs
-
-
-def test_the_baseline_takes_out_what_is_due_to_the_time_left():
-    rng, horizon = np.random.default_rng(0), 20
-    states = np.repeat(rng.integers(2, size=500), horizon).astype(np.int32)
-    bounds, endings = np.arange(501) * horizon, np.ones(500, np.int8)
-    batch = Episodes(states, 0 * states, 1.0 + 2 * states, bounds, endings, horizon)
-    visits, lost = Visits.of(batch, 0.9, 2, 1), time_lost(horizon, horizon, 0.9)[batch.times]
-    trend = Trend()
-    trend.update(detrended(visits, lost, trend.coefficients())[1], 1.0)
-    flat = detrended(visits, lost, trend.coefficients())[0].returns
-    for state in (0, 1):
-        own = visits.returns[states == state]
-        assert flat[states == state].mean() == pytest.approx(own.mean())
-        assert flat[states == state].std() < 0.02 * own.std()

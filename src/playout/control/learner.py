@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints, one_hot
-from playout.core.catalog import legal_actions
+from playout.core.catalog import Labelled, legal_actions
 from playout.core.episodes import Counts
 from playout.evaluation.curve import Point
 from playout.notes.base import Note
 from playout.policies.base import Policy
+from playout.policies.coded import CodedPolicy
 from playout.policies.table import PolicyTable
 from playout.results.answer import Answer
 from playout.run.checkpoint import Resumable
@@ -20,6 +21,8 @@ from playout.sources.base import Source, Tabular
 
 SETTLED, BUDGET = "settled", "budget"
 """Why a learner stopped."""
+LEAST_BUDGET = 100
+"""The fewest episodes on which a search, or a scoring, is worth making."""
 _FEWEST_FRESH_EPISODES, _MOST_FRESH_EPISODES = 1_000, 1_000_000
 
 
@@ -114,6 +117,10 @@ def train(learner: Learner, runner: Runner, bar: ProgressBar, stage: str = "Lear
 def fresh_episodes(learning: Counts) -> int:
     """Give the episodes to try a learned table on: a tenth of those of learning, within limits."""
     return min(max(learning.episodes // 10, _FEWEST_FRESH_EPISODES), _MOST_FRESH_EPISODES)
+
+
+def deterministic(source: Labelled, actions: Ints) -> CodedPolicy:
+    return CodedPolicy.playing(actions, source.labels, source.action_space.size)
 
 
 def policy_table(

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from playout.control.auto.learner import AutoLearner
 from playout.control.learner import Learner
+from playout.control.table.learner import TableLearner
 from playout.control.textbook import TextbookLearner
 from playout.core.episodes import Limit
 from playout.core.errors import InputError
@@ -48,13 +48,9 @@ def make_learner(
     runner: Runner, options: LearnOptions, limit: Limit, seed: int, behavior: Policy | None
 ) -> Learner:
     """Make the learner for options from `resolved_options`. All its randomness is from `seed`."""
-    if options.average:
-        from playout.control.average.learner import AverageLearner  # It loads sparse solvers.
-
-        return AverageLearner(runner, options, seed)
     limit = limit.within_horizon()  # Nothing past the horizon may sway a decision.
     if options.method == AUTO:
-        return AutoLearner(runner, options, limit, seed)
+        return TableLearner(runner, options, limit, seed)
     return TextbookLearner(runner, options, limit, seed, behavior)
 
 

@@ -11,10 +11,10 @@ _CONVERGED = 1e-8
 
 
 class Edges(NamedTuple):
-    """The transitions between states, in any order. What a pair's probabilities lack is an end."""
+    """The transitions between states. What a pair's probabilities lack is its chance of an end."""
 
-    pairs: Ints
-    """A state's code times the number of actions, plus the action's."""
+    bounds: Ints
+    """Pair `state * actions + action` has the rows from its bound up to the next."""
     following: Ints
     probabilities: Floats
 
@@ -27,32 +27,30 @@ def sweep(
     discount: float,
     values: Floats,
     sweeps: int,
-    reference: int,
+    in_place: bool,
 ) -> None:
-    """Bring `values` nearer the best, in place. A reward of minus infinity bars an action.
+    """Bring `values` nearer the best. A reward of minus infinity bars an action.
 
-    A state is worth at least its entry in `stops`, which is what it pays to stop there. A discount
-    of 1 asks for the long run, and the values are then relative to that of the `reference` state.
+    A state is worth at least its entry in `stops`, which is what it pays to stop there. Sweeps
+    `in_place` converge sooner, and any others look exactly one step further each. A discount of 1
+    asks for the long run, in which only the differences between values have a meaning.
     """
-    states, actions = rewards.shape
-    ahead, gain = np.zeros(states * actions), 0.0
+    (states, actions), (bounds, following, probabilities) = rewards.shape, edges
     # Half steps keep a periodic chain from going round for ever (Puterman, section 8.5.4).
     rate = 0.5 if discount == 1 else 1.0
-    for _ in range(sweeps):
-        for row in range(len(edges.pairs)):
-            ahead[edges.pairs[row]] += edges.probabilities[row] * values[edges.following[row]]
-        moved = False
-        for turn in range(reference, reference + states):
-            state = turn if turn < states else turn - states
+    for turn in range(sweeps):
+        earlier, moved = values if in_place else values.copy(), False
+        for place in range(states):
+            state = place if turn % 2 else states - 1 - place
             best = stops[state]
             for action in range(actions):
-                pair = state * actions + action
-                best, ahead[pair] = max(best, rewards[state, action] + discount * ahead[pair]), 0.0
+                if rewards[state, action] > -np.inf:
+                    pair, ahead = state * actions + action, 0.0
+                    for row in range(np.uint64(bounds[pair]), np.uint64(bounds[pair + 1])):
+                        ahead += probabilities[row] * earlier[np.uint32(following[row])]
+                    best = max(best, rewards[state, action] + discount * ahead)
             if best > -np.inf:
-                if discount == 1 and state == reference:
-                    gain = best - values[state]
-                change = best - gain - values[state]
-                moved |= abs(change) > _CONVERGED * abs(best)
-                values[state] += rate * change
+                moved |= abs(best - values[state]) > _CONVERGED * abs(best)
+                values[state] += rate * (best - values[state])
         if not moved:
             return

@@ -3,14 +3,12 @@
 from typing import NamedTuple
 
 from playout.notes.base import (
-    LEARN_LONGER,
     Assumption,
     Note,
     Severity,
     Weak,
-    weak_if,
 )
-from playout.notes.numbers import counted, number, two_digits
+from playout.notes.numbers import counted, number
 
 
 class Series(NamedTuple):
@@ -83,39 +81,4 @@ class LongRun(Assumption):
             f"The average is from {counted(self.runs, 'independent run')} of {self.steps:,} steps, "
             f"with any time limit lifted and at least the first {self.warm_up:,} of each left out. "
             "It assumes no change too slow to show in them."
-        )
-
-
-class CouldBeBetter(Note):
-    by: float
-    large: bool
-
-    advice = LEARN_LONGER
-    is_prominent = True
-
-    @property
-    def severity(self) -> Severity:
-        return weak_if(self.large)
-
-    def __str__(self) -> str:
-        if not self.by:
-            return "Planning on the steps that were seen found no better policy."
-        return f"A better policy could still earn up to about {two_digits(self.by)} more per step."
-
-
-class Unexplored(Weak):
-    advice = LEARN_LONGER
-    is_root = True
-
-    def __str__(self) -> str:
-        return "Learning had hardly tried some actions within its reach, which may lead to more."
-
-
-class ModelMisleads(Weak):
-    advice = "Learn for longer (--episodes), or let the state show more of what matters."
-
-    def __str__(self) -> str:
-        return (
-            "The policy did not earn what planning on the steps that were seen had promised, so a "
-            "better one may exist."
         )

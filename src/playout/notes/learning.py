@@ -1,5 +1,6 @@
 """What a learner says about its run, and about how sure it is of its policy."""
 
+import math
 from typing import TypedDict
 
 from playout.notes.base import (
@@ -90,6 +91,7 @@ class PossibleLoss(Note):
     """The largest loss with which a policy counts as good."""
     tolerance: float
     settled: bool
+    per_step: bool
 
     advice = LEARN_LONGER
     is_prominent = True
@@ -105,9 +107,11 @@ class PossibleLoss(Note):
             return (
                 f"In no state is another action better by more than {two_digits(self.tolerance)}."
             )
-        if self.loss >= 1e100:
+        if math.isinf(self.loss):
             return "Learning saw too little to tell how much a better policy could gain."
         gain = two_digits(max(self.loss, self.tolerance))
+        if self.per_step:
+            return f"A better policy could still earn up to about {gain} more per step."
         return f"A better policy could still gain up to about {gain}."
 
 
@@ -121,25 +125,13 @@ class CloseCall(TypedDict):
     at_most: float
 
 
-class HardlyTried(Weak):
-    states: int
-
-    advice = LEARN_LONGER
+class ModelMisleads(Weak):
+    advice = "Learn for longer (--episodes), or let the state show more of what matters."
 
     def __str__(self) -> str:
         return (
-            f"In {counted(self.states, 'state')} some action was hardly tried, and may lead to "
-            "something better."
-        )
-
-
-class LateImprovement(Weak):
-    advice = LEARN_LONGER
-
-    def __str__(self) -> str:
-        return (
-            "The last episodes showed that another action is much better in some state, so the "
-            "policy may not be the best."
+            "The policy did not earn what planning on the steps that were seen had promised, so a "
+            "better one may exist."
         )
 
 
@@ -155,8 +147,3 @@ class HiddenTime(Note):
 
     def __str__(self) -> str:
         return "Episodes run out of time, so a policy that sees the clock (--clock) may do better."
-
-
-class ShortLookAhead(Note):
-    def __str__(self) -> str:
-        return "The budget was too small for the search to look to the end of episodes."

@@ -21,8 +21,7 @@ from playout.control.tuning.settings import Settings
 from playout.core.catalog import MOST_PAIRS
 from playout.core.errors import InputError, is_interrupt
 from playout.core.labels import Label, spell
-from playout.notes.average import ModelMisleads
-from playout.notes.learning import LearningInterrupted
+from playout.notes.learning import LearningInterrupted, ModelMisleads
 from playout.notes.scoring import CONSTANT, RANDOM, START, HandedOver
 from playout.options.verbs import SEARCH, LearnOptions, TuneOptions
 from playout.policies.acting import is_listed

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints
-from playout.core.episodes import Counts
+from playout.core.episodes import Counts, Episodes
 from playout.core.storing import stored
 from playout.policies.coded import CodedPolicy
 from playout.run.jobs import Job, Played, stream
@@ -24,7 +24,7 @@ from playout.stats.tallies import Averaging, Tally
 
 @dataclass(frozen=True)
 class Groups:
-    """Sets of actions to compare. Each is of one state, and has its chosen action first."""
+    """Sets of actions to compare. Each is of one state, and has that state's reference first."""
 
     codes: Ints
     chances: Floats
@@ -33,15 +33,12 @@ class Groups:
     actions: Ints
 
     @classmethod
-    def of(cls, chosen: Ints, kinds: list[tuple[Bools, Floats]]) -> "Groups":
-        """Each kind marks rivals by state and action, and has a weight for each state."""
-        rivals, weights = (np.concatenate(parts) for parts in zip(*kinds, strict=True))
-        rows = np.flatnonzero(rivals.any(axis=1) & (weights > 0))
-        rows = rows[np.argsort(rows % len(chosen), kind="stable")]
-        codes, sizes = rows % len(chosen), rivals[rows].sum(axis=1)
-        actions = np.insert(np.nonzero(rivals[rows])[1], sizes.cumsum() - sizes, chosen[codes])
-        chances = weights[rows] / (weights[rows].sum() or 1)
-        return cls(codes, chances, np.append(0, (sizes + 1).cumsum()), actions)
+    def of(cls, references: Ints, others: Bools, chances: Floats) -> "Groups":
+        """Make a group in each state that has a chance. `others` marks actions by state."""
+        codes = np.flatnonzero(chances)
+        sizes = others[codes].sum(axis=1)
+        actions = np.insert(np.nonzero(others[codes])[1], sizes.cumsum() - sizes, references[codes])
+        return cls(codes, chances[codes], np.append(0, (sizes + 1).cumsum()), actions)
 
     @cached_property
     def sizes(self) -> Ints:
@@ -56,14 +53,39 @@ class Groups:
         return Origins(codes, self.actions[np.arange(len(codes)) + shifts], times, states, streams)
 
 
-class _Part(NamedTuple):
+class Compared(NamedTuple):
+    """Tallies of the returns that followed some first actions."""
+
     counts: Counts
     rows: Ints
     returns: Floats
-    differences: Floats
+    compared: Floats
+    """Of the returns less their references', if they have any."""
     span: ReturnRange
 
-    def recoded(self, codes: Ints) -> "_Part":
+    @classmethod
+    def of(
+        cls,
+        counts: Counts,
+        firsts: tuple[Ints, Ints],
+        returns: Floats,
+        references: Floats | float,
+        shape: tuple[int, int],
+    ) -> "Compared":
+        """`firsts` has each episode's first state and action."""
+        rows, local = local_codes(firsts[0].astype(np.int32), *shape)
+        actions, owners = firsts[1].astype(np.int32), np.arange(len(local), dtype=np.int32)
+        visits = Visits(rows, local, actions, shape[1], returns, owners, returns, returns)
+        compared = Averaging().by_pair(visits, returns - references)
+        return cls(counts, rows, Averaging().by_pair(visits), compared, ReturnRange.of(returns))
+
+    @classmethod
+    def unpaired(cls, batch: Episodes, discount: float, shape: tuple[int, int]) -> "Compared":
+        firsts = batch.states[batch.bounds[:-1]], batch.actions[batch.bounds[:-1]]
+        returns = episode_returns(batch.rewards, batch.bounds, batch.window, discount)
+        return cls.of(Counts.of(batch), firsts, returns, 0.0, shape)
+
+    def recoded(self, codes: Ints) -> "Compared":
         return self._replace(rows=codes[self.rows])
 
 
@@ -94,10 +116,10 @@ class BranchingJob(Job[Any]):
         for batch in samplers[0].play(self.policy, how, episodes.start, len(origins.codes)):
             counts += Counts.of(batch)
             each.append(episode_returns(batch.rewards, batch.bounds, batch.window, self.discount))
-        yield (
-            replace(counts, episodes=len(episodes)),
-            self._tallied(counts, origins, np.concatenate(each)),
-        )
+        returns, firsts = np.concatenate(each), (origins.codes, origins.actions)
+        references = returns[np.diff(origins.streams, prepend=-1) > 0][origins.streams]
+        part = Compared.of(counts, firsts, returns, references, self.policy.shape)
+        yield replace(counts, episodes=len(episodes)), part
 
     def _drawn(self, count: int, rng: np.random.Generator) -> Origins:
         starts, known = self.how.starts, self.groups
@@ -117,45 +139,31 @@ class BranchingJob(Job[Any]):
         how = replace(self.how, seed=stream(self.how.seed, 0), limit=limit, starts=None)
         counts, found = Counts(), []
         for batch in sampler.play(
-            self.walker, replace(how, details=True), episodes.start, len(episodes)
+            self.walker, replace(how, full_states=True), episodes.start, len(episodes)
         ):
-            assert batch.details is not None
+            assert batch.full_states is not None
             counts += Counts.of(batch)
-            draws, codes = rng.random(len(batch.states)), batch.states
-            steps = np.flatnonzero(draws < self._sums[:, 1].take(codes, mode="clip"))
-            second = draws[steps] >= self._sums[codes[steps], 0]
-            groups = np.searchsorted(known.codes, codes[steps]) + second
-            found.append((groups, batch.times_at(steps), batch.details[steps]))
+            chances = self._by_state.take(batch.states, mode="clip")
+            steps = np.flatnonzero(rng.random(len(chances)) < chances)
+            groups = np.searchsorted(known.codes, batch.states[steps])
+            found.append((groups, batch.times_at(steps), batch.full_states[steps]))
         columns = (np.concatenate(parts)[: len(episodes)] for parts in zip(*found, strict=True))
         return counts, known.origins(*columns)
 
     @cached_property
-    def _sums(self) -> Floats:
-        """By state, the chance of its first group, and of either. The last row is all zeros."""
-        known = self.groups
-        chances = np.zeros((known.codes[-1] + 2, 2))
-        chances[known.codes, 1 - (np.diff(known.codes, prepend=-1) > 0)] = known.chances
-        sums = chances.cumsum(axis=1)
-        return np.asarray(sums / np.maximum(sums[:, 1:], 1))
-
-    def _tallied(self, counts: Counts, origins: Origins, returns: Floats) -> _Part:
-        states, width = self.policy.shape
-        rows, local = local_codes(origins.codes.astype(np.int32), states, width)
-        actions, owners = origins.actions.astype(np.int32), np.arange(len(local), dtype=np.int32)
-        visits = Visits(rows, local, actions, width, returns, owners, returns, returns)
-        leaders = returns[np.diff(origins.streams, prepend=-1) > 0]
-        differences = Averaging().by_pair(visits, returns - leaders[origins.streams])
-        span = ReturnRange(visits.lowest, visits.highest)
-        return _Part(counts, rows, Averaging().by_pair(visits), differences, span)
+    def _by_state(self) -> Floats:
+        """The last chance is 0, and stands for all later states."""
+        codes = self.groups.codes
+        return np.bincount(codes, self.groups.chances, codes[-1] + 2).astype(float)
 
 
-@stored("branches", 1, "counts", "returns", "differences", "span")
-class BranchSum:
+@stored("compared", 1, "counts", "returns", "compared", "span")
+class ComparedSum:
     def __init__(self, actions: int) -> None:
         self.counts, self.span = Counts(), ReturnRange()
-        self.returns, self.differences = Tally(actions), Tally(actions)
+        self.returns, self.compared = Tally(actions), Tally(actions)
 
-    def absorb(self, counts: Counts, part: _Part) -> None:
+    def absorb(self, counts: Counts, part: Compared) -> None:
         self.counts, self.span = self.counts + part.counts, self.span.joined(part.span)
         self.returns.merge(part.rows, part.returns)
-        self.differences.merge(part.rows, part.differences)
+        self.compared.merge(part.rows, part.compared)

@@ -1,0 +1,16 @@
+"""How far episodes are followed where the task sets no limit, since a policy may never end them."""
+
+LONG_EPISODE = 1000
+"""Every episode is followed for at least this many steps."""
+LONGEST_WAIT = 10_000
+"""For episodes that are played only a few at a time: a baseline's, or a playout."""
+TRIES_TO_END = 8
+"""A learner gives up when this many episodes have reached the safety cap, and none has ended."""
+FAINT = 3e-4
+"""Rewards that the discount shrinks below this share are left out."""
+_TIMES_TYPICAL = 20
+
+
+def patience(typical: float) -> int:
+    """Give the steps after which to abandon an episode, where others take about so many."""
+    return int(max(LONG_EPISODE, _TIMES_TYPICAL * typical))

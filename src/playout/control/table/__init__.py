@@ -1,0 +1,1 @@
+"""The default learner of a table: count transitions, plan on the counts, and check by returns."""

@@ -1,0 +1,338 @@
+"""Playing the table learner's episodes, within its budget."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from playout.control.learner import Budget, deterministic
+from playout.control.limits import LONG_EPISODE, patience
+from playout.control.table.branches import BranchingJob, Compared, ComparedSum, Groups
+from playout.control.table.model import START, count_batch, recoded
+from playout.core.arrays import Bools, Floats, Ints, with_room
+from playout.core.episodes import Counts, Episodes, Limit, steps_to_fade
+from playout.core.storing import stored
+from playout.evaluation.comparison import Comparison, PairedJob
+from playout.evaluation.replications import never_ending
+from playout.options.readers import MOST_EPISODES
+from playout.options.verbs import LearnOptions
+from playout.policies.coded import CodedPolicy
+from playout.run.jobs import Job, stream
+from playout.run.runner import Runner
+from playout.sources.base import Play, Restartable, Source, Tabular
+from playout.sources.starts import Pool, PoolSampler, Starts, replenished
+from playout.stats.transitions import TransitionCounts, Transitions
+
+STEPS_PER_RUN, MOST_LONG_RUN_STEPS = 1000, 100_000_000
+"""With --average: what each of --episodes allows, and the default budget at most."""
+_FEWEST_ROUNDS = 40
+"""No round takes more than one in this many of --episodes."""
+_LEAST_STEPS, _LEAST_COMPILED_STEPS = 256, 8192
+"""Of a round. On a fast engine it must also outweigh a pass over the model."""
+_MOST_TRANSITIONS = 5_000_000
+_RARE = 1e-4
+"""Visits in an episode. Where the state hides something, a rarer one need not be settled."""
+_RESTART_STEPS = 16
+"""A restart is for counting the pairs near it, and so is short unless episodes are the budget."""
+_FAINT = 1e-5
+"""Rewards that the discount shrinks below this share are left out."""
+_FADING = 0.7
+"""What earlier visits from the usual start keep of their weight in each round."""
+
+
+@stored(
+    "experience so far",
+    1,
+    "counts",
+    "jobs",
+    "ended",
+    "abandoned",
+    "truncated",
+    "transitions",
+    "pool",
+    "visits",
+    "starts",
+)
+@dataclass
+class Played:
+    """All that the episodes so far have cost and shown, but for the check's returns."""
+
+    counts: Counts = field(default_factory=Counts)
+    jobs: int = 0
+    ended: Counts = field(default_factory=Counts)
+    """From the usual start: the episodes that came to an end, and the steps of all."""
+    abandoned: int = 0
+    truncated: int = 0
+    transitions: TransitionCounts = field(default_factory=TransitionCounts)
+    pool: Pool | None = None
+    visits: Floats = field(default_factory=lambda: np.zeros(0))
+    starts: float = 0.0
+    """Recent visits to each state from the usual start, and the episodes that made them."""
+
+    def visitation(self, states: int) -> Floats:
+        return with_room(self.visits, states)[:states] / (self.starts or 1)
+
+
+class _Seen(NamedTuple):
+    transitions: Transitions
+    actions: int
+    pool: Pool | None
+    compared: Compared | None
+
+    def recoded(self, codes: Ints) -> "_Seen":
+        return _Seen(
+            recoded(self.transitions, codes, self.actions),
+            self.actions,
+            self.pool and self.pool.recoded(codes),
+            self.compared and self.compared.recoded(codes),
+        )
+
+
+@stored("seen", 1, "counts", "transitions", "pool", "compared")
+class _SeenSum:
+    def __init__(self, actions: int) -> None:
+        self.counts, self.transitions, self.compared = (
+            Counts(),
+            TransitionCounts(),
+            ComparedSum(actions),
+        )
+        self.pool: Pool | None = None
+
+    def absorb(self, counts: Counts, part: _Seen) -> None:
+        self.counts += counts
+        self.transitions.add(part.transitions)
+        self.pool = replenished(self.pool, part.pool, retimed=False)
+        if part.compared:
+            self.compared.absorb(counts, part.compared)
+
+
+_Sum = TypeVar("_Sum", _SeenSum, ComparedSum, Comparison)
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """Only its `played` changes. All its randomness is from `seed`."""
+
+    runner: Runner
+    options: LearnOptions
+    task_limit: Limit
+    seed: int
+    earlier: Counts
+    """What was spent of the budget before `played` began."""
+    played: Played
+
+    @property
+    def source(self) -> Source:
+        return self.runner.source
+
+    @property
+    def can_restart(self) -> bool:
+        return isinstance(self.source, Restartable)
+
+    @property
+    def budget(self) -> Budget:
+        counts, episodes = self.played.counts, self.options.episodes
+        steps = self.source.engine.learning_steps
+        if self.options.average:
+            steps = STEPS_PER_RUN * episodes if episodes else min(steps, MOST_LONG_RUN_STEPS)
+        elif episodes:
+            return Budget(episodes, counts.episodes)
+        return Budget(steps, counts.work, "steps at most")
+
+    @property
+    def progress(self) -> float:
+        total, spent, _ = self.budget.after(self.earlier)
+        return spent / total
+
+    @property
+    def least_steps(self) -> int:
+        if not self.source.engine.threaded:
+            return _LEAST_STEPS
+        pairs = len(self.source.labels) * self.source.action_space.size
+        return max(_LEAST_COMPILED_STEPS, 3 * (pairs + len(self.played.transitions)))
+
+    def within(self, steps: float, share: float) -> int:
+        """Shorten a round that is too large a part of the budget, or would pass a share of it."""
+        most = share - self.progress
+        if self.budget.unit == "episodes":
+            most = min(most, 1 / _FEWEST_ROUNDS)
+        work = self.played.counts.work + self.earlier.work
+        return math.ceil(min(steps, most * work / self.progress))
+
+    @property
+    def none_ended(self) -> bool:
+        """Whether episodes must end to have a return, and none has."""
+        must_end = self.task_limit.kind == "safety" and not self.options.average
+        return must_end and not self.played.ended.episodes
+
+    @property
+    def limit(self) -> Limit:
+        """The task's, but a policy that is being learned may loop, and cannot be waited for."""
+        played, discount, steps = self.played, self.options.discount, self.task_limit.steps
+        if self.options.average:
+            steps = min(steps, patience(math.sqrt(played.counts.work)))
+        elif self.none_ended:
+            steps = min(steps, max(played.counts.work // 2, LONG_EPISODE))
+        elif self.task_limit.kind == "safety":
+            steps = min(steps, patience(played.ended.steps / played.ended.episodes))
+        if discount < 1:  # Late states must be seen, however little they count.
+            steps = min(steps, max(steps_to_fade(discount, _FAINT), LONG_EPISODE))
+        return Limit("horizon", steps)
+
+    def matters(self, states: int) -> Bools:
+        """Mark the states that must be settled."""
+        if self.source.hides:
+            return self.played.visitation(states) > _RARE
+        if isinstance(self.source, Restartable):
+            return self.source.startable(self.played.pool)[:states]
+        return np.ones(states, bool)
+
+    def count(self, policy: Floats, steps: int, *, typical: bool = False) -> None:
+        """Play from the usual start. Episodes that are `typical` show where the policy goes."""
+        played, found = self.played, self._counted(policy, steps, self.limit, None)
+        ended = found.counts.episodes - found.counts.capped
+        played.ended += Counts(ended, found.counts.steps if ended or played.ended.episodes else 0)
+        if typical:
+            rows, states = found.transitions.rows, len(self.source.labels)
+            left, counts = rows.pairs // self.source.action_space.size, rows.counts
+            visits = np.bincount(left[left != START], counts[left != START], states)
+            played.visits = _FADING * with_room(played.visits, states)[:states] + visits
+            played.starts = _FADING * played.starts + found.counts.episodes
+        # A restart has the time that was left at a visit, so those must be the latest policy's.
+        played.pool = replenished(played.pool, found.pool, retimed=typical)
+
+    def count_from(self, wanted: Floats, policy: Floats, steps: int) -> None:
+        """Restart at pairs in the wanted shares."""
+        limit = self.limit
+        if self.budget.unit != "episodes":
+            limit = replace(limit, steps=min(limit.steps, _RESTART_STEPS))
+        starts = Starts(wanted, pool=self.played.pool, horizon=self.task_limit.horizon)
+        found = self._counted(policy, steps, limit, starts)
+        self.played.pool = replenished(self.played.pool, found.pool, retimed=False)
+
+    def depart(self, policy: Ints, walker: Floats, chances: Floats, steps: int) -> ComparedSum:
+        """Walk until a pair comes up by its chance at a visit, and then follow the policy."""
+        coded = CodedPolicy.of(walker, self.source.labels)
+        starts = Starts(chances, walk=True, horizon=self.task_limit.horizon, walker=coded)
+        choices = deterministic(self.source, policy).probabilities
+        return self._counted(choices, steps, self._return_limit, starts).compared
+
+    def branch(
+        self, policy: Ints, groups: Groups, walker: Floats | None, steps: int
+    ) -> ComparedSum:
+        """Play each group's actions from the same full states, and then follow the policy."""
+        source, horizon = self.source, self.task_limit.horizon
+        found, pool = ComparedSum(source.action_space.size), self.played.pool
+        if isinstance(source, Tabular) and not horizon:
+            pool = None
+        starts = Starts(
+            np.ones((len(policy), source.action_space.size)), pool=pool, horizon=horizon
+        )
+        job = BranchingJob(
+            deterministic(source, policy),
+            Play(
+                self._next_seed(),
+                self._return_limit if walker is None else self.limit,
+                starts=starts,
+            ),
+            groups=groups,
+            discount=self.options.discount,
+            walker=None if walker is None else CodedPolicy.of(walker, source.labels),
+        )
+        return self._fold(job, found, steps, 1 + int(groups.sizes.max()))
+
+    def trial(self, policies: list[Ints], steps: int | None) -> Comparison:
+        """Give the policies the same random numbers, from the usual start."""
+        coded = [deterministic(self.source, one) for one in policies]
+        total, spent, unit = self.budget.after(self.earlier)
+        if steps is None and unit == "episodes" and (total - spent) % len(coded):
+            self.count(coded[0].probabilities, 1)  # One episode would be left over.
+        how = Play(self._next_seed(), self.limit, paired=len(coded) > 1)
+        job = PairedJob.of(coded, how, self.options.discount)
+        return self._fold(job, Comparison(job), steps, len(coded))
+
+    @property
+    def _return_limit(self) -> Limit:
+        discount, limit = self.options.discount, self.limit
+        return (
+            replace(limit, steps=min(limit.steps, steps_to_fade(discount, _FAINT)))
+            if discount < 1
+            else limit
+        )
+
+    def _counted(self, policy: Floats, steps: int, limit: Limit, starts: Starts | None) -> _SeenSum:
+        source, played, horizon = self.source, self.played, self.task_limit.horizon
+        coded, sampler = CodedPolicy.of(policy, source.labels), None
+        renews = starts is None and bool(horizon)
+        # A table has listed its states, and when each can first be reached.
+        if self.can_restart and (renews or not isinstance(source, Tabular)):
+            sampler = PoolSampler.of(
+                played.pool,
+                len(source.labels),
+                self.task_limit,
+                self.options.discount,
+                renews=renews,
+            )
+        how = Play(self._next_seed(), limit, starts=starts, full_states=sampler is not None)
+        digest = partial(
+            _seen,
+            policy=coded,
+            how=how,
+            horizon=horizon,
+            sampler=sampler,
+            discount=None if self.options.average else self.options.discount,
+        )
+        kind = "usual start" if starts is None else "exploring start"
+        found = self._fold(
+            Job(coded, how, digest, kind=kind), _SeenSum(source.action_space.size), steps
+        )
+        if len(played.transitions) < _MOST_TRANSITIONS:
+            played.transitions.add(found.transitions.rows)
+        return found
+
+    def _fold(self, job: Job[Any], into: _Sum, steps: int | None, each: int = 1) -> _Sum:
+        """Play about so many steps, or else the rest of the budget.
+
+        One of the job's episodes stands for `each` at most.
+        """
+        played, (total, spent, unit) = self.played, self.budget.after(self.earlier)
+        episodes = MOST_EPISODES
+        if unit != "episodes":
+            steps = min(total if steps is None else steps, total - spent)
+        elif steps is None:
+            episodes = (total - spent) // each
+        else:
+            episodes = min((total - spent) // each, 1 + total // _FEWEST_ROUNDS // each)
+        if episodes > 0 and (steps is None or steps > 0):
+            into = self.runner.fold(job, range(episodes), into, steps)
+        counts = sum(into.each, Counts()) if isinstance(into, Comparison) else into.counts
+        played.counts += counts
+        if job.how.limit.steps == self.task_limit.horizon:
+            played.truncated += counts.cut
+        elif self.task_limit.kind == "safety" and job.how.limit.steps >= LONG_EPISODE:
+            played.abandoned += counts.capped
+        return into
+
+    def _next_seed(self) -> int:
+        self.played.jobs += 1
+        return stream(self.seed, 1, self.played.jobs)
+
+
+def _seen(
+    batch: Episodes,
+    policy: CodedPolicy,
+    how: Play,
+    horizon: int | None,
+    sampler: PoolSampler | None,
+    discount: float | None,
+) -> _Seen:
+    if discount is None:
+        never_ending(batch)
+    compared = None
+    if how.starts and how.starts.walk and discount is not None:
+        compared = Compared.unpaired(batch, discount, policy.shape)
+    actions = policy.shape[1]
+    transitions = count_batch(batch, actions, horizon, usual_start=how.starts is None)
+    return _Seen(transitions.rows, actions, sampler(batch) if sampler else None, compared)
