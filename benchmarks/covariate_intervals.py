@@ -49,10 +49,6 @@ SKEWED = [
 ]
 
 
-def misfits(result):
-    return any("models miss" in reason for reason in result.reasons)
-
-
 def summarised(figures):
     """Give the share of misses, the share shown and the median width, from ends and truths."""
     low, high, truth = np.array(figures, float).T
@@ -64,7 +60,7 @@ def tally(cell, seeds):
     """Give each figure's summary, and the shares of logs that are `ok` and that misfit."""
     rows, verdicts = [], []
     for result, figures in cell.trials(seeds):
-        verdicts.append((result.verdict == "ok", misfits(result)))
+        verdicts.append((result.verdict == "ok", "misfit" in result.codes))
         rows.append([(found.low, found.high, truth) for found, truth in figures.values()])
     return list(map(summarised, zip(*rows, strict=True))), np.mean(verdicts, axis=0)
 
@@ -89,7 +85,7 @@ def hidden_cause(cell):
         result = compare_arms(cell.log(seed))
         (gap,) = result.differences
         wrong = gap.low is not None and not gap.low <= 0 <= gap.high
-        outcomes.append((misfits(result), wrong, wrong and result.verdict == "ok"))
+        outcomes.append(("misfit" in result.codes, wrong, wrong and result.verdict == "ok"))
     shares = (f"{share:.0%}" for share in np.mean(outcomes, axis=0))
     return cell.kind, f"{cell.rows:,}", cell.idle, *shares
 

@@ -46,7 +46,7 @@ CELLS = [
     Cell("large MDP", 1000, 0.2, "counted"),
     Cell("large MDP", 10_000, 0.2, "counted"),
     *(Cell("hidden", 5000, 0.5, p) for p in ("logged", "counted", "improving", "pooled")),
-    Cell("hidden", 300, 0.5, "improving"),
+    *(Cell("hidden", n, 0.5, "improving") for n in (100, 300)),
     Cell("Blackjack", 1000, 0.4, learns=True),
     Cell("Blackjack", 20_000, 1.0, "counted", learns=True),
     Cell("FrozenLake", 3000, 0.1, learns=True),

@@ -26,7 +26,7 @@ def test_probabilities_are_logged_given_or_counted():
     assert [run.verdict for run in runs] == ["ok"] * 3
     assert runs[0].value.mean == pytest.approx(runs[1].value.mean)
     assert "the counted probabilities" in said(runs[2])
-    assert "nothing unlogged guided" in " ".join(runs[2].assumptions)
+    assert "nothing_unlogged" in runs[2].codes
     assert "--column probability=propensity" in runs[2].reasons[-1]
     with pytest.raises(playout.InputError, match="which --behavior never takes"):
         playout.evaluate(log, "stick:17", behavior="stick:20")
@@ -43,17 +43,16 @@ def test_the_order_of_the_rows_changes_nothing():
 
 
 @pytest.mark.parametrize(
-    ("cell", "reason"),
+    ("cell", "code"),
     [
-        (Cell("Blackjack", 20_000, 0.2, "improving"), "The player changed"),
-        (Cell("Blackjack", 20_000, 0.2, "pooled"), "players are pooled"),
-        (Cell("FrozenLake", 3000, 0.1, "pooled"), "players are pooled"),
+        (Cell("Blackjack", 20_000, 0.2, "improving"), "behavior_drifts"),
+        (Cell("Blackjack", 20_000, 0.2, "pooled"), "behavior_remembers"),
+        (Cell("FrozenLake", 3000, 0.1, "pooled"), "behavior_remembers"),
     ],
 )
-def test_a_player_who_is_not_one_and_unchanging(cell, reason):
+def test_a_player_who_is_not_one_and_unchanging(cell, code):
     ((found, _),) = cell.trials([0])
-    assert reason in " ".join(found.reasons)
-    assert "assumes that the logged state" in " ".join(found.reasons)
+    assert {code, "model_only"} <= set(found.codes)
     assert (found.verdict, found.value) == ("weak", found.estimates["model"])
     assert [name for name, estimate in found.estimates.items() if estimate.low is not None] == [
         "model"
@@ -70,7 +69,7 @@ def test_rows_are_in_an_order_of_time_only_if_a_step_says_so(age):
     assert found.verdict == "ok"
     assert vars(found.value) == pytest.approx(vars(shuffled.value))
     timed = playout.evaluate(by_arm.with_row_index("step"), "always:1", **task)
-    assert "The player changed" in " ".join(timed.reasons)
+    assert "behavior_drifts" in timed.codes
 
 
 def test_logged_probabilities_need_no_steady_player():
@@ -86,7 +85,7 @@ def test_logged_probabilities_need_no_steady_player():
 @pytest.mark.parametrize(("stated", "doubted"), [(0.5, True), (0.9, False)])
 def test_logged_probabilities_that_the_log_contradicts(stated, doubted):
     found = playout.evaluate(LOG.log(0).with_columns(probability=stated), "stick:17")
-    assert "contradicts its logged probabilities" in " ".join(found.reasons)
+    assert ("inflated_weights" if doubted else "contradicted") in found.codes
     assert (found.verdict, found.diagnostics["probabilities_doubted"]) == ("weak", doubted)
 
 
@@ -115,6 +114,6 @@ def test_intervals_hold(cell):
 @pytest.mark.slow
 def test_the_value_allows_for_hidden_state_that_a_short_log_cannot_reveal():
     repeats = 150
-    missed, shown, _ = tally(Cell("hidden", 300, 0.5, "improving"), range(repeats))[0]["value"]
+    missed, shown, _ = tally(Cell("hidden", 100, 0.5, "improving"), range(repeats))[0]["value"]
     assert shown > 0.1
     assert missed * repeats <= stats.binom.isf(FALSE_ALARM, repeats, 0.05)

@@ -29,7 +29,7 @@ def test_a_misfit_is_found_and_its_columns_are_named(cell, columns):
 def test_a_column_for_the_cause_mends_it():
     log = Calls("late", 2000).log(0).with_columns(late=pl.col("paid") - pl.col("ordered") > 45)
     found = compare_arms(log)
-    assert "models miss" not in " ".join(found.reasons)
+    assert "misfit" not in found.codes
     assert abs(found.differences[0].mean) < 0.2
 
 
@@ -47,7 +47,7 @@ def test_a_misfit_that_cancels_between_the_actions():
     reward = np.where(action, 2, -2) * cause + rng.normal(size=len(cause))
     log = pl.DataFrame(columns | {"action": 1 * action, "reward": reward})
     found = playout.evaluate(log, "always:1", one_step=True, columns={"adjust": "x,y"})
-    assert "models miss" in " ".join(found.reasons)
+    assert "misfit" in found.codes
 
 
 def test_a_misfit_at_a_later_step():

@@ -4,6 +4,7 @@ from log_cells import Cell, problem
 from toys import log_of, random_problem, said, z_bound
 
 import playout
+from playout.notes.off_policy import ModelFault
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +32,7 @@ def test_the_model_works_backwards_over_the_logs_horizon(lake, horizon, expected
     assert found.horizon == expected
     assert abs(model.mean - truth) < z_bound(4) * model.stderr
     assert (found.verdict == "ok") == (expected in (30, 100))
-    assert ("only the time left" if expected in (30, 100) else "go on past") in " ".join(
-        found.reasons
-    )
+    assert ("cut_in_log" if expected in (30, 100) else "censored") in found.codes
 
 
 def test_cuts_at_differing_lengths_are_reported(lake):
@@ -48,8 +47,8 @@ def test_cuts_at_differing_lengths_are_reported(lake):
 @pytest.mark.parametrize(
     ("cell", "cause"),
     [
-        (Cell("large MDP", 1000, 0.2), "tried under 10 times"),
-        (Cell("hidden", 20_000, 0.5), "more than the logged state"),
+        (Cell("large MDP", 1000, 0.2), ModelFault.THIN),
+        (Cell("hidden", 20_000, 0.5), ModelFault.NOT_MARKOV),
     ],
 )
 def test_the_models_interval_is_withheld_where_it_would_fail(cell, cause):

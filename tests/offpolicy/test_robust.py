@@ -1,4 +1,4 @@
-"""The doubly robust value: confounders, holes, drop-outs and groups."""
+"""The doubly robust value: confounders, overlap, drop-outs and groups."""
 
 from itertools import pairwise
 
@@ -92,7 +92,7 @@ def test_a_model_that_ignores_logged_probabilities_has_no_interval():
 
 
 @pytest.mark.parametrize("logged", [False, True])
-def test_a_hole_is_reported_and_allowed_for(logged):
+def test_a_positivity_violation_is_reported_and_allowed_for(logged):
     """Nobody above 1.5 is treated, and treatment would harm them."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=5000)
@@ -101,7 +101,7 @@ def test_a_hole_is_reported_and_allowed_for(logged):
     log = log.with_columns(probability=np.where(x < 1.5, 0.5, 1)) if logged else log
     found = playout.evaluate(log, "always:1", one_step=True)
     assert found.verdict == "weak"
-    assert "this hole in the log" in " ".join(found.reasons)
+    assert "positivity_violation" in found.codes
     assert found.value.low < 0.8 * stats.norm.cdf(1.5)
     assert playout.evaluate(log, lambda x: int(x < 1), one_step=True).verdict == "ok"
 
@@ -150,7 +150,7 @@ def test_dropouts_are_made_up_for(policy):
     found = playout.evaluate(school(), policy, columns={"state": "step,weak"})
     assert found.verdict == "ok"
     assert is_near(found.value, 600)
-    assert "leaving depends only on what was logged" in " ".join(found.assumptions)
+    assert "leaving_is_logged" in found.codes
     assert min(value.mean for value in found.action_values.values()) > 500
 
 

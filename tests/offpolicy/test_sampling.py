@@ -82,7 +82,7 @@ def test_a_stratum_that_sways_the_action_must_be_adjusted_for():
     log = survey(sway=0.3)
     found = playout.compare(log, ARMS, one_step=True, columns=ROLES)
     assert found.verdict == "weak"
-    assert "depends on the sampling weight" in " ".join(found.reasons)
+    assert "confounded_strata" in found.codes
     log = log.with_columns(town=pl.col("stands_for") == 1)
     found = playout.compare(log, ARMS, one_step=True, columns=ROLES | {"adjust": "town"})
     assert found.verdict == "ok"

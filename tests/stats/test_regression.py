@@ -50,7 +50,7 @@ def test_a_tree_is_the_greedy_one(seed):
     bins, edges = boosting.binned(features)
     tree, scores = (np.zeros(7, np.int64), np.zeros(7, np.int64), np.zeros(8)), np.zeros(150)
     boosting.grow(bins, slopes, np.ones(150), tree, scores)
-    expected = greedy_tree(bins, slopes, 3, boosting.LEAST_LEAF - 1e-9, boosting.PENALTY)
+    expected = greedy_tree(bins, slopes, 3, boosting.LEAST_LEAF - 1e-9, boosting.LEAST_LEAF)
     assert scores == pytest.approx(boosting.RATE * expected)
     stored = boosting.Trees(tree[0][None], edges[tree[0], tree[1]][None], tree[2][None])
     assert stored(features) == pytest.approx(scores)

@@ -57,7 +57,7 @@ class LeavingIsLogged(Assumption):
         )
 
 
-class NotFollowed(Weak):
+class Censored(Weak):
     share: float
     steps: int
 
@@ -70,23 +70,6 @@ class NotFollowed(Weak):
     @property
     def advice(self) -> str:
         return f"Ask only about the steps that the log shows (--horizon {self.steps})."
-
-
-class Extrapolated(Note):
-    has_estimate: bool
-
-    advice = "Follow some episodes for longer."
-
-    @property
-    def severity(self) -> Severity:
-        return Severity.WEAK if self.has_estimate else Severity.UNANSWERABLE
-
-    def __str__(self) -> str:
-        if self.has_estimate:
-            return (
-                "The value is the fitted model's, in which later steps go as the logged ones did."
-            )
-        return "The log cannot tell what those return."
 
 
 class CutInLog(Note):
@@ -147,7 +130,7 @@ class FewGroups(Weak):
         )
 
 
-class Holes(Note):
+class PositivityViolation(Note):
     share: float
 
     advice = CLOSER_PLAYER
@@ -160,7 +143,7 @@ class Holes(Note):
     def __str__(self) -> str:
         return (
             f"In {percent(self.share)} of its episodes the policy takes an action that the "
-            "player all but never took there, and this hole in the log could hide any return."
+            "player all but never took there, so the log cannot show what that returns."
         )
 
 
@@ -202,13 +185,6 @@ class Confounded(Weak):
         )
 
 
-class ModelIgnores(Note):
-    what: str
-
-    def __str__(self) -> str:
-        return f"The model's estimate has no interval, because it ignores {self.what}."
-
-
 class Contradicted(Weak):
     kind: str
     pair: str
@@ -226,7 +202,7 @@ class Contradicted(Weak):
         )
 
 
-class Inflated(Contradicted, WrongProbabilities):
+class InflatedWeights(Contradicted, WrongProbabilities):
     """The contradiction makes the weights too large."""
 
 

@@ -33,24 +33,25 @@ class ExcessWeight(WrongProbabilities):
 
 
 class ModelOnly(Note):
-    """What is left when the probabilities are wrong."""
+    """What is left when importance sampling cannot answer."""
 
     has_estimate: bool
-    heavy_tail: bool
-
-    advice = "Log each action's probability as it is chosen."
+    probabilities_doubted: bool
 
     @property
     def severity(self) -> Severity:
         return Severity.WEAK if self.has_estimate else Severity.UNANSWERABLE
 
+    @property
+    def advice(self) -> str:
+        if self.probabilities_doubted:
+            return "Log each action's probability as it is chosen."
+        return "Follow some episodes for longer."
+
     def __str__(self) -> str:
-        text = "So importance sampling gets no intervals."
-        if self.heavy_tail:
-            text += " Nor does the model, because the returns have a heavy tail."
         if self.has_estimate:
-            text += f" The value is the fitted model's, which assumes that {_MARKOV}."
-        return text
+            return f"So the value is the fitted model's, which assumes that {_MARKOV}."
+        return "So importance sampling cannot tell the value, and no model can either."
 
 
 class LittleOverlap(Unanswerable):
@@ -130,6 +131,7 @@ class UnseenWeight(Weak):
 
 class Misfit(Weak):
     columns: Sequence[str]
+    bias: float
 
     advice = (
         "Add a column for what the player went by, such as a difference, a ratio or a pair of "
@@ -190,29 +192,16 @@ class UntriedActions(Note):
 class ModelFault(StrEnum):
     LONG_HORIZON = "the horizon is too long for it"
     NEVER_ENDS = "the policy never ends in it"
-    HIDDEN_STATE = "what follows an action depends on more than the logged state"
-    FEW_RETURNS = "the returns are too few or all equal"
-
-
-class NoModelEstimate(Note):
-    fault: ModelFault
-
-    def __str__(self) -> str:
-        return f"The model has no estimate, because {self.fault}."
+    THIN = "it leans on actions that were seldom tried in their states"
+    NOT_MARKOV = "what follows an action depends on more than the logged state"
+    RANGE_UNKNOWN = "the returns are too few, all equal or heavy-tailed"
+    GROUPS = "it ignores the groups"
+    CONFOUNDED = "it ignores a column that matters"
+    VARYING_PROBABILITIES = "it ignores the logged probabilities, which vary within a state"
 
 
 class NoModelInterval(Note):
     fault: ModelFault
 
     def __str__(self) -> str:
-        return f"The model's estimate has no interval, because {self.fault}."
-
-
-class ThinModel(Note):
-    tries: int
-
-    def __str__(self) -> str:
-        return (
-            "The model's estimate has no interval, because it leans on actions that were tried "
-            f"under {self.tries} times in their states."
-        )
+        return f"The estimate `model` has no interval, because {self.fault}."

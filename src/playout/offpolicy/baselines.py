@@ -12,11 +12,14 @@ import numpy as np
 
 from playout.core.arrays import Floats, Ints
 from playout.core.jit import njit
-from playout.offpolicy.covariates import Covariates
-from playout.offpolicy.model import Model, Outcomes
+from playout.offpolicy.covariates import LARGE, Covariates
+from playout.offpolicy.importance import bounded_weights
+from playout.offpolicy.model import Model
 from playout.stats.regression import Regression
 
-_LARGE, _AHEAD = 200_000, 25
+SWEEPS = 2
+_AHEAD = 25
+"""A baseline need not be exact, so a large model, which is slow to solve, looks only so far."""
 
 
 class Baseline(NamedTuple):
@@ -28,25 +31,23 @@ class Baseline(NamedTuple):
 
 def counted_baseline(
     covariates: Covariates,
-    outcomes: Outcomes,
     targets: Sequence[Floats],
     discount: float,
     horizon: int | None,
 ) -> Baseline:
     """Use the table of frequencies. `targets` has one policy for all folds, or one for each."""
-    log, pairs, folds = outcomes.log, outcomes.log.pairs, covariates.folds
+    log, pairs, folds = covariates.log, covariates.log.pairs, covariates.folds
 
     def values(fold: int) -> tuple[Floats, Floats]:
         target = targets[fold % len(targets)]
         if (folds != fold).any():
-            model, chances = outcomes.model(folds != fold), pairs.at(target)
-            # A baseline need not be exact, and a large model is slow to solve.
-            ahead = min(horizon or _AHEAD, log.longest, _AHEAD) if len(pairs) > _LARGE else horizon
+            model, chances = Model.of(log, horizon, folds != fold), pairs.at(target)
+            ahead = min(log.longest, _AHEAD) if len(pairs) > LARGE else horizon
             found = model.values(model.under(chances), discount, ahead)
             if found is not None:
                 usual = np.average(found[-1], weights=model.starts)
                 guess = np.where(pairs.by_state(model.tries) > 0, found[-1], usual)
-                values = _shrunk(model, found, discount, usual)
+                values = _shrunk(model, found[-2:][0], discount, usual)
                 return pairs.by_state(chances * values) + pairs.outside(target) * guess, values
         return np.zeros(len(log.labels)), np.zeros(len(pairs))
 
@@ -58,11 +59,10 @@ def counted_baseline(
     return Baseline(by_state[steps, log.episodes.states], by_pair[steps, pairs.codes])
 
 
-def _shrunk(model: Model, by_time_left: list[Floats], discount: float, usual: float) -> Floats:
+def _shrunk(model: Model, later: Floats, discount: float, usual: float) -> Floats:
     """Give action values, drawn towards the usual value by as much of their spread as is noise."""
-    tries, following = model.tries, model.outcomes.following
-    gaps = np.where(tries > 0, model.action_values(by_time_left, discount) - usual, 0)
-    onward = discount * by_time_left[-2:][0][np.maximum(following, 0)] * (following >= 0)
+    tries, onward = model.tries, discount * model.ahead(later)
+    gaps = np.where(tries > 0, model.chain.backup(later, discount) - usual, 0)
     repeats = np.maximum(tries - 1, 0)
     noise = model.variances(np.ones(len(tries)), onward) * tries @ repeats / max(repeats.sum(), 1)
     signal = max(tries @ gaps**2 - noise * np.count_nonzero(tries), 0) / tries.sum()
@@ -77,10 +77,10 @@ def fitted_baseline(
     covariates: Covariates,
     stages: Ints,
     log_probabilities: Floats | None,
-    log_staying: Floats | None,
+    log_staying: Floats,
     discount: float,
     choose: Choice,
-    sweeps: int,
+    sweeps: int = SWEEPS,
 ) -> Baseline:
     """Regress returns on what was known, from the last stage back to the first.
 
@@ -92,21 +92,19 @@ def fitted_baseline(
     steps = len(batch.rewards)
     width = 1 if log_probabilities is None else covariates.log.action_space.size
     actions = batch.actions * (width > 1)
-    staying = np.ones(steps) if log_staying is None else np.exp(log_staying)
+    staying = np.exp(log_staying)
     found, traces = Baseline(np.zeros(steps), np.zeros(steps)), staying.copy()
     for stage in reversed(range(stages.max() + 1)):
         rows = np.flatnonzero(stages == stage)
         for _ in range(min(sweeps, np.ptp(batch.times[rows]) + 1)):
             returns = retrace(batch.rewards, batch.bounds, *found, traces, discount)
             means = action_values(covariates, rows, returns, staying, width)
-            target, taken = (
-                choose(rows, means, returns[rows]),
-                (np.arange(len(rows)), actions[rows]),
-            )
+            target = choose(rows, means, returns[rows])
+            taken = np.arange(len(rows)), actions[rows]
             found.state_values[rows] = (target * means).sum(axis=1)
             found.action_values[rows] = means[taken]
             if log_probabilities is not None:
-                ratios = target[taken] * np.exp(np.minimum(-log_probabilities[rows], 100))
+                ratios = target[taken] * bounded_weights(-log_probabilities[rows])
                 traces[rows] = np.minimum(ratios, 1) * staying[rows]
     return found
 

@@ -8,19 +8,20 @@ import numpy as np
 from playout.core.arrays import Floats, logarithms
 from playout.core.errors import InputError
 from playout.logs.log import Log
-from playout.offpolicy.behavior_tests import stated_probabilities
+from playout.logs.pairs import Pairs
+from playout.offpolicy.balance import ENOUGH
 from playout.offpolicy.covariates import Covariates
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 
 GIVEN, LOGGED, COUNTED, FITTED = "given", "logged", "counted", "fitted"
 
+ROUNDED = 0.01
+"""Stated probabilities may be off by this share, because they were rounded."""
 _NEAR_ZERO, _FEWEST_NEAR_ZERO = 0.04, 5
-"""A probability under this share of an even one is a hole, unless so many as low were taken."""
+"""A probability under this share of an even one counts as 0, unless so many as low were taken."""
 _LOW = 0.2
 """Under this share of an even probability, a fitted one is calibrated."""
-_MANY_VISITS = 30
-"""An action that was not tried in so many visits is a hole, and not bad luck."""
 
 
 @dataclass(frozen=True)
@@ -105,11 +106,11 @@ class Behavior:
         ratios -= self.log_probabilities
         return ratios
 
-    def holes(self, target: Floats) -> Floats:
-        """Give, for each step, the target's chance of an action that the player would not take."""
+    def unsupported(self, target: Floats) -> Floats:
+        """Give each step the target's probability of an action that the player would not take."""
         log, states, kind = self.log, self.log.episodes.states, self.kind
         if kind != FITTED and self.covariates.are_countable:
-            untried = log.pairs.outside(target) * (log.pairs.visits >= _MANY_VISITS)
+            untried = log.pairs.outside(target) * (log.pairs.visits >= ENOUGH)
             return np.asarray(untried[states])
         if kind == LOGGED:  # No other action has more than what this one leaves.
             others = 1 - np.exp(self.log_probabilities)
@@ -119,14 +120,14 @@ class Behavior:
             chances = self.chances
         wanted = target[states]
         lowest = np.sort(self._of_taken(chances)[self._of_taken(wanted) > 0])
-        least = lowest[_FEWEST_NEAR_ZERO - 1 :][:1].min(initial=_NEAR_ZERO / target.shape[1])
+        least = lowest[_FEWEST_NEAR_ZERO - 1 :].min(initial=_NEAR_ZERO / target.shape[1])
         return np.asarray((wanted * (chances < least)).sum(axis=1))
 
     def _calibrated(self) -> Floats:
         """Give each action's fitted probability; or, if that is low, how often such ones came true.
 
         A model is least sure at its extremes, and one wrong there would outweigh all the others.
-        Whatever lies lower than the actions that were taken is a hole, and is reported as one.
+        What lies lower than the actions that were taken is reported as `unsupported`.
         """
         from scipy.optimize import isotonic_regression  # It is slow to load.
 
@@ -155,16 +156,21 @@ def estimated_behavior(log: Log) -> Floats:
     untried = pairs.shape[1] - pairs.by_state(np.ones(len(pairs)))
     each = np.maximum(1 - pairs.by_state(known), 0) / np.maximum(untried, 1)
     total = pairs.by_state(known) + each * untried
-    fits = (np.abs(total - 1) < 0.01) & (pairs.visits > 0)
+    fits = (np.abs(total - 1) < ROUNDED) & (pairs.visits > 0)
     total = np.maximum(total, 0.5)
     known = np.where(known < 1e-9, 0, known / total[pairs.states])
     elsewhere = np.where(fits & (each >= 1e-9), each / total, 0)
     return pairs.table(np.where(fits[pairs.states], known, counted), elsewhere[:, None])
 
 
+def stated_probabilities(pairs: Pairs, log_probabilities: Floats) -> Floats:
+    """Give each pair's logged probability where it never varies; NaN elsewhere."""
+    lowest, highest = np.full(len(pairs), np.inf), np.full(len(pairs), -np.inf)
+    np.minimum.at(lowest, pairs.codes, log_probabilities)
+    np.maximum.at(highest, pairs.codes, log_probabilities)
+    return np.where(highest - lowest < 1e-6, np.exp(np.minimum(lowest, 0)), np.nan)
+
+
 def _frequencies(log: Log) -> Floats:
     """Give each pair's share of its state's steps, in the population that was sampled."""
-    pairs = log.pairs
-    if log.weights is None:
-        return pairs.shares(pairs.counts)
-    return pairs.shares(np.bincount(pairs.codes, log.step_weights).astype(float))
+    return log.pairs.shares(np.bincount(log.pairs.codes, log.step_weights).astype(float))

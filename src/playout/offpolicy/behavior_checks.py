@@ -1,36 +1,37 @@
 """Holding a log's probabilities against all else that it shows, and mending what can be."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from scipy.special import bdtr, ndtr
 
 from playout.core.arrays import Bools, Floats, Ints
 from playout.logs.log import Log
 from playout.logs.sheet import may_be_probability
 from playout.notes import logs as notes
 from playout.notes.base import Note
-from playout.notes.off_policy import ConfoundedStrata, WrongProbabilities
-from playout.offpolicy.behavior import COUNTED, FITTED, GIVEN, LOGGED, Behavior
-from playout.offpolicy.behavior_tests import contradiction, dependence_notes
-from playout.offpolicy.confounding import Surprise, predictors, telling_levels
-from playout.offpolicy.history import History
-from playout.stats.independence import FALSE_ALARM
-from playout.stats.scores import design_effect
+from playout.notes.off_policy import ConfoundedStrata
+from playout.offpolicy.balance import ENOUGH
+from playout.offpolicy.behavior import COUNTED, FITTED, ROUNDED, Behavior, stated_probabilities
+from playout.offpolicy.confounding import Surprise, levels_differ, predictors, telling_levels
+from playout.offpolicy.history import across_episodes, earlier_sum, within_episode
+from playout.offpolicy.importance import bounded_weights
+from playout.stats.independence import FALSE_ALARM, Association
+from playout.stats.intervals import FEWEST_RETURNS
 
 _TESTED_ACTIONS = 20
 _MIXED = 0.25
 """The share of steps that must be in levels with more than one action, to compare within them."""
-_CLUSTERED = 1.5
 _FEW_STRATA = 50
 
 
 def refined(behavior: Behavior) -> Behavior:
     """Look at what counted or fitted probabilities leave unexplained, and fit to that too."""
     log, covariates = behavior.log, behavior.covariates
-    if behavior.kind in (GIVEN, LOGGED) or covariates.obstacle or log.action_space.size == 1:
+    if behavior.kind not in (COUNTED, FITTED) or covariates.obstacle or log.action_space.size == 1:
         return behavior
     if behavior.kind == COUNTED and log.longest > 1 and covariates.are_short:
         past = {str(place): pl.Series(cells) for place, cells in enumerate(covariates.past[0].T)}
@@ -39,9 +40,8 @@ def refined(behavior: Behavior) -> Behavior:
     if behavior.kind == COUNTED and log.groups is None:
         return behavior
     actions = log.episodes.actions
-    taken = actions[:, None] == _common_actions(log)
     shares = [
-        covariates.level_shares(levels, taken)
+        covariates.level_shares(levels, actions[:, None] == _common_actions(log))
         for levels in telling_levels(covariates, list(_surprises(behavior)))
         if _are_mixed(levels, actions)
     ]
@@ -56,74 +56,105 @@ class BehaviorChecks:
 
     def notes(self, target: Floats) -> list[Note]:
         """Test the probabilities on the whole log, where they matter to the target."""
-        kind, log, found = self.behavior.kind, self.behavior.log, self._for_any_target
-        # Over many steps a model has little of the past, and the tests by state are the sharper.
-        by_state = (
-            log.adjust is None and log.unbinned is None and not self.behavior.covariates.are_short
-        )
-        doubted = any(isinstance(note, WrongProbabilities) for note in found)
-        if kind == COUNTED or (kind == FITTED and by_state and not doubted):
-            return [*found, *dependence_notes(_independent(log)[0], target, kind)]
-        return found
+        if self.behavior.kind in (COUNTED, FITTED):
+            return [*self._confounders, *self._dependence(target)]
+        return self._contradictions
 
     @cached_property
-    def _for_any_target(self) -> list[Note]:
-        behavior, kind = self.behavior, self.behavior.kind
-        if kind in (COUNTED, FITTED):
-            return [*self._confounders(), *(self._history() if kind == FITTED else ())]
-        log, steps = _independent(behavior.log)
-        if clash := contradiction(log.pairs, behavior.log_probabilities[steps]):
-            note = notes.Inflated if clash.inflates else notes.Contradicted
-            return [note(kind, log.spell_pair(clash.pair), clash.stated, clash.frequency)]
+    def _independent(self) -> Bools:
+        """Mark the steps of a plain random sample of the episodes.
+
+        Sampling weights are undone by rejection. Of groups that differ in their actions, one
+        episode each is kept.
+        """
+        log, chosen = self.behavior.log, np.ones(len(self.behavior.log), bool)
+        if log.weights is not None:
+            chosen = np.random.default_rng(0).random(len(log)) * log.weights.max() < log.weights
+        if log.groups is not None:
+            first = log.episodes.actions[log.episodes.bounds[:-1]]
+            alike = first == first[0]
+            if (
+                levels_differ(log.groups, Surprise.of(alike, alike.mean() * np.ones(len(log))))
+                < FALSE_ALARM
+            ):
+                kept = np.flatnonzero(chosen)[np.unique(log.groups[chosen], return_index=True)[1]]
+                chosen = np.isin(np.arange(len(log)), kept)
+        return np.repeat(chosen, log.lengths)
+
+    @cached_property
+    def _contradictions(self) -> list[Note]:
+        """Find the stated probability that the log's own frequencies contradict most clearly.
+
+        Whoever played, and however they changed, 1/p summed over an action's uses in a state has
+        the number of visits as its mean. Where p never varies, the uses are also binomial.
+        """
+        log, logs, kept = self.behavior.log, self.behavior.log_probabilities, self._independent
+        pairs, inverse = log.pairs, bounded_weights(-logs) * kept
+        taken, total, squares = (np.bincount(pairs.codes, x) for x in (kept, inverse, inverse**2))
+        visits, stated = (
+            pairs.by_state(taken.astype(float))[pairs.states],
+            stated_probabilities(pairs, logs),
+        )
+        variance = np.maximum(squares - total, squares - 2 * total + visits)
+        too_often = ndtr((visits * (1 + ROUNDED) - total) / np.sqrt(np.maximum(variance, 1e-12)))
+        too_seldom = bdtr(taken, visits.astype(int), np.nan_to_num(stated) * (1 - ROUNDED))
+        # Weights that are too large bias the estimate, and ones that are too small only widen it.
+        for kind, p_values in (
+            (notes.InflatedWeights, too_often),
+            (notes.Contradicted, too_seldom),
+        ):
+            worst = int(p_values.argmin())
+            if 2 * len(pairs) * p_values[worst] < FALSE_ALARM:
+                probability = taken[worst] / total[worst] if taken[worst] else stated[worst]
+                figures = float(probability), float(taken[worst] / visits[worst])
+                return [kind(self.behavior.kind, log.spell_pair(worst), *figures)]
         return []
 
-    def _confounders(self) -> Iterator[Note]:
-        log, pairs = self.behavior.log, self.behavior.log.pairs
+    @cached_property
+    def _confounders(self) -> list[Note]:
+        behavior, log = self.behavior, self.behavior.log
 
         def holds_the_probabilities(cells: pl.Series) -> bool:
-            if self.behavior.kind != COUNTED or not may_be_probability(cells.name):
+            if behavior.kind != COUNTED or not may_be_probability(cells.name):
                 return False
+            pairs = log.pairs
             return pl.DataFrame({"pair": pairs.codes, "cell": cells}).n_unique() == len(pairs)
 
         unused = {n: cells for n, cells in log.unused.items() if not holds_the_probabilities(cells)}
-        if columns := predictors(unused, _surprises(self.behavior), log.step_groups):
-            yield notes.Confounded(columns)
-        elif log.weights is not None and not _is_drawn_by_outcome(self.behavior):
+        if columns := predictors(unused, _surprises(behavior), log.step_groups):
+            return [notes.Confounded(columns)]
+        if log.weights is not None and not _is_drawn_by_outcome(behavior):
             weights = {"weight": pl.Series("weight", log.step_weights)}
-            if predictors(weights, _surprises(self.behavior), log.step_groups):
-                yield ConfoundedStrata()
+            if predictors(weights, _surprises(behavior), log.step_groups):
+                return [ConfoundedStrata()]
+        return []
 
-    def _history(self) -> Iterator[Note]:
-        log = self.behavior.log
-        history = History(log, slice(0, len(log)), slice(None))
-        past = {"time": history.order} if log.timed else {}
-        if log.longest > 1:
-            past["habit"] = history.earlier_sum(_usualness(self.behavior).residuals)
-        series = {name: pl.Series(name, cells) for name, cells in past.items()}
-        for name in predictors(
-            series, _surprises(self.behavior), log.step_groups, 10 * FALSE_ALARM
-        ):
-            note = notes.BehaviorDrifts if name == "time" else notes.BehaviorRemembers
-            yield note(FITTED)
+    def _dependence(self, target: Floats) -> Iterator[Note]:
+        """Test that one unchanging policy chose each action from what its probability allows for.
 
+        Then neither the episode's place in time nor its past tells whether the action is a usual
+        one, or whether it is the target's.
+        """
+        behavior, log, batch = self.behavior, self.behavior.log, self.behavior.log.episodes
+        usual, wanted = _usualness(behavior).residuals, target[batch.states, batch.actions]
+        cells, pasts = batch.states, iter(within_episode(log, usual))
+        if behavior.kind == FITTED:  # The fit has seen the step before, and not the whole episode.
+            wanted = wanted - np.einsum("sa,sa->s", target[batch.states], behavior.chances)
+            cells, pasts = behavior.covariates.stages, iter([earlier_sum(log, usual)])
+        cells = np.where(self._independent, cells, -1).astype(np.int32)
 
-def _independent(log: Log) -> tuple[Log, Bools | slice]:
-    """Give a plain random sample of the episodes, and its steps.
+        def depends_on(covariates: Iterable[Floats], fewest: int) -> bool:
+            p_values = [
+                Association.of(residuals, covariate, cells, fewest).p_value()
+                for covariate in covariates
+                for residuals in (usual, wanted)
+            ]
+            return any(2 * len(p_values) * p_value < FALSE_ALARM for p_value in p_values)
 
-    Sampling weights are undone by rejection. Of groups that share their actions, one is kept each.
-    """
-    first, chosen = log.episodes.actions[log.episodes.bounds[:-1]], np.ones(len(log), bool)
-    if log.weights is not None:
-        chosen = np.random.default_rng(0).random(len(log)) * log.weights.max() < log.weights
-    if (
-        log.groups is not None
-        and design_effect(1.0 * (first == first[0]), log.groups) >= _CLUSTERED
-    ):
-        kept = np.flatnonzero(chosen)[np.unique(log.groups[chosen], return_index=True)[1]]
-        chosen = np.isin(np.arange(len(log)), kept)
-    if chosen.all():
-        return log, slice(None)
-    return log.select(chosen), np.repeat(chosen, log.lengths)
+        if depends_on(across_episodes(log, usual * self._independent), FEWEST_RETURNS):
+            yield notes.BehaviorDrifts(behavior.kind)
+        if depends_on(pasts, ENOUGH):
+            yield notes.BehaviorRemembers(behavior.kind)
 
 
 def _is_drawn_by_outcome(behavior: Behavior) -> bool:

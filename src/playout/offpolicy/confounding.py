@@ -13,17 +13,14 @@ import polars as pl
 from scipy.special import chdtrc
 
 from playout.core.arrays import Bools, Floats, Ints
-from playout.files.numbers import plain_numerals
+from playout.files.numbers import as_numbers
 from playout.logs.columns.steps import calendar
 from playout.logs.roles import squeezed
 from playout.logs.sheet import ROW_IDS, may_be_time
 from playout.offpolicy.covariates import Covariates
+from playout.stats.independence import FALSE_ALARM
 from playout.stats.scores import design_effect
 
-_FALSE_ALARM = 0.005
-"""For all the columns together. Missing a confounder is worse than naming an idle column."""
-_FOR_GROUPS, _FOR_A_COLUMN = 0.01, 0.001
-"""Levels of the tests for adjusting by level, which adds noise where it is not needed."""
 _BANDS, _FEW_LEVELS = 10, 20
 
 
@@ -43,10 +40,7 @@ class Surprise(NamedTuple):
 
 
 def predictors(
-    columns: Mapping[str, pl.Series],
-    surprises: Iterable[Surprise],
-    groups: Ints | None,
-    false_alarm: float = _FALSE_ALARM,
+    columns: Mapping[str, pl.Series], surprises: Iterable[Surprise], groups: Ints | None
 ) -> list[str]:
     """Name the columns that predict any of the surprises. `groups` is by step."""
     coded = {name: _codings(cells) for name, cells in columns.items() if not _names_rows(cells)}
@@ -59,7 +53,7 @@ def predictors(
             chances = [_trend(ranks, surprise, inflation)]
             chances += [levels_differ(levels, surprise, inflation) for levels in codings]
             smallest[name], tests = min(smallest[name], *chances), tests + len(chances)
-    return sorted((n for n in coded if smallest[n] * tests < false_alarm), key=smallest.__getitem__)
+    return sorted((n for n in coded if smallest[n] * tests < FALSE_ALARM), key=smallest.__getitem__)
 
 
 def telling_levels(covariates: Covariates, surprises: Sequence[Surprise]) -> list[Ints]:
@@ -76,13 +70,14 @@ def telling_levels(covariates: Covariates, surprises: Sequence[Surprise]) -> lis
         )
         return min(each) * len(surprises)
 
-    if groups is not None and p_value(groups, None) < _FOR_GROUPS:
+    if groups is not None and p_value(groups, None) < FALSE_ALARM:
         found.append(groups)
-    for cells in () if covariates.are_countable else covariates.present.values.T:
+    columns = () if covariates.are_countable else covariates.present.values.T
+    for cells in columns:
         if not (cells % 1 > 0).any():
             names, levels = np.unique(cells, return_inverse=True)
-            many = _FEW_LEVELS / 2 < len(names) <= len(cells) / 2
-            if many and p_value(levels, groups) < _FOR_A_COLUMN:
+            many = _BANDS < len(names) <= len(cells) / 2
+            if many and p_value(levels, groups) * len(columns) < FALSE_ALARM:
                 found.append(levels)
     return found
 
@@ -124,8 +119,7 @@ def _codings(cells: pl.Series) -> tuple[Floats, list[Ints]]:
     cells, *parts = calendar(cells).values() or [cells]
     if not cells.dtype.is_numeric():
         text = cells.cast(pl.String).str.strip_chars()
-        readings = (plain_numerals(text, comma) for comma in (False, True))
-        numbers = max((one.cast(pl.Float64, strict=False) for one in readings), key=pl.Series.count)
+        numbers = as_numbers(text)
         cells = numbers if numbers.count() > text.count() / 2 else text
     cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
     ranks, count = cells.rank().to_numpy(), cells.n_unique()

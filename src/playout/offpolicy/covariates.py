@@ -11,17 +11,20 @@ from playout.core.arrays import Bools, Floats, Ints
 from playout.core.errors import InputError
 from playout.core.label_rows import LabelRows
 from playout.logs.log import Log
+from playout.offpolicy.balance import MOST_THIN
+from playout.stats.intervals import FEWEST_RETURNS
 from playout.stats.regression import MOST_ROWS, Regression
 
 MOST_STAGES = 5
 """Episodes of up to this many steps get a model for each step; longer ones, one for all."""
 MOST_FITTED_ACTIONS, _MOST_COLUMNS, _MOST_CELLS = 100, 1000, 50_000_000
 FOLDS = 5
-_FEW_STATES, _FEW_EPISODES, _FEW_VISITS, _MOST_THIN = 30, 50, 10, 0.1
-_FEWEST_IN_STAGE, _MOST_PAST_COLUMNS = 100, 100
-_SMOOTHING = 0.05
-_SAMPLE_FROM = 200_000
+LARGE = 200_000
 """With more steps than this, two folds do as well as five."""
+FEWEST_TO_FIT = 50
+"""Fewer episodes, or steps of a stage, get no model of their own."""
+_FEW_STATES, _MOST_PAST_COLUMNS = 30, 100
+_SMOOTHING = 0.05
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Covariates:
     @cached_property
     def folds(self) -> Ints:
         """Each episode's fold."""
-        count = FOLDS if len(self.log.episodes.states) <= _SAMPLE_FROM else 2
+        count = FOLDS if len(self.log.episodes.states) <= LARGE else 2
         return (self.ranks % count).astype(np.int8)
 
     @cached_property
@@ -48,11 +51,11 @@ class Covariates:
             return False
         if log.unbinned is not None and log.log_probabilities is None:
             return self.obstacle is not None  # The player saw more than the bins.
-        if len(log) < _FEW_EPISODES or len(visits) <= _FEW_STATES or self.obstacle:
+        if len(log) < FEWEST_TO_FIT or len(visits) <= _FEW_STATES or self.obstacle:
             return True
         if log.has_named_states and log.longest > 1:
             return True  # Neighbouring numbers need not be alike.
-        return bool(visits[visits < _FEW_VISITS].sum() <= _MOST_THIN * visits.sum())
+        return bool(visits[visits < FEWEST_RETURNS].sum() <= MOST_THIN * visits.sum())
 
     @property
     def are_short(self) -> bool:
@@ -88,13 +91,10 @@ class Covariates:
         batch, now, longest = self.log.episodes, self.present, self.log.longest
         step, is_text, lags = np.column_stack([batch.actions, batch.rewards]), np.array([1, 0]), 1
         if self.are_short:
-            changes = (np.nan_to_num(np.diff(now.values, axis=0)) != 0)[batch.times[1:] > 0].any(
-                axis=0
-            )
-            step, is_text = (
-                np.hstack([step, now.values[:, changes]]),
-                np.append(is_text, now.is_text[changes]),
-            )
+            differs = np.nan_to_num(np.diff(now.values, axis=0)) != 0
+            changes = differs[batch.times[1:] > 0].any(axis=0)
+            step = np.hstack([step, now.values[:, changes]])
+            is_text = np.append(is_text, now.is_text[changes])
             lags = min(longest - 1, max(_MOST_PAST_COLUMNS // len(is_text), 1))
         earlier = [
             np.where(batch.times[:, None] >= lag, np.roll(step, lag, axis=0), np.nan)
@@ -136,7 +136,7 @@ class Covariates:
         times = self.log.episodes.times
         if not self.are_short:
             return np.zeros(len(times), np.int8)
-        last = np.count_nonzero(np.bincount(times)[1:] >= _FEWEST_IN_STAGE)
+        last = np.count_nonzero(np.bincount(times)[1:] >= FEWEST_TO_FIT)
         return np.minimum(times, last).astype(np.int8)
 
     @cached_property
@@ -156,15 +156,13 @@ class Covariates:
         """
         cells = levels.astype(np.int64) * MOST_STAGES + self.stages
         totals = np.bincount(cells, self.sampling * (1 if among is None else among))[cells, None]
-        counts = np.column_stack([np.bincount(cells, self.sampling * one) for one in events.T])[
-            cells
-        ]
+        counts = np.array([np.bincount(cells, self.sampling * one)[cells] for one in events.T]).T
         return np.asarray(np.log((counts + _SMOOTHING) / (totals - counts + _SMOOTHING)))
 
     def sample(self, rows: Ints) -> tuple[Ints, Bools]:
         """Give the steps to fit on, in their random order, and mark a fifth for early stopping."""
         rows = rows[np.argsort(self.step_ranks[rows], kind="stable")[:MOST_ROWS]]
-        return rows, np.unique(self.step_ranks[rows], return_inverse=True)[1] % 5 == 4
+        return rows, np.unique(self.step_ranks[rows], return_inverse=True)[1] % FOLDS == FOLDS - 1
 
     def cross_fit(self, rows: Ints, fit: Callable[[Ints, Ints], Floats]) -> Floats:
         """Call `fit(training, predicted)` for each fold, and give the predictions for `rows`."""
@@ -187,7 +185,7 @@ class Covariates:
         possible: Bools | None = None,
         among: Bools | None = None,
     ) -> Floats:
-        """Cross-fit the chance of each column of `events`, from the steps where it is `possible`.
+        """Cross-fit the probability of each column of `events`, where it is `possible`.
 
         Steps that are not `among` those of interest get NaN.
         """

@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Floats
 from playout.core.catalog import Labelled
 from playout.core.labels import spell
 from playout.notes.base import Note
@@ -19,57 +18,33 @@ _DRAWN_STATES, _DRAWN_ACTIONS = 20, 12
 def unsupported(
     source: Labelled, sums: ImportanceSums, target: Floats
 ) -> tuple[list[Note], dict[str, Any]]:
-    """List the target's actions that the episodes never tried, commonest state first."""
+    """List the target's actions that were never tried, and the tries in the thinnest states."""
     rows, columns, cells = sums.tried(len(target))
-    tries = sparse.csr_array((cells.visits[:, 0], (rows, columns)), shape=target.shape)
+    tries = np.zeros(target.shape)
+    tries[rows, columns] = cells.visits[:, 0]
     visits = tries.sum(axis=1)
-    # How many steps each untried action would have had.
-    missed = target * visits[:, None]
-    missed[rows, columns] = 0
-    count, holes = int(np.count_nonzero(missed)), missed.sum(axis=1)
-    states, actions = np.divmod(
-        _largest(missed.ravel(), min(count, _LISTED_PAIRS)), target.shape[1]
-    )
+    untried = (tries == 0) & (target > 0) & (visits > 0)[:, None]
+    needs = target / (tries + 0.5)
+    # First come the states where untried actions would have had most steps, then the least tried.
+    missed = visits * target.sum(axis=1, where=untried)
+    states = np.lexsort((-needs.sum(axis=1), -missed, visits == 0))[: np.count_nonzero(visits)]
+
     pairs = [
-        (source.labels[state], source.action_space.members[action])
-        for state, action in zip(states, actions, strict=True)
+        (source.labels[states[place]], source.action_space.members[action])
+        for place, action in np.argwhere(untried[states[:_LISTED_PAIRS]])[:_LISTED_PAIRS]
     ]
-    listed = [[part[0] if len(part) == 1 else list(part) for part in pair] for pair in pairs]
     named = [(spell(state), spell(action)) for state, action in pairs[:_NAMED_PAIRS]]
-    found = {"unsupported": listed, "unsupported_count": count}
-    found["coverage"] = _thinnest(source, tries, target, holes)
-    return [UntriedActions(count, named)] if count else [], found
-
-
-def _largest(values: Floats, count: int) -> Ints:
-    """Give the positions of the largest values, and of equal ones the earliest."""
-    if not count:
-        return np.zeros(0, np.int64)
-    least = np.partition(values, -count)[-count]
-    above = np.flatnonzero(values > least)
-    chosen = np.append(above, np.flatnonzero(values == least)[: count - len(above)])
-    return chosen[np.argsort(-values[chosen], kind="stable")]
-
-
-def _thinnest(
-    source: Labelled, tries: sparse.csr_array, target: Floats, holes: Floats
-) -> dict[str, Any] | None:
-    """Give the tries in the states with the largest holes, and then in those with fewest."""
-    visits, tried = tries.sum(axis=1), tries.tocoo()
-    # The sum of target / (tries + 0.5), without a table of tries.
-    eased = target[tried.coords] * (2 - 1 / (tried.data + 0.5))
-    lack = 2 * target.sum(axis=1) - np.bincount(tried.row, eased, len(target))
-    states = np.lexsort((-lack, -holes, visits == 0))[
-        : min(_DRAWN_STATES, np.count_nonzero(visits))
-    ]
-    counts = tries[states].toarray()
-    needs = (target[states] / (counts + 0.5)).sum(axis=0)
-    actions = np.sort(np.argsort(-needs, kind="stable")[:_DRAWN_ACTIONS])
-    cells = np.ix_(states, actions)
-    found = {
+    states, count = states[:_DRAWN_STATES], int(untried.sum())
+    actions = np.sort(np.argsort(-needs[states].sum(axis=0), kind="stable")[:_DRAWN_ACTIONS])
+    drawn = {
         "states": [list(source.labels[state]) for state in states],
         "actions": list(map(source.action_space.word, actions)),
-        "tries": counts[:, actions].astype(int).tolist(),
-        "policy": target[cells].round(6).tolist(),
+        "tries": tries[np.ix_(states, actions)].astype(int).tolist(),
+        "policy": target[np.ix_(states, actions)].round(6).tolist(),
     }
-    return found if len(states) else None
+    found = {
+        "unsupported": [[one[0] if len(one) == 1 else list(one) for one in pair] for pair in pairs],
+        "unsupported_count": count,
+        "coverage": drawn if len(states) else None,
+    }
+    return [UntriedActions(count, named)] if count else [], found

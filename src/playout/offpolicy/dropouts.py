@@ -5,6 +5,7 @@ step that might have been the last gets the ratio 1 / P(stayed), and a cut one g
 probability of censoring weights; Robins, Rotnitzky and Zhao, 1994).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,10 +13,10 @@ import numpy as np
 from playout.core.arrays import Bools, Floats
 from playout.logs.coding import combined, dense
 from playout.logs.log import Log
-from playout.offpolicy.confounding import Surprise, telling_levels
+from playout.offpolicy.balance import ENOUGH
+from playout.offpolicy.confounding import Surprise, predictors, telling_levels
 from playout.offpolicy.covariates import Covariates
 
-_FEWEST_FOR_A_MODEL = 20
 _LEAST_STAYING = 0.02
 
 
@@ -36,20 +37,20 @@ def _unrewarded(log: Log) -> Bools:
 
 @dataclass(frozen=True)
 class Dropouts:
-    left: Bools
-    """By step: whether the episode was cut there."""
-    chances: Floats
-    """By step: the chance of that, and 0 where the episode ended."""
+    log_ratios: Floats
+    """By step: that of staying."""
     lost: Bools
     """By episode: whether it was cut where hardly any like it stayed, so that none stands in."""
-    fitted: bool
+    fitted: bool = False
+    predictors: Sequence[str] = ()
+    """The unused columns that tell who leaves."""
 
     @classmethod
-    def of(cls, covariates: Covariates, horizon: int | None) -> "Dropouts | None":
+    def of(cls, covariates: Covariates, horizon: int | None) -> "Dropouts":
         log, batch = covariates.log, covariates.log.episodes
         cut, lasts = unfinished(log, horizon), batch.bounds[1:] - 1
         if not cut.any():
-            return None
+            return cls(np.zeros(len(batch.states)), cut)
         left, at_risk = np.zeros(len(batch.states), bool), np.ones(len(batch.states), bool)
         left[lasts[cut]] = True
         # A last step was at risk too, if others of its number lost their reward.
@@ -57,17 +58,14 @@ class Dropouts:
         at_risk[lasts] = np.isin(log.lengths, log.lengths[unrewarded]) & (unrewarded | ~cut)
         at_risk[lasts] |= cut & (log.lengths < log.longest)
         events = left & at_risk
-        if fitted := bool(events.sum() >= _FEWEST_FOR_A_MODEL):
+        if fitted := bool(events.sum() >= ENOUGH):
             chances = _chances_of_leaving(covariates, events, at_risk)
         else:
             chances = at_risk * events.sum() / max(int(at_risk.sum()), 1)
         lost = cut & (~at_risk[lasts] | (chances[lasts] > 1 - _LEAST_STAYING))
-        return cls(left, chances, lost, fitted)
-
-    @property
-    def log_ratios(self) -> Floats:
-        staying = np.maximum(1 - self.chances, 1 / len(self.left))
-        return np.where(self.left, -np.inf, -np.log(staying))
+        log_ratios = np.where(left, -np.inf, -np.log(np.maximum(1 - chances, 1 / len(left))))
+        leaving = Surprise.of(events, chances).sampled(covariates.sampling)
+        return cls(log_ratios, lost, fitted, predictors(log.unused, [leaving], log.step_groups))
 
 
 def _chances_of_leaving(covariates: Covariates, left: Bools, at_risk: Bools) -> Floats:
@@ -85,7 +83,7 @@ def _chances_of_leaving(covariates: Covariates, left: Bools, at_risk: Bools) -> 
     if not (telling := telling_levels(covariates, [Surprise.of(left, chances)])):
         return chances
     # Where a group leaves as a whole, the other groups stand in for it. So staying takes two
-    # pieces of luck: that the group stays, and that the episode then does.
+    # things: that the group stays, and that the episode then does.
     gone = np.zeros(len(left), bool)
     if log.step_groups is not None:
         cells = dense(combined([log.step_groups, batch.times]))[0]

@@ -1,48 +1,42 @@
-"""What had happened before each step of a log, for tests of dependence."""
+"""What had happened before each step of a log, for tests of dependence on the past."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from playout.core.arrays import Floats, Ints
 from playout.logs.log import Log
 
-BATCH_STEPS = 1 << 17
+_RECENT_STEPS = 200
 
 
-@dataclass(frozen=True)
-class History:
-    """A run of a log's episodes."""
+def previous(log: Log, values: Floats | Ints) -> Floats:
+    """Give the value at the step before, and the mean value at an episode's first."""
+    shifted = np.roll(values, 1).astype(float, copy=False)
+    shifted[log.episodes.bounds[:-1]] = values.mean()
+    return shifted
 
-    log: Log
-    episodes: slice
-    rows: slice
 
-    @classmethod
-    def through(cls, log: Log) -> Iterator["History"]:
-        for episodes in log.batches(BATCH_STEPS):
-            yield cls(log.part(episodes), episodes, log.rows(episodes))
+def earlier_sum(log: Log, values: Floats) -> Floats:
+    """Give the sum over the episode's earlier steps."""
+    before = np.append(0, np.cumsum(values)[:-1])
+    return np.asarray(before - np.repeat(before[log.episodes.bounds[:-1]], log.lengths))
 
-    def previous(self, values: Floats | Ints) -> Floats:
-        """Give the value at the step before, and 0 at an episode's first."""
-        shifted = np.roll(values, 1).astype(float)
-        shifted[self.log.episodes.bounds[:-1]] = 0
-        return shifted
 
-    def earlier_sum(self, values: Floats) -> Floats:
-        """Give the sum over the episode's earlier steps."""
-        sums = np.cumsum(values) - values
-        return sums - np.repeat(sums[self.log.episodes.bounds[:-1]], self.log.lengths)
+def within_episode(log: Log, residuals: Floats) -> Iterator[Floats]:
+    """Yield summaries of each step's earlier steps, one at a time to save memory."""
+    if log.longest > 1:
+        batch = log.episodes
+        yield earlier_sum(log, residuals)
+        yield previous(log, batch.actions)
+        yield previous(log, batch.rewards)
+        yield batch.times / (batch.times + 4)  # Early steps differ most.
 
-    def by_step(self, values: Floats | Ints) -> Floats:
-        return np.repeat(values.astype(float), self.log.lengths)
 
-    @property
-    def order(self) -> Floats:
-        return self.by_step(np.arange(self.episodes.start, self.episodes.stop))
-
-    @property
-    def lateness(self) -> Floats:
-        times = self.log.episodes.times
-        return np.asarray(times / (times + 4))
+def across_episodes(log: Log, residuals: Floats) -> Iterator[Floats]:
+    """Yield the place in time of each step's episode, and the residuals that came just before."""
+    if log.timed:
+        firsts, before = log.episodes.bounds[:-1], np.append(0, np.cumsum(residuals))
+        recent = before[firsts] - before[np.maximum(firsts - _RECENT_STEPS, 0)]
+        yield np.repeat(np.arange(len(log), dtype=float), log.lengths)
+        yield np.repeat(recent, log.lengths)

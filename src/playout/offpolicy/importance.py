@@ -42,7 +42,7 @@ ORDINARY, WEIGHTED, PER_DECISION, WEIGHTED_PER_DECISION, DISCOUNTING_AWARE, DOUB
 )
 MODEL = "model"
 
-_LARGEST_LOG_WEIGHT = 100.0
+LARGEST_LOG_WEIGHT = 100.0
 
 
 class Steps(NamedTuple):
@@ -229,7 +229,7 @@ def arriving_weights(batch: Episodes, log_ratios: Floats) -> Floats:
 
 
 def bounded_weights(logs: Floats) -> Floats:
-    return np.asarray(np.exp(np.minimum(logs, _LARGEST_LOG_WEIGHT)))
+    return np.asarray(np.exp(np.minimum(logs, LARGEST_LOG_WEIGHT)))
 
 
 def check_defined(target: CodedPolicy, batch: Episodes, log_ratios: Floats) -> None:

@@ -53,14 +53,14 @@ def compare_on_log(evaluator: LogEvaluator, policies: Sequence[Policy]) -> Answe
 
 def _notes(policies: Sequence[Policy], answers: Sequence[Answer]) -> list[Note]:
     """Say what is wrong with each policy's value, and then once what holds for them all."""
-    common = set.intersection(*({str(note) for note in one.notes} for one in answers))
     own: list[Note] = []
-    shared: dict[str, Note] = {}
+    shared: list[Note] = []
     for policy, answer in zip(policies, answers, strict=True):
         for note in answer.notes:
             # One value that is not known leaves the other differences, so it is only weak.
-            if str(note) in common or note.severity == Severity.ASSUMPTION:
-                shared.setdefault(str(note), Secondary(note, Severity.WEAK))
+            if note.severity == Severity.ASSUMPTION or all(note in one.notes for one in answers):
+                if Secondary(note, Severity.WEAK) not in shared:
+                    shared.append(Secondary(note, Severity.WEAK))
             elif verdict(answer.notes) != "ok":
                 own.append(Secondary(note, Severity.WEAK, policy.name))
-    return [*own, *shared.values()]
+    return [*own, *shared]

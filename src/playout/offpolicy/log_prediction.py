@@ -1,7 +1,7 @@
 """The importance sums of a log's episodes, for a target policy."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,39 +10,30 @@ from playout.core.episodes import Counts
 from playout.logs.coding import combined, dense
 from playout.logs.log import Log
 from playout.offpolicy.dropouts import unfinished
-from playout.offpolicy.history import BATCH_STEPS
 from playout.offpolicy.importance import ImportanceSums, Part, Steps
+from playout.offpolicy.weighing import Weigher
 from playout.run.executors import in_order
 
-
-@dataclass(frozen=True)
-class Question:
-    """Whose value is asked for, in what task."""
-
-    target: Floats
-    discount: float
-    horizon: int | None
-    every_visit: bool = False
+BATCH_STEPS = 1 << 17
 
 
 def importance_sums(
-    log: Log, log_ratios: Floats, log_staying: Floats | None, question: Question, workers: int
+    log: Log, log_ratios: Floats, log_staying: Floats, weigher: Weigher, every_visit: bool
 ) -> ImportanceSums:
     """Run the importance-sampling estimators. States that are not listed are tallied as one."""
     keep_pages()
-    cut_short = unfinished(log, question.horizon)
+    cut_short, workers = unfinished(log, weigher.horizon), weigher.behavior.covariates.workers
     if not log.lists_states:
         one = replace(log.episodes, states=np.zeros_like(log.episodes.states))
         log = replace(log, labels=log.labels[:1], episodes=one)
-    sums = ImportanceSums(log.action_space.size, question.discount, question.every_visit)
+    sums = ImportanceSums(log.action_space.size, weigher.discount, every_visit)
     pairs = log.pairs
     sums.list_pairs(pairs.states, pairs.actions)
-    sampling = None if log.weights is None else _log_sampling(log, question.every_visit)
+    sampling = None if log.weights is None else _log_sampling(log, every_visit)
 
     def digest(episodes: slice) -> Part:
         rows = log.rows(episodes)
-        staying = None if log_staying is None else log_staying[rows]
-        ratios = log_ratios[rows] if staying is None else log_ratios[rows] + staying
+        ratios, staying = log_ratios[rows] + log_staying[rows], log_staying[rows]
         sampled = None if sampling is None else sampling[:, rows]
         steps = Steps(ratios, cut_short[episodes], staying, pairs.codes[rows], sampled)
         return sums.digest(log.part(episodes).episodes, steps, len(log.labels))

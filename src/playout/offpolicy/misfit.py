@@ -14,29 +14,23 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from playout.core.arrays import Bools, Floats, Ints
+from playout.notes.off_policy import Misfit
 from playout.offpolicy.covariates import FOLDS, Covariates
-from playout.stats.regression import Regression
+from playout.stats.independence import FALSE_ALARM
+from playout.stats.regression import SOME_ROWS, Regression
 from playout.stats.scores import design_effect, student_factor
 
-_FALSE_ALARM = 0.005
-"""For one policy, in all views together."""
 _NEIGHBOURS = 10
 _VIEW_SIZES = (3, 4, 6, 12)
 """Besides single columns and pairs, so many of the leading columns are viewed together."""
 _PAIRED_ROWS, _FEWEST_PAIRED = 600_000, 4
 """Rows times the square of the number of columns that are paired, which bounds the time."""
-_RANKING_ROWS, _SHUFFLED_ROWS = 10_000, 300
-
-
-class Bias(NamedTuple):
-    size: float
-    columns: list[str]
+_SHUFFLED_ROWS = 300
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,7 @@ class Neighbourhoods:
         (values, is_text), folds = covariates.known, covariates.step_ranks[rows] % FOLDS
         if len(rows) - np.bincount(folds).max() < _NEIGHBOURS:
             return cls(covariates, rows, [])
-        varying = _by_reliance(covariates, rows[:_RANKING_ROWS])
+        varying = _by_reliance(covariates, rows[:SOME_ROWS])
         ranked = varying[: max(_VIEW_SIZES)]
         paired = ranked[: max(int(np.sqrt(_PAIRED_ROWS / len(rows))), _FEWEST_PAIRED)]
         larger = {tuple(ranked[:size]) for size in _VIEW_SIZES if len(ranked) > 2}
@@ -66,15 +60,14 @@ class Neighbourhoods:
         with ThreadPoolExecutor(covariates.workers) as executor:
             found = list(zip(views, executor.map(nearest, views), strict=True))
         if len(ranked) > 2:
-            total = partial(
-                _total_score,
-                _standardised(values[rows[:, None], varying]),
-                _is_usual(covariates)[rows],
-            )
+            points = _standardised(values[rows[:, None], varying])
+            total = partial(_total_score, points, _is_usual(covariates)[rows])
             found.append((tuple(ranked), _nearest(total, covariates.stages[rows], folds)))
         return cls(covariates, rows, found)
 
-    def bias(self, surpluses: Floats, residuals: Floats, weightings: list[Floats]) -> Bias | None:
+    def misfit(
+        self, surpluses: Floats, residuals: Floats, weightings: list[Floats]
+    ) -> Misfit | None:
         """Give the bias of an episode's score, if it is beyond chance.
 
         All arrays are by step. A surplus is the weight that a step's residual gets, less the one
@@ -83,7 +76,7 @@ class Neighbourhoods:
         """
         log, rows, found = self.covariates.log, self.rows, None
         groups = None if log.groups is None else self.covariates.step_ranks[rows]
-        level = 1 - _FALSE_ALARM / max(len(self.views) * len(weightings), 1)
+        level = 1 - FALSE_ALARM / max(len(self.views) * len(weightings), 1)
         least = float(ndtri((1 + level) / 2)) * student_factor(groups, level)
         for view, neighbours in self.views:
             for weights in weightings:
@@ -96,7 +89,9 @@ class Neighbourhoods:
                 error = np.sqrt(max(side @ side * design_effect(side, groups) for side in sides))
                 if abs(total := float(sides[0].sum())) > least * error:
                     least, names = abs(total) / error, map(self.covariates.name, sorted(view))
-                    found = Bias(total / len(rows) * log.lengths.mean(), list(dict.fromkeys(names)))
+                    found = Misfit(
+                        list(dict.fromkeys(names)), total / len(rows) * log.lengths.mean()
+                    )
         return found
 
 

@@ -20,7 +20,7 @@ from playout.offpolicy.importance import (
     check_defined,
     weighted_guessing,
 )
-from playout.offpolicy.scoring import Evidence, importance_score
+from playout.offpolicy.scoring import ImportanceEstimates, Trust
 from playout.policies.coded import CodedPolicy
 from playout.results.answer import Answer
 from playout.results.values import Estimate
@@ -38,13 +38,9 @@ def evaluate_off_policy(
     """Estimate the target's values from episodes that the behavior policy plays."""
     source, intervals, limit = sampling.runner.source, sampling.intervals, sampling.limit
 
-    def scored(sums: ImportanceSums) -> Answer:
-        evidence = Evidence("given", target.probabilities)
-        return importance_score(source, sums, evidence, intervals, estimator)
-
     def look(sums: ImportanceSums) -> Seen:
         # Where the weights are not sound, the interval may never narrow.
-        value = scored(sums).value
+        value = ImportanceEstimates(sums, intervals).guarded(Trust.ALL).value
         steady = bool(intervals.return_range) or sums.terms[WEIGHTED].peak_share <= PEAK
         return Seen([value if value.stderr else Estimate()], steady, sums.extremes.of_episodes())
 
@@ -54,7 +50,11 @@ def evaluate_off_policy(
         policy.audit(visits)
     if limit.exceeded(sums.counts):
         return counted(Answer.empty(source, Endless(limit.steps)), sums.counts, limit)
-    answer = with_guesses(scored(sums), {target.name: sums.guessing})
+    found = ImportanceEstimates(sums, intervals)
+    answer = found.answer(source, found.guarded(Trust.ALL), Trust.ALL, Estimate(), Estimate())
+    answer = found.with_tables(answer, source, target.probabilities, estimator, Trust.ALL)
+    answer = answer.adding([], {"probabilities": "given", "probabilities_doubted": False})
+    answer = with_guesses(answer, {target.name: sums.guessing})
     answer = answer.adding([*cut_notes(sums.counts, limit), *crowded_bin(source, visits)])
     earlier = [point for point in sums.curve if point["episodes"] < sums.counts.episodes]
     answer = replace(counted(answer, sums.counts, limit), curve=[*earlier, sums.point])

@@ -5,96 +5,79 @@ score is the sum of discount^t (W(t - 1) V(t) + W(t) (R(t) - Q(t))). Scores are 
 that groups are allowed for and two policies are subtracted episode by episode.
 """
 
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from playout.core.arrays import Bools, Floats, Ints
+from playout.core.arrays import Floats, Ints
 from playout.core.jit import njit
 from playout.logs.log import Log
-from playout.offpolicy.baselines import Baseline
+from playout.notes.off_policy import Misfit
+from playout.offpolicy.balance import ENOUGH, NEGLIGIBLE, SOME_UNSEEN, Balance
 from playout.offpolicy.covariates import MOST_STAGES
-from playout.offpolicy.misfit import Bias
+from playout.offpolicy.importance import LARGEST_LOG_WEIGHT
 from playout.results.values import Estimate
-from playout.stats.intervals import ROUNDING, ReturnRange
-from playout.stats.scores import FEWEST_GROUPS, extremes, reaches, standard_error
+from playout.stats.intervals import ReturnRange
+from playout.stats.scores import design_effect, extremes, reaches, standard_error
 from playout.stats.tails import FEW_VALUES, Tails
 
-_FEWEST_EFFECTIVE = 30
-SOUND_ESS, SOUND_PEAK = 100, 0.05
-"""A peak is the heaviest episode's share of the squared weights. Over many steps the weights have
-heavier tails than any sample shows, so these are asked of them."""
-_MOST_SHORTFALL = 3.0
-"""Standard errors by which the weights may average less than they should."""
-_MOST_HOLES = 0.15
-_SURE_HOLE = 40
-"""If fewer episodes lack overlap, that may be noise in the fit, so the interval widens less."""
-_HOLE_DEVIATIONS = 2.0
-"""Where returns have no plain bounds, a hole's mean may be off by so many standard deviations."""
+_UNSUPPORTED_DEVIATIONS = 2.0
+"""Where returns have no plain bounds, those that the log lacks may be so many deviations off."""
 _TAIL_SHARE = 1 / 8
 """A tail's stretch allows for the worst shape that the returns admit. A score takes this share of
 it, which is about what log-normal returns need."""
-_HUGE = 1e60
 
 
 @dataclass(frozen=True)
 class Scores:
+    """A score for each episode, and what an interval for their mean must allow for."""
+
+    values: Floats
+    groups: Ints | None
+    imagined: Floats
+    """How far below the mean one more score may lie, and how far above."""
+    biases: Floats
+    """How far below the scores' true mean the value may lie, and how far above."""
+    inflation: float = 1.0
+    """What the error is multiplied by, where the scores are not independent."""
+
+    def __sub__(self, other: "Scores") -> "Scores":
+        return Scores(
+            self.values - other.values,
+            self.groups,
+            np.maximum(self.imagined, other.imagined[::-1]),
+            self.biases + other.biases[::-1],
+            max(self.inflation, other.inflation),
+        )
+
+    def estimate(self, confidence: float, least: float = -np.inf, most: float = np.inf) -> Estimate:
+        mean = min(max(float(self.values.mean()), least), most)
+        noise = reaches(self.values, self.groups, self.imagined, confidence)
+        below, above = map(float, noise * self.inflation + self.biases)
+        error = standard_error(self.values, self.groups) * self.inflation
+        return Estimate(mean, error, max(mean - below, least), min(mean + above, most))
+
+
+class Weighed(NamedTuple):
     """One policy's figures, by episode."""
 
+    misfit: Misfit | None
+    """Its bias has been taken off the scores, and as much again may remain."""
     scores: Floats
     weights: Floats
+    censored: Floats
+    """The weight that goes on past where any episode was followed."""
+    unsupported: Floats
+    """The weight that goes to actions which the player does not take."""
     returns: Floats
     """NaN if the episode was cut short."""
     expected: Floats
     """The baseline's return for the first action."""
     direct: Floats
     """The baseline's return for the target."""
-    holes: Floats
-    """The weight that goes to actions which the player does not take."""
-    lost: Floats
-    """The weight that goes where no episode was followed."""
-    groups: Ints | None
-    steps: int
-    """Of the longest episode."""
-    inflation: float = 1.0
-    """What the standard error is multiplied by, where the policy itself was fitted."""
-    drift: float = 0.0
-    """Where the folds' policies stand in for one: how much more its own scores average.
 
-    Those flatter it, so they move only an end of the interval, and only outwards.
-    """
-    misfit: Bias | None = None
-    """The bias that was found. It is taken off the scores, and as much again may remain."""
-
-    @classmethod
-    def of(
-        cls,
-        log: Log,
-        steps: tuple[Floats, Floats, Floats],
-        baseline: Baseline,
-        cut: tuple[Bools, Bools],
-        discount: float,
-    ) -> "Scores":
-        """`steps` has the log ratios of acting and of staying, and the target's chance of a hole.
-
-        `cut` marks the episodes that were cut short, and those of them that none stands in for.
-        """
-        batch, firsts = log.episodes, log.episodes.bounds[:-1]
-        scores, weights, arrived, holes, returns = robust_scores(
-            (batch.rewards, *steps, *baseline), batch.bounds, discount
-        )
-        returns[cut[0]] = np.nan
-        expected, direct = baseline.action_values[firsts], baseline.state_values[firsts]
-        figures = scores, weights, returns, expected, direct, holes, arrived * cut[1]
-        return cls(*figures, log.groups, log.longest)
-
-    def select(self, chosen: Bools) -> "Scores":
-        found = ((field.name, getattr(self, field.name)) for field in fields(self))
-        kept: dict[str, Any] = {name: x[chosen] for name, x in found if isinstance(x, np.ndarray)}
-        return replace(self, **kept)
-
-    def sampled(self, weights: Floats) -> "Scores":
+    def sampled(self, weights: Floats) -> "Weighed":
         """Weigh the episodes by sampling weights, so that plain means are the population's.
 
         A weighted mean is a ratio, and each score becomes its influence on that.
@@ -105,94 +88,59 @@ class Scores:
             mean = np.average(values, weights=shares)
             return np.asarray(mean + shares * (values - mean))
 
-        return replace(
-            self,
+        return self._replace(
             scores=influences(self.scores),
             direct=influences(self.direct),
             weights=shares * self.weights,
-            holes=shares * self.holes,
-            lost=shares * self.lost,
+            censored=shares * self.censored,
+            unsupported=shares * self.unsupported,
         )
 
     @property
-    def is_lost(self) -> bool:
+    def mean(self) -> float | None:
+        """The estimate, unless the weights were too large or too small to keep."""
+        limit = np.exp(LARGEST_LOG_WEIGHT - 1)
+        return float(self.scores.mean()) if 1 / limit < self.weights.max() < limit else None
+
+    @property
+    def is_censored(self) -> bool:
         """Whether enough episodes go on past where any was followed for that to matter."""
-        return bool(self.lost.mean() > 0.1 / np.sqrt(len(self.lost)))
+        return bool(self.censored.mean() > NEGLIGIBLE / np.sqrt(len(self.censored)))
 
-    def is_supported(self, span: ReturnRange) -> bool:
-        """Say whether the interval holds: the weights must be many, even and nearly complete."""
-        if span.tails.unbounded or (span.is_point and not span.given):
+    def has_interval(self, log: Log, balance: Balance, span: ReturnRange) -> bool:
+        """Say whether the weights are many, even and nearly complete, and the range is known."""
+        if not span.given and (span.tails.unbounded or span.is_point or self.is_censored):
             return False
-        if self.groups is not None and len(np.unique(self.groups)) < FEWEST_GROUPS:
-            return False
-        if self.is_lost and not span.given:
-            return False  # A longer episode may return more than any that was seen.
-        squares = float(self.weights @ self.weights)
-        effective, peak = self.weights.sum() ** 2 / squares, self.weights.max() ** 2 / squares
-        if self.steps <= MOST_STAGES:
-            even = effective >= _FEWEST_EFFECTIVE
-        else:
-            even = effective >= SOUND_ESS and peak < SOUND_PEAK
-        unknown = self.holes.mean() + self.lost.mean()
-        allowed = _MOST_SHORTFALL * standard_error(self.weights, self.groups)
-        complete = 1 - unknown - self.weights.mean() <= allowed + 0.1 / np.sqrt(effective)
-        return bool(even and complete and unknown < _MOST_HOLES)
+        missing = float(self.unsupported.mean() + self.censored.mean())
+        sound = balance.is_sound(missing, design_effect(self.weights, log.groups))
+        even = log.longest <= MOST_STAGES or balance.is_even()
+        return bool(sound and even and missing < SOME_UNSEEN)
 
-    def estimate(self, span: ReturnRange, confidence: float) -> Estimate:
-        if not 1 / _HUGE < self.weights.max() < _HUGE:
-            return Estimate()
-        mean = float(self.scores.mean())
-        if not self.is_supported(span):
-            return Estimate(mean)
-        residuals = self._residuals(span)
-        unseen = _imagined(self.scores, residuals, _typical(self.weights) * residuals, span.tails)
-        margins = self._margins(span) + _outwards(self.drift)
-        below, above = self._reaches(self.scores, unseen, confidence) + margins
-        mean = min(max(mean, span.low), span.high)
-        low, high = max(mean - below, span.low), min(mean + above, span.high)
-        return Estimate(mean, self._error(self.scores), float(low), float(high))
+    def imagined(self, span: ReturnRange) -> Floats:
+        """Give how far out one more score may lie: as far as the furthest residual, weighted.
 
-    def less(
-        self, other: "Scores", spans: tuple[ReturnRange, ReturnRange], confidence: float
-    ) -> Estimate:
-        """Subtract episode by episode. If the two seldom differ, allow for one more that does."""
-        gaps, parting = self.scores - other.scores, self.weights - other.weights
-        span = spans[0].joined(spans[1])
-        residuals = np.maximum(self._residuals(span), other._residuals(span))
-        mine, theirs = (max(_typical(np.maximum(one, 0)), 1.0) for one in (parting, -parting))
-        weighted = np.maximum(mine * residuals, theirs * residuals[::-1])
-        tails = Tails(max(span.tails), max(span.tails))
-        unseen = _imagined(gaps, np.full(2, residuals.max()), weighted, tails)
-        margins = self._margins(span) + other._margins(span)[::-1]
-        margins += _outwards(self.drift - other.drift)
-        below, above = self._reaches(gaps, unseen, confidence) + margins
-        mean = float(gaps.mean())
-        return Estimate(mean, self._error(gaps), float(mean - below), float(mean + above))
+        In a heavy tail those are far too rare to be met with a large weight. There it is the
+        furthest score that was seen, stretched, or else the residual alone.
+        """
+        seen = (self.returns - self.expected)[~np.isnan(self.returns)]
+        below = max(-seen.min(initial=0), self.expected.min() - span.low)
+        residuals = np.array([below, max(seen.max(initial=0), span.high - self.expected.max())])
+        stretched = np.maximum(extremes(self.scores) * tails_of_scores(span.tails), residuals)
+        typical = self.weights @ self.weights / self.weights.sum()
+        return np.asarray(np.where(np.array(span.tails) > 1, stretched, typical * residuals))
 
-    def _error(self, scores: Floats) -> float:
-        return standard_error(scores, self.groups) * self.inflation
-
-    def _reaches(self, scores: Floats, imagined: Floats, confidence: float) -> Floats:
-        return reaches(scores, self.groups, imagined, confidence) * self.inflation
-
-    def _residuals(self, span: ReturnRange) -> Floats:
-        """Give how far a return may fall below what the baseline expects, and rise above it."""
-        residuals = (self.returns - self.expected)[~np.isnan(self.returns)]
-        below = max(-residuals.min(), self.expected.min() - span.low, 0)
-        above = max(residuals.max(), span.high - self.expected.max(), 0)
-        return np.array([below, above])
-
-    def _margins(self, span: ReturnRange) -> Floats:
-        """Allow for what the log does not show, and for what a misfit may have left."""
+    def margins(self, span: ReturnRange) -> Floats:
+        """Give how far what the log does not show could move the value, down and up."""
         mean = min(max(float(self.scores.mean()), span.low), span.high)
-        room = np.array([mean - span.low, span.high - mean])
-        holes, in_hole = self.holes.mean() * min(self.holes.sum() / _SURE_HOLE, 1), room
-        if holes and not span.given and len(np.unique(self.returns)) > FEW_VALUES:
-            # The episodes of greatest weight are those at the edge of a hole.
+        room = lacking = np.array([mean - span.low, span.high - mean])
+        # If few episodes lack overlap, that may be noise in the fit, so the interval widens less.
+        share = self.unsupported.mean() * min(self.unsupported.sum() / ENOUGH, 1)
+        if share and not span.given and len(np.unique(self.returns)) > FEW_VALUES:
+            # The episodes of greatest weight are those most like the ones that the log lacks.
             squares = np.average(np.nan_to_num(self.returns - mean) ** 2, weights=self.weights**2)
-            in_hole = np.minimum(room, _HOLE_DEVIATIONS * np.sqrt(squares))
-        left = 0.0 if self.misfit is None else abs(self.misfit.size)
-        return np.asarray(self.lost.mean() * room + holes * in_hole + left)
+            lacking = np.minimum(room, _UNSUPPORTED_DEVIATIONS * np.sqrt(squares))
+        left = 0.0 if self.misfit is None else abs(self.misfit.bias)
+        return np.asarray(self.censored.mean() * room + share * lacking + left)
 
 
 def tails_of_scores(returns: Tails) -> Tails:
@@ -200,44 +148,25 @@ def tails_of_scores(returns: Tails) -> Tails:
     return Tails(*(1 + (one - 1) * _TAIL_SHARE for one in returns))
 
 
-def _imagined(scores: Floats, residuals: Floats, weighted: Floats, tails: Tails) -> Floats:
-    """Give how far out one more score may lie: as far as the furthest residuals, `weighted`.
-
-    In a heavy tail those are far too rare to be met with a large weight. There it is the furthest
-    score that was seen, stretched, or else the residual alone.
-    """
-    stretched = np.maximum(extremes(scores) * tails_of_scores(tails), residuals)
-    return np.where(np.array(tails) > 1, stretched, weighted)
-
-
-def _typical(weights: Floats) -> float:
-    """Give the mean weight of one of the target's own episodes."""
-    return float(weights @ weights / weights.sum()) if weights.max() > ROUNDING else 0.0
-
-
-def _outwards(shift: float) -> Floats:
-    return np.array([max(-shift, 0), max(shift, 0)])
-
-
 @njit(cache=True, nogil=True)
 def robust_scores(steps: tuple[Floats, ...], bounds: Ints, discount: float) -> Floats:
-    """Give rows of scores, final weights, those before the last staying, holes and returns."""
-    rewards, log_ratios, log_staying, holes, state_values, action_values = steps
+    """Give rows of scores, weights, those before the last staying, unsupported ones and returns."""
+    rewards, log_ratios, log_staying, unsupported, state_values, action_values = steps
     found = np.zeros((5, len(bounds) - 1))
     for episode in range(len(bounds) - 1):
         log_weight, weight, decay = 0.0, 1.0, 1.0
-        score = arrived = hole = total = 0.0
+        score = arrived = lacking = total = 0.0
         for step in range(bounds[episode], bounds[episode + 1]):
             score += decay * weight * state_values[step]
-            hole += weight * holes[step]
+            lacking += weight * unsupported[step]
             log_weight += log_ratios[step]
-            weight = arrived = min(np.exp(log_weight), _HUGE)
+            weight = arrived = np.exp(min(log_weight, LARGEST_LOG_WEIGHT))
             if log_staying[step]:
                 log_weight += log_staying[step]
-                weight = min(np.exp(log_weight), _HUGE)
+                weight = np.exp(min(log_weight, LARGEST_LOG_WEIGHT))
             score += decay * weight * (rewards[step] - action_values[step])
             total += decay * rewards[step]
             decay *= discount
         found[0, episode], found[1, episode], found[2, episode] = score, weight, arrived
-        found[3, episode], found[4, episode] = hole, total
+        found[3, episode], found[4, episode] = lacking, total
     return found

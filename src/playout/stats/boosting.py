@@ -14,8 +14,8 @@ from playout.core.jit import njit
 
 BINS = 64
 RATE = 0.2
-LEAST_LEAF, PENALTY = 10.0, 10.0
-"""Both are in rows of average curvature."""
+LEAST_LEAF = 10.0
+"""In rows of average curvature. Each leaf is also drawn towards 0 as by so many rows."""
 _MOST_TREES, _PATIENCE = 300, 8
 _UNDERSMOOTHING = 2
 """So many times the best number of trees are kept. Noise averages out, and bias does not."""
@@ -152,7 +152,7 @@ def grow(
         leaves[nodes[row]] += slopes[row]
         totals[nodes[row]] += curvatures[row]
     for leaf in range(width):
-        leaves[leaf] *= RATE / (totals[leaf] + PENALTY * unit)
+        leaves[leaf] *= RATE / (totals[leaf] + LEAST_LEAF * unit)
     for row in range(len(bins)):
         scores[row] += leaves[nodes[row]]
 
@@ -163,15 +163,15 @@ def _split(sums: Floats, unit: float) -> tuple[int, int]:
     for cut in range(BINS):
         slope += sums[0, cut, 0]
         curvature += sums[0, cut, 1]
-    best, chosen = slope**2 / (curvature + PENALTY * unit), (0, BINS - 1)
+    best, chosen = slope**2 / (curvature + LEAST_LEAF * unit), (0, BINS - 1)
     for feature in range(len(sums)):
         left = weight = 0.0
         for cut in range(BINS - 1):
             left += sums[feature, cut, 0]
             weight += sums[feature, cut, 1]
             if sums[feature, cut, 1] and min(weight, curvature - weight) >= LEAST_LEAF * unit:
-                gain = left**2 / (weight + PENALTY * unit)
-                gain += (slope - left) ** 2 / (curvature - weight + PENALTY * unit)
+                gain = left**2 / (weight + LEAST_LEAF * unit)
+                gain += (slope - left) ** 2 / (curvature - weight + LEAST_LEAF * unit)
                 if gain > best:
                     best, chosen = gain, (feature, cut)
     return chosen

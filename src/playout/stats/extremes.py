@@ -14,8 +14,6 @@ from playout.stats.tails import FEW_VALUES, KEPT, Tails, stretch
 
 _FIRM_DISCOUNT = 0.99
 """Up to this, a discount bounds a return as a horizon does."""
-_BLOCK = 64
-"""Values are tested this many at a time, without a branch, since few are worth keeping."""
 
 
 def _empty_heaps() -> Floats:
@@ -89,17 +87,14 @@ def tails_of(heaps: Floats) -> Tails:
 
 @njit(cache=True, nogil=True)
 def keep_extremes(heaps: Floats, lows: Floats, highs: Floats) -> None:
-    for first in range(0, len(lows), _BLOCK):
-        some_lows, some_highs = lows[first : first + _BLOCK], highs[first : first + _BLOCK]
-        floor, ceiling, beyond = -heaps[0, 0], heaps[1, 0], 0
-        for place in range(len(some_lows)):
-            beyond += (some_lows[place] < floor) | (some_highs[place] > ceiling)
-        if beyond:
-            for place in range(len(some_lows)):
-                if -some_lows[place] > heaps[0, 0]:
-                    _replace_least(heaps[0], -some_lows[place])
-                if some_highs[place] > heaps[1, 0]:
-                    _replace_least(heaps[1], some_highs[place])
+    floor, ceiling = -heaps[0, 0], heaps[1, 0]
+    for place in range(len(lows)):
+        if lows[place] < floor:
+            _replace_least(heaps[0], -lows[place])
+            floor = -heaps[0, 0]
+        if highs[place] > ceiling:
+            _replace_least(heaps[1], highs[place])
+            ceiling = heaps[1, 0]
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -117,22 +112,17 @@ def _replace_least(heap: Floats, value: float) -> None:
 @njit(cache=True, nogil=True)
 def _keep_different(kept: Floats, values: Floats) -> None:
     """Fill the NaN places of `kept` with values that it lacks."""
-    count = 0
-    for value in kept:
-        count += value == value
-    for first in range(0, len(values), 16 * _BLOCK):
-        if count == len(kept):
-            return
-        some, known = values[first : first + 16 * _BLOCK], 0
-        for index in range(count):
-            value = kept[index]
-            for place in range(len(some)):
-                known += some[place] == value
-        if known < len(some):
-            for value in some:
-                new = count < len(kept)
-                for index in range(count):
-                    new &= kept[index] != value
+    known = 0  # Counting has no branch, so it is quick to find that there is nothing new.
+    for place in range(len(kept)):
+        if np.isnan(kept[place]):
+            if known == len(values):
+                return
+            for value in values:
+                new = True
+                for earlier in range(place):
+                    new &= kept[earlier] != value
                 if new:
-                    kept[count] = value
-                    count += 1
+                    kept[place] = value
+                    break
+        for value in values:
+            known += value == kept[place]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints
+from playout.stats.tails import FEW_VALUES
 
 NUMBER, MISSING = -1, -2
 MOST_NAMES, _MOST_MARKS = 100, 300
@@ -12,7 +13,7 @@ MOST_NAMES, _MOST_MARKS = 100, 300
 FURTHEST = 6.0
 """Standard deviations. A wild value must not decide a fit, or a prediction."""
 _FEWEST_ROWS = 3
-_SKEWED, _FEW_VALUES = 1.5, 10
+_SKEWED = 1.5
 """A column that is more skewed than this, as incomes are, enters by its logarithm too."""
 
 
@@ -42,11 +43,10 @@ class Features:
                 centre, scale = _centre_and_scale(known)
                 found.append((column, NUMBER, centre, scale, 0))
                 skew = np.mean(np.clip((known - centre) / scale, -FURTHEST, FURTHEST) ** 3)
-                if skew > _SKEWED and len(np.unique(known[:1000])) > _FEW_VALUES:
+                if skew > _SKEWED and len(np.unique(known[:1000])) > FEW_VALUES:
                     unit = float(np.quantile(np.abs(known[known != 0]), 0.1))
-                    found.append(
-                        (column, NUMBER, *_centre_and_scale(np.arcsinh(known / unit)), unit)
-                    )
+                    logs = np.arcsinh(known / unit)
+                    found.append((column, NUMBER, *_centre_and_scale(logs), unit))
             for kind, count in marks.items():
                 if _FEWEST_ROWS <= count < len(cells):
                     found.append((column, kind, count / len(cells), 0.5, 0))

@@ -1,17 +1,18 @@
-"""Chi-square tests of whether one thing in a log depends on another."""
+"""Tests of whether one thing in a log depends on another."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Bools, Floats, Ints
 from playout.core.jit import njit
+from playout.stats.intervals import ROUNDING
 
-FALSE_ALARM = 1e-4
-"""The level of each single test. A log gets a few dozen."""
+FALSE_ALARM = 0.005
+"""How often a check may object to a sound log. Its tests share this out (Bonferroni)."""
 
-_MOST_LEVELS, _LEAST_EXPECTED = 50, 5
+_LEAST_EXPECTED = 5
 
 
 def contingency_p_value(first: Ints, second: Ints) -> float:
@@ -27,75 +28,68 @@ def contingency_p_value(first: Ints, second: Ints) -> float:
 
 def _pooled(codes: Ints) -> Ints:
     """Join neighbouring codes, until each has enough rows for every cell of a table."""
-    fewest = max(np.sqrt(_LEAST_EXPECTED * len(codes)), len(codes) / _MOST_LEVELS)
+    fewest = np.sqrt(_LEAST_EXPECTED * len(codes))
     counts = np.bincount(codes)
     middles = np.cumsum(counts) - counts / 2
     groups = (middles * max(len(codes) // fewest, 1) // len(codes)).astype(np.int64)
     return np.unique(groups[codes], return_inverse=True)[1]
 
 
-@dataclass(frozen=True)
-class Sums:
-    """For each group: the count, the sums of y and y², and of z, z² and zy for each covariate z."""
+class Association(NamedTuple):
+    """How a residual goes with a covariate in each of some cells, such as states."""
 
-    table: Floats
+    products: Floats
+    """The sum of their products, once both are centred in the cell."""
+    variances: Floats
+    """The variance of that sum if they are unrelated. It is infinite where nothing is tested."""
+    effects: Floats
+    """How far the residual moves with one standard deviation of the covariate."""
 
     @classmethod
-    def empty(cls, groups: int, covariates: int) -> "Sums":
-        return cls(np.zeros((groups, covariates + 1, 3)))
-
-    def add(self, groups: Ints, responses: Floats, covariates: list[Floats]) -> None:
-        """Take in some steps. Those of a negative group are left out."""
-        _add(self.table, groups, responses, np.array(covariates, np.float64))
-
-    @property
-    def counts(self) -> Floats:
-        return self.table[:, :1, 0]
-
-    @property
-    def totals(self) -> Floats:
-        return self.table[:, 1:, 0]
+    def of(cls, residuals: Floats, covariate: Floats, cells: Ints, fewest: int) -> "Association":
+        """Steps in the cell -1 are left out, and so are cells with fewer steps than `fewest`."""
+        counts, means, squares, shared = _moments(residuals, covariate, cells, cells.max() + 1)
+        counts = np.maximum(counts, 1)
+        tested = (counts >= fewest) & (squares > ROUNDING * counts * means**2).all(axis=0)
+        # Either estimate of the variance alone is too small where events are rare.
+        variances = np.maximum(shared[1], squares.prod(axis=0) / counts)
+        effects = np.abs(shared[0]) / np.sqrt(np.where(tested, counts * squares[1], np.inf))
+        return cls(shared[0], np.where(tested, variances, np.inf), effects)
 
     @property
-    def squares(self) -> Floats:
-        return self.table[:, 1:, 1]
+    def statistics(self) -> Floats:
+        """Each cell's chi-square statistic, with one degree of freedom."""
+        return self.products**2 / self.variances
 
-    def correlations(self) -> tuple[Floats, Floats]:
-        """Give each group's correlation of y and each z (NaN if constant), and y's spread."""
-        counts = np.maximum(self.counts, 1)
-        mean = self.table[:, :1, 1] / counts
-        of_y = spread_about_mean(self.table[:, :1, 2], self.table[:, :1, 1], counts)
-        of_z = spread_about_mean(self.squares, self.totals, counts)
-        shared = self.table[:, 1:, 2] - self.totals * mean
-        return shared / np.sqrt(of_y * of_z), np.sqrt(of_y / counts)
-
-
-def spread_about_mean(squares: Floats, totals: Floats, counts: Floats) -> Floats:
-    """Give the centred sum of squares, or NaN where it is no more than rounding."""
-    spread = squares - totals**2 / counts
-    return np.where(spread > 1e-9 * squares, spread, np.nan)
-
-
-def summed_p_values(statistics: Floats, freedom: Floats) -> Floats:
-    """Give each column's p-value, from chi-square statistics by group; NaN ones are left out.
-
-    Each is capped, since one rare event in a small group can make its statistic far too large.
-    """
-    freedom = np.where(np.isnan(statistics), 0, freedom)
-    capped = np.fmin(np.nan_to_num(statistics), freedom + 10 * np.sqrt(freedom)).sum(axis=0)
-    return np.where(capped > 0, chdtrc(np.maximum(freedom.sum(axis=0), 1), capped), 1.0)
+    def p_value(self, among: Bools | bool = True) -> float:
+        """Test the cells for a shift that they all share, and for shifts of their own."""
+        tested = among & np.isfinite(self.variances)
+        if not tested.any():
+            return 1.0
+        shared = chdtrc(1, self.products[tested].sum() ** 2 / self.variances[tested].sum())
+        return 2 * float(min(shared, chdtrc(tested.sum(), self.statistics[tested].sum())))
 
 
 @njit(cache=True, nogil=True)
-def _add(table: Floats, groups: Ints, responses: Floats, covariates: Floats) -> None:
-    for step in range(len(groups)):
-        if groups[step] >= 0:
-            sums, y = table[groups[step]], responses[step]
-            sums[0, 0] += 1
-            sums[0, 1] += y
-            sums[0, 2] += y * y
-            for index in range(len(covariates)):
-                z = covariates[index, step]
-                sums[index + 1, 0] += z
-                sums[index + 1, 1] += z * z
-                sums[index + 1, 2] += z * y
+def _moments(
+    first: Floats, second: Floats, cells: Ints, size: int
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Give the counts, both means, both centred squares, and the products and their squares."""
+    counts, means = np.zeros(size), np.zeros((2, size))
+    squares, shared = np.zeros((2, size)), np.zeros((2, size))
+    for step, cell in enumerate(cells):
+        if cell >= 0:
+            counts[cell] += 1
+            means[0, cell] += first[step]
+            means[1, cell] += second[step]
+    for cell in range(size):
+        means[0, cell] /= max(counts[cell], 1.0)
+        means[1, cell] /= max(counts[cell], 1.0)
+    for step, cell in enumerate(cells):
+        if cell >= 0:
+            x, y = first[step] - means[0, cell], second[step] - means[1, cell]
+            squares[0, cell] += x * x
+            squares[1, cell] += y * y
+            shared[0, cell] += x * y
+            shared[1, cell] += (x * y) ** 2
+    return counts, means, squares, shared

@@ -20,7 +20,7 @@ from playout.stats.tails import Tails
 from playout.stats.tallies import FIELDS, MEAN, SQUARES, VISITS, WEIGHT, WEIGHT2
 
 FEWEST_RETURNS = 10
-"""With only the observed range to go on, fewer returns than this give no interval."""
+"""With only the observed range to go on, fewer returns, or groups, than this give no interval."""
 
 HEADROOM = 15.0
 """An observed range of n returns is stretched about the mean by a factor 1 + this / n."""

@@ -18,7 +18,6 @@ from playout.core.arrays import Floats
 from playout.core.storing import stored
 from playout.stats.returns import Visits
 from playout.stats.tallies import FIELDS, MEAN, SQUARES, VISITS, WEIGHT, WEIGHT2, Tally, weighted
-from playout.stats.weights import exponentials
 
 _OCTAVES = (-30, 50)
 """Powers of two. A smaller weight counts as zero, and a larger one as the largest."""
@@ -45,7 +44,7 @@ class Histogram:
         octaves, episodes = log_weights / np.log(2), len(returns)
         kept = np.flatnonzero(octaves >= _OCTAVES[0])
         octaves, returns = np.minimum(octaves[kept], _OCTAVES[1]), returns[kept]
-        weights = exponentials(octaves * np.log(2))
+        weights = np.exp2(octaves)
         bins = ((octaves - _OCTAVES[0]) * _BINS_PER_OCTAVE).astype(np.int32)
         owners = np.arange(len(bins), dtype=np.int32)
         visits = Visits(_ROWS, bins, bins, 1, returns, owners, returns, returns)
@@ -127,18 +126,16 @@ class Histogram:
 
 
 def _tilt(counts: Floats, weights: Floats, extra: Floats | float) -> float:
-    """Maximise the sum of log(1 + b (w - 1) + extra) over b in [0, 1], by guarded Newton steps."""
-    low, high, tilt = 0.0, 1 - 1e-14, 0.0
-    for _ in range(100):
-        terms = (weights - 1) / (1 + tilt * (weights - 1) + extra)
-        slope, curvature = float(counts @ terms), float(counts @ terms**2)
-        low, high = (tilt, high) if slope > 0 else (low, tilt)
-        if slope * slope <= 1e-18 * curvature or high - low < 1e-13:
-            break
-        newton = tilt + slope / curvature
-        # Far from the root a huge weight makes Newton's steps tiny, and halving is quicker.
-        tilt = newton if low < newton < high and slope * slope < curvature / 4 else (low + high) / 2
-    return tilt
+    """Maximise the sum of log(1 + b (w - 1) + extra) over b in [0, 1]. It is concave."""
+    from scipy.optimize import brentq  # It is slow to load.
+
+    def slope(tilt: float) -> float:
+        return float(counts @ ((weights - 1) / (1 + tilt * (weights - 1) + extra)))
+
+    most = 1 - 1e-14
+    if slope(0) <= 0:
+        return 0.0
+    return most if slope(most) >= 0 else float(brentq(slope, 0, most, xtol=1e-13, disp=False))
 
 
 def _lower_bound(points: _Points, confidence: float) -> float:
@@ -147,6 +144,8 @@ def _lower_bound(points: _Points, confidence: float) -> float:
     Every dual point gives a valid bound, so an inexact search can only widen the interval. One
     imagined episode of gain 0 is added: without it the chi-square threshold fails for rare rewards.
     """
+    from scipy.optimize import minimize_scalar
+
     counts, weights, gains = points
     if not (weights * gains).any():
         return 0.0
@@ -160,17 +159,6 @@ def _lower_bound(points: _Points, confidence: float) -> float:
         logs = np.log1p(_tilt(counts, weights, extra) * (weights - 1) + extra) - likeliest
         return float(np.exp(log_size) * np.expm1((counts @ logs - slack) / counts.sum()))
 
-    # Golden-section search. The bound is concave in the size, and so has one peak.
-    golden, low, high = (np.sqrt(5) - 1) / 2, -25.0, 20.0
-    left, right = high - golden * (high - low), low + golden * (high - low)
-    at_left, at_right = bound(left), bound(right)
-    while high - low > 1e-3:
-        if at_left > at_right:
-            high, right, at_right = right, left, at_left
-            left = high - golden * (high - low)
-            at_left = bound(left)
-        else:
-            low, left, at_left = left, right, at_right
-            right = low + golden * (high - low)
-            at_right = bound(right)
-    return max(at_left, at_right, 0.0)
+    # The bound is concave in the size, and so has one peak.
+    peak = minimize_scalar(lambda x: -bound(x), bounds=(-25, 20), options={"xatol": 1e-3})
+    return max(-float(peak.fun), 0.0)

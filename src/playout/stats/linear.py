@@ -12,7 +12,6 @@ from playout.core.arrays import Floats, Ints
 DEGREE = 3
 _PENALTIES = np.geomspace(1e-2, 1e8, 31)
 _ROUNDS, _NEW_TERMS = 4, 8
-_LEAST_SCORE = 2.5
 _NEWTON_STEPS, _CONVERGED, _SLACK = 10, 0.01, 5.0
 
 
@@ -89,7 +88,7 @@ def _products(features: Floats, design: Floats, terms: Ints, residuals: Floats) 
     weighted = design[:, growing] * residuals[:, None]
     spread = np.sqrt((weighted**2).T @ features**2)
     scores = np.abs(weighted.T @ features) / np.maximum(spread, 1e-150)
-    least = max(np.sqrt(2 * np.log(max(scores.size, 1))), _LEAST_SCORE)
+    least = np.sqrt(2 * np.log(max(scores.size, 1)))
     rows, columns = np.nonzero(scores > least)
     known, new = set(map(tuple, terms.tolist())), list[tuple[int, ...]]()
     for place in np.argsort(-scores[rows, columns], kind="stable"):

@@ -10,14 +10,15 @@ import numpy as np
 from scipy.special import expit, logit
 
 from playout.core.arrays import Bools, Floats, Ints
-from playout.stats.boosting import Trees, binned, fit_trees
+from playout.stats.boosting import LEAST_LEAF, Trees, binned, fit_trees
 from playout.stats.features import Features
 from playout.stats.linear import DEGREE, fit_linear, term_values
 
 MOST_ROWS = 100_000
 """A fit takes a sample of this many, so that time grows only by the predictions."""
-_FEWEST_HELD_OUT, _FEW_TREES = 10, 4
-_ROWS_AT_ONCE = 20_000
+SOME_ROWS = 20_000
+"""So many do for a rough fit, and are predicted at once."""
+_FEW_TREES = 4
 _NO_TREES = Trees(np.zeros((0, 1), np.int64), np.zeros((0, 1)), np.zeros((0, 2)))
 
 
@@ -61,7 +62,7 @@ class Regression:
         mirrored = targets.shape[1] == 2 and np.allclose(targets.sum(axis=1), logistic, atol=1e-6)
         if mirrored:
             targets, weights = targets[:, 1:], weights.min(axis=1, keepdims=True)
-        with_trees = min(training, len(order) - training) >= _FEWEST_HELD_OUT
+        with_trees = min(training, len(order) - training) >= LEAST_LEAF
         bins = binned(cells) if with_trees else None
 
         def output(column: Floats, weight: Floats) -> Output:
@@ -88,8 +89,8 @@ class Regression:
     def __call__(self, values: Floats) -> Floats:
         """Give a row of predictions for each row of values."""
         found = np.empty((len(values), len(self.outputs)))
-        for first in range(0, len(values), _ROWS_AT_ONCE):
-            cells = self.features(values[first : first + _ROWS_AT_ONCE])
+        for first in range(0, len(values), SOME_ROWS):
+            cells = self.features(values[first : first + SOME_ROWS])
             for place, one in enumerate(self.outputs):
                 scores = term_values(cells, one.terms) @ one.coefficients + one.trees(cells)
                 means = expit(scores) if self.logistic else scores

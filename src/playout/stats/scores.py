@@ -10,7 +10,6 @@ from scipy.special import ndtri, stdtrit
 from playout.core.arrays import Floats, Ints
 from playout.stats.intervals import reach
 
-FEWEST_GROUPS = 10
 _IMAGINED_GROUP = 0.5
 """The imagined group lies this far towards the most extreme one."""
 

@@ -8,26 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playout.core.arrays import Floats, Ints
-from playout.core.hashing import Entries, find
+from playout.core.arrays import Floats
 from playout.core.jit import njit
 from playout.core.storing import stored
 
 MOST_VALUES = 4096
-"""Up to this many different returns are each counted on their own."""
+"""Up to this many different returns are each counted on their own. More get so many bins."""
 
-_BINS = 4096
 _KNOTS = 512
 """Cuts are interpolated between this many quantiles, which are steadier than single returns."""
 _OUTWARDS = 2.0 ** np.arange(-10, 30, 0.25)
 """How far beyond the returns so far there are cuts, in units of the width of that tail."""
 
-_FEW_VALUES = 256
-"""A batch with more different returns than this is counted by sorting."""
-
 # A bin's fields. Its returns are summed as excesses over the first, which keeps their digits.
-_LOW, _HIGH, _COUNT, _FIRST, _EXCESS, _SQUARES = range(6)
-_FIELDS = 6
+_LOW, _HIGH, _COUNT, _FIRST, _EXCESS, _SQUARES, _FIELDS = range(7)
 
 
 class Counted(NamedTuple):
@@ -38,14 +32,8 @@ class Counted(NamedTuple):
 
     @classmethod
     def of(cls, returns: Floats) -> "Counted":
-        entries, counts = Entries.empty(_FEW_VALUES), np.zeros(_FEW_VALUES, int)
-        different = _count_few(returns, entries.keys, entries.slots, counts)
-        if different > _FEW_VALUES:
-            values, whole = np.unique(returns + 0.0, return_counts=True)
-            return cls(values, whole.astype(float))
-        values = entries.keys[:different].view(np.float64)
-        order = np.argsort(values)
-        return cls(values[order], counts[order].astype(float))
+        values, counts = np.unique(returns, return_counts=True)
+        return cls(values + 0.0, counts.astype(float))  # The two zeros are one value.
 
 
 class Bins(NamedTuple):
@@ -111,28 +99,12 @@ def _cuts_for(seen: Counted) -> Floats:
     angles = np.arcsin(np.sqrt(np.clip(shares.cumsum() - shares / 2, 0, 1)))
     knots = np.linspace(0, np.pi / 2, _KNOTS + 1)
     at_knots = values[np.minimum(np.searchsorted(angles, knots), len(values) - 1)]
-    inner = np.interp(np.linspace(0, np.pi / 2, _BINS + 1), knots, at_knots)
+    inner = np.interp(np.linspace(0, np.pi / 2, MOST_VALUES + 1), knots, at_knots)
     tail = len(values) // 20
     below = values[0] - (values[tail] - values[0]) * _OUTWARDS
     above = values[-1] + (values[-1] - values[-1 - tail]) * _OUTWARDS
-    atoms = values[(counts > 1) & (shares > 1 / _BINS)]  # Each gets a bin to itself.
+    atoms = values[(counts > 1) & (shares > 1 / MOST_VALUES)]  # Each gets a bin to itself.
     return np.unique(np.concatenate((below, inner, above, atoms, np.nextafter(atoms, np.inf))))
-
-
-@njit(cache=True, nogil=True)
-def _count_few(returns: Floats, keys: Ints, slots: Ints, counts: Ints) -> int:
-    """Count each value in a hash table, and give how many differ. Stop at one too many for it."""
-    size = 0
-    for given in returns:
-        key = np.float64(given + 0.0).view(np.int64)  # The two zeros are one value.
-        code, slot = find(keys, slots, size, key)
-        if code < 0:
-            code, size = size, size + 1
-            if size > len(keys):
-                break
-            keys[code], slots[slot] = key, size
-        counts[np.uint64(code)] += 1
-    return size
 
 
 @njit(cache=True, nogil=True)

@@ -29,15 +29,13 @@ _ORIGINS = 2.0 ** np.arange(-4, 5.5, 0.5)[:, None]
 """How far below a window the power law may begin, in units of the window's median excess."""
 
 # Log likelihood ratios.
-_SLIGHT, _SLIGHT_IN_PART, _CLEAR = 1.5, 3.5, 7.0
-"""Against an exponential tail: to widen, by the widest window or by another; and to withhold."""
+_SLIGHT, _CLEAR = 1.5, 7.0
+"""Against an exponential tail: to widen an interval, and to withhold it."""
 _FOR_TWO_GAPS, _FOR_TWO_SCALES = 2.5, 5.0
 """The leads that these two light tails need over the power law, since they have more freedom."""
 
 _LIGHTEST, _HEAVIEST = 0.4, 0.95
 """Shapes. Below the first an interval needs no stretch, and from the second none will do."""
-_GROWTH = 1.5
-"""The most that the stretch grows for each unit of evidence, so that a false alarm costs little."""
 _TOP, _TOP_LEVEL = 32, 1e-4
 
 
@@ -84,7 +82,7 @@ def stretch(top: Floats, centre: float) -> float:
     if widest < _FEWEST_RETURNS:
         return 1.0
     fits = [_fit(returns[: size + 1], centre) for size in {min(k, widest) for k in _WINDOWS}]
-    heavy = [f for f in fits if f.evidence > (_SLIGHT if f.size == widest else _SLIGHT_IN_PART)]
+    heavy = [fit for fit in fits if fit.evidence > _SLIGHT]
     if not heavy:
         return 1.0
 
@@ -99,7 +97,8 @@ def stretch(top: Floats, centre: float) -> float:
     shape = limit(max(heavy, key=lambda fit: fit.shape - fit.margin))
     if shape < _LIGHTEST:
         return 1.0
-    return min(1 / (1 - min(shape, _HEAVIEST)), 1 + _GROWTH * (clearest.evidence - _SLIGHT))
+    # The stretch grows no faster than the evidence, so that a false alarm costs little.
+    return min(1 / (1 - min(shape, _HEAVIEST)), 1 + clearest.evidence - _SLIGHT)
 
 
 def _untied(top: Floats) -> Floats:

@@ -19,14 +19,9 @@ from playout.core.jit import njit
 from playout.core.storing import stored
 from playout.stats.returns import RUN_ON, Visits
 
-# A cell's fields.
-VISITS = 0
-WEIGHT = 1  # sum(w)
-WEIGHT2 = 2  # sum(w²)
-MEAN = 3
-CROSS = 4  # sum(w² (x - mean)), which lets SQUARES move to a new mean
-SQUARES = 5  # sum(w² (x - mean)²)
-FIELDS = 6
+VISITS, WEIGHT, WEIGHT2, MEAN, CROSS, SQUARES, FIELDS = range(7)
+"""A cell's fields, and their number. The weights are sum(w) and sum(w²). SQUARES is
+sum(w² (x - mean)²), and CROSS is sum(w² (x - mean)), which lets it move to a new mean."""
 
 _FAINTEST = 1e-100
 """A weight is faded no further, so that its square does not vanish."""

@@ -16,12 +16,17 @@ from playout.control.offline.rules import (
     simplest_of,
     stages_told,
 )
-from playout.control.offline.tables import Improvement, by_safe_planning, by_weighted_tails
+from playout.control.offline.tables import (
+    FEWEST_TRIES,
+    Improvement,
+    by_safe_planning,
+    by_weighted_tails,
+)
 from playout.core.arrays import Bools, Floats
 from playout.core.errors import InputError
 from playout.logs.log import Log
 from playout.offpolicy.behavior import LOGGED, estimated_behavior
-from playout.offpolicy.covariates import MOST_FITTED_ACTIONS
+from playout.offpolicy.covariates import FEWEST_TO_FIT, FOLDS, MOST_FITTED_ACTIONS
 from playout.offpolicy.weighing import Weigher
 from playout.options.verbs import OFF_POLICY, TREE
 from playout.policies.base import Policy
@@ -31,12 +36,11 @@ from playout.policies.table import PolicyTable
 from playout.policies.tree import Leaf
 from playout.results.labelling import listed_values
 from playout.results.values import Values
-from playout.stats.regression import Regression
+from playout.stats.regression import SOME_ROWS, Regression
 
-_FEWEST_FOR_RULES = 50
 _STAGED = 0.2
 """If this share of short episodes go the whole way, they have stages, as a trial does."""
-_MOST_COPIED, _ENOUGH_VISITS, _MOST_ERROR = 20_000, 5, 0.3
+_MOST_ERROR = 0.3
 
 
 class Learned(NamedTuple):
@@ -66,19 +70,18 @@ class OfflineLearner:
                     "cell. Use auto or tree, or --bins."
                 )
             return self._table(chosen)
-        rows, staying = np.repeat(chosen, log.lengths), self.weigher.log_staying
+        rows = np.repeat(chosen, log.lengths)
         training = Training(
             behavior.covariates.of_episodes(chosen),
             behavior.chances[rows],
             behavior.log_probabilities[rows],
-            None if staying is None else staying[rows],
+            self.weigher.dropouts.log_ratios[rows],
             self.weigher.discount,
         )
-        if self.method == TREE:
-            found = learn_rules(training, self.depth, True, SHALLOWER)
-        else:  # A regression on one column of names could tell nothing that the table does not.
-            only_names = self._may_count and log.labels.is_text.tolist() == [True]
-            found = learn_rules(training, self.depth, only_names, SIMPLER)
+        # A regression on one column of names could tell nothing that the table does not.
+        only_names = self._may_count and log.labels.is_text.tolist() == [True]
+        errors = SHALLOWER if self.method == TREE else SIMPLER
+        found = learn_rules(training, self.depth, self.method == TREE or only_names, errors)
         if self._may_count and self._table_is_better(training, found):
             return self._table(chosen)._replace(constant=found.constant)
         return Learned(self._ruled(training.log, found.rules), found.constant)
@@ -95,7 +98,7 @@ class OfflineLearner:
     @property
     def _may_fit(self) -> bool:
         covariates = self.weigher.behavior.covariates
-        return len(covariates.log) >= _FEWEST_FOR_RULES and not covariates.obstacle
+        return len(covariates.log) >= FEWEST_TO_FIT and not covariates.obstacle
 
     @property
     def _needs_table(self) -> bool:
@@ -118,10 +121,8 @@ class OfflineLearner:
         log, covariates = training.log, training.covariates
         states, validated = log.episodes.states, np.zeros(len(rules.validated))
         for fold in np.unique(covariates.folds):
-            others, rows = (
-                covariates.folds != fold,
-                np.repeat(covariates.folds == fold, log.lengths),
-            )
+            others = covariates.folds != fold
+            rows = np.repeat(~others, log.lengths)
             if not others.any():
                 return False
             part = log.select(others)
@@ -179,14 +180,14 @@ def _copy_of(training: Log, table: Floats) -> Rule:
     visits, actions = training.pairs.visits, table.shape[1]
     usual = np.average(table[visits > 0], axis=0, weights=1 / visits[visits > 0])
     everywhere = Leaf((usual ** (1 / SHARPNESS)).tolist(), 1.0)
-    codes = np.random.default_rng(0).permutation(np.flatnonzero(visits))[:_MOST_COPIED]
+    codes = np.random.default_rng(0).permutation(np.flatnonzero(visits))[:SOME_ROWS]
     if actions > MOST_FITTED_ACTIONS:
         return everywhere
     states = training.labels.take(codes)
-    weights = np.minimum(visits[codes] / _ENOUGH_VISITS, 1)
+    weights = np.minimum(visits[codes] / FEWEST_TRIES, 1)
     legal = np.ones((1, actions)) if states.masks is None else states.masks
     known = states.values, states.is_text, table[codes]
-    stopping = np.arange(len(codes)) % 5 == 4
+    stopping = np.arange(len(codes)) % FOLDS == FOLDS - 1
     rule = Regression.fit(*known, stopping, weights[:, None] * legal, logistic=True)
     if training.has_named_states:
         guesses = rule(states.values)

@@ -18,20 +18,16 @@ from playout.control.offline.tables import CAUTION
 from playout.control.offline.trees import best_tree
 from playout.core.arrays import Bools, Floats, Ints
 from playout.logs.log import Log
-from playout.offpolicy.baselines import fitted_baseline
+from playout.offpolicy.baselines import SWEEPS, fitted_baseline
 from playout.offpolicy.covariates import Covariates
 from playout.policies.fitted import Rule, Rules, Stages, best_of
-from playout.stats.regression import Regression
+from playout.stats.paired import margin
+from playout.stats.regression import SOME_ROWS, Regression
 from playout.stats.scores import standard_error
 
 SIMPLER, SHALLOWER = 1.5, 0.5
 """Standard errors by which a rule must beat a simpler one; and where a tree was asked for."""
-_BETTER_THAN_A_COPY = 3.0
-"""Standard errors by which a rule must beat the copy in long episodes. There the scores tell only
-what one changed step is worth, so a rule that is level with the copy may be far worse in play."""
-_SWEEPS, _LEAST_VIEW = 3, 20
-_HALVED_FROM = 20_000
-"""With more steps, two folds rank the rules as well as five, in a quarter of the time."""
+_LEAST_VIEW = 20
 _MOST_STAGE_VALUES = 50
 _DECIDED = 0.1
 """With less reluctance than this on average, the player has no preference worth copying."""
@@ -47,7 +43,7 @@ class Training:
     covariates: Covariates
     chances: Floats
     log_probabilities: Floats
-    log_staying: Floats | None
+    log_staying: Floats
     discount: float
 
     @property
@@ -113,7 +109,8 @@ def learn_rules(training: Training, depth: int, only_trees: bool, errors: float)
                 (probabilities(fit(*covariates.sample(others)), own) * scores[own]).sum(axis=1)
             )
 
-        folded = halved if len(rows) > _HALVED_FROM else covariates
+        # With many steps, two folds rank the rules as well as five, in a quarter of the time.
+        folded = halved if len(rows) > SOME_ROWS else covariates
         return np.asarray(folded.cross_fit(rows, scored) * sampling[rows, 0])
 
     def choose(rows: Ints, action_values: Floats, returns: Floats) -> Floats:
@@ -129,15 +126,17 @@ def learn_rules(training: Training, depth: int, only_trees: bool, errors: float)
         each = [validate(fit, rows) for fit in fits]
         if copy:
             copied = validate(copy, rows)
-            margin = 0 if covariates.are_short else _BETTER_THAN_A_COPY
-            kept = [n for n, own in enumerate(each) if _leads(own - copied, groups, margin)]
+            # In long episodes the scores tell only what one changed step is worth, so a rule
+            # that is level with the copy may be far worse in play. There it must lead clearly.
+            lead = 0 if covariates.are_short else float(margin(1, len(log)))
+            kept = [n for n, own in enumerate(each) if _leads(own - copied, groups, lead)]
             fits, each = [*(fits[n] for n in kept), copy], [*(each[n] for n in kept), copied]
         place = simplest_of(each, groups, errors)
         rules[stage], validated[rows] = fits[place](*covariates.sample(rows)), each[place]
         return probabilities(rules[stage], rows)
 
     weights = training.log_probabilities, training.log_staying
-    discount, sweeps = training.discount, _SWEEPS
+    discount, sweeps = training.discount, SWEEPS
     if not covariates.are_short:
         # What lies far ahead is more noise than guidance, and the log knows only the player's.
         discount, sweeps = min(discount, 1 - 1 / max(log.lengths.mean(), _LEAST_VIEW)), 1
@@ -167,14 +166,13 @@ def _action_scores(
 ) -> tuple[Floats, Floats]:
     """Give each action's score, and what is taken off it because the player seldom chose it.
 
-    As in the table, the player's preference counts as evidence. It also keeps a rule out of holes.
+    As in the table, the player's preference counts as evidence. It also keeps a rule to
+    actions that the log supports.
     """
     log, sampling = training.log, training.covariates.sampling[rows]
     count = sampling.sum() ** 2 / (sampling @ sampling)
     taken = np.arange(len(rows)), log.episodes.actions[rows]
-    residuals = returns - action_values[taken]
-    if training.log_staying is not None:
-        residuals *= np.exp(training.log_staying[rows])
+    residuals = (returns - action_values[taken]) * np.exp(training.log_staying[rows])
     scores = action_values.copy()
     scores[taken] += residuals / np.maximum(np.exp(training.log_probabilities[rows]), count**-0.5)
     chances = np.maximum(training.chances[rows], 0.1 / count)

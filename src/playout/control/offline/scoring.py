@@ -22,12 +22,12 @@ from playout.policies.coded import CodedPolicy
 from playout.policies.fitted import best_of
 from playout.results.answer import Answer
 from playout.results.values import Estimate
-from playout.stats.scores import FEWEST_GROUPS
+from playout.stats.intervals import FEWEST_RETURNS
 
 _MOST_EPISODES, _MOST_STEPS, _MOST_PAIRS = 5000, 20_000, 1_000_000
 _MOST_GROUPS = 200
 _AGAINST_THE_GAIN = (
-    *(WrongProbabilities, notes.PerhapsMisread, notes.NotFollowed),
+    *(WrongProbabilities, notes.PerhapsMisread, notes.Censored),
     *(notes.Confounded, notes.FewGroups, Misfit),
 )
 """These put a gain in doubt. Its interval already allows for the value's other weaknesses."""
@@ -39,7 +39,7 @@ def is_small(log: Log) -> bool:
     few = len(log) <= _MOST_EPISODES and len(log.episodes.states) <= _MOST_STEPS
     few |= log.groups is not None and groups <= _MOST_GROUPS
     return (
-        few and len(log.labels) * log.action_space.size <= _MOST_PAIRS and groups >= FEWEST_GROUPS
+        few and len(log.labels) * log.action_space.size <= _MOST_PAIRS and groups >= FEWEST_RETURNS
     )
 
 

@@ -8,16 +8,15 @@ from playout.control.off_policy import importance_weights
 from playout.core.arrays import Floats
 from playout.core.table import END
 from playout.logs.log import Log
-from playout.offpolicy.model import Outcomes
+from playout.offpolicy.balance import ENOUGH
+from playout.offpolicy.model import Model
 from playout.policies.fitted import SHARPNESS
 from playout.stats.returns import discounted_returns
 
-_FEWEST_TRIES = 5
+FEWEST_TRIES = 5
 CAUTION = 0.75
 """Standard errors of advantage that an action needs, for each factor of e by which the
 behavior policy chose it less often than its usual one."""
-_FEWEST_REPEATS = 20
-"""If so many pairs were tried again, and always with the same outcome, one try tells all."""
 _MOST_ITERATIONS = 20
 _LONGEST_VIEW = 1000
 
@@ -67,13 +66,14 @@ def by_safe_planning(
     the best action, where the behavior policy's own preference counts as evidence: one that
     chose at random gives none, and a decided one is overruled only by a clear advantage.
     """
-    model = Outcomes.of(log, horizon).model()
-    pairs, tries, following = log.pairs, model.tries, model.outcomes.following
+    model = Model.of(log, horizon)
+    pairs, tries, rows = log.pairs, model.tries, model.rows
     # A little discount makes a stationary policy get on with it, and keeps a loop's value finite.
     discount = min(discount, 1 - 1 / (horizon or _LONGEST_VIEW))
-    shown = np.bincount(model.outcomes.pairs, following >= END, len(pairs))
-    certain = shown.max() <= 1 and not model.squares.any() and (tries > 1).sum() >= _FEWEST_REPEATS
-    free, played = (shown > 0) if certain else (tries >= _FEWEST_TRIES), pairs.at(baseline)
+    # If enough pairs were tried again, and always with the same outcome, one try tells all.
+    shown = model.by_pair(rows.following >= END)
+    certain = shown.max() <= 1 and not rows.squares.any() and (tries > 1).sum() >= ENOUGH
+    free, played = (shown > 0) if certain else (tries >= FEWEST_TRIES), pairs.at(baseline)
     usual = pairs.best(np.where(free, played, -1))
     preference = np.log(np.maximum(played, 1e-6))
     reluctance = np.maximum(preference[usual] - preference, 0) * (not certain)
@@ -87,10 +87,10 @@ def by_safe_planning(
     policy, earlier = pairs.at(copy), set()
     for _ in range(_MOST_ITERATIONS):
         values = model.under(policy).values(discount, np.ones(len(baseline), bool))
-        action_values = model.action_values([values], discount)
-        onward = discount * values[np.maximum(following, 0)] * (following >= 0)
+        action_values = model.chain.backup(values, discount)
+        onward = discount * model.ahead(values)
         # One imagined outcome at the far end keeps a few equal ones from looking certain.
-        spread = np.ptp((model.rewards + onward)[model.counts > 0])
+        spread = np.ptp(rows.means + onward) if len(onward) else 0
         variances = model.variances(np.ones(len(pairs)), onward) + (spread / (tries + 1)) ** 2
         errors = np.sqrt(variances + variances[usual])
         merits = np.where(free, action_values - CAUTION * reluctance * errors, -np.inf)

@@ -15,7 +15,7 @@ from playout.core.jit import njit
 from playout.policies.tree import Branch, Leaf, Question, Tree
 
 CUTS = 63
-_MOST_ORDERINGS, _MOST_NAMES, _FEW_NAMES = 40, 30, 6
+_MOST_ORDERINGS, _FEW_NAMES = 40, 6
 _FEWEST_ROWS = 10
 _LEAST_EVIDENCE = 2.0
 """Standard errors of gain that a last question needs."""
@@ -107,7 +107,7 @@ def _of_names(column: int, cells: Floats, scores: Floats) -> Iterator[_Ordering]
     names, codes, counts = np.unique(
         np.nan_to_num(cells, nan=-1).astype(int), return_inverse=True, return_counts=True
     )
-    common = np.argsort(-counts, kind="stable")[:_MOST_NAMES]
+    common = np.argsort(-counts, kind="stable")[: CUTS - 1]
     common = common[counts[common] >= _FEWEST_ROWS]
     means = np.array([np.bincount(codes, one)[common] / counts[common] for one in scores.T])
     leading = np.argsort(-scores.sum(axis=0), kind="stable")[: 1 if len(means) == 2 else 3]

@@ -6,7 +6,7 @@ from playout.core.arrays import Ints
 from playout.logs.coding import dense
 from playout.logs.columns.labels import episode_keys
 from playout.logs.episodes.layout import Layout
-from playout.stats.scores import FEWEST_GROUPS
+from playout.stats.intervals import FEWEST_RETURNS
 
 
 def read_groups(layout: Layout) -> tuple[Ints | None, str]:
@@ -18,7 +18,7 @@ def read_groups(layout: Layout) -> tuple[Ints | None, str]:
         codes, rows = dense(episode_keys(sheet, role))
         moves = np.append(False, layout.within & (np.diff(codes) != 0))
         guessed = role == "group" and role not in sheet.asked.named
-        if guessed and (moves.any() or len(rows) < FEWEST_GROUPS):
+        if guessed and (moves.any() or len(rows) < FEWEST_RETURNS):
             continue  # A column that is merely called `group` may name a trial's arms.
         problem = "{} is not the group of the episode's earlier rows. Keep an episode in one"
         sheet.refuse(sheet.column(role), moves, problem)
