@@ -23,7 +23,7 @@ _Choice = tuple[int, int, Sequence[float]]
 """A state's code, and then its only action or else the actions' cumulative probabilities."""
 
 
-class _Choices(dict[Hashable, _Choice]):
+class _Choices:
     """What one policy does, by observation, so that most steps need one look-up."""
 
     def __init__(self, policy: CodedPolicy, epsilon: float, states: Space, code: Code) -> None:
@@ -31,6 +31,7 @@ class _Choices(dict[Hashable, _Choice]):
         self._labels: Any = policy.labels
         self._key: Callable[[Any], Hashable] | None = states.observed if states.edges else None
         """Makes observations hashable. None for as long as they are plain numbers or tuples."""
+        self.known: dict[Hashable, _Choice] = {}
         self.is_direct = False
         """Whether an observation that is a key needs nothing more."""
         row, self._first_new = policy.elsewhere, len(policy.labels)
@@ -39,7 +40,7 @@ class _Choices(dict[Hashable, _Choice]):
 
     def at(self, observation: Any, wave: Wave) -> _Choice:
         try:
-            choice = self.get(self._key(observation) if self._key else observation)
+            choice = self.known.get(self._key(observation) if self._key else observation)
         except (TypeError, ValueError):
             choice = None
         if choice is None:
@@ -47,7 +48,7 @@ class _Choices(dict[Hashable, _Choice]):
             choice = state, *self._ask(state)
             if not (self._key or _is_plain(observation)):
                 self._key = _key_of
-            self[self._key(observation) if self._key else observation] = choice
+            self.known[self._key(observation) if self._key else observation] = choice
             self.is_direct = self._key is None and wave.masks is None
         if wave.masks and wave.masks[0].tobytes() != self._labels.masks[choice[0]].tobytes():
             raise InputError(
@@ -85,6 +86,7 @@ class Drawing(Actor):
     ) -> None:
         self._starts, self._paired, self._pairs = how.starts, how.paired, rows.pairs
         self._width, self._stream = actions.size, random.Random(0)
+        self._draw = self._stream.random
         if actions.form[0] == "int":
             self._action = [action for (action,) in actions.members].__getitem__
         else:  # It is made anew for each step, as the environment may keep or edit an array.
@@ -103,16 +105,16 @@ class Drawing(Actor):
     def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
         choices, observation = self._choices, observations[0]
         try:
-            choice = choices.get(observation) if choices.is_direct else None
+            choice = choices.known.get(observation) if choices.is_direct else None
         except TypeError:
             choice = None
         state, action, sums = choice or choices.at(observation, wave)
         if self.first_action is not None:
             action, self.first_action = self.first_action, None
         elif sums:
-            action = bisect(sums, self._stream.random())
+            action = bisect(sums, self._draw())
         elif self._paired:
-            self._stream.random()  # So that each step has the same draw under every policy.
+            self._draw()  # So that each step has the same draw under every policy.
         self._pairs.append(state * self._width + action)
         return (self._action(action),)
 
@@ -121,13 +123,13 @@ class Drawing(Actor):
         assert self._starts
         state, action, sums = self._on_walk.at(observations[0], wave)
         triggers, left = self._starts.triggers, max(self._unstarted, self._starts.least_left)
-        drawn = self._stream.random() * left
+        drawn = self._draw() * left
         if state < len(triggers):
             if drawn < triggers[state][-1]:
                 self.first_action = bisect(triggers[state], drawn)
                 return None
             self._unstarted *= 1 - triggers[state][-1] / left
-        return (self._action(bisect(sums, self._stream.random()) if sums else action),)
+        return (self._action(bisect(sums, self._draw()) if sums else action),)
 
 
 def _cumulative(row: Floats) -> tuple[int, Sequence[float]]:

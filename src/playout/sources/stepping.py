@@ -4,10 +4,11 @@ Episodes begin together, in a wave, and the next wave begins only when all of th
 numbered episode is so played whole, and short ones are not favoured.
 """
 
-import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from itertools import repeat
 from typing import Any
 
 from playout.core.arrays import Bools, Ints
@@ -154,7 +155,8 @@ class SteppedSource(ABC):
         self, wave: Wave, actor: Actor, how: Play, rows: Rows, reseed: bool, origin: Any
     ) -> None:
         """Play any walk to an exploring start, then the steps that count, and then any run-on."""
-        window, horizon = how.limit.steps, (how.starts and how.starts.horizon) or math.inf
+        starts, window = how.starts, how.limit.steps
+        horizon = (starts and starts.horizon) or sys.maxsize
         try:
             actor.begin(wave, reseed)
             if origin:
@@ -162,15 +164,17 @@ class SteppedSource(ABC):
                 self._restore(wave, full_state, stream)
             else:
                 self._reset(wave, reseed)
-            if how.starts and how.starts.walk:
+            if starts and starts.walk:
                 assert isinstance(actor, Drawing)
                 self._advance(wave, actor.walk, how, Rows(), min(window, horizon))
                 rows.walked += wave.time
                 if actor.first_action is None:
                     rows.missed += 1
                     return
-            rows.began.append(wave.time)
-            self._advance(wave, actor.act, how, rows, min(wave.time + window, horizon))
+            if starts:
+                rows.began.append(wave.time)
+                window = min(window, horizon - wave.time)
+            self._advance(wave, actor.act, how, rows, wave.time + window)
         except TooLarge:
             raise
         except InputError as error:
@@ -179,7 +183,7 @@ class SteppedSource(ABC):
         if wave.running:
             self._run_on(wave, actor, how, rows, horizon)
 
-    def _run_on(self, wave: Wave, actor: Actor, how: Play, rows: Rows, horizon: float) -> None:
+    def _run_on(self, wave: Wave, actor: Actor, how: Play, rows: Rows, horizon: int) -> None:
         """Take cut episodes past the limit, as far as their late visits' returns need."""
         owed = how.limit.run_on if self._coded else 0  # Only the values of states need it.
         if owed and self._tabular and not how.every_visit:
@@ -194,18 +198,17 @@ class SteppedSource(ABC):
             raise
         except InputError:  # Past the limit, neither the task nor the policy has promised to work.
             rows.drop_unfinished_step()
-        rows.endings.update((wave.episodes[position], STOPPED) for position in wave.running)
+        rows.endings |= dict.fromkeys(_episodes_running(wave), STOPPED)
 
     def _advance(
-        self, wave: Wave, act: Act, how: Play, rows: Rows, until: float, ending: int = ENDED
+        self, wave: Wave, act: Act, how: Play, rows: Rows, until: int, ending: int = ENDED
     ) -> None:
         """Step the running episodes up to a time, or until `act` gives no actions.
 
         `ending` is noted for any episode that terminates.
         """
-        first = wave.episodes.start
         is_alone = len(wave.episodes) == 1 and not self.steps_together
-        owners = [first] if is_alone else [first + position for position in wave.running]
+        owners = [wave.episodes.start] if is_alone else _episodes_running(wave)
         clock, masked = self.spaces[0].clock, self._masked or wave.wants_masks
         measured = self.gives_measures or rows.reader
         is_plain = not (clock or masked or how.observations or how.full_states)
@@ -213,7 +216,7 @@ class SteppedSource(ABC):
             observations = self._look(wave)
             if not is_plain:
                 if clock:
-                    observations = [with_time(one, wave.time) for one in observations]
+                    observations = list(map(with_time, observations, repeat(wave.time)))
                 if masked:
                     wave.masks = self._masks(wave)
                 if how.observations:  # Before the policy can edit them.
@@ -236,10 +239,10 @@ class SteppedSource(ABC):
                 over = _over(ended, cut) if any(ended) or any(cut) else None
             rows.owners += owners
             wave.time += 1
-            if over:
-                for row, terminated in reversed(over):
-                    rows.endings[owners.pop(row)] = ending if terminated else STOPPED
-                    del wave.running[row]
+            while over:  # From the last row, so that the others keep their places.
+                row, terminated = over.pop()
+                rows.endings[owners.pop(row)] = ending if terminated else STOPPED
+                del wave.running[row]
 
     def _code(self, observation: Any, wave: Wave) -> int:
         """Give the code of an observation's state, which is a new one if need be."""
@@ -255,6 +258,10 @@ class SteppedSource(ABC):
 
     def _outside(self, observation: Any, error: ValueError) -> InputError:
         return outside_space(error)
+
+
+def _episodes_running(wave: Wave) -> list[int]:
+    return [wave.episodes[position] for position in wave.running]
 
 
 def _over(terminated: Sequence[bool], truncated: Sequence[bool]) -> list[tuple[int, bool]]:

@@ -86,7 +86,7 @@ class GymSource(SteppedSource):
     def _look(self, wave: Wave) -> Sequence[Any]:
         if len(wave.running) == len(self._observations):
             return self._observations
-        return [self._observations[position] for position in wave.running]
+        return list(map(self._observations.__getitem__, wave.running))
 
     def _masks(self, wave: Wave) -> Any:
         masks = []

@@ -86,8 +86,11 @@ class InterpretedSource(SimulatorSource, InterpretedWaves):
         SimulatorSource.__init__(self, simulator, forms, state_space)
         self._masked = False  # `legal` depends on the state alone, so it is asked once in each.
 
-    def _observation(self, state: Any) -> Any:
-        return self.simulator.label(state)
+    def _look(self, wave: Wave) -> Sequence[Any]:
+        try:
+            return (self.simulator.label(self._copies[0].state),)
+        except InputError as error:
+            raise self._copies[0].placed(error) from error.__cause__
 
     def _masks(self, wave: Wave) -> Any:
         return [self.simulator.mask(self.simulator.observation(self._copies[0].state))]
