@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Collection
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -20,14 +21,18 @@ def altered_code(core: Any, kind: type, options: Collection[str]) -> str | None:
     """Say how an unwrapped environment's code is not that of `kind` with only these options."""
     if set(inspect.signature(kind).parameters) - {*options, "render_mode"}:
         return "this version of Gymnasium gives it options that Playout does not know"
-    for name in PLAYING_METHODS:
-        method = getattr(core, name, None)
-        if hasattr(kind, name) and (
-            getattr(method, "__self__", None) is not core or _is_new(method)
-        ):
+    called = set[str]()
+    for name in filter(partial(hasattr, kind), PLAYING_METHODS):
+        method = getattr(core, name)
+        is_bound = getattr(method, "__self__", None) is core and hasattr(method, "__code__")
+        if not is_bound or _is_new(method):
             return f"its method {name} has been replaced"
+        called.update(method.__code__.co_names)
     for name, function in (vars(utils) | vars(sys.modules[kind.__module__])).items():
-        if _is_new(function):
+        is_other = (
+            name in called and callable(function) and getattr(function, "__name__", "") != name
+        )
+        if is_other or _is_new(function):
             return f"its module's {name} has been replaced"
     return None
 
