@@ -185,7 +185,8 @@ def test_nor_on_a_near_tie(method):
 
 def test_ties_break_at_random_while_learning():
     env = Script([0], [0], actions=4)
-    playout.learn(env, "epsilon-greedy", epsilon=0, episodes=400, seed=0)
+    # With a fixed round, no trials of the greedy policy come between the episodes.
+    playout.learn(env, "epsilon-greedy", epsilon=0, round=20, episodes=400, seed=0)
     assert np.abs(np.bincount(env.received[:400]) - 100).max() < z_bound(4) * np.sqrt(75)
 
 

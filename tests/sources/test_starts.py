@@ -25,8 +25,9 @@ def test_an_episode_counts_from_its_exploring_start(source, engine):
             Limit("safety", 99),
         )
         list(source.play(policy, Play(0, limit), 0, 1))
-        starts = Starts(np.array([[0, 0], [0, 0.5], [0.2, 0.2], [0, 0]]), walk=True)
-        (batch,) = source.play(policy, Play(0, limit, 0.9, starts), 0, 4000)
+        walker = CodedPolicy(source.labels, 2)
+        starts = Starts(np.array([[0, 0], [0, 0.5], [0.2, 0.2], [0, 0]]), walker=walker)
+        (batch,) = source.play(policy, Play(0, limit, starts=starts), 0, 4000)
 
     firsts = batch.bounds[:-1]
     begun = list(zip(batch.states[firsts].tolist(), batch.actions[firsts].tolist(), strict=True))
@@ -51,7 +52,7 @@ def test_restarts_follow_their_chances_and_the_newest_states():
 
 
 @pytest.mark.parametrize(("source", "engine"), [(LINE, "interpreted"), (LINE.to_env(), "auto")])
-def test_a_walk_can_treat_all_steps_alike_and_counts_towards_the_horizon(source, engine):
+def test_a_walk_counts_towards_the_horizon(source, engine):
     with open_source(PlayOptions(source, engine=engine, horizon=3)) as opened:
         source = opened.source
         policy, limit = (
@@ -59,7 +60,7 @@ def test_a_walk_can_treat_all_steps_alike_and_counts_towards_the_horizon(source,
             Limit("horizon", 3),
         )
         list(source.play(policy, Play(0, limit), 0, 1))
-        starts = Starts(np.full((3, 2), 0.125), walk=True, horizon=3, least_left=0.25)
+        starts = Starts(np.repeat([[1 / 8], [1 / 6], [1 / 4]], 2, 1), horizon=3, walker=policy)
         (batch,) = source.play(policy, Play(0, limit, starts=starts), 0, 4000)
 
     counts = [*np.bincount(batch.began), batch.missed]

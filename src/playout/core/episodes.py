@@ -101,11 +101,6 @@ class Episodes:
     probabilities: Floats | None = None
     """With `raw_actions`: the probability that each had, or NaN where that is not known."""
 
-    @property
-    def details(self) -> Ints | None:
-        """The former name of `full_states`, until its last callers have gone."""
-        return self.full_states
-
     def __len__(self) -> int:
         return len(self.endings)
 

@@ -53,11 +53,6 @@ class Play:
     """The keys of Gymnasium's `info` to keep as measures."""
     clipped: bool = False
     """Whether actions are clipped to their space."""
-    details: bool = False
-    """The former name of `full_states`, until its last callers have gone."""
-
-    def __post_init__(self) -> None:
-        vars(self).update(full_states=self.full_states or self.details)
 
 
 @dataclass(frozen=True)

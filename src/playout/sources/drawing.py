@@ -91,14 +91,11 @@ class Drawing(Actor):
             self._action = [action for (action,) in actions.members].__getitem__
         else:  # It is made anew for each step, as the environment may keep or edit an array.
             self._action = lambda code: actions.rebuild(actions.members[code])
-        epsilon = how.epsilon
-        if how.starts and how.starts.walk:  # Only the walk explores.
-            walker = how.starts.walker or policy
-            self._on_walk, epsilon = choices(walker, walker.version, epsilon), 0.0
-        self._choices = choices(policy, policy.version, epsilon)
+        self._choices = choices(policy, policy.version, how.epsilon)
+        if walker := how.starts and how.starts.walker:
+            self._on_walk = choices(walker, walker.version, 0.0)
 
     def begin(self, wave: Wave, reseed: bool) -> None:
-        self._unstarted = 1.0
         if reseed:
             self._stream.seed(wave.episodes.start << 64 | wave.seed)
 
@@ -122,13 +119,10 @@ class Drawing(Actor):
         """Act on the way to an exploring start. There, set `first_action` and give nothing."""
         assert self._starts
         state, action, sums = self._on_walk.at(observations[0], wave)
-        triggers, left = self._starts.triggers, max(self._unstarted, self._starts.least_left)
-        drawn = self._draw() * left
-        if state < len(triggers):
-            if drawn < triggers[state][-1]:
-                self.first_action = bisect(triggers[state], drawn)
-                return None
-            self._unstarted *= 1 - triggers[state][-1] / left
+        triggers, drawn = self._starts.triggers, self._draw()
+        if state < len(triggers) and drawn < triggers[state][-1]:
+            self.first_action = bisect(triggers[state], drawn)
+            return None
         return (self._action(bisect(sums, self._draw()) if sums else action),)
 
 

@@ -136,21 +136,17 @@ class Origins(NamedTuple):
 class Starts:
     """Chances by state code and action.
 
-    Where the state can be set, an episode begins with a pair drawn in proportion to them. With
-    `walk`, it begins as usual instead, and they are the chances at each visit of taking that
-    action and counting the episode from there. Only the walk in is ε-greedy.
+    Where the state can be set, an episode begins with a pair drawn in proportion to them. With a
+    `walker`, it begins as usual instead, and they are the chances at each visit of taking that
+    action and counting the episode from there.
     """
 
     chances: Floats
-    walk: bool = False
     pool: Pool | None = None
     horizon: int | None = None
     """The task's. No episode passes it, counting the steps before its exploring start."""
-    least_left: float = 1.0
-    """A walk's chances are divided by the chance that it has made no start yet, or by this if it
-    is more. Below 1, that makes late visits as likely to be started from as early ones."""
     walker: CodedPolicy | None = None
-    """On a stepped source: who plays the walk, if not the episode's own policy."""
+    """Who plays up to the exploring start. Only the Python loop can walk."""
     given: Origins | None = None
     """For a single chunk: its episodes' origins, so that none is drawn."""
 

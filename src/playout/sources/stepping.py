@@ -164,7 +164,7 @@ class SteppedSource(ABC):
                 self._restore(wave, full_state, stream)
             else:
                 self._reset(wave, reseed)
-            if starts and starts.walk:
+            if starts and starts.walker:
                 assert isinstance(actor, Drawing)
                 self._advance(wave, actor.walk, how, Rows(), min(window, horizon))
                 rows.walked += wave.time

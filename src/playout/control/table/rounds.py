@@ -215,7 +215,7 @@ class Rounds:
     def depart(self, policy: Ints, walker: Floats, chances: Floats, steps: int) -> ComparedSum:
         """Walk until a pair comes up by its chance at a visit, and then follow the policy."""
         coded = CodedPolicy.of(walker, self.source.labels)
-        starts = Starts(chances, walk=True, horizon=self.task_limit.horizon, walker=coded)
+        starts = Starts(chances, horizon=self.task_limit.horizon, walker=coded)
         choices = deterministic(self.source, policy).probabilities
         return self._counted(choices, steps, self._return_limit, starts).compared
 
@@ -331,7 +331,7 @@ def _seen(
     if discount is None:
         never_ending(batch)
     compared = None
-    if how.starts and how.starts.walk and discount is not None:
+    if how.starts and how.starts.walker and discount is not None:
         compared = Compared.unpaired(batch, discount, policy.shape)
     actions = policy.shape[1]
     transitions = count_batch(batch, actions, horizon, usual_start=how.starts is None)
