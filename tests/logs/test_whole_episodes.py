@@ -149,5 +149,5 @@ def test_one_step_rows_are_put_in_order():
     shuffled = drifting.sample(fraction=1, shuffle=True, seed=0)
     first, second = (playout.evaluate(f, "always:1", one_step=True) for f in (drifting, shuffled))
     assert (second.value, second.reasons) == (first.value, first.reasons)
-    assert "player changed" in second.reasons[0]
+    assert second.codes[0] == "behavior_drifts"
     assert len(playout.read_log(drifting.with_columns(step=pl.lit("cart")), one_step=True)) == 2000

@@ -166,7 +166,6 @@ def predict(
 
 def carry_out(runner: Runner, job: Job[Any], plan: Plan, found: Found) -> Found:
     """Play the plan's episodes, up to the first that hits the safety cap."""
-    runner.expect(plan.episodes)
     job = replace(job, how=replace(job.how, metrics=plan.metrics))
     if plan.replicated:
         job = ReplicatedJob.of(job)

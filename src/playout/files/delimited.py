@@ -20,7 +20,7 @@ READ_ERRORS = (OSError, EOFError, UnicodeError, csv.Error, zlib.error, pl.except
 
 _SEPARATORS = ",;\t|"
 _BYTES_AT_ONCE = 1 << 18
-_OPEN_QUOTE = 'opens a quote that is not closed. Close it, or write a quote within quotes as "".'
+_OPEN_QUOTE = "opens a quote that does not close where its cell ends. Close it there, or remove it."
 _LONG_ROW = "has more cells than the header. Put quotes around a cell that holds the separator."
 
 IsHeader = Callable[[Sequence[str]], bool]
@@ -72,8 +72,11 @@ class DelimitedFile(NamedTuple):
             return self._parse([pl.String] * (len(types) + 1), quoted)
         except pl.exceptions.ComputeError:
             with open_text(self.source) as file:
-                rows = itertools.islice(file, self.first_row - 1, None)
-                self._refuse(pl.Series([row.count('"') % 2 == 1 for row in rows]), _OPEN_QUOTE)
+                rows = pl.Series(list(itertools.islice(file, self.first_row - 1, None)))
+            unclosed = rows.str.count_matches('"') % 2 == 1
+            self._refuse(
+                unclosed | rows.str.contains(rf'" +([{self.separator}\r\n]|$)'), _OPEN_QUOTE
+            )
             raise
 
     def _parse(self, types: list[type[pl.DataType]], quoted: bool) -> list[pl.Series]:
@@ -130,17 +133,17 @@ def open_delimited(path: Path, is_header: IsHeader) -> DelimitedFile:
     try:
         source = path.absolute() if path.is_file() else path.read_bytes()
         with open_text(source) as file:
-            row, separator, header = _find_header(itertools.islice(file, TITLE_LINES), is_header)
-            lines = itertools.islice(file, SAMPLE_ROWS)
-            sample = [next(csv.reader([line], delimiter=separator)) for line in lines]
-            line_end = "\r" if file.newlines == "\r" else "\n"
+            top = list(itertools.islice(file, TITLE_LINES + SAMPLE_ROWS))
+        row, separator, header = _find_header(top[:TITLE_LINES], is_header)
+        sample = [next(csv.reader([line], delimiter=separator)) for line in top[row:]]
     except READ_ERRORS as error:
         raise cannot_read(path, error) from error
+    line_end = "\r" if header and top[row - 1].endswith("\r") else "\n"
     return DelimitedFile(path, source, separator, line_end, header, row + 1, sample)
 
 
 def open_text(source: Path | bytes) -> io.TextIOWrapper:
-    return io.TextIOWrapper(_open(source), "utf-8-sig")
+    return io.TextIOWrapper(_open(source), "utf-8-sig", newline="")
 
 
 def _open(source: Path | bytes) -> io.BytesIO | io.BufferedReader | gzip.GzipFile:

@@ -15,7 +15,7 @@ from playout.core.spaces import UNCODED_ACTIONS, Space
 from playout.files.frames import label_frame, rows_frame
 from playout.logs.frames import with_outcomes
 from playout.logs.thresholds import FEW_VALUES
-from playout.notes.logs import Doubt
+from playout.notes.logs import PerhapsMisread
 
 if TYPE_CHECKING:
     import polars as pl
@@ -61,7 +61,7 @@ class Log:
     """How the table was read, where that was not plain."""
     timed: bool = True
     """Whether the order of the episodes is one of time."""
-    cautions: tuple[Doubt, ...] = ()
+    cautions: tuple[PerhapsMisread, ...] = ()
     """Signs that its episodes are not whole. They keep every verdict from `ok`."""
     unread: tuple[str, ...] = ()
     """Where no state was found: the unused columns, any of which may be it."""

@@ -14,7 +14,7 @@ from playout.core.labels import plain_name
 from playout.files.cells import FILE, ROW, Cells, as_text, is_blank, numbered_frame
 from playout.files.numbers import SAMPLE_ROWS
 from playout.logs.roles import ROLES, Roles, squeezed
-from playout.notes.logs import Doubt
+from playout.notes.logs import PerhapsMisread
 
 # Columns with these names play no role, but may show that rows are out of order or repeated.
 TIMESTAMPS = (
@@ -38,7 +38,7 @@ class Sheet(Cells):
     asked: Roles
     notes: tuple[str, ...] = ()
     """How it was read, where that was not plain."""
-    cautions: tuple[Doubt, ...] = ()
+    cautions: tuple[PerhapsMisread, ...] = ()
     """Why it may have been read wrongly."""
 
     if_empty = "Fill it in, or remove its episode"

@@ -1,7 +1,6 @@
 """Notes on a log, on who played it, and on a policy learned from it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from playout.notes.base import (
     CLOSER_PLAYER,
@@ -24,24 +23,20 @@ class HowRead(Note):
         return self.text
 
 
-class Doubt(NamedTuple):
+class PerhapsMisread(Weak):
     """A sign that a log's episodes are not what they were taken for, and what to do about it."""
 
     sign: str
     mend: str
 
-
-class PerhapsMisread(Weak):
-    doubt: Doubt
-
     is_root = True
 
     @property
     def advice(self) -> str:
-        return self.doubt.mend
+        return self.mend
 
     def __str__(self) -> str:
-        return self.doubt.sign
+        return self.sign
 
 
 class LeavingIsLogged(Assumption):

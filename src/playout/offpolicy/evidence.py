@@ -53,7 +53,7 @@ class Evidence:
     def findings(self) -> list[Note]:
         """What the checks found."""
         log, weighed, dropouts = self.log, self.weighed, self.weigher.dropouts
-        found: list[Note] = [*map(notes.PerhapsMisread, log.cautions)]
+        found: list[Note] = list(log.cautions)
         if self.targets:
             found += self.weigher.checks.notes(self.targets[0])
         mean = float(self.importance.balance.mean)

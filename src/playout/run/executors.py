@@ -24,8 +24,6 @@ class Executor:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.expected_episodes = 0
-        """Episodes that are known to be coming, so that workers can start in good time."""
 
     def play(self, job: Job[Any], episodes: range, size: int) -> Chunks:
         """Give the batches of each chunk of `size` episodes. Read one chunk before the next."""

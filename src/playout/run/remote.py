@@ -58,8 +58,7 @@ class RemoteExecutor(Executor):
         super().__init__(source)
         self._workers = workers
         self._spent = self._chunk_seconds = 0.0
-        self._episodes = 0
-        self._started = self._alone = False
+        self._warm = self._started = self._alone = False
         self._original = Original(source, on_cluster=workers.on_cluster)
 
     def play(self, job: Job[Any], episodes: range, size: int) -> Chunks:
@@ -97,8 +96,7 @@ class RemoteExecutor(Executor):
 
     def _here(self, job: Job[Any], chunk: range, left: int) -> Iterator[Played]:
         """Play a chunk in this process. Once workers are wanted, they will have to repeat it."""
-        foreseen = self.expected_episodes * self._spent / max(self._episodes, 1)
-        seconds, packed = self._spent + max(left * self._chunk_seconds, foreseen), b""
+        seconds, packed = self._spent + left * self._chunk_seconds, b""
         if not (self._started or self._alone) and self._workers.wanted(seconds):
             try:
                 self._original.capture()
@@ -112,7 +110,7 @@ class RemoteExecutor(Executor):
         batches = (
             self._original.sample(job, packed, chunk) if packed else self.play_here(job, chunk)
         )
-        yield from self._timed(batches, len(chunk))
+        yield from self._timed(batches)
         if packed and (packed_source := self._original.packed()):
             self._workers.start(packed_source)
             self._started = True
@@ -131,7 +129,7 @@ class RemoteExecutor(Executor):
             self._give_up(f"the policy cannot be sent to them ({describe(error)})")
             return b""
 
-    def _timed(self, batches: Iterator[Played], episodes: int) -> Iterator[Played]:
+    def _timed(self, batches: Iterator[Played]) -> Iterator[Played]:
         began = time.perf_counter()
         while True:
             # A cluster's workers may be threads of this very process.
@@ -140,10 +138,10 @@ class RemoteExecutor(Executor):
             if played is None:
                 break
             # The very first chunk also loads kernels, and so says nothing of the pace.
-            self._chunk_seconds = time.perf_counter() - began if self._episodes else 0.0
+            self._chunk_seconds = time.perf_counter() - began if self._warm else 0.0
             yield played
         self._spent += self._chunk_seconds
-        self._episodes += episodes
+        self._warm = True
 
     def _response(self, request: _Pending) -> Response:
         response: Response = pickle.loads(self._workers.result(request.ticket))

@@ -38,7 +38,6 @@ class ReplayingExecutor(Executor):
         self._records: dict[tuple[Any, ...], float] = {}
 
     def play(self, job: Job[Any], episodes: range, size: int) -> Chunks:
-        self._executor.expected_episodes = self.expected_episodes
         sampling = _SamplingJob(job.policy, job.how, job.digest, inner=job)
         with contextlib.closing(self._executor.play(sampling, episodes, size)) as chunks:
             for chunk in chunks:

@@ -102,9 +102,6 @@ class Runner:
         """Give a runner on the same workers, for a short task that a resumed run does again."""
         return Runner(self._executor, self._advance)
 
-    def expect(self, episodes: int) -> None:
-        self._executor.expected_episodes = episodes
-
     def close(self) -> None:
         self._executor.close()
 

@@ -13,7 +13,7 @@ from playout.logs.episodes.layout import Layout
 from playout.logs.roles import squeezed
 from playout.logs.sheet import ROW_IDS, Sheet, may_be_time
 from playout.logs.thresholds import CHANCE, FEWEST_CASES, MOSTLY
-from playout.notes.logs import Doubt
+from playout.notes.logs import PerhapsMisread
 
 _SUMMARY = re.compile(r"\W*((grand|sub|overall)\W?)?(totals?|sum|average|mean)\W*", re.I)
 
@@ -43,13 +43,13 @@ def _is_sum(reward: float, others: Floats) -> bool:
     return bool(abs(reward) > np.abs(others).max())
 
 
-def repeated_rows(layout: Layout) -> Iterator[Doubt]:
+def repeated_rows(layout: Layout) -> Iterator[PerhapsMisread]:
     """Give at most one caution. Steps may be alike by chance, so this is no error."""
     sheet = layout.sheet
     if layout.steps and not sheet.asked.one_step:  # A repeated step was refused.
         return
     if (copies := _copies_of_every_row(layout)) > 1:
-        yield Doubt(
+        yield PerhapsMisread(
             f"Every row of the log is there {copies} times, or a multiple of that.",
             "Remove the copies; or, if they are separate steps, number them in a `step` column.",
         )
@@ -57,7 +57,7 @@ def repeated_rows(layout: Layout) -> Iterator[Doubt]:
     advice = "remove that column" if sheet.asked.one_step else "number them in a `step` column"
     for name in _identifiers(sheet):
         if (rows := _copies_shown_by(sheet, name)) is not None:
-            yield Doubt(
+            yield PerhapsMisread(
                 f"{len(rows):,} of the rows repeat an earlier one, even in "
                 f"{sheet.spellings[name]}, as at {sheet.place(rows[0])}.",
                 f"Remove the copies; or, if they are separate steps, {advice}.",

@@ -8,13 +8,13 @@ import numpy as np
 from playout.core.errors import InputError
 from playout.logs.columns.ends import next_state_breaks
 from playout.logs.episodes.layout import Layout
-from playout.notes.logs import Doubt
+from playout.notes.logs import PerhapsMisread
 
 _UNEVEN = 0.11
 """Regular times may be off by this share of their rise, as the lengths of months are."""
 
 
-def gaps_in_steps(layout: Layout) -> Iterator[Doubt]:
+def gaps_in_steps(layout: Layout) -> Iterator[PerhapsMisread]:
     """Find steps that rise evenly but for some skips, and counts that begin late."""
     if layout.steps is None or layout.steps.kind == "rank" or layout.last.all():
         return
@@ -32,7 +32,7 @@ def gaps_in_steps(layout: Layout) -> Iterator[Doubt]:
         if not (even and (longest_is_whole or 2 * np.count_nonzero(strides > 1) <= len(rises))):
             return  # Irregular times cannot show that a row is missing.
         if len(skips := np.flatnonzero(layout.within)[strides > 1]):
-            yield Doubt(
+            yield PerhapsMisread(
                 f"Rows seem to be missing: {name} skips before {len(skips):,} of the rows, as at "
                 f"{sheet.place(skips[0] + 1)}.",
                 f"Add the rows. {advice}",
@@ -43,14 +43,14 @@ def gaps_in_steps(layout: Layout) -> Iterator[Doubt]:
     elif len(late) > 2 and np.count_nonzero(~late) == 1:
         return  # No two begin together, so the steps are a calendar's, or one count for all.
     if counts and late.any():
-        yield Doubt(
+        yield PerhapsMisread(
             f"{np.count_nonzero(late):,} of the episodes seem to begin midway, as at "
             f"{sheet.place(bounds[late.argmax()])}.",
             f"Add their first rows, or remove them. {advice}",
         )
 
 
-def gaps_in_states(layout: Layout) -> Iterator[Doubt]:
+def gaps_in_states(layout: Layout) -> Iterator[PerhapsMisread]:
     """Find rows whose next state is not where their episode goes on."""
     sheet = layout.sheet
     if "next_state" not in sheet.roles:
@@ -58,7 +58,7 @@ def gaps_in_states(layout: Layout) -> Iterator[Doubt]:
     with contextlib.suppress(InputError):  # The episodes were found without that column.
         broken = next_state_breaks(sheet) & ~layout.last
         if broken.any():
-            yield Doubt(
+            yield PerhapsMisread(
                 f"The next state is not the state of the episode's next row in {broken.sum():,} "
                 f"of the rows, as at {sheet.place(int(broken.argmax()))}.",
                 "Rows are missing or repeated, or an end is not marked. If they are not, pass "

@@ -13,7 +13,7 @@ from playout.logs.columns.steps import as_times, read_steps
 from playout.logs.roles import FLAGS, squeezed
 from playout.logs.sheet import COUNTERS, TIMESTAMPS, Sheet, may_be_time
 from playout.logs.thresholds import MOSTLY
-from playout.notes.logs import Doubt
+from playout.notes.logs import PerhapsMisread
 
 _VAGUE_STEPS = ("t", "steps")
 """These may as well be a temperature, or a walk's length."""
@@ -74,7 +74,7 @@ def with_timestamp_as_step(sheet: Sheet) -> Sheet:
                 "--column step=."
             )
         if backwards or (is_timestamp and sheet.names_episodes):
-            caution = Doubt(
+            caution = PerhapsMisread(
                 f"The column {spelling} was not used, and it falls within episodes.",
                 f"If it gives their order, pass --column step={spelling}. If not, pass --column "
                 "step=.",

@@ -15,7 +15,7 @@ from playout.logs.episodes.layout import Layout
 from playout.logs.log import Log
 from playout.logs.sheet import Sheet
 from playout.logs.thresholds import FEWEST_CASES
-from playout.notes.logs import Doubt
+from playout.notes.logs import PerhapsMisread
 
 MOST_COUNTED_STEPS = 30_000_000
 """Counted episodes are written out, which at this limit takes about 12 GB."""
@@ -73,7 +73,7 @@ def _refuse_rates(log: Log, counts: Floats, sheet: Sheet) -> None:
         )
 
 
-def possible_weights(layout: Layout) -> Iterator[tuple[str, Doubt]]:
+def possible_weights(layout: Layout) -> Iterator[tuple[str, PerhapsMisread]]:
     """Give each unused column that may be a weight or a count, with a caution about it."""
     sheet = layout.sheet
     for role, pattern in (("weight", _WEIGHT), ("count", _COUNT)):
@@ -94,7 +94,7 @@ def possible_weights(layout: Layout) -> Iterator[tuple[str, Doubt]]:
                 would_matter = whole and (known != 1).any()
             if would_matter:
                 spelling = sheet.spellings[name]
-                caution = Doubt(
+                caution = PerhapsMisread(
                     f"The column {spelling} was not used, and may be {_MEANINGS[role]}.",
                     f"If it is, pass --column {role}={spelling}. If it is not, pass --column "
                     f"{role}=.",
