@@ -46,7 +46,7 @@ def study(name, source, policies, runs, truth=None):
         exact = [playout.solve(source, one, average=True, engine="table") for one in policies]
         truth = exact[-1].value.mean - (exact[0].value.mean if policies[1:] else 0)
     verb, given = (playout.compare, policies) if policies[1:] else (playout.evaluate, policies[0])
-    with mock.patch("playout.evaluation.average._USUAL", 1_000_000 // 128):
+    with mock.patch("playout.evaluation.average.USUAL_RUN", 1_000_000 // 128):
         found = [verb(source, given, seed=seed, **task) for seed in range(runs)]
     shown = [one.differences[0] if policies[1:] else one.value for one in found]
     missed = [one.low is not None and not one.low <= truth <= one.high for one in shown]

@@ -11,9 +11,10 @@ from scipy import stats
 from tables import heading, row
 
 from playout.evaluation.estimates import paired_difference
-from playout.stats.differences import DifferenceExtremes, allowed_range
+from playout.stats.differences import DifferenceExtremes
 from playout.stats.extremes import Extremes, keep_extremes
 from playout.stats.intervals import ReturnRange
+from playout.stats.tails import Tails
 from playout.stats.tallies import Averaging
 
 RUNS, EPISODES = 1000, 1000
@@ -47,9 +48,8 @@ def interval(first, gaps):
         return np.nan, np.nan
     extremes = DifferenceExtremes.among(2)
     extremes.add(returns)
-    span = ReturnRange.of(returns).stretched(returns[1].mean(), EPISODES)
-    ends = allowed_range(extremes.of(1, 0), gaps.mean(), EPISODES, span, tails)
-    found = paired_difference(Averaging().overall(gaps)[0, 0], *ends, 0.95)
+    cell, span = Averaging().overall(gaps)[0, 0], ReturnRange.of(returns)
+    found = paired_difference(cell, extremes.of(1, 0), span, (tails, Tails()), 0.95)
     return found.low, found.high
 
 

@@ -33,10 +33,14 @@ def test_a_baseline_whose_returns_are_all_equal_has_just_that_value():
 
 
 @pytest.mark.parametrize("method", ["auto", "exploring-starts", "off-policy"])
-def test_a_table_that_has_hardly_learned_gives_way(method, tmp_path):
+def test_a_table_that_has_hardly_learned_gives_way(method):
     best = playout.solve("Blackjack-v1")
     kept = playout.learn("Blackjack-v1", method, policy=best, episodes=300, **QUICK)
     assert playout.solve("Blackjack-v1", kept).value.mean == best.value.mean
+
+
+@pytest.mark.parametrize("method", ["exploring-starts", "off-policy"])
+def test_a_constant_that_beats_a_table_is_saved_as_one(method, tmp_path):
     playout.learn("Blackjack-v1", method, episodes=10, out=tmp_path, **QUICK)
     result = playout.load(tmp_path)
     assert (result.diagnostics["returned"], result.verdict) == ("constant", "weak")
@@ -89,13 +93,12 @@ def test_a_start_that_pays_only_in_the_very_long_run_is_kept():
 
 
 def scattering(state, action, rng):
-    """Its states spread without end, and the best action is plain from the first part."""
-    sign, far = state
-    return (rng.integers(0, 2), far + rng.integers(-3, 4)), 1.0 * (action == sign), False
+    """Its states are too many to learn one by one, and the best action is their first part."""
+    return (rng.integers(0, 2), rng.integers(10**5)), 1.0 * (action == state[0]), False
 
 
-SCATTERING = playout.Simulator(lambda rng: (0, 0), scattering, 2, (2, range(-(10**5), 10**5)))
-GROWING = {"average": True, "episodes": 300, "horizon": 20_000, "score_episodes": 16, **QUICK}
+SCATTERING = playout.Simulator(lambda rng: (0, 0), scattering, 2, (2, 10**5))
+GROWING = {"average": True, "episodes": 300, "horizon": 500, "score_episodes": 16, **QUICK}
 
 
 def test_a_table_whose_states_keep_growing_hands_over_to_search(tmp_path, monkeypatch):

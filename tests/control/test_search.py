@@ -6,7 +6,6 @@ import pytest
 from toys import z_bound
 
 import playout
-from playout.control.search import choosing
 from playout.core.errors import TooLarge
 from playout.results.formats import to_files
 from playout.run.runner import Runner
@@ -168,7 +167,7 @@ class Scatter(gym.Env):
 
 @pytest.mark.parametrize(("used", "method"), [(20, "auto"), (10**9, "search")])
 def test_auto_turns_to_search_if_states_seldom_repeat(used, method, monkeypatch):
-    monkeypatch.setattr(choosing, "_PILOT_STEPS", (300, 3000))
+    monkeypatch.setattr("playout.sources.choosing._LONG_PROBE_STEPS", 3000)
     result = playout.learn(Scatter(used), horizon=10, episodes=300, **QUICK)
     assert result.method == method
 

@@ -47,7 +47,7 @@ def test_the_value_is_per_step_and_is_shown_and_kept_as_such(tmp_path):
 
 
 def test_runs_grow_until_a_busy_queue_has_forgotten_that_it_began_empty(monkeypatch):
-    monkeypatch.setattr("playout.evaluation.average._USUAL", 5000)
+    monkeypatch.setattr("playout.evaluation.average.USUAL_RUN", 5000)
     result = playout.evaluate(queue(0.9), "random", **TABLE | {"horizon": None})
     assert len(result.diagnostics["average"]["lengths_tried"]) > 1
     assert result.verdict == "ok"

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from playout.control.arena import Arena
 from playout.control.learner import Outcome
+from playout.control.limits import LONGEST_WAIT, patience
 from playout.core.episodes import Limit
 from playout.core.errors import InputError
 from playout.evaluation.paired_scoring import compare_policies
-from playout.notes.average import Drifting
+from playout.notes.average import Drifting, LongRun
 from playout.notes.base import Note
 from playout.notes.scoring import CONSTANT, KEPT, RANDOM, START, BaselineReturned, Lead, NotCompared
 from playout.policies.base import Policy
@@ -22,8 +23,6 @@ from playout.run.jobs import stream
 
 SHARE = 0.02
 """A simple baseline gets this share of the steps of learning."""
-LONGEST, _TIMES_USUAL = 10_000, 10
-"""A baseline has no value if an episode outlasts that many steps, and this many usual episodes."""
 _RUNS = 64
 """For a long-run average. With fewer, a paired interval allows for much that it has not seen."""
 _SIMPLE = (RANDOM, CONSTANT)
@@ -99,11 +98,7 @@ class Contest:
     def _tolerance(self) -> float:
         """A table may fall short by so much. A network has no merit that a constant lacks."""
         is_table = isinstance(self.learned.policy, PolicyTable)
-        return (
-            float(self.learned.diagnostics.get("tolerance", self.learned.tolerance))
-            if is_table
-            else 0.0
-        )
+        return self.learned.tolerance if is_table else 0.0
 
     def _wins(self, name: str, lead: Estimate) -> bool:
         """The start stays unless it is clearly beaten. A simple one must be clearly better."""
@@ -128,10 +123,10 @@ class Contest:
                 steps = int(share * max(counts.work, engine.least_chunk_steps / SHARE))
                 episodes = steps if engine.threaded else max(episodes, int(share * counts.episodes))
             horizon = arena.options.horizon
-            if long_run := self.scored.diagnostics.get("average"):
+            if long_run := next((n for n in self.scored.notes if isinstance(n, LongRun)), None):
                 episodes = min(self.scored.episodes, _RUNS)
                 if name in _SIMPLE and share < 1:  # A baseline may well never settle.
-                    horizon = long_run["length"]
+                    horizon = long_run.steps
             estimate = partial(compare_policies, policies=list(map(arena.coded, pair)))
             arena = replace(arena, limit=self._bounded(arena.limit))
             answer = arena.sample(estimate, seed, episodes, steps, horizon=horizon, metrics=())
@@ -141,5 +136,5 @@ class Contest:
 
     def _bounded(self, limit: Limit) -> Limit:
         """Give up on episodes long before the safety cap, since a baseline may never end them."""
-        longest = max(LONGEST, _TIMES_USUAL * self.scored.steps // max(self.scored.episodes, 1))
+        longest = max(LONGEST_WAIT, patience(self.scored.steps / max(self.scored.episodes, 1)))
         return replace(limit, run_on=0) if limit.steps <= longest else Limit("safety", longest)

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from playout.control.arena import Arena
-from playout.control.baselines import LONGEST, SHARE
+from playout.control.baselines import SHARE
 from playout.control.candidates.objective import MOST_STEPS, Objective
-from playout.control.learner import train
+from playout.control.learner import LEAST_BUDGET, train
+from playout.control.limits import LONGEST_WAIT
 from playout.control.tuning.learner import TuningLearner
 from playout.control.tuning.settings import Settings
 from playout.core.arrays import Floats
@@ -21,7 +22,6 @@ from playout.policies.base import Policy
 
 _FURTHEST = 1e6
 """How far out an action with no bounds is tried."""
-_FEWEST_EPISODES = 100
 
 
 def best_constant(
@@ -40,10 +40,10 @@ def best_constant(
         return tuple(values_at(spans, setting).values())
 
     engine, episodes = arena.runner.source.engine, arena.options.episodes
-    episodes = episodes and max(int(SHARE * episodes), _FEWEST_EPISODES)
+    episodes = episodes and max(int(SHARE * episodes), LEAST_BUDGET)
     options = replace(arena.options, episodes=episodes, tolerance=None)
     # Under a safety cap, episodes are followed only as far as the budget allows.
-    limit = arena.limit if arena.limit.steps <= LONGEST else Limit("safety", arena.limit.steps)
+    limit = arena.limit if arena.limit.steps <= LONGEST_WAIT else Limit("safety", arena.limit.steps)
     arena = replace(arena, runner=arena.runner.aside(), options=options, limit=limit)
     steps = int(SHARE * min(engine.learning_steps, MOST_STEPS))
     settings = Settings(spans, lambda setting: always(action(setting)))

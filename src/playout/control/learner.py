@@ -72,9 +72,6 @@ class Learner(Resumable, Protocol):
     @property
     def budget(self) -> Budget: ...
 
-    @property
-    def finished(self) -> bool: ...
-
     def prepare(self) -> None:
         """Build what a checkpoint does not hold. The state has been restored by now."""
         return

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from playout.control.learner import Learner
 from playout.control.table.learner import TableLearner
-from playout.control.textbook import TextbookLearner
+from playout.control.textbook.learner import TextbookLearner
 from playout.core.episodes import Limit
 from playout.core.errors import InputError
 from playout.options import readers as read

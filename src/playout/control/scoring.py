@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from playout.control.arena import Arena
 from playout.control.baselines import Contest
-from playout.control.learner import BUDGET, Learner, Outcome, fresh_episodes, train
+from playout.control.learner import BUDGET, LEAST_BUDGET, Learner, Outcome, fresh_episodes, train
 from playout.core.errors import InputError, Interrupted, is_interrupt
 from playout.evaluation.run_on import reporting_limit
 from playout.evaluation.scoring import evaluate_policy
@@ -29,8 +30,14 @@ from playout.run.snapshot import Snapshot
 from playout.stats.intervals import means_only
 from playout.stats.tallies import Averaging
 
-_FEWEST_FRESH = 100
 _HURRIED_SECONDS = 0.5
+
+
+class Learned(NamedTuple):
+    answer: Answer
+    outcome: Outcome
+    winner: str | None = None
+    """The baseline that took the learned policy's place, if one did."""
 
 
 def train_and_score(
@@ -38,7 +45,7 @@ def train_and_score(
     arena: Arena,
     seed: int,
     baselines: Callable[[], Mapping[str, Policy]] | None = None,
-) -> tuple[Answer, Policy]:
+) -> Learned:
     """Learn, and score the policy on episodes that had no part in choosing it.
 
     `baselines` is asked for those once learning is over. If one does better, it is the result.
@@ -46,7 +53,7 @@ def train_and_score(
     try:
         found, scored = _trained(learner, arena, seed)
         if baselines and verdict(found.notes) != "unanswerable":
-            found, scored = _contested(Contest(arena, stream(seed, 5), baselines(), found, scored))
+            return _contested(Contest(arena, stream(seed, 5), baselines(), found, scored))
         return _joined(scored, found, arena)
     except BaseException as error:
         if not is_interrupt(error):
@@ -89,8 +96,9 @@ def _inherited(learner: Learner, arena: Arena) -> Outcome | None:
     if learner.inherited.best is None:
         return None
     found = learner.outcome_of(learner.inherited.best, arena.runner.source)
-    whole, notes = learner.inherited.followed_by(learner.snapshot()), [BeganAfresh(kept=True)]
-    return replace(found, counts=whole.counts, curve=whole.curve, notes=[*notes], stopped=BUDGET)
+    whole = learner.inherited.followed_by(learner.snapshot())
+    found = replace(found, notes=[BeganAfresh(kept=True)], stopped=BUDGET)
+    return replace(found, counts=whole.counts, curve=whole.curve)
 
 
 def _so_far(learner: Learner, arena: Arena) -> Outcome | None:
@@ -100,7 +108,7 @@ def _so_far(learner: Learner, arena: Arena) -> Outcome | None:
     return _own(learner) or _inherited(learner, arena)
 
 
-def _contested(contest: Contest) -> tuple[Outcome, Answer]:
+def _contested(contest: Contest) -> Learned:
     """Give the outcome and the scoring of the learned policy, or of a baseline that beats it."""
     found, scored, duels = contest.learned, contest.scored, contest.duels()
     if winner := contest.winner(duels):
@@ -114,7 +122,7 @@ def _contested(contest: Contest) -> tuple[Outcome, Answer]:
         duels = contest.duels_of(winner, scored.value)
         if isinstance(table := contest.learned.policy, PolicyTable) and policy.tabular:
             found = replace(found, policy=_in_place_of(table, policy, contest.arena))
-    return found, contest.report(scored, duels, winner)
+    return _joined(contest.report(scored, duels, winner), found, contest.arena, winner)
 
 
 def _in_place_of(learned: PolicyTable, policy: Policy, arena: Arena) -> PolicyTable:
@@ -134,7 +142,7 @@ def _scored(found: Outcome, arena: Arena, seed: int) -> Answer:
         episodes = fresh_episodes(found.counts)
         most_steps = arena.runner.source.engine.evaluation_steps
     elif not episodes and options.episodes and not options.average:
-        episodes = max(options.episodes // 5, _FEWEST_FRESH)
+        episodes = max(options.episodes // 5, LEAST_BUDGET)
     return _evaluated(found.policy, arena, seed, episodes, most_steps)
 
 
@@ -150,7 +158,7 @@ def _evaluated(
     return answer.adding([], {"scoring": scoring})
 
 
-def _interrupted(found: Outcome | None, arena: Arena, seed: int) -> tuple[Answer, Policy]:
+def _interrupted(found: Outcome | None, arena: Arena, seed: int) -> Learned:
     """Keep the policy so far, with a value from the episodes that a moment allows."""
     arena.bar.close()
     arena.runner.close()
@@ -168,7 +176,7 @@ def _interrupted(found: Outcome | None, arena: Arena, seed: int) -> tuple[Answer
     return _joined(scored, found, arena)
 
 
-def _joined(scored: Answer, found: Outcome, arena: Arena) -> tuple[Answer, Policy]:
+def _joined(scored: Answer, found: Outcome, arena: Arena, winner: str | None = None) -> Learned:
     """Give the scoring's estimates with the learner's account."""
     policy, notes = found.policy, [*found.notes, *scored.notes]
     if verdict(scored.notes) == "unanswerable":  # Nothing that learning found can be relied on.
@@ -179,6 +187,10 @@ def _joined(scored: Answer, found: Outcome, arena: Arena) -> tuple[Answer, Polic
     if (cells := found.action_values) is not None and len(cells):
         learned = estimated_values(arena.runner.source, means_only(cells), cells, by_action=True)
         answer = replace(answer, action_values=learned)
-    steering = {"stopped": found.stopped, "tolerance": found.tolerance, "promised": found.promise}
-    answer = answer.adding([], found.diagnostics | {k: v for k, v in steering.items() if v})
-    return answer.counting(found.counts.episodes, found.counts.steps, found.truncated), policy
+    diagnostics = dict(found.diagnostics)
+    if found.stopped:
+        diagnostics |= {"stopped": found.stopped, "tolerance": found.tolerance}
+    if found.promise is not None:
+        diagnostics["promised"] = found.promise
+    answer = answer.counting(found.counts.episodes, found.counts.steps, found.truncated)
+    return Learned(answer.adding([], diagnostics), replace(found, policy=policy), winner)

@@ -24,7 +24,7 @@ from playout.stats.tallies import Averaging
 
 _REPLICATIONS = 128
 """Few and long, since a start's pull falls with the length, and a slow change shows sooner."""
-_SHORTEST, _USUAL = 16 * BLOCKS, 1 << 18
+_SHORTEST, USUAL_RUN = 16 * BLOCKS, 1 << 18
 """The bounds on the first length, which is otherwise what the engine's budget allows."""
 _MOST_GROWTH = 16
 _LONGEST, _MOST_AT_ONCE = 1 << 21, 1 << 22
@@ -61,7 +61,7 @@ def long_run_average(
 
 def _lengths(engine: Engine, options: PredictionOptions, steps: int) -> list[int]:
     def affordable(replications: int) -> int:
-        return min(max(steps // replications, _SHORTEST), _USUAL)
+        return min(max(steps // replications, _SHORTEST), USUAL_RUN)
 
     if isinstance(options.horizon, int):
         longest = min(options.horizon, LONGEST_EPISODE)

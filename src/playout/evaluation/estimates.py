@@ -1,6 +1,6 @@
 """From a tally of episodes' returns to an `Estimate`, and from two of those to their difference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from playout.notes.base import Note
 from playout.notes.evaluation import AssumedRange, HeavyTail
 from playout.results.labelling import four_figures
 from playout.results.values import Estimate
-from playout.stats.intervals import ReturnRange, estimate
+from playout.stats.differences import allowed_range
+from playout.stats.intervals import FEWEST_RETURNS, ReturnRange, estimate
 from playout.stats.tails import Tails
+from playout.stats.tallies import MEAN, VISITS
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,31 @@ class Intervals:
         return given.joined(observed)
 
 
-def paired_difference(cell: Floats, low: float, high: float, confidence: float) -> Estimate:
-    """Estimate a difference from its tally over episodes, in each of which it is within a range."""
-    return Intervals(confidence, (low, high)).estimate(cell, ReturnRange())
+def paired_difference(
+    cell: Floats,
+    heaps: Floats | None,
+    returns: ReturnRange,
+    tails: tuple[Tails, Tails],
+    confidence: float,
+) -> Estimate:
+    """Estimate one policy's mean less another's, from a tally of their differences by episode.
+
+    `heaps` has the furthest differences, `returns` the range of both policies' returns, and `tails`
+    each one's. A heavy tail withholds only the end that it can move.
+    """
+    mean, count = float(cell[MEAN]), int(cell[VISITS])
+    if not returns.given and (returns.is_point or count < FEWEST_RETURNS):
+        return Estimate(mean)
+    own, other = tails
+    both = own.joined(Tails(below=other.above, above=other.below))
+    low, high = allowed_range(heaps, mean, count, returns, both)
+    found = Intervals(confidence, (low, high)).estimate(cell, ReturnRange())
+    return replace(
+        found,
+        stderr=None if both.unbounded else found.stderr,
+        low=found.low if both.below < np.inf else None,
+        high=found.high if both.above < np.inf else None,
+    )
 
 
 def difference(first: Estimate, second: Estimate, *, independent: bool) -> Estimate:

@@ -31,8 +31,8 @@ from playout.stats.tallies import MEAN, SQUARES, Averaging
 
 _CHEAP_STEPS = 500_000
 """Compiled code plays these in a moment, so it always does."""
-_SPARE = 1.15
-_LEAST_GROWTH, _MOST_GROWTH = 1.25, 8
+_SPARE, _MOST_GROWTH = 1.2, 8
+"""A run is planned that many times as long as seems needed, and grows at most this much at once."""
 PEAK = 0.1
 """The most of the sum of squares that one return may account for."""
 
@@ -109,7 +109,7 @@ def episodes_wanted(
     if not widest:
         return done
     least = _least(engine, counts)
-    if least > _LEAST_GROWTH * done:
+    if least > _SPARE * done:
         return min(least, most)
     waiting = asked or counts.work < engine.evaluation_steps
     if tails.may_lack_variance and not steady and not waiting:
@@ -126,7 +126,7 @@ def episodes_wanted(
                 f"--precision {precision:g} would take more than the limit of "
                 f"{MOST_EPISODES:,} episodes. Raise it."
             )
-        growth = max(growth, _LEAST_GROWTH) if growth <= _MOST_GROWTH else _MOST_GROWTH / 2
+        growth = growth if growth <= _MOST_GROWTH else _MOST_GROWTH / 2
     return min(math.ceil(done * growth), most)
 
 

@@ -34,7 +34,7 @@ def rank(names: Sequence[str], difference: Callable[[int, int], Estimate]) -> Ra
     beats |= {(j, i) for (i, j), e in found.items() if e.high is not None and e.high < 0}
     winners = [i for i in places if all((i, j) in beats for j in places if j != i)]
     unbeaten = [i for i in places if not any((j, i) in beats for j in places)]
-    differences = [_reported(found[i, 0]) for i in places[1:]]
+    differences = [reported(found[i, 0]) for i in places[1:]]
     among = [found[i, j] for j, i in itertools.combinations(unbeaten, 2)]
     outcome: Note
     if winners:
@@ -53,13 +53,14 @@ def rank(names: Sequence[str], difference: Callable[[int, int], Estimate]) -> Ra
     leads = {j: found[best, j] for j in places[:best]}
     leads |= {i: found[i, best].negated() for i in places[best + 1 :]}
     second = min(leads, key=lambda place: leads[place].mean or 0.0)
-    return Ranking(differences, names[best], notes, names[second], _reported(leads[second]))
+    return Ranking(differences, names[best], notes, names[second], reported(leads[second]))
 
 
 def _never_differed(difference: Estimate) -> bool:
     return difference.mean == 0 and not difference.stderr and difference.high is not None
 
 
-def _reported(difference: Estimate) -> Estimate:
+def reported(difference: Estimate) -> Estimate:
+    """Leave out an interval that has only one end."""
     one_sided = (difference.low is None) != (difference.high is None)
     return Estimate(difference.mean) if one_sided else difference

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from playout.core.episodes import Counts, Limit
 from playout.core.spaces import UNCODED_ACTIONS
-from playout.evaluation.certainty import certainty
+from playout.evaluation.certainty import Certainty, certainty
 from playout.evaluation.collectors.returns import EpisodeReturns
 from playout.evaluation.collectors.states import StateReturns
 from playout.evaluation.curve import Point
@@ -19,13 +20,35 @@ from playout.notes import evaluation as notes
 from playout.notes.base import Note, Secondary
 from playout.policies.coded import CodedPolicy
 from playout.results.answer import Answer
-from playout.results.labelling import estimated_values, four_figures
+from playout.results.labelling import estimated_values
 from playout.results.values import Estimate, figures_of
 from playout.sources.base import Source
-from playout.stats.intervals import FEWEST_RETURNS, Figures, estimate, means_only
-from playout.stats.tallies import Averaging
+from playout.stats.intervals import FEWEST_RETURNS, Figures, ReturnRange, estimate, means_only
+from playout.stats.tallies import MEAN, Averaging
 
 _AUDIT_VISITS = 5
+
+
+class Valuation(NamedTuple):
+    """What a policy's episodes say of its value."""
+
+    value: Estimate
+    span: ReturnRange
+    """The returns that its interval allows for."""
+    certain: Certainty
+    steady: bool
+
+    @classmethod
+    def of(
+        cls, source: Source, policy: CodedPolicy, found: Prediction, intervals: Intervals
+    ) -> "Valuation":
+        returns = found[EpisodeReturns]
+        cell, span = returns.cell, intervals.episode_range(observed := returns.observed)
+        if returns.averaging.step_size:  # Such an average never settles.
+            return cls(Estimate(float(cell[MEAN])), span, Certainty(), False)
+        certain = certainty(source, policy, found.counts, returns.range)
+        value = intervals.estimate(cell, observed, certain.start)
+        return cls(value, span, certain, is_steady(cell, span))
 
 
 def evaluate_policy(sampling: Sampling, policy: CodedPolicy, averaging: Averaging) -> Answer:
@@ -33,75 +56,62 @@ def evaluate_policy(sampling: Sampling, policy: CodedPolicy, averaging: Averagin
     source, intervals = sampling.runner.source, task_intervals(sampling)
 
     def look(found: Prediction) -> Seen:
-        returns = found[EpisodeReturns]
-        cell, span = returns.cell, returns.observed
-        certain = span.is_point and certainty(source, policy, found.counts, span).start
-        allowed = intervals.episode_range(span)
-        value = intervals.estimate(cell, span, certain)
-        return Seen([value], is_steady(cell, allowed), allowed.tails)
+        own = Valuation.of(source, policy, found, intervals)
+        return Seen([own.value], own.steady, own.span.tails)
 
     collectors = collectors_for(source, sampling.options, averaging)
     found = predict(sampling.runner, policy, sampling.plan(averaging, look), collectors)
-    answer = score(source, policy, found, intervals)
-    answer = replace(answer, curve=_convergence(found, intervals, exact=answer.value.stderr == 0))
+    answer = Answer.empty(source, notes.Endless(found.limit.steps))
+    if not found.endless:
+        own = Valuation.of(source, policy, found, intervals)
+        curve = _convergence(found, intervals, own.certain.start)
+        answer = replace(score(source, found, own, intervals), curve=curve)
     answer = with_reports(answer, {policy.name: found}, source)
     if StateReturns in found:
         policy.audit(found[StateReturns].visits(len(source.labels)))
     elif sampling.options.average:
-        policy.audit(policy.probabilities.sum(axis=1).round() * _AUDIT_VISITS)
+        audit_listed(policy)
     return sampling.judged(counted(answer, found.counts, found.limit), [answer.value])
+
+
+def audit_listed(policy: CodedPolicy) -> None:
+    """Refuse a policy whose answers change, where the visits to its states were not counted."""
+    policy.audit(policy.probabilities.sum(axis=1).round() * _AUDIT_VISITS)
 
 
 def task_intervals(sampling: Sampling) -> Intervals:
     return replace(sampling.intervals, task_range=sampling.runner.return_range)
 
 
-def score(source: Source, policy: CodedPolicy, found: Prediction, intervals: Intervals) -> Answer:
-    """Estimate values from the episodes that a policy played."""
-    if found.endless:
-        return Answer.empty(source, notes.Endless(found.limit.steps))
-    returns, count = found[EpisodeReturns], len(source.labels)
+def score(source: Source, found: Prediction, own: Valuation, intervals: Intervals) -> Answer:
+    """Give a policy's value with those of its states and actions, and the notes on them."""
+    returns, count, whole = found[EpisodeReturns], len(source.labels), own.span
     tallies = found[StateReturns] if StateReturns in found else StateReturns(1, Averaging())
-    start, states, pairs = (
-        returns.cell[None],
-        tallies.states.cells(count),
-        tallies.pairs.cells(count),
-    )
+    states, pairs = tallies.states.cells(count), tallies.pairs.cells(count)
     if source.action_space == UNCODED_ACTIONS:
         pairs = np.zeros_like(pairs)
-    whole = intervals.episode_range(returns.observed)
     visited = returns.visit_range.with_tails(returns.extremes.of_visits()).joined(whole)
     said: list[Note] = []
-    if returns.averaging.step_size is None:
-        certain = certainty(source, policy, found.counts, returns.range)
-        overall = estimate(start, whole, intervals.confidence, certain.start)
-        by_state, by_pair = (
-            estimate(cells, visited, intervals.confidence, np.reshape(certain.states, (-1, 1)))
-            for cells in (states, pairs)
-        )
-        if certain.start:
-            said.append(notes.Exact())
-        elif overall.too_few.any():
-            said.append(notes.TooFewEpisodes(found.counts.episodes))
-        elif overall.all_equal.any():
-            said.append(notes.EqualReturns(found.counts.episodes, whole.low))
-        said += [*tail_notes(whole.tails), *_state_notes(by_state)]
+    if returns.averaging.step_size:
+        by_state, by_pair = means_only(states), means_only(pairs)
+        said.append(notes.ConstantStepSize())
+    else:
+        certain = np.reshape(own.certain.states, (-1, 1))
+        by_state = estimate(states, visited, intervals.confidence, certain)
+        by_pair = estimate(pairs, visited, intervals.confidence, certain)
+        said += [*_value_notes(own, found.counts.episodes), *_state_notes(by_state)]
         if visited.tails.unbounded and not whole.tails.unbounded:
             said += map(Secondary, tail_notes(visited.tails, "states and actions"))
-        shown = np.isfinite(overall.low).any() or np.isfinite(by_state.low).any()
-        if shown and not certain.start and not intervals.uses_task_range(returns.observed):
+        shown = own.value.low is not None or np.isfinite(by_state.low).any()
+        if shown and not own.certain.start and not intervals.uses_task_range(returns.observed):
             said.append(assumed_range(whole))
-    else:
-        overall, by_state, by_pair = (means_only(cells) for cells in (start, states, pairs))
-        said.append(notes.ConstantStepSize())
-    exact = overall.stderr.item() == 0
     return Answer(
-        Estimate.of(np.ravel(four_figures(overall))),
+        own.value,
         estimated_values(source, by_state, states, by_action=False),
         estimated_values(source, by_pair, pairs, by_action=True),
         [*said, *cut_notes(found.counts, found.limit, StateReturns in found)],
         {"return_range": range_record(whole, visited), "run_on_steps": found.counts.run_on},
-        distribution=distribution_of(found, whole, intervals.confidence, exact),
+        distribution=distribution_of(found, whole, intervals.confidence, own.certain.start),
     )
 
 
@@ -133,6 +143,16 @@ def cut_notes(counts: Counts, limit: Limit, by_state: bool = True) -> Iterator[N
         yield notes.CouldNotRunOn(counts.stopped, counts.episodes)
 
 
+def _value_notes(own: Valuation, episodes: int) -> Iterator[Note]:
+    if own.certain.start:
+        yield notes.Exact()
+    elif own.value.low is None and episodes < FEWEST_RETURNS:
+        yield notes.TooFewEpisodes(episodes)
+    elif own.value.low is None and not own.span.tails.unbounded:
+        yield notes.EqualReturns(episodes, own.span.low)
+    yield from tail_notes(own.span.tails)
+
+
 def _state_notes(figures: Figures) -> Iterator[Note]:
     few, equal = int(figures.too_few.sum()), int(figures.all_equal.sum())
     if few or equal:
@@ -142,8 +162,6 @@ def _state_notes(figures: Figures) -> Iterator[Note]:
 
 def _convergence(found: Prediction, intervals: Intervals, exact: bool) -> list[Point]:
     """Give the value as it stood at points in the run, allowing for the whole run's tails."""
-    if found.endless:
-        return []
     returns, points = found[EpisodeReturns], {}
     tails = returns.observed.tails
     for counts, cell, observed in [*returns.history, (found.counts, returns.cell, returns.range)]:

@@ -39,13 +39,6 @@ class Architecture:
     def size(self) -> int:
         return (1 + len(self.centre)) * (self.hidden + self.outputs) + self.hidden * self.outputs
 
-    def suits(self, other: "Architecture", factor: float) -> bool:
-        """Say whether the other's inputs would here be within a factor of standard."""
-        reach = other.scale + np.abs(other.centre - self.centre)
-        return bool(
-            (self.scale < factor * other.scale).all() and (reach < 3 * factor * self.scale).all()
-        )
-
     def layers(self, weights: Floats) -> tuple[Floats, Floats]:
         """See the weights as the two layers of `network_kernel.py`."""
         split = self.size - self.hidden * self.outputs

@@ -10,10 +10,9 @@ import numpy as np
 from playout.control.arena import Arena
 from playout.control.candidates.objective import Objective
 from playout.control.constant import best_constant
-from playout.control.learner import SETTLED
+from playout.control.learner import LEAST_BUDGET, SETTLED
 from playout.control.methods import make_learner, resolved_options
-from playout.control.scoring import train_and_score
-from playout.control.search.choosing import can_search_instead
+from playout.control.scoring import Learned, train_and_score
 from playout.control.search.learner import SearchLearner
 from playout.control.search.task import Task
 from playout.control.tuning.learner import TuningLearner
@@ -41,11 +40,9 @@ from playout.run.jobs import stream
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
 from playout.sources.base import OpenedSource, Source, Tabular
-from playout.sources.choosing import acting_source
+from playout.sources.choosing import acting_source, can_search_instead
 from playout.stats.intervals import FEWEST_RETURNS
 
-_FEWEST_EPISODES = 100
-"""For policy search."""
 _MOST_RARE = 0.1
 """If more than this share of a table's states were hardly seen, there are many more to come."""
 
@@ -55,14 +52,15 @@ Found = tuple[Answer, Policy]
 def search(
     options: LearnOptions, opened: OpenedSource, attempt: Attempt, given: GivenPolicies
 ) -> Findings:
-    if (options.episodes or _FEWEST_EPISODES) < _FEWEST_EPISODES:
-        raise InputError(f"Policy search needs at least {_FEWEST_EPISODES} --episodes. Raise it.")
+    if (options.episodes or LEAST_BUDGET) < LEAST_BUDGET:
+        raise InputError(f"Policy search needs at least {LEAST_BUDGET} --episodes. Raise it.")
     task = Task(*opened.spaces, opened.masked)
     source = _source(opened, [task.playing(task.blank()), *given.targets])
     run = OnlineRun(options, opened, attempt, given.targets, source)
 
     def work(runner: Runner, bar: ProgressBar) -> Found:
-        return _Learning(run, options, given).by_search(_arena(run, options, runner, bar), task)
+        learning = _Learning(run, options, given)
+        return learning.kept(learning.by_search(_arena(run, options, runner, bar), task))
 
     return run.carry_out(SEARCH, work, MOST_PAIRS)
 
@@ -76,9 +74,9 @@ def fill_table(run: OnlineRun, options: LearnOptions, given: GivenPolicies) -> F
     def work(runner: Runner, bar: ProgressBar) -> Found:
         arena = _arena(run, options, runner, bar)
         found = learning.by_table(arena)
-        if may_search and (cause := _unsuited(*found)):
-            return learning.handed_over(arena, found, cause)
-        return found
+        if may_search and (cause := _unsuited(found)):
+            found = learning.handed_over(arena, found, cause)
+        return learning.kept(found)
 
     # A learner keeps several tallies for each pair, so the states times one less than the
     # actions may be a quarter of the usual limit.
@@ -96,9 +94,9 @@ def tune(options: TuneOptions, opened: OpenedSource, attempt: Attempt) -> Findin
     def work(runner: Runner, bar: ProgressBar) -> Found:
         arena = _arena(run, options, runner, bar)
         learner = TuningLearner(Objective(arena, seed, run.source.engine), settings)
-        answer, policy = train_and_score(learner, arena, seed)
+        answer, outcome, _ = train_and_score(learner, arena, seed)
         reference, values = Reference.to(options.policy), dict(answer.parameters)
-        known = with_values(rule.function, values), policy
+        known = with_values(rule.function, values), outcome.policy
         return answer, NamedPolicy(states, actions, reference, values, known)
 
     return run.carry_out("race", work, MOST_PAIRS)
@@ -110,7 +108,7 @@ class _Learning:
     options: LearnOptions
     given: GivenPolicies
 
-    def by_table(self, arena: Arena) -> Found:
+    def by_table(self, arena: Arena) -> Learned:
         opened, seed = self.run.opened, stream(self.run.attempt.seed, 0)
         states, actions = opened.spaces
         learner = make_learner(arena.runner, self.options, arena.limit, seed, self.given.behavior)
@@ -122,10 +120,9 @@ class _Learning:
             action = best_constant(arena, stream(seed, 8), actions, always)
             return self._baselines(FixedPolicy(states, actions), always, action)
 
-        answer, policy = train_and_score(learner, arena, seed, baselines)
-        return answer, self._kept(policy)
+        return train_and_score(learner, arena, seed, baselines)
 
-    def by_search(self, arena: Arena, task: Task) -> Found:
+    def by_search(self, arena: Arena, task: Task) -> Learned:
         opened, seed = self.run.opened, stream(self.run.attempt.seed, 1)
 
         def always(action: Label) -> Policy:
@@ -138,36 +135,36 @@ class _Learning:
         objective = Objective(arena, seed, engine, task.most_steps)
         learner = SearchLearner(objective, task, next(iter(self.given.targets), None), action)
         baselines = partial(self._baselines, task.random(), always, action)
-        answer, policy = train_and_score(learner, arena, seed, baselines)
-        return answer, self._kept(policy)
+        return train_and_score(learner, arena, seed, baselines)
 
-    def handed_over(self, arena: Arena, by_table: Found, cause: str) -> Found:
+    def handed_over(self, arena: Arena, table: Learned, cause: str) -> Learned:
         """Search as well, on a budget of its own, and give whichever policy scores higher."""
-        opened, table = self.run.opened, by_table[0]
-        if (self.options.episodes or _FEWEST_EPISODES) < _FEWEST_EPISODES:
-            return by_table
+        opened = self.run.opened
+        if (self.options.episodes or LEAST_BUDGET) < LEAST_BUDGET:
+            return table
         arena.runner.close()
+        interrupted = table.answer.adding([LearningInterrupted()], {"stopped": INTERRUPTED})
         try:
             task = Task(*opened.spaces, opened.masked)
             with arena.acting(arena, [task.playing(task.blank()), *self.given.targets]) as acting:
-                by_search = self.by_search(acting, task)
+                network = self.by_search(acting, task)
         except InputError:  # No network suits the task, or one has met a fault that no table did.
-            return by_table
+            return table
         except BaseException as error:
             if not is_interrupt(error):
                 raise
-            return table.adding([LearningInterrupted()], {"stopped": INTERRUPTED}), by_table[1]
-        network = by_search[0]
-        means = [-np.inf if one.value.mean is None else one.value.mean for one in (table, network)]
-        answer, policy = by_search if means[1] > means[0] else by_table
-        if network.diagnostics["stopped"] == INTERRUPTED and answer is table:
-            answer = answer.adding([LearningInterrupted()], {"stopped": INTERRUPTED})
-        own = table.diagnostics
-        settled = own["stopped"] == SETTLED and own["returned"] == "learned"
-        cut_short = bool(self.options.episodes) and own["stopped"] != SETTLED
-        answer = answer.adding([HandedOver(cause, means[1] > means[0], settled, cut_short)])
-        episodes, steps = table.episodes + network.episodes, table.steps + network.steps
-        return answer.counting(episodes, steps, answer.truncated), policy
+            return table._replace(answer=interrupted)
+        if network.outcome.stopped == INTERRUPTED:
+            table = table._replace(answer=interrupted)
+        old, new = table.answer, network.answer
+        gained = new.value.mean is not None and new.value.mean > (old.value.mean or 0.0)
+        settled = table.outcome.stopped == SETTLED
+        cut_short = bool(self.options.episodes) and not settled
+        note = HandedOver(cause, gained, settled and not table.winner, cut_short)
+        better = network if gained else table
+        answer = better.answer.adding([note])
+        spent = old.episodes + new.episodes, old.steps + new.steps
+        return better._replace(answer=answer.counting(*spent, answer.truncated))
 
     def _baselines(
         self, random: Policy, always: Callable[[Label], Policy], action: Label | None
@@ -181,32 +178,29 @@ class _Learning:
             baselines[START] = self.given.targets[0]
         return baselines
 
-    def _kept(self, policy: Policy) -> Policy:
-        """Give a policy as the result holds it."""
-        opened = self.run.opened
+    def kept(self, found: Learned) -> Found:
+        """Give the answer, and the policy as the result holds it."""
+        opened, policy = self.run.opened, found.outcome.policy
         if isinstance(policy, PolicyTable):
-            return replace(policy, legal=opened.legal)
-        if isinstance(policy, NetworkPolicy):
-            return policy
-        given = self.options.policy if policy in self.given.targets else RANDOM
-        return NamedPolicy(*opened.spaces, Reference.to(given), known=(given, policy))
+            policy = replace(policy, legal=opened.legal)
+        elif not isinstance(policy, NetworkPolicy):
+            given = self.options.policy if found.winner == START else RANDOM
+            policy = NamedPolicy(*opened.spaces, Reference.to(given), known=(given, policy))
+        return found.answer, policy
 
 
-def _unsuited(answer: Answer, policy: Policy) -> str | None:
+def _unsuited(found: Learned) -> str | None:
     """Say what shows that a table does not suit the task, if anything does."""
-    stopped = answer.diagnostics.get("stopped")
-    if stopped == INTERRUPTED or answer.value.mean is None:
+    outcome = found.outcome
+    if outcome.stopped == INTERRUPTED or found.answer.value.mean is None:
         return None
-    if (returned := answer.diagnostics["returned"]) != "learned":
-        return None if returned == START else "a simple baseline beat it"
-    promised, high = answer.diagnostics.get("promised"), answer.value.high
-    falls_short = promised is not None and high is not None and high < promised
-    if falls_short or any(isinstance(note, ModelMisleads) for note in answer.notes):
+    if found.winner:
+        return None if found.winner == START else "a simple baseline beat it"
+    if any(isinstance(note, ModelMisleads) for note in outcome.notes):
         return "it did not earn what its counts had promised"
-    visits = policy.visits if isinstance(policy, PolicyTable) else None
-    if stopped != SETTLED and visits is not None and np.mean(visits < FEWEST_RETURNS) > _MOST_RARE:
-        return "its states kept growing"
-    return None
+    visits = outcome.policy.visits if isinstance(outcome.policy, PolicyTable) else None
+    keeps_growing = visits is not None and np.mean(visits < FEWEST_RETURNS) > _MOST_RARE
+    return "its states kept growing" if keeps_growing and outcome.stopped != SETTLED else None
 
 
 def _arena(

@@ -82,9 +82,11 @@ class Resumable(Protocol):
     def kept(self) -> Schema:
         """The attributes that hold all its progress."""
 
+    @property
+    def finished(self) -> bool: ...
+
     def snapshot(self) -> Snapshot:
         """Give what it has spent and found, apart from what it inherited. Change nothing."""
-        return Snapshot()
 
 
 class Checkpointer:
@@ -118,7 +120,7 @@ class Checkpointer:
         entry, began = self._learners.get(place), time.monotonic()
         if is_new and entry and self._restore(owner, entry, paces):
             return
-        if is_new or began > self._learner_kept + LEARNER_SECONDS:
+        if is_new or owner.finished or began > self._learner_kept + LEARNER_SECONDS:
             self._learners[place] = {
                 "states": len(self._labels),
                 "snapshot": freeze(owner.inherited.followed_by(owner.snapshot())),

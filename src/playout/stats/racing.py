@@ -107,6 +107,13 @@ class Race:
         """How many of the blocks each candidate has played."""
         self.lows, self.highs = np.full(candidates, np.inf), np.full(candidates, -np.inf)
 
+    @classmethod
+    def of(cls, returns: BlockReturns, risk: float) -> "Race":
+        """Give the race whose only round had these returns."""
+        race = cls(len(returns.sums), int(returns.sizes.sum()), risk)
+        race.add(Round(0, np.arange(len(returns.sums)), race.first), returns)
+        return race
+
     @property
     def episodes(self) -> Ints:
         return np.append(0, self.sizes.cumsum())[self.blocks]

@@ -13,6 +13,7 @@ from scipy.special import stdtrit
 
 from playout.core.arrays import Floats
 from playout.core.storing import stored
+from playout.stats.intervals import ROUNDING
 
 _EARLY_SHARES = (0.05, 0.1, 0.25, 0.5, 0.9)
 """The first blocks, up to each of these shares of all, are set against the rest."""
@@ -20,7 +21,6 @@ _FALSE_ALARM = 0.01
 _MOST_INFLATION = 1.6
 """Where dependence fades exponentially, blocks then last about twice its time constant."""
 _INFLATION_ERRORS = 3.5
-_ROUNDING = 1e-12
 
 
 class Drift(NamedTuple):
@@ -68,14 +68,14 @@ class BlockMoments:
             early = round(share * blocks)
             weights = np.where(np.arange(blocks) < early, 1 / early, -1 / (blocks - early))
             variance = abs(weights @ self.products @ weights) / self.count / (self.count - 1)
-            noise = max(allowed * math.sqrt(variance) + _ROUNDING * size, 1e-300)
+            noise = max(allowed * math.sqrt(variance) + ROUNDING * size, 1e-300)
             means = float(self.means[:early].mean()), float(self.means[early:].mean())
             found.append(Drift(abs(means[0] - means[1]) / noise, *means))
         return max(found)
 
     def remembers(self, size: float) -> bool:
         """Say whether a replication's mean varies far more than if its blocks were independent."""
-        if np.trace(self.products) <= self.count * len(self.means) * (_ROUNDING * size) ** 2:
+        if np.trace(self.products) <= self.count * len(self.means) * (ROUNDING * size) ** 2:
             return False
         inflation = self.products.sum() / np.trace(self.products)
         by_chance = 1 + _INFLATION_ERRORS * math.sqrt(2 / self.count)

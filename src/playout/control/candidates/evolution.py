@@ -20,13 +20,9 @@ _GROWTH = 1.15
 
 
 class Generation(NamedTuple):
-    best: Floats
-    """The sample that returned most."""
-    on_plateau: bool
-    """Whether half of the samples tied with that."""
-    value: float
-    spread: float
-    """The mean and the standard deviation of the samples' mean returns."""
+    samples: Floats
+    means: Floats
+    """Each sample's mean return."""
 
 
 def evolve(
@@ -52,8 +48,6 @@ def evolve(
             own = BlockReturns(found.sums[rows], found.sizes, found.lows[rows], found.highs[rows])
             search.tell(samples, draws, own.means)
             reliabilities.append(own.reliability())
-            means = own.means
-            tied = bool(np.median(means) == means.max())
-            generations.append(Generation(samples[means.argmax()], tied, means.mean(), means.std()))
+            generations.append(Generation(samples, own.means))
     change = _GROWTH if np.median(reliabilities) < _RELIABLE else 1 / _GROWTH
     return max(FEWEST_EPISODES, episodes * change), generations

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from playout.control.candidates.evolution import FEWEST_EPISODES
 from playout.control.candidates.objective import Objective
 from playout.control.learner import Budget, Learner
 from playout.evaluation.curve import Point
@@ -10,38 +11,48 @@ from playout.results.values import Estimate
 from playout.stats.paired import margin
 from playout.stats.racing import BLOCKS, Race
 
-KEPT = ("spending", "curve", "stopped", "scorings", "misled")
+KEPT = ("spending", "curve", "episodes", "stopped", "scorings", "misled")
+TOLERANCE = 0.002
+"""The default, as a share of the best candidate's value."""
+LARGE_LOSS = 5
+"""In tolerances: how much better another candidate may be before the verdict is weak."""
+LONGER = 4
+"""Episodes that prove too short are made this many times as long."""
 
 
 class CandidateLearner(Learner):
     def __init__(self, objective: Objective) -> None:
-        self._objective, self.spending = objective, objective.spending
+        self.objective, self.spending = objective, objective.spending
         self.curve: list[Point] = []
+        self.episodes = FEWEST_EPISODES
+        """For each sample of the next generation of CMA-ES."""
         self.stopped: str | None = None
         self.scorings = 0
         self.misled = False
         """Whether its runs have proved too short for a long-run average."""
 
     @property
-    def objective(self) -> Objective:
-        # A checkpoint replaces both of these.
-        return replace(self._objective, spending=self.spending, inherited=self.inherited.counts)
-
-    @property
     def budget(self) -> Budget:
-        return self.objective.budget
+        counts, episodes = self.spending.counts, self.objective.options.episodes
+        if episodes:
+            return Budget(episodes, counts.episodes)
+        return Budget(self.objective.steps, counts.work, "steps at most")
 
     @property
     def finished(self) -> bool:
         return self.stopped is not None
+
+    def prepare(self) -> None:
+        inherited = self.inherited.counts
+        self.objective = replace(self.objective, spending=self.spending, inherited=inherited)
 
     def add_point(self, race: Race, candidate: int) -> None:
         counts = self.spending.counts
         figures = {"mean": race.mean(candidate), "stderr": race.error(candidate)}
         self.curve.append({"episodes": counts.episodes, "steps": counts.steps, **figures})
 
-    def differs_from(self, value: Estimate, allowed: float) -> bool:
-        """Say whether a fresh value is clearly not that of the curve's last point."""
+    def differs_from(self, value: Estimate, tolerance: float) -> bool:
+        """Say whether a fresh value is clearly far from that of the curve's last point."""
         last = self.curve[-1]
         noise = float(margin(math.hypot(last["stderr"], value.stderr or 0), BLOCKS))
-        return value.mean is None or abs(value.mean - last["mean"]) > noise + allowed
+        return value.mean is None or abs(value.mean - last["mean"]) > noise + LARGE_LOSS * tolerance

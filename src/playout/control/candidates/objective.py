@@ -1,13 +1,12 @@
 """Playing candidate policies for their returns, within a budget."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from playout.control.arena import Arena
-from playout.control.learner import Budget
+from playout.control.limits import FAINT, LONG_EPISODE
 from playout.core.episodes import Counts, Limit, steps_to_fade
 from playout.core.storing import stored
 from playout.evaluation.rounds import RUN_PARTS, Scores, play_round
@@ -15,21 +14,17 @@ from playout.options.verbs import LearnOptions, TuneOptions
 from playout.policies.base import Policy
 from playout.run.jobs import stream
 from playout.sources.base import Engine, Play
-from playout.stats.racing import Race, Round
 
-FIRST_LENGTH = 1000
-"""Where the task sets no limit, a candidate's episodes are at first cut after this many steps."""
 MOST_STEPS = 100_000_000
 _STEPS_PER_START = 4
 """To begin an episode costs about as much as this many steps."""
-_FAINT = 1e-4
-"""Rewards that the discount shrinks below this share are left out."""
 
 
 @stored("spending", 2, "length", "counts", "latest", "rounds")
 @dataclass
 class Spending:
-    length: int = FIRST_LENGTH
+    length: int = LONG_EPISODE
+    """Where the task sets no limit, a candidate's episodes are cut after this many steps."""
     counts: Counts = field(default_factory=Counts)
     latest: Counts = field(default_factory=Counts)
     """Of the last round."""
@@ -54,65 +49,49 @@ class Objective:
         return self.arena.options
 
     @property
-    def budget(self) -> Budget:
-        counts = self.spending.counts
-        if self.options.episodes:
-            return Budget(self.options.episodes, counts.episodes)
-        return Budget(self.steps, counts.work, "steps at most")
+    def steps(self) -> int:
+        """The default budget. Under --episodes it still bounds how long episodes are made."""
+        return min(self.engine.learning_steps, self.most_steps)
 
     @property
     def progress(self) -> float:
-        return self.share(self.spending.counts)
+        return self._share(self.spending.counts)
 
     @property
     def rng(self) -> np.random.Generator:
         """A new generator for whatever is to be drawn before the next round."""
         return np.random.default_rng([self.seed, self.spending.rounds])
 
-    def share(self, counts: Counts) -> float:
-        """Give the share of the learner's budget that it takes to play so much."""
-        left = 1 - self._share_of_all(self.inherited)
-        return self._share_of_all(counts) / max(left, self._share_of_all(Counts(1, 1)))
-
-    def _share_of_all(self, counts: Counts) -> float:
-        if self.options.episodes:
-            return counts.episodes / self.options.episodes
-        share = (counts.work + _STEPS_PER_START * counts.episodes) / self.steps
-        if isinstance(self.options, TuneOptions) and not self.engine.threaded:
-            # A model's steps are its decisions, which say little of its time.
-            return max(share, counts.episodes / self.engine.learning_episodes)
-        return share
-
     def episodes_for(self, share: float) -> int:
         """Give the episodes that a share of the budget allows, if they are like the latest."""
         latest = self.spending.latest
-        return max(0, int(share * latest.episodes / self.share(latest)))
+        return max(0, int(share * latest.episodes / self._share(latest)))
+
+    @property
+    def episodes_left(self) -> int:
+        return self.episodes_for(1 - self.progress)
 
     def few(self, episodes: int) -> int:
         """Give so many episodes, or fewer where --episodes is very small."""
         return max(2, min(episodes, (self.options.episodes or 50 * episodes) // 50))
 
     @property
-    def longest(self) -> int:
-        """The steps beyond which there is no need, or no leave, to follow an episode."""
-        options, limit = self.options, self.arena.limit
-        if options.average:
-            return options.horizon if isinstance(options.horizon, int) else self.engine.safety_cap
-        if options.discount < 1:
-            return min(limit.steps, steps_to_fade(options.discount, _FAINT))
-        return limit.steps
-
-    @property
     def length(self) -> int:
         """The steps after which a candidate's episode is cut."""
-        if self.options.average:
-            return max(1, min(self.spending.length, self.longest) // RUN_PARTS) * RUN_PARTS
-        open_ended = self.arena.limit.kind == "safety"
-        return min(self.spending.length, self.longest) if open_ended else self.longest
+        return self._allowed(self.spending.length)
 
     @property
     def can_lengthen(self) -> bool:
-        return self.length + (RUN_PARTS if self.options.average else 1) <= self.longest
+        return self._allowed(2 * self.spending.length) > self.length
+
+    def lengthen(self, times: int, episodes: int) -> bool:
+        """Make episodes so many times as long, if the task allows and the budget then has room."""
+        latest, cost = self.spending.latest, 1 if self.options.episodes else times
+        steps = times * episodes * latest.work / latest.episodes
+        if not self.can_lengthen or self.episodes_left < cost * episodes or steps > self.steps:
+            return False
+        self.spending.length = times * self.length
+        return True
 
     def play(
         self, policies: Sequence[Policy], episodes: int, kind: str, seed: int | None = None
@@ -129,23 +108,25 @@ class Objective:
         spending.latest, spending.rounds = scores.counts, spending.rounds + 1
         return scores
 
-    def race(self, candidates: int, first: int, risk: float) -> Race:
-        low, high = self.options.return_range or (0, 0)
-        return Race(candidates, first, risk, high - low)
+    def _allowed(self, steps: int) -> int:
+        """Give the length of an episode that is wanted to have so many steps."""
+        options, limit = self.options, self.arena.limit
+        if options.average:
+            most = options.horizon if isinstance(options.horizon, int) else self.engine.safety_cap
+            return max(1, min(steps, most) // RUN_PARTS) * RUN_PARTS
+        steps = min(steps, limit.steps) if limit.kind == "safety" else limit.steps
+        return min(steps, steps_to_fade(options.discount, FAINT)) if options.discount < 1 else steps
 
-    def trial(self, policies: Sequence[Policy], episodes: int) -> tuple[Race, Scores]:
-        """Hold a race of one round, whose margins are those of the run's intervals."""
-        risk = (1 - self.options.confidence) / 2
-        race, scores = (
-            self.race(len(policies), episodes, risk),
-            self.play(policies, episodes, "trial"),
-        )
-        round_ = race.next_round(math.inf)
-        assert isinstance(round_, Round)
-        race.add(round_, scores.returns)
-        return race, scores
+    def _share(self, counts: Counts) -> float:
+        """Give the share of the learner's own budget that it takes to play so much."""
+        left = 1 - self._share_of_all(self.inherited)
+        return self._share_of_all(counts) / max(left, self._share_of_all(Counts(1, 1)))
 
-    @property
-    def steps(self) -> int:
-        """The default budget. Under --episodes it still bounds how long episodes are made."""
-        return min(self.engine.learning_steps, self.most_steps)
+    def _share_of_all(self, counts: Counts) -> float:
+        if self.options.episodes:
+            return counts.episodes / self.options.episodes
+        share = (counts.work + _STEPS_PER_START * counts.episodes) / self.steps
+        if isinstance(self.options, TuneOptions) and not self.engine.threaded:
+            # A model's steps are its decisions, which say little of its time.
+            return max(share, counts.episodes / self.engine.learning_episodes)
+        return share

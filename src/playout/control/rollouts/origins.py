@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from playout.control.limits import LONG_EPISODE
 from playout.control.rollouts.playouts import Playouts
 from playout.core.arrays import Ints
 from playout.core.errors import InputError
@@ -22,7 +23,7 @@ from playout.sources.simulator.kernel import FAULT, Run, Spec
 Origins = Callable[[Label], Ints | None]
 """From an observation's numbers to packed states that could lie behind it, if any are known."""
 
-_MOST_STEPS, _MOST_WORDS, _LONGEST = 200_000, 4_000_000, 1000
+_MOST_STEPS, _MOST_WORDS = 200_000, 4_000_000
 _FEWEST_STATES, _MOST_UNKNOWN = 20, 0.05
 """An observation needs that many sampled states, and at most this share of steps may lack them."""
 
@@ -60,7 +61,7 @@ def _sampled(players: list[Playouts], horizon: int | None) -> Origins:
     kept = range(STATE, memory.measures_at)
     steps = min(_MOST_STEPS, _MOST_WORDS // len(kept))
     for seed, player in enumerate(players):
-        spec = Spec(np.uint64(seed), 0, steps, horizon or _LONGEST)
+        spec = Spec(np.uint64(seed), 0, steps, horizon or LONG_EPISODE)
         run = Run(player.program, player.base, spec, steps, kept=kept)
         if run.resume() == FAULT:
             raise InputError(refusal.format("sampling that part failed. Try the base policy alone"))

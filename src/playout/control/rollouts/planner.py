@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from playout.control.limits import LONG_EPISODE
 from playout.control.rollouts import origins, tables
 from playout.control.rollouts.playouts import Playouts, Span
 from playout.core.arrays import Ints
@@ -21,7 +22,7 @@ from playout.stats.racing import BlockReturns, Race
 
 _FIRST_SHARE = 0.25
 """Of the playouts, this share goes to all actions alike."""
-_MEASURED_EPISODES, _MEASURED_STEPS = 4, 1000
+_MEASURED_EPISODES = 4
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Planner:
         simulator, rng, steps = self.playouts.simulator, np.random.default_rng(0), 0
         with contextlib.suppress(InputError):  # The run will name any fault on its own path.
             for _ in range(_MEASURED_EPISODES):
-                state, done, end = simulator.begin(rng), False, steps + min(most, _MEASURED_STEPS)
+                state, done, end = simulator.begin(rng), False, steps + min(most, LONG_EPISODE)
                 while not done and steps < end:
                     action = simulator.any_action(simulator.observation(state), rng)
                     state, _, done, _ = simulator.advance(state, action, rng)

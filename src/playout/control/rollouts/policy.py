@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from playout.control.limits import FAINT, LONGEST_WAIT
 from playout.control.rollouts.planner import Planner
 from playout.control.rollouts.playouts import Span
 from playout.core.arrays import Floats
@@ -21,10 +22,8 @@ from playout.policies.base import Policy
 from playout.policies.direct import DirectPolicy
 from playout.simulators.simulator import Simulator
 
-_DEEPEST, _DEEPEST_FOR_AVERAGE = 10_000, 100
-"""Where nothing else ends a playout, it stops after so many steps."""
-_FAINT = 1e-3
-"""Rewards that the discount shrinks below this share are left out."""
+_DEEPEST_FOR_AVERAGE = 100
+"""For a long-run average, a playout stops after so many steps."""
 _PYTHON_STEP, _DECISION = 100, 4000
 """What a step in plain Python, and the rest of a decision, cost in compiled steps."""
 _ORDINARY_STEP = 250
@@ -107,11 +106,11 @@ class RolloutPolicy(DirectPolicy):
         return space.rebuild(space.members[best])
 
     def _span(self, time: int) -> Span:
-        steps = _DEEPEST_FOR_AVERAGE if self.average else _DEEPEST
+        steps = _DEEPEST_FOR_AVERAGE if self.average else LONGEST_WAIT
         if self.horizon:  # Past it, an episode only runs on for its states' values.
             steps = self.horizon - time if time < self.horizon else self.horizon
         if self.discount < 1:
-            steps = min(steps, steps_to_fade(self.discount, _FAINT))
+            steps = min(steps, steps_to_fade(self.discount, FAINT))
         return Span(time, steps, self.discount)
 
     @property

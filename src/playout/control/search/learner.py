@@ -9,10 +9,16 @@ from typing import Any
 import numpy as np
 
 from playout.control.candidates.evolution import FEWEST_EPISODES
-from playout.control.candidates.learner import KEPT, CandidateLearner
+from playout.control.candidates.learner import KEPT, LARGE_LOSS, LONGER, TOLERANCE, CandidateLearner
 from playout.control.candidates.objective import Objective
 from playout.control.learner import BUDGET, SETTLED, Outcome
-from playout.control.search.restarts import FEWEST_PAIRS, FIRST_CUT, Restart, Restarting
+from playout.control.search.restarts import (
+    FEWEST_PAIRS,
+    FIRST_CUT,
+    RESTART_EPISODES,
+    Restart,
+    Restarting,
+)
 from playout.control.search.task import Network, Task
 from playout.core.labels import Label
 from playout.core.storing import Schema
@@ -22,29 +28,24 @@ from playout.policies.base import Policy
 from playout.results.answer import Answer
 from playout.run.snapshot import Snapshot
 from playout.sources.base import Source
+from playout.stats.racing import Race
 
-_FIRST_TRIAL, _LAST_TRIAL, _TRIAL_GROWTH = 0.01, 0.93, 1.5
-_TRIAL_SHARE = 0.1
-"""Of what has been played since the trial before."""
+_TRIAL_GROWTH, _TRIAL_SHARE = 1.5, 1 / 30
+"""A trial is held when the run has grown by that factor, for this share of what has been played."""
 _CUT_BY = 2.5
 """From the first cut on, each trial divides the restarts by this."""
-_TOLERANCE, _NEAR_ZERO = 0.002, 1e-4
-"""The default, as a share of the value, or of its lead over random play if that is less."""
-_LARGE_GAIN, _UNKNOWN_GAIN = 5, 50
-"""In tolerances: a late gain that makes the verdict weak, and a margin on it that does."""
-_OFTEN_CUT = 0.02
-_FIRST_RUN, _USUAL_RUN = 250, 2000
-"""For a long-run average, runs double from the first of these lengths as the restarts drop out."""
-_EPISODES_TO_GO_ON = 640
-"""Episodes are made longer only if the budget then has room for this many."""
+_UNKNOWN_GAIN = 50
+"""In tolerances: the verdict is weak if the later half of the run may have gained so much."""
+_FIRST_RUN, _LAST_RUN = 250, 2000
+"""For a long-run average, runs double between these lengths as the restarts drop out."""
 
 
 class SearchLearner(CandidateLearner):
     kept = Schema.of(
         "search learner",
-        2,
+        3,
         *KEPT,
-        *("restarts", "champions", "episodes", "next_trial", "random_value", "constant_value"),
+        *("restarts", "champions", "next_trial", "random_value", "constant_value"),
         *("gain", "extent"),
     )
 
@@ -58,7 +59,7 @@ class SearchLearner(CandidateLearner):
         self.restarts: list[Restart] = []
         self.champions: list[Network] = []
         """The best network after each of the last two trials."""
-        self.episodes, self.next_trial = FEWEST_EPISODES, _FIRST_TRIAL
+        self.next_trial = _TRIAL_SHARE / 2
         self.random_value = self.constant_value = 0.0
         self.gain: list[float] = []
         """Since the earlier of the champions: its mean, standard error and margin."""
@@ -73,99 +74,94 @@ class SearchLearner(CandidateLearner):
         return Outcome(self._task.playing(best))
 
     def step(self) -> None:
-        objective = self.objective
-        restarting = Restarting(objective, self._task)
         if not self.restarts:
-            if objective.options.average:
-                self.spending.length = _FIRST_RUN
-            self.random_value = self.constant_value = self._value(self._task.random())
-            if self._constant:
-                self.constant_value = self._value(self._task.playing(self._constant))
-            kept = self.inherited.best
-            start = self._task.playing(kept) if kept else self._start
-            self.restarts, champion = restarting.first(start, self._constant)
-            self.champions = [champion]
-        elif self._is_spent(objective):
-            self._finish(restarting, SETTLED if self._trial(restarting) else BUDGET)
-        elif objective.progress < self.next_trial or not self.restarts[0].generations:
-            self.episodes = restarting.advance(self.restarts, self.episodes)
-        elif self._trial(restarting):
-            self._finish(restarting, SETTLED)
+            self._begin()
+        elif self._is_spent():
+            self._finish(SETTLED if self._trial() else BUDGET)
+        elif self.objective.progress < self.next_trial or not self.restarts[0].generations:
+            self.episodes = self._restarting.advance(self.restarts, self.episodes)
+        elif self._trial():
+            self._finish(SETTLED)
 
-    def _value(self, policy: Policy) -> float:
-        objective = self.objective
-        return float(objective.play([policy], objective.few(16), "baseline").returns.means[0])
+    @property
+    def _restarting(self) -> Restarting:
+        return Restarting(self.objective, self._task)
 
-    def _is_spent(self, objective: Objective) -> bool:
+    def _begin(self) -> None:
+        objective, task, kept = self.objective, self._task, self.inherited.best
+        if objective.options.average:
+            self.spending.length = _FIRST_RUN
+        simple = [task.random(), *([task.playing(self._constant)] if self._constant else [])]
+        values = objective.play(simple, objective.few(16), "baseline").returns.means.tolist()
+        self.random_value, self.constant_value = values[0], values[-1]
+        start = task.playing(kept) if kept else self._start
+        known = simple[-1] if start is None else start
+        self.restarts = self._restarting.first(known, is_given=start is not None)
+        self.champions = self.restarts[0].entrants[:1]
+
+    def _is_spent(self) -> bool:
         """Leave room for another generation and two trials."""
-        generation = 2 * FEWEST_PAIRS * FEWEST_EPISODES * len(self.restarts)
-        needed = generation + 2 * (3 * len(self.restarts) + 2) * 2 + objective.few(32)
-        progress = objective.progress
-        return progress >= _LAST_TRIAL or objective.episodes_for(1 - progress) < needed
+        objective, restarts = self.objective, len(self.restarts)
+        generation = 2 * FEWEST_PAIRS * FEWEST_EPISODES * restarts
+        needed = generation + 2 * (3 * restarts + 2) * 2 + objective.few(32)
+        return objective.episodes_left < max(needed, objective.episodes_for(2 * _TRIAL_SHARE))
 
-    def _trial(self, restarting: Restarting) -> bool:
-        """Choose the champion, deal with the restarts, and say whether the search has settled."""
-        objective, restarts = restarting.objective, self.restarts
+    def _race(self, networks: list[Network]) -> tuple[Race, bool]:
+        """Play a trial's fresh episodes, and say whether the length cut any of the best's."""
+        objective, count = self.objective, len(networks)
+        share = _TRIAL_SHARE * min(objective.progress, 1)
+        episodes = max(objective.few(max(8 * count, 32)), objective.episodes_for(share)) // count
+        scores = objective.play(list(map(self._task.playing, networks)), max(2, episodes), "trial")
+        race = Race.of(scores.returns, (1 - objective.options.confidence) / 2)
+        return race, bool(scores.capped[scores.returns.means.argmax()])
+
+    def _trial(self) -> bool:
+        """Choose the champion, drop the worse restarts, and say whether the search has settled."""
+        objective, restarts, progress = self.objective, self.restarts, self.objective.progress
         own = [network for restart in restarts for network in restart.entrants]
-        entrants, progress = [*own, self.champions[-1], self.champions[0]], objective.progress
-        share = _TRIAL_SHARE * progress * (1 - 1 / _TRIAL_GROWTH)
-        episodes = max(objective.few(8 * len(entrants)), objective.episodes_for(share))
-        episodes = max(2, episodes // len(entrants))
-        race, scores = objective.trial(list(map(self._task.playing, entrants)), episodes)
-        means, since = scores.returns.means, race.standings(len(entrants) - 1)
-        best = int(means[:-1].argmax())
-        if len(restarts) == 1 and means[best] - means[0] < race.standings(0).errors[best]:
+        entrants = [*own, self.champions[-1], self.champions[0]]
+        race, is_cut = self._race(entrants)
+        since = race.standings(len(entrants) - 1)
+        gains, best = -since.gaps, int(since.gaps[:-1].argmin())
+        if len(restarts) == 1 and gains[best] - gains[0] < race.standings(0).errors[best]:
             best = 0  # The average of the means is the likeliest to be best.
-        self.gain = [-since.gaps[best], since.errors[best], since.margins[best]]
+        self.gain = [gains[best], since.errors[best], since.margins[best]]
         may_settle = len(restarts) == 1 and len(self.champions) > 1 and progress > 2 * FIRST_CUT
         self.champions = [self.champions[-1], entrants[best]]
         self.add_point(race, best)
 
-        beats_random = means[best] > self.random_value
-        order = np.argsort(-means[: len(own)].reshape(len(restarts), -1).max(axis=1), kind="stable")
-        self.restarts = [restarts[place] for place in order]
         self.next_trial = _TRIAL_GROWTH * objective.progress
         if progress >= FIRST_CUT:
-            del self.restarts[max(1, round(len(restarts) / _CUT_BY)) :]
-        else:
-            self.next_trial = min(self.next_trial, max(FIRST_CUT, 1.01 * objective.progress))
-            if beats_random and len(restarts) > 1:
-                self.restarts = restarting.renewed(self.restarts, entrants[best])
-
+            each = gains[: len(own)].reshape(len(restarts), -1).max(axis=1)
+            kept = np.argsort(-each, kind="stable")[: max(1, round(len(restarts) / _CUT_BY))]
+            self.restarts = [restarts[place] for place in kept]
         if objective.options.average:
-            if progress >= FIRST_CUT and objective.length < _USUAL_RUN:
-                self._lengthen(objective, 2)
-        elif scores.capped[best] > _OFTEN_CUT * episodes and self._lengthen(objective, 2):
+            if progress >= FIRST_CUT and objective.length < _LAST_RUN:
+                self._lengthen(2)
+        elif is_cut and self._lengthen(2):
             return False
-        unmoved = (2 * since.errors - since.gaps).max() <= self._tolerance
-        return bool(may_settle and unmoved and beats_random)
+        unmoved = (gains + 2 * since.errors).max() <= self._tolerance
+        return bool(may_settle and unmoved and race.mean(best) > self.random_value)
 
-    def _lengthen(self, objective: Objective, times: int) -> bool:
-        """Let episodes run longer, if the task and the budget allow."""
-        left = min(
-            objective.episodes_for(1 - objective.progress), objective.steps // objective.length
-        )
-        if not objective.can_lengthen or left < times * _EPISODES_TO_GO_ON:
-            return False
-        self.spending.length, self.episodes = times * objective.length, self.episodes / times
-        return True
+    def _lengthen(self, times: int) -> bool:
+        if lengthened := self.objective.lengthen(times, RESTART_EPISODES):
+            self.episodes /= times
+        return lengthened
 
-    def _finish(self, restarting: Restarting, stopped: str) -> None:
+    def _finish(self, stopped: str) -> None:
         """Measure the champion afresh, since the trial that chose it flatters it."""
-        objective, network = restarting.objective, self._task.playing(self.champions[-1])
-        episodes = max(objective.few(32), objective.episodes_for(0.01 * min(objective.progress, 1)))
-        self.add_point(objective.trial([network], episodes)[0], 0)
+        self.add_point(self._race(self.champions[-1:])[0], 0)
         if len(self._task.states.columns) == 2:
-            states = np.nan_to_num(restarting.observed(network).states)
+            seen = self._restarting.observed(self._task.playing(self.champions[-1]))
+            states = np.nan_to_num(seen.states)
             self.extent = [states.min(axis=0).tolist(), states.max(axis=0).tolist()]
         self.stopped = stopped
 
     def reconsider(self, scored: Answer) -> bool:
         """Go on with longer runs, if those so far were too short to show the long run."""
-        objective = self.objective
-        if objective.options.average:
-            self.misled = self.differs_from(scored.value, _LARGE_GAIN * self._tolerance)
-        if not (self.misled and self._lengthen(objective, 4)):
+        if self.objective.options.average:
+            self.misled = self.differs_from(scored.value, self._tolerance)
+        if not (self.misled and self._lengthen(LONGER)):
             return False
         self.stopped, self.scorings, self.champions = None, self.scorings + 1, self.champions[-1:]
         return True
@@ -173,26 +169,28 @@ class SearchLearner(CandidateLearner):
     def outcome(self) -> Outcome | None:
         if not self.champions:
             return None
-        diagnostics: dict[str, Any] = {"stopped": self.stopped, "extent": self.extent}
-        if self.stopped:
-            diagnostics |= {"tolerance": self._tolerance, "late_gain": float(self.gain[0])}
-        said, policy = self._notes() if self.stopped else [], self._task.playing(self.champions[-1])
-        return Outcome(policy, self.spending.counts, self.curve, said, diagnostics)
+        policy, counts = self._task.playing(self.champions[-1]), self.spending.counts
+        if not self.stopped:
+            return Outcome(policy, counts, self.curve)
+        diagnostics: dict[str, Any] = {"extent": self.extent, "late_gain": float(self.gain[0])}
+        account = counts, self.curve, self._notes(), diagnostics
+        return Outcome(policy, *account, stopped=self.stopped, tolerance=self._tolerance)
 
     def _notes(self) -> list[Note]:
-        objective, (gain, error, margin), tolerance = self.objective, self.gain, self._tolerance
+        (gain, error, margin), tolerance = self.gain, self._tolerance
         said: list[Note] = [notes.Levelled(self.stopped == SETTLED)]
-        if self.stopped == BUDGET and gain - error > _LARGE_GAIN * tolerance:
+        if self.stopped == BUDGET and gain - error > LARGE_LOSS * tolerance:
             said = [notes.StillImproving(gain)]
         elif self.stopped == BUDGET and gain + margin > _UNKNOWN_GAIN * tolerance:
             said = [notes.MayBeImproving()]
         if self.misled:
-            said.append(notes.ShortRunsMisled(objective.length))
+            said.append(notes.ShortRunsMisled(self.objective.length))
         return said
 
     @property
     def _tolerance(self) -> float:
+        """The default follows the value, or the lead over random play if that is less."""
         value: float = self.curve[-1]["mean"]
-        least = _NEAR_ZERO * abs(value - max(self.random_value, self.constant_value))
-        size = min(max(abs(value), least), abs(value - self.random_value))
-        return self._objective.options.tolerance or _TOLERANCE * size
+        near_zero = TOLERANCE * abs(value - max(self.random_value, self.constant_value))
+        size = min(max(abs(value), near_zero), abs(value - self.random_value))
+        return self.objective.options.tolerance or TOLERANCE * size

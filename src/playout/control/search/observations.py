@@ -10,6 +10,9 @@ from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.sources.base import Play, Source, Tabular
 
+_STEPS = 3000
+"""Enough for a look at the states, even where each step is slow."""
+
 
 class Observed(NamedTuple):
     """A row for each step."""
@@ -27,17 +30,15 @@ class Observed(NamedTuple):
         )
 
 
-def observe(
-    source: Source, policy: Policy, seed: int, steps: int, longest: int, epsilon: float = 0.0
-) -> Observed:
-    """Play about so many steps here, in episodes of at most `longest`."""
+def observe(source: Source, policy: Policy, seed: int, longest: int) -> Observed:
+    """Play a little in this process, in ten or more episodes of at most `longest`."""
     acts = not isinstance(source, Tabular)
     coded = CodedPolicy.asking(policy, source, acts=acts)
-    how = Play(seed, Limit("horizon", longest), epsilon, observations=acts)
+    how = Play(seed, Limit("horizon", min(longest, _STEPS // 10)), observations=acts)
     batches: list[Episodes] = []
     played = episodes = 0
-    while played < steps:
-        count = max(1, min(episodes, (steps - played) * episodes // max(played, 1)))
+    while played < _STEPS:
+        count = max(1, min(episodes, (_STEPS - played) * episodes // max(played, 1)))
         batches += source.play(coded, how, episodes, count)
         played, episodes = sum(len(batch.rewards) for batch in batches), episodes + count
     states, actions = zip(*(_numbers(source, batch) for batch in batches), strict=True)

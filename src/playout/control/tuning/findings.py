@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from playout.control.candidates.learner import LARGE_LOSS
 from playout.control.tuning.settings import Settings
 from playout.core.arrays import Floats
 from playout.notes.base import Note
@@ -14,8 +15,6 @@ from playout.policies.rules import setting_text
 from playout.results.as_json import jsonable
 from playout.stats.racing import Race, Standings
 
-LARGE_LOSS = 5
-"""In tolerances: how much better another setting may be before the verdict is weak."""
 _NEAR_EDGE = 1 / 200
 """As a share of a range."""
 

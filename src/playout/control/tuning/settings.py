@@ -3,12 +3,10 @@
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from playout.core.arrays import Bools, Floats
+from playout.core.arrays import Floats
 from playout.options.parameters import Parameters, Span
 from playout.policies.base import Policy
 
@@ -16,56 +14,29 @@ _FINEST = 1e-7
 """The smallest share of a range that is told apart."""
 _LADDER, _NEAREST = 4.0 ** -np.arange(1, 12), 1e-3
 """The steps to a setting's neighbours, as shares of a range, down to this share of its size."""
-_MOST_SHRUNK, _MOST_OTHER_CHOICES = 1e-4, 32
+_MOST_OTHER_CHOICES = 32
 
 
-@dataclass(frozen=True)
 class Settings:
     """A setting has a number for each parameter: its value, or its place in a list of choices.
 
     Its coordinates are the same as shares of the ranges.
     """
 
-    parameters: Parameters
-    policy: Callable[[Floats], Policy]
-
-    @cached_property
-    def _spans(self) -> list[Span]:
-        each = self.parameters.values()
-        return [one if isinstance(one, Span) else Span(0, len(one) - 1) for one in each]
-
-    @cached_property
-    def _low(self) -> Floats:
-        return np.array([span.low for span in self._spans], float)
-
-    @cached_property
-    def _high(self) -> Floats:
-        return np.array([span.high for span in self._spans], float)
-
-    @cached_property
-    def _whole(self) -> Bools:
-        return np.array([span.whole or span.low == span.high for span in self._spans])
-
-    @cached_property
-    def _widths(self) -> Floats:
-        return np.asarray(self._high - self._low + self._whole)
-
-    @cached_property
-    def _listed(self) -> Bools:
-        return np.array([not isinstance(one, Span) for one in self.parameters.values()])
-
-    @cached_property
-    def _zero(self) -> Floats:
+    def __init__(self, parameters: Parameters, policy: Callable[[Floats], Policy]) -> None:
+        self.parameters, self.policy = parameters, policy
+        each = parameters.values()
+        spans = [one if isinstance(one, Span) else Span(0, len(one) - 1) for one in each]
+        self._low, self._high = np.array([(span.low, span.high) for span in spans], float).T
+        self._whole = np.array([span.whole or span.low == span.high for span in spans])
+        self._listed = np.array([not isinstance(one, Span) for one in each])
+        self._widths = self._high - self._low + self._whole
+        self._zero = self.coordinates(np.clip(0, self._low, self._high))
         """The coordinates nearest to 0, from which a parameter's size is measured."""
-        return self.coordinates(np.clip(0, self._low, self._high))
 
     @property
     def count(self) -> float:
         return math.prod(np.where(self._whole, self._widths, np.inf).tolist())
-
-    @property
-    def has_lists(self) -> bool:
-        return bool(self._listed.any())
 
     @property
     def resolution(self) -> Floats:
@@ -74,7 +45,7 @@ class Settings:
 
     @property
     def middle(self) -> Floats:
-        return self.at(np.full(len(self._spans), 0.5))
+        return self.at(np.full(len(self._low), 0.5))
 
     def all(self) -> Floats:
         each = (np.arange(low, high + 0.5) for low, high in zip(self._low, self._high, strict=True))
@@ -85,9 +56,9 @@ class Settings:
 
         A range may be far too wide, so those are spread evenly over the orders of magnitude.
         """
-        strata = rng.permuted(np.tile(np.arange(count), (len(self._spans), 1)), axis=1).T
+        strata = rng.permuted(np.tile(np.arange(count), (len(self._low), 1)), axis=1).T
         points = (strata + rng.random(strata.shape)) / count
-        most = np.where(self._listed, 1, np.maximum(self.resolution, _MOST_SHRUNK))
+        most = np.where(self._listed, 1, self.resolution)
         shrunk = most ** rng.random(points[1::2].shape)
         points[1::2] = self._zero + shrunk * (points[1::2] - self._zero)
         return self.at(points)

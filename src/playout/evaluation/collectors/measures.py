@@ -12,9 +12,9 @@ from playout.core.catalog import Labelled
 from playout.core.episodes import OUTSIDE_BOX, Counts
 from playout.core.errors import InputError, warn
 from playout.core.storing import stored
-from playout.evaluation.collectors.base import Batch, Collector
-from playout.evaluation.estimates import Intervals
-from playout.evaluation.ranking import each_confidence
+from playout.evaluation.collectors.base import ONLY_ROW, Batch, Collector
+from playout.evaluation.estimates import Intervals, paired_difference
+from playout.evaluation.ranking import each_confidence, reported
 from playout.evaluation.replications import Replications
 from playout.notes.base import Note
 from playout.notes.measures import HeavyMeasure, MeasuresWithoutInterval
@@ -27,11 +27,10 @@ from playout.stats.extremes import Extremes
 from playout.stats.intervals import ReturnRange
 from playout.stats.returns import episode_returns
 from playout.stats.tails import KEPT, Tails
-from playout.stats.tallies import FIELDS, MEAN, VISITS, WEIGHT, WEIGHT2, Averaging, Tally
+from playout.stats.tallies import FIELDS, VISITS, WEIGHT, WEIGHT2, Averaging, Tally
 
 OUTSIDE = "outside_action_space"
 """The diagnostic that says, for each policy, whether an action lay outside its space."""
-_ONLY_ROW = np.zeros(1, np.int64)
 
 
 class _Summary(NamedTuple):
@@ -51,17 +50,26 @@ class _Sums:
     extremes: Extremes = field(default_factory=Extremes)
 
     def add(self, sums: Floats, extremes: Extremes) -> None:
-        self.tally.merge(_ONLY_ROW, Averaging().overall(sums))
+        self.tally.merge(ONLY_ROW, Averaging().overall(sums))
         self.extremes += extremes
 
-    def among(self, episodes: int) -> tuple[Floats, ReturnRange]:
-        """Give the cell and the range over all of a run's episodes."""
-        whole, own, zeros = Tally(1), self.tally.cells(1), np.zeros((1, 1, FIELDS))
-        zeros[..., [VISITS, WEIGHT, WEIGHT2]] = absent = episodes - int(own[0, 0, VISITS])
-        whole.merge(_ONLY_ROW, own)
-        whole.merge(_ONLY_ROW, zeros)
-        extremes = self.extremes + Extremes.of_values(np.zeros(min(absent, KEPT)))
-        return whole.cells(1)[0, 0], extremes.ranges()[0].with_tails(extremes.of_episodes())
+    def among(self, episodes: int) -> "_Sums":
+        """Give the same over all of a run's episodes."""
+        own, whole = self.tally.cells(1), _Sums(extremes=self.extremes)
+        absent, zeros = episodes - int(own[0, 0, VISITS]), np.zeros((1, 1, FIELDS))
+        zeros[..., [VISITS, WEIGHT, WEIGHT2]] = absent
+        whole.tally.merge(ONLY_ROW, own)
+        whole.tally.merge(ONLY_ROW, zeros)
+        whole.extremes += Extremes.of_values(np.zeros(min(absent, KEPT)))
+        return whole
+
+    @property
+    def cell(self) -> Floats:
+        return np.asarray(self.tally.cells(1)[0, 0])
+
+    @property
+    def observed(self) -> ReturnRange:
+        return self.extremes.ranges()[0].with_tails(self.extremes.of_episodes())
 
 
 @stored("measures", 1, "asked", "confidence", "episodes", "sums", "gaps", "info_keys")
@@ -148,26 +156,20 @@ class Measures(Collector[_Summary]):
             if name not in first.sums and (near := get_close_matches(name, others, 1, 0.75)):
                 warn(f"No step has given {name!r} so far. If you meant {near[0]!r}, start again.")
 
-    def _own(self, name: str) -> tuple[Floats, ReturnRange]:
+    def _own(self, name: str) -> _Sums:
         return self.sums.get(name, _Sums()).among(self.episodes)
 
     def _value(self, name: str, certain: bool) -> Estimate:
-        return Intervals(self.confidence, None).estimate(*self._own(name), certain)
+        own = self._own(name)
+        return Intervals(self.confidence, None).estimate(own.cell, own.observed, certain)
 
     def _difference(self, name: str, first: Self, level: float, certain: bool) -> Estimate:
-        """Two policies may seldom part, so allow for the furthest difference on both sides."""
-        cell, seen = self.gaps.get(name, _Sums()).among(self.episodes)
-        own, other = self._own(name)[1], first._own(name)[1]
-        if seen.is_point and not certain:  # Then only the sums say how wide one could be.
-            both = own.joined(other)
-            reach = both.high - both.low
-            given = (seen.low - reach, seen.high + reach) if reach else None
-            return Intervals(level, given).estimate(cell, seen)
-        tails = own.tails.joined(Tails(below=other.tails.above, above=other.tails.below))
-        mean = float(cell[MEAN])
-        reach = max(mean - seen.low, seen.high - mean)
-        span = ReturnRange(mean - reach, mean + reach, tails=tails)
-        return Intervals(level, None).estimate(cell, span, certain)
+        gaps = self.gaps.get(name, _Sums()).among(self.episodes)
+        if certain and gaps.observed.is_point:
+            return Intervals(level, None).estimate(gaps.cell, gaps.observed, certain)
+        own, other = self._own(name).observed, first._own(name).observed
+        both, tails = own.joined(other).with_tails(Tails()), (own.tails, other.tails)
+        return reported(paired_difference(gaps.cell, gaps.extremes.episodes, both, tails, level))
 
 
 def _joined(summaries: Sequence[_Summary], name: str) -> Floats:
@@ -177,7 +179,7 @@ def _joined(summaries: Sequence[_Summary], name: str) -> Floats:
 def _notes(each: Sequence[Measures], values: Mapping[str, Sequence[Estimate]]) -> list[Note]:
     notes, bare = list[Note](), []
     for name, estimates in values.items():
-        tails = Tails(*np.max([one._own(name)[1].tails for one in each], axis=0).tolist())
+        tails = Tails(*np.max([one._own(name).observed.tails for one in each], axis=0).tolist())
         if max(tails) > 1:
             notes.append(HeavyMeasure(name, tails.unbounded))
         if not tails.unbounded and any(one.low is None for one in estimates):

@@ -8,14 +8,12 @@ from playout.core.arrays import Floats
 from playout.core.catalog import Labelled
 from playout.core.episodes import Counts
 from playout.core.storing import stored
-from playout.evaluation.collectors.base import Batch, Collector
+from playout.evaluation.collectors.base import ONLY_ROW, Batch, Collector
 from playout.evaluation.curve import CURVE_GROWTH
 from playout.options.shared import EstimateOptions
 from playout.stats.extremes import Extremes
 from playout.stats.intervals import ReturnRange
 from playout.stats.tallies import Averaging, Tally
-
-_ONLY_ROW = np.zeros(1, np.int64)
 
 
 @stored("episode returns", 1, "averaging", "tally", "range", "visit_range", "extremes", "history")
@@ -46,7 +44,7 @@ class EpisodeReturns(Collector[tuple[Floats, Extremes]]):
 
     def merge(self, summary: tuple[Floats, Extremes], played: Counts) -> None:
         cells, extremes = summary
-        self.tally.merge(_ONLY_ROW, cells)
+        self.tally.merge(ONLY_ROW, cells)
         self.extremes += extremes
         of_episodes, of_visits = extremes.ranges()
         self.range = self.range.joined(of_episodes)

@@ -4,25 +4,32 @@ All three methods are rounds: play with a fixed policy, tally the returns, turn 
 differ in how they explore, and in what weight a return gets. A round of one episode is the book.
 """
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from playout.control.action_values import ActionValues, deterministic
-from playout.control.episode_cap import TRIES_TO_END, EpisodeCap
-from playout.control.experience import Experience, ExperienceSum
-from playout.control.final_policy import final_policy
-from playout.control.history import History
-from playout.control.learner import Budget, Learner, Outcome, fresh_episodes, policy_table
-from playout.control.loops import find_loops
-from playout.control.off_policy import Soft, tail_returns
+from playout.control.learner import (
+    Budget,
+    Learner,
+    Outcome,
+    deterministic,
+    fresh_episodes,
+    policy_table,
+)
+from playout.control.limits import TRIES_TO_END, patience
+from playout.control.textbook.action_values import ActionValues
+from playout.control.textbook.experience import Experience, Round
+from playout.control.textbook.loops import find_loops, repair_gains, without_loops
+from playout.control.textbook.off_policy import Soft, tail_returns
 from playout.core.arrays import Ints
 from playout.core.catalog import Catalog
 from playout.core.episodes import Counts, Episodes, Limit
 from playout.core.storing import Schema
-from playout.evaluation.curve import point
-from playout.evaluation.prediction import Plan
+from playout.evaluation.curve import CURVE_GROWTH, Point, point
+from playout.evaluation.scoring import truncated
 from playout.notes import learning
 from playout.notes.base import Note
 from playout.notes.evaluation import Endless
@@ -34,17 +41,14 @@ from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
 from playout.run.snapshot import Snapshot
 from playout.sources.base import Play, Restartable, first_pool
-from playout.sources.starts import PoolSampler, Starts
+from playout.sources.starts import Pool, PoolSampler, Starts, replenished
 from playout.stats.returns import Visits
 from playout.stats.tallies import VISITS, Averaging, Tally
 
 _ROUNDS_PER_GROWTH = 50
 """By default a round has one episode for this many played so far."""
-_REVIEW_GROWTH = 1.1
-_EPISODES_PER_TRIAL = 10
-"""Episodes of learning for each one spent on a trial."""
-_ROUNDS_PER_FRESH_START = 10
-"""A simulator's exploring starts give way to its own start in one round of this many."""
+_SIDE_SHARE = 10
+"""One part in this many goes to trials, and to a simulator's own start among exploring starts."""
 
 
 class TextbookLearner(Learner):
@@ -58,11 +62,9 @@ class TextbookLearner(Learner):
 
     kept = Schema.of(
         "textbook learner",
-        2,
-        *("table", "history", "halvings", "last_ending"),
-        reviewed="_reviewed",
-        face_loop="_play_greedily",
-        recent="_recent",
+        3,
+        *("table", "counts", "rounds", "curve", "pool", "log_lengths", "needed", "trial_episodes"),
+        *("halvings", "reviewed", "recent", "plays_greedily"),
     )
 
     def __init__(
@@ -83,14 +85,16 @@ class TextbookLearner(Learner):
         self._greedy_off_policy = options.method == OFF_POLICY and behavior is None
         self._finds_states = isinstance(source.labels, Catalog)
         self.policy = CodedPolicy(source.labels, source.action_space.size, behavior)
-        self.table = ActionValues(source.action_space.size, self._averaging.keep, stream(seed, 0))
-        self.history = History(EpisodeCap(limit, textbook=options.round == 1))
-        self.halvings = 0
-        self.last_ending: Ints | None = None
-        """The latest greedy policy whose trial episodes all ended."""
-        self._reviewed, self._recent = Counts(), Tally(1)
+        self.table = ActionValues(source.action_space.size, self._averaging.keep)
+        self.counts, self.curve = Counts(), list[Point]()
+        self.rounds = self.trial_episodes = self.halvings = 0
+        self.pool: Pool | None = None
+        """The states that have been reached, for exploring starts."""
+        self.log_lengths, self.needed = 0.0, 0
+        """Of the episodes that ended; and the steps that a greedy policy has been seen to need."""
+        self.reviewed, self.recent = Counts(), Tally(1)
         """The counts at the last review, and the episodes' returns since, exploration and all."""
-        self._play_greedily = False
+        self.plays_greedily = False
         self._starts: Starts | None = None
         self._final: Ints | None = None
         self._departures = 0
@@ -98,66 +102,73 @@ class TextbookLearner(Learner):
 
     @property
     def budget(self) -> Budget:
-        return Budget(self._total, self.history.counts.episodes)
+        return Budget(self._total, self.counts.episodes)
 
     @property
     def finished(self) -> bool:
         """Whether the budget is spent, or enough episodes have shown that none ever ends."""
-        last = min(TRIES_TO_END, self._episodes) if self.history.cap.none_ended else self._episodes
-        return self.history.counts.episodes >= last
+        last = min(TRIES_TO_END, self._episodes) if self._none_ended else self._episodes
+        return self.counts.episodes >= last
 
     def snapshot(self) -> Snapshot:
-        best = self.table.tied(self.policy.legal).argmax(axis=1)
-        return Snapshot(self.history.counts, self.history.curve, best)
+        return Snapshot(self.counts, self.curve, self.table.choose(self.policy.legal))
 
     def prepare(self) -> None:
         self._episodes = self._total - self.inherited.counts.episodes
-        self.history.pool = self.history.pool or first_pool(self._source, self._limit.horizon)
-        if self.history.counts.episodes:  # It has been restored from a checkpoint.
+        self.pool = self.pool or first_pool(self._source, self._limit.horizon)
+        if self.counts.episodes:  # It has been restored from a checkpoint.
             self._improve(np.arange(len(self._source.labels)))
 
     def step(self) -> None:
-        history = self.history
-        size = self._options.round or 1 + history.counts.episodes // _ROUNDS_PER_GROWTH
-        end = min(history.counts.episodes + size, self._episodes)
-        while history.cap.none_ended:
+        size = self._options.round or 1 + self.counts.episodes // _ROUNDS_PER_GROWTH
+        end = min(self.counts.episodes + size, self._episodes)
+        while self._none_ended:
             if self.finished:
                 return
-            self._play(history.counts.episodes + 1)
+            self._play(self.counts.episodes + 1)
         self._play(end)
-        if _REVIEW_GROWTH * (self._reviewed.episodes + 50) < end or end == self._episodes:
+        is_due = end > CURVE_GROWTH * (self.reviewed.episodes + _ROUNDS_PER_GROWTH)
+        if is_due or end == self._episodes:
             self._review()
 
     def conclude(self, bar: ProgressBar) -> None:
-        history, source = self.history, self._source
+        """Take the greedy policy, unless it loops and does better with its loops broken."""
+        runner, source, counts = self._runner, self._source, self.counts
         if self._has_behavior:
             self.policy.audit(self.table.returns.cells(len(source.labels))[..., VISITS].sum(axis=1))
-        if history.cap.none_ended:
+        self._final = greedy = self.table.choose(self.policy.legal)
+        if counts.cut == counts.episodes:  # Episodes here seem not to end at all.
             return
-        limit, seed = history.cap.trial_limit(), stream(self._seed, 1)
-        size = fresh_episodes(history.counts), source.engine.evaluation_steps
-        plan = Plan(self._options.discount, limit, Averaging(), seed, *size)
-        bar.stage("Checking for loops", plan.episodes)
-        greedy = self.table.choose(self.policy.legal)
-        final = final_policy(self._runner, history, plan, self.table, greedy, self.last_ending)
-        self._final, self._departures = final, int(np.count_nonzero(final != greedy))
+        how, episodes = Play(stream(self._seed, 1), self._trial_limit()), fresh_episodes(counts)
+        bar.stage("Checking for loops", episodes)
+        steps = max(counts.work // 2, source.engine.safety_cap)
+        spent, repaired = without_loops(runner, how, self.table, greedy, episodes, steps)
+        departures = int(np.count_nonzero(repaired != greedy))
+        gains = self._limit.kind == "safety"  # There a policy that loops has no value.
+        if departures and not gains:
+            pair, discount = (greedy, repaired), self._options.discount
+            more, gains = repair_gains(runner, how, discount, pair, episodes)
+            spent += more
+        self.trial_episodes += spent.episodes
+        if gains:
+            self._final, self._departures = repaired, departures
 
     def outcome(self) -> Outcome:
-        history, counts = self.history, self.history.counts
+        counts = self.counts
         actions = self.table.choose(self.policy.legal) if self._final is None else self._final
-        if history.cap.none_ended or not counts.episodes:
+        if self._none_ended or not counts.episodes:
             actions = actions[:0]
         cells = self.table.returns.cells(len(actions))
         visits = cells[..., VISITS].sum(axis=1).astype(np.int64)
         notes: list[Note] = []
         diagnostics: dict[str, Any] = {
-            "abandoned_episodes": history.cap.abandoned,
-            "trial_episodes": history.trial_episodes,
+            "abandoned_episodes": self._abandoned,
+            "trial_episodes": self.trial_episodes,
             "halvings": self.halvings,
             "non_greedy_states": self._departures,
         }
-        if history.cap.abandoned:
-            notes.append(learning.AbandonedEpisodes(history.cap.abandoned))
+        if self._abandoned:
+            notes.append(learning.AbandonedEpisodes(self._abandoned))
         if self._options.method == OFF_POLICY and len(actions):
             diagnostics["usable_share"] = int(visits.sum()) / counts.steps
             notes.append(learning.UsableSteps(diagnostics["usable_share"]))
@@ -167,43 +178,63 @@ class TextbookLearner(Learner):
             notes.append(learning.LoopsBroken(self._departures))
         if not len(actions):
             notes = [Endless(self._limit.steps, "Every episode that was tried")]
-        policy = policy_table(self._source, actions, visits)
-        return Outcome(
-            policy, counts, history.curve, notes, diagnostics, {}, cells, history.truncated
-        )
+        policy, cut = policy_table(self._source, actions, visits), truncated(counts, self._limit)
+        return Outcome(policy, counts, self.curve, notes, diagnostics, {}, cells, cut)
+
+    @property
+    def _abandoned(self) -> int:
+        return self.counts.capped if self._limit.kind == "safety" else 0
+
+    @property
+    def _none_ended(self) -> bool:
+        """Whether episodes must end to have a return, and none has."""
+        return self._limit.kind == "safety" and self._abandoned == self.counts.episodes
+
+    def _limit_of(self, steps: int) -> Limit:
+        """Wait at least so many steps for an end. The safety cap is too long to wait for each."""
+        if self._limit.kind != "safety" or self._none_ended:
+            return self._limit
+        # A few long escapes from a loop do not move a geometric mean.
+        typical = math.exp(self.log_lengths / (self.counts.episodes - self._abandoned))
+        steps = max(steps, patience(typical), 2 * self.needed)
+        return replace(self._limit, steps=min(steps, self._limit.steps))
+
+    def _trial_limit(self, steps: int = 0) -> Limit:
+        return replace(self._limit_of(steps), run_on=0)
 
     def _play(self, end: int) -> None:
         """Play up to that episode, and turn greedy."""
-        history, pool = self.history, self.history.pool
-        greedily, self._play_greedily = self._play_greedily, False
-        if end <= history.counts.episodes:
+        greedily, self.plays_greedily = self.plays_greedily, False
+        if end <= self.counts.episodes:
             return
+        # The book cuts no episode, so its own schedule gives way only once waiting has failed.
+        waiting = self._limit.steps >> 2 * self._abandoned if self._options.round == 1 else 0
         how = Play(
             self._seed,
-            history.cap.limit(),
+            self._limit_of(waiting),
             0.0 if greedily else self._epsilon(),
             self._exploring_starts(),
             self._averaging.every_visit,
             full_states=self._options.method == EXPLORING_STARTS and self._finds_states,
         )
-        job = Job(self.policy, how, self._digest(how))
-        episodes = range(history.counts.episodes, end)
-        played = self._runner.fold(job, episodes, ExperienceSum(self._averaging.keep))
-        found = played.total()
-        history.add_round(found, played.counts, how.limit, retimed=False)
-        if history.pool is not pool:
-            self._starts = None
-        if not history.cap.none_ended:
-            self.table.absorb(found)
-            self._recent.merge(np.zeros(1, np.int64), found.whole)
-            self._improve(found.rows)
+        job, episodes = Job(self.policy, how, self._digest(how)), range(self.counts.episodes, end)
+        played = self._runner.fold(job, episodes, Round(self._averaging.keep))
+        self.counts, self.rounds = self.counts + played.counts, self.rounds + 1
+        for part in played.parts:
+            if (pool := replenished(self.pool, part.pool, retimed=False)) is not self.pool:
+                self.pool, self._starts = pool, None
+            if not self._none_ended:
+                self.log_lengths += part.log_lengths
+                self.table.absorb(part)
+                self.recent.merge(np.zeros(1, np.int64), part.whole)
+                self._improve(part.rows)
 
     def _epsilon(self) -> float:
         """Give ε, which falls geometrically from the first episode to the last."""
         first, final = self._options.epsilon or 0.0, self._options.final_epsilon
         if final is None:
             return first
-        progress = self.history.counts.episodes / max(1, self._episodes - 1)
+        progress = self.counts.episodes / max(1, self._episodes - 1)
         return float(first * (final / first) ** progress)
 
     def _exploring_starts(self) -> Starts | None:
@@ -211,10 +242,10 @@ class TextbookLearner(Learner):
             return None
         if self._starts is None:
             assert isinstance(self._source, Restartable)
-            pool = self.history.pool
+            pool = self.pool
             chances = 1.0 * self.policy.legal * self._source.startable(pool)[:, None]
             self._starts = Starts(chances, pool=pool, horizon=self._limit.horizon)
-        afresh = self._finds_states and self.history.rounds % _ROUNDS_PER_FRESH_START == 0
+        afresh = self._finds_states and self.rounds % _SIDE_SHARE == 0
         return self._starts if self._starts.chances.size and not afresh else None
 
     def _digest(self, how: Play) -> Callable[[Episodes], Experience]:
@@ -222,11 +253,11 @@ class TextbookLearner(Learner):
         policy, discount, averaging = self.policy, self._options.discount, self._averaging
         table = self.table if self._options.method == OFF_POLICY else None
         drop_abandoned = how.limit.kind == "safety" and bool(how.epsilon or self._has_behavior)
-        timing, sampler = Averaging(step_size=averaging.step_size), None
+        sampler = None
         if how.full_states:
             renews = how.starts is None and (self._source.hides or bool(self._limit.horizon))
-            pool, states = self.history.pool, len(self._source.labels)
-            sampler = PoolSampler.of(pool, states, self._limit, discount, renews=renews)
+            states = len(self._source.labels)
+            sampler = PoolSampler.of(self.pool, states, self._limit, discount, renews=renews)
 
         def digest(batch: Episodes) -> Experience:
             visits = Visits.of(batch, discount, *policy.shape)
@@ -235,7 +266,8 @@ class TextbookLearner(Learner):
                 returns = averaging.by_pair(visits)
             else:
                 returns = tail_returns(batch, visits, table, policy, how.epsilon, drop_abandoned)
-            return Experience.of(batch, visits, returns, timing, sampler)
+            pool = sampler(batch) if sampler else None
+            return Experience.of(batch, visits, returns, averaging.step_size, pool)
 
         return digest
 
@@ -245,38 +277,36 @@ class TextbookLearner(Learner):
 
     def _review(self) -> None:
         """Add a point to the curve, and halve the weight of all returns if the policy loops."""
-        before, counts = self._reviewed, self.history.counts
+        before, counts = self.reviewed, self.counts
         looping = self._limit.kind == "safety" and counts.capped > before.capped
-        recent = self._recent.cells(1)[0, 0]
-        self._reviewed, self._recent = counts, Tally(1)
+        recent = self.recent.cells(1)[0, 0]
+        self.reviewed, self.recent = counts, Tally(1)
         if recent[VISITS]:
-            self.history.curve.append(point(counts, recent, known=not looping))
+            self.curve.append(point(counts, recent, known=not looping))
         if counts.episodes == self._episodes:
             return
         if self._options.round is None:
-            episodes = (counts.episodes - before.episodes) // _EPISODES_PER_TRIAL
-            steps = (counts.steps - before.steps) // _EPISODES_PER_TRIAL
-            looping |= not self._trial_ends(episodes, steps)
+            episodes = (counts.episodes - before.episodes) // _SIDE_SHARE
+            looping |= not self._trial_ends(episodes, (counts.steps - before.steps) // _SIDE_SHARE)
         if looping:
             self.halvings += 1
             # Off-policy, a greedy action that loops is never corrected: an episode leaves the loop
             # by exploring, which discards all before. So the next round plays the loop out, and
             # untried actions, which may loop, are no longer taken to be worth 0.
-            self._play_greedily = self._greedy_off_policy
+            self.plays_greedily = self._greedy_off_policy
             self.table.forget(0.5)
             self.table.untried = -np.inf if self._options.method == OFF_POLICY else 0.0
             self._improve(np.arange(len(self._source.labels)))
 
     def _trial_ends(self, episodes: int, steps: int) -> bool:
         """Play the greedy policy, waiting at least `steps` steps for an episode to end."""
-        history, actions = self.history, self.table.choose(self.policy.legal)
-        # Off-policy, splitting ties finds the loops that block learning elsewhere.
-        policy = self.policy if self._greedy_off_policy else deterministic(self._source, actions)
-        how = Play(stream(self._seed, 3), history.cap.trial_limit(steps))
-        numbers = range(history.trial_episodes, history.trial_episodes + episodes)
-        found = find_loops(self._runner, history, policy, how, numbers)
-        if found.counts.cut:
-            return False
-        history.cap.allow(found.longest)
-        self.last_ending = actions
-        return True
+        policy = self.policy  # Off-policy, splitting ties finds the loops that block learning.
+        if not self._greedy_off_policy:
+            policy = deterministic(self._source, self.table.choose(policy.legal))
+        how = Play(stream(self._seed, 3), self._trial_limit(steps))
+        numbers = range(self.trial_episodes, self.trial_episodes + episodes)
+        played, found = find_loops(self._runner, policy, how, numbers)
+        self.trial_episodes += played.episodes
+        if not played.cut:
+            self.needed = max(self.needed, found.longest)
+        return not played.cut

@@ -1,0 +1,1 @@
+"""The textbook's Monte Carlo control, and what gets it past policies that never end."""
