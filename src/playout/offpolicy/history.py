@@ -19,8 +19,9 @@ def previous(log: Log, values: Floats | Ints) -> Floats:
 
 def earlier_sum(log: Log, values: Floats) -> Floats:
     """Give the sum over the episode's earlier steps."""
-    before = np.append(0, np.cumsum(values)[:-1])
-    return np.asarray(before - np.repeat(before[log.episodes.bounds[:-1]], log.lengths))
+    before = _before(values)[:-1]
+    before -= np.repeat(before[log.episodes.bounds[:-1]], log.lengths)
+    return before
 
 
 def within_episode(log: Log, residuals: Floats) -> Iterator[Floats]:
@@ -30,13 +31,20 @@ def within_episode(log: Log, residuals: Floats) -> Iterator[Floats]:
         yield earlier_sum(log, residuals)
         yield previous(log, batch.actions)
         yield previous(log, batch.rewards)
-        yield batch.times / (batch.times + 4)  # Early steps differ most.
+        yield 1 / (batch.times + 4.0)  # Early steps differ most.
 
 
 def across_episodes(log: Log, residuals: Floats) -> Iterator[Floats]:
     """Yield the place in time of each step's episode, and the residuals that came just before."""
     if log.timed:
-        firsts, before = log.episodes.bounds[:-1], np.append(0, np.cumsum(residuals))
+        firsts, before = log.episodes.bounds[:-1], _before(residuals)
         recent = before[firsts] - before[np.maximum(firsts - _RECENT_STEPS, 0)]
         yield np.repeat(np.arange(len(log), dtype=float), log.lengths)
         yield np.repeat(recent, log.lengths)
+
+
+def _before(values: Floats) -> Floats:
+    """Give the sum of the values before each step, and then of them all."""
+    sums = np.zeros(len(values) + 1)
+    np.cumsum(values, out=sums[1:])
+    return sums

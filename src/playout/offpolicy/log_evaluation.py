@@ -121,14 +121,17 @@ class LogEvaluator:
         weigher, itself, targets = self.weigher, targets[:1], targets[1:] or targets
         log = self.log if chosen is None else self.log.select(chosen)
         rows = slice(None) if chosen is None else np.repeat(chosen, self.log.lengths)
-        ratios = weigher.log_ratios(targets)[rows], weigher.dropouts.log_ratios[rows]
+        log_ratios = weigher.log_ratios(targets)
+        ratios = log_ratios[rows], weigher.dropouts.log_ratios[rows]
         with ThreadPoolExecutor(1) as executor:
             summing = executor.submit(importance_sums, log, *ratios, weigher, self.every_visit)
-            weighed = weigher.weigh(targets, chosen)
+            weighed = weigher.weigh(targets, log_ratios, chosen)
         design = _design_effect(weighed, log, self.intervals.confidence)
         importance = ImportanceEstimates(summing.result(), self.intervals, design)
-        own = weigher.weigh(itself, chosen, tested=False) if len(targets) > 1 else weighed
-        flattery = float(own.scores.mean() - weighed.scores.mean())
+        flattery = 0.0
+        if len(targets) > 1:
+            own = weigher.weigh(itself, weigher.log_ratios(itself), chosen, tested=False)
+            flattery = float(own.scores.mean() - weighed.scores.mean())
         return Evidence(weigher, log, targets, weighed, importance, flattery)
 
     def _facts(self, part: Log, found: Chosen, off_policy: bool) -> Iterator[Note]:

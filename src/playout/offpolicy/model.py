@@ -30,9 +30,15 @@ def next_states(log: Log, horizon: int | None) -> Ints:
     Logs often cannot tell an ending from a cut at the horizon, so a step there shows neither.
     """
     lasts, following = log.episodes.bounds[1:] - 1, np.roll(log.episodes.states, -1)
-    following[lasts] = np.where(log.cut, UNSEEN, END)
+    following[lasts] = END
+    following[lasts[log.cut]] = UNSEEN
     following[lasts[log.lengths == (horizon or 0)]] = OUT_OF_TIME
     return following
+
+
+def value_ahead(values: Floats, following: Ints) -> Floats:
+    """Give the value of each next state, or 0 where there is none."""
+    return np.asarray(values.take(following, mode="clip") * (following >= 0))
 
 
 @dataclass(frozen=True)
@@ -78,8 +84,7 @@ class Model:
         return np.bincount(self.rows.pairs, values, len(self.pairs)).astype(float)
 
     def ahead(self, values: Floats) -> Floats:
-        """Give each transition the value of its next state, or 0 if it has none."""
-        return np.where(self.rows.following >= 0, values[np.maximum(self.rows.following, 0)], 0)
+        return value_ahead(values, self.rows.following)
 
     @cached_property
     def tries(self) -> Floats:

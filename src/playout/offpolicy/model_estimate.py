@@ -18,7 +18,7 @@ from playout.notes.base import Note
 from playout.notes.off_policy import MarkovModel, ModelFault, NoModelInterval
 from playout.offpolicy.balance import ENOUGH, MOST_THIN, MOSTLY_UNSEEN
 from playout.offpolicy.history import across_episodes, previous, within_episode
-from playout.offpolicy.model import Fit, Model, next_states
+from playout.offpolicy.model import Fit, Model, next_states, value_ahead
 from playout.results.values import Estimate
 from playout.stats.independence import FALSE_ALARM, Association
 from playout.stats.intervals import FEWEST_RETURNS, ReturnRange, from_standard_error
@@ -82,7 +82,7 @@ class ModelEstimator:
     def _td_errors(self, fit: Fit) -> tuple[Floats, Ints]:
         """Give each step's, and its pair; or -1 if it shows no transition that the policy uses."""
         codes, following = self.log.pairs.codes, next_states(self.log, self.horizon)
-        ahead = self.discount * fit.states[np.maximum(following, 0)] * (following >= 0)
+        ahead = self.discount * value_ahead(fit.states, following)
         cells = np.where((following >= END) & (fit.uses > 0)[codes], codes, -1)
         return self.log.episodes.rewards + ahead - fit.pairs[codes], cells
 

@@ -56,10 +56,10 @@ class Weigher:
         """Say whether the weights rest on a fitted model."""
         return self.dropouts.fitted or (bool(targets) and self.behavior.kind == FITTED)
 
-    def weigh(self, targets: Targets, chosen: Bools | None = None, tested: bool = True) -> Weighed:
+    def weigh(self, targets: Targets, log_ratios: Floats, chosen: Bools | None, tested: bool = True) -> Weighed:
         """Score all the episodes, or the chosen ones. Fitted weights are `tested` for misfit."""
         log, batch, firsts = self.log, self.log.episodes, self.log.episodes.bounds[:-1]
-        log_ratios, baseline = self.log_ratios(targets), self._baseline(targets)
+        baseline = self._baseline(targets)
         unsupported = self._by_fold(targets, self.behavior.unsupported)
         steps = batch.rewards, log_ratios, self.dropouts.log_ratios, unsupported, *baseline
         scores, weights, arrived, lacking, returns = robust_scores(

@@ -48,8 +48,8 @@ class Association(NamedTuple):
     @classmethod
     def of(cls, residuals: Floats, covariate: Floats, cells: Ints, fewest: int) -> "Association":
         """Steps in the cell -1 are left out, and so are cells with fewer steps than `fewest`."""
-        counts, means, squares, shared = _moments(residuals, covariate, cells, cells.max() + 1)
-        counts = np.maximum(counts, 1)
+        sums = _moments(residuals, covariate, cells, cells.max() + 1).T
+        counts, means, squares, shared = np.maximum(sums[0], 1), sums[1:3], sums[3:5], sums[5:]
         tested = (counts >= fewest) & (squares > ROUNDING * counts * means**2).all(axis=0)
         # Either estimate of the variance alone is too small where events are rare.
         variances = np.maximum(shared[1], squares.prod(axis=0) / counts)
@@ -71,25 +71,22 @@ class Association(NamedTuple):
 
 
 @njit(cache=True, nogil=True)
-def _moments(
-    first: Floats, second: Floats, cells: Ints, size: int
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Give the counts, both means, both centred squares, and the products and their squares."""
-    counts, means = np.zeros(size), np.zeros((2, size))
-    squares, shared = np.zeros((2, size)), np.zeros((2, size))
-    for step, cell in enumerate(cells):
-        if cell >= 0:
-            counts[cell] += 1
-            means[0, cell] += first[step]
-            means[1, cell] += second[step]
-    for cell in range(size):
-        means[0, cell] /= max(counts[cell], 1.0)
-        means[1, cell] /= max(counts[cell], 1.0)
-    for step, cell in enumerate(cells):
-        if cell >= 0:
-            x, y = first[step] - means[0, cell], second[step] - means[1, cell]
-            squares[0, cell] += x * x
-            squares[1, cell] += y * y
-            shared[0, cell] += x * y
-            shared[1, cell] += (x * y) ** 2
-    return counts, means, squares, shared
+def _moments(first: Floats, second: Floats, cells: Ints, size: int) -> Floats:
+    """Give each cell's count, two means, and sums of the centred x², y², xy and (xy)²."""
+    sums = np.zeros((size + 1, 7))  # The first row takes the steps that are left out.
+    for step in range(len(cells)):
+        row = np.uint32(cells[step] + 1)
+        sums[row, 0] += 1
+        sums[row, 1] += first[step]
+        sums[row, 2] += second[step]
+    for cell in range(len(sums)):
+        sums[cell, 1] /= max(sums[cell, 0], 1.0)
+        sums[cell, 2] /= max(sums[cell, 0], 1.0)
+    for step in range(len(cells)):
+        row = np.uint32(cells[step] + 1)
+        x, y = first[step] - sums[row, 1], second[step] - sums[row, 2]
+        sums[row, 3] += x * x
+        sums[row, 4] += y * y
+        sums[row, 5] += x * y
+        sums[row, 6] += (x * y) ** 2
+    return sums[1:]
