@@ -56,7 +56,9 @@ class Weigher:
         """Say whether the weights rest on a fitted model."""
         return self.dropouts.fitted or (bool(targets) and self.behavior.kind == FITTED)
 
-    def weigh(self, targets: Targets, log_ratios: Floats, chosen: Bools | None, tested: bool = True) -> Weighed:
+    def weigh(
+        self, targets: Targets, log_ratios: Floats, chosen: Bools | None, tested: bool = True
+    ) -> Weighed:
         """Score all the episodes, or the chosen ones. Fitted weights are `tested` for misfit."""
         log, batch, firsts = self.log, self.log.episodes, self.log.episodes.bounds[:-1]
         baseline = self._baseline(targets)

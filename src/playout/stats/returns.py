@@ -48,11 +48,6 @@ class Visits:
         figures = discounted_returns(batch.rewards, batch.bounds, batch.window, discount)
         return cls(rows, local, batch.actions, actions, *figures)
 
-    def under(self, batch: Episodes, discount: float) -> "Visits":
-        """Give the same visits with their returns under another discount."""
-        figures = discounted_returns(batch.rewards, batch.bounds, batch.window, discount)
-        return Visits(self.rows, self.states, self.actions, self.width, *figures)
-
 
 def local_codes(codes: Ints, states: int, actions: int) -> tuple[Ints, Ints]:
     """Give the states that a tally needs rows for, and each code's place among them."""

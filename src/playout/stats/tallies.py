@@ -70,7 +70,8 @@ class Averaging:
         """Tally one value for each episode into cells of shape (1, 1, FIELDS)."""
         cells = np.zeros((1, 1, FIELDS))
         if self.step_size:
-            _gather_fading(cells[0, 0], values, self.keep)
+            zeros, owners = np.zeros(len(values), np.int32), np.arange(len(values), dtype=np.int32)
+            _gather_recent(cells[0], zeros, zeros, 1, values, owners, True, self.keep)
         elif count := len(values):
             # Sums about the first value keep their digits when all share a large offset.
             gaps = values - values[0]
@@ -96,15 +97,6 @@ def weighted(visits: Visits, weights: Floats, width: int) -> Floats:
     cells = np.zeros((len(visits.rows), width, FIELDS))
     steps = (visits.states, visits.actions, width, visits.returns, visits.owners)
     _gather_every(cells.reshape(-1, FIELDS), *steps, weights)
-    return cells
-
-
-def faded(cells: Floats, factors: Floats | float) -> Floats:
-    """Give the cells with all their weights multiplied."""
-    cells = cells.copy()
-    cells[..., WEIGHT] *= factors
-    for squared in (WEIGHT2, CROSS, SQUARES):
-        cells[..., squared] *= np.square(factors)
     return cells
 
 
@@ -159,11 +151,6 @@ def _absorb(
     cell[WEIGHT] = total
     cell[WEIGHT2] += weight2
     cell[MEAN] = merged
-
-
-@njit(cache=True, nogil=True)
-def _add(cell: Floats, value: float, weight: float, visits: float) -> None:
-    _absorb(cell, visits, weight, weight * weight, value, 0.0, 0.0)
 
 
 @njit(cache=True, nogil=True)
@@ -321,11 +308,4 @@ def _gather_recent(
         if owners[step] != RUN_ON and (every_visit or last_seen[key] != owners[step]):
             last_seen[key] = owners[step]
             _fade(cells[key], keep)
-            _add(cells[key], values[step], 1.0, 1.0)
-
-
-@njit(cache=True, nogil=True)
-def _gather_fading(cell: Floats, values: Floats, keep: float) -> None:
-    for value in values:
-        _fade(cell, keep)
-        _add(cell, value, 1.0, 1.0)
+            _absorb(cells[key], 1.0, 1.0, 1.0, values[step], 0.0, 0.0)
