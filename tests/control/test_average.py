@@ -147,4 +147,4 @@ def test_a_plan_that_fresh_runs_belie_is_not_ok():
         desk = playout.Simulator(lambda rng: (0, 0), step, 2, (60, 60))
         result = playout.learn(desk, average=True, episodes=3000, score_episodes=32, seed=0)
     assert result.verdict == "weak"
-    assert "did not earn what" in said(result)
+    assert "model_misleads" in result.codes

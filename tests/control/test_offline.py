@@ -59,7 +59,7 @@ def test_auto_uses_more_than_the_tails():
         playout.solve("FrozenLake-v1", r, discount=0.99, horizon=None).value.mean for r in runs
     )
     assert planned > max(0.5, tails)
-    assert (runs[0].verdict, runs[0].reasons[0][:20]) == ("weak", "No gain can be shown")
+    assert (runs[0].verdict, runs[0].codes[0]) == ("weak", "gain")
 
 
 def test_the_behavior_policy_is_kept_where_the_log_is_thin():

@@ -100,7 +100,7 @@ def test_a_function_is_asked_about_each_rows_own_values():
     assert asked == set(frame.select("state_0", "state_1").rows())
     across = playout.evaluate(frame, by_age, bins="20:80:2", one_step=True)
     assert across.value == playout.evaluate(frame, by_age, one_step=True).value
-    assert "vary within the bins" in " ".join(across.reasons)
+    assert "without_bins" in across.codes
 
 
 def test_a_binned_log_keeps_its_own_values():
@@ -122,7 +122,7 @@ def test_bins_that_tell_nothing_apart_are_named(bins, crowded):
         playout.learn(log, bins=bins, seed=0),
         playout.learn("CartPole-v1", "epsilon-greedy", score_episodes=40, **task),
     ]
-    assert ["in one bin" in " ".join(one.reasons) for one in results] == [crowded] * 6
+    assert ["crowded_bin" in one.codes for one in results] == [crowded] * 6
     assert results[0].verdict == "ok"
     assert results[-1].verdict == "weak" or not crowded
 

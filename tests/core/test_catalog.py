@@ -1,9 +1,8 @@
 import pytest
-from toys import Tabular, said
+from toys import Tabular
 
 import playout
 from playout.core import catalog
-from playout.notes.sources import TooManyForValues
 from playout.options.shared import PlayOptions
 from playout.problems import online
 from playout.run.executors import Executor
@@ -41,8 +40,8 @@ def test_values_are_given_without_too_many_states(engine, monkeypatch):
     one = playout.evaluate(roaming(21, 5), "random", **task)
     many = playout.compare(roaming(21, 5), ["random"] * 40, **task)
     assert (one.value.mean, one.episodes, len(one.states)) == (0, 100, 0)
-    assert str(TooManyForValues()) in said(one)
-    assert str(TooManyForValues()) in said(many)
+    assert "too_many_for_values" in one.codes
+    assert "too_many_for_values" in many.codes
 
 
 def test_a_table_is_refused_before_it_is_read():

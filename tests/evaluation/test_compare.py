@@ -96,7 +96,7 @@ def test_policies_that_often_part_are_told_apart_as_by_a_paired_t_test():
     (gap,) = found.differences
     assert 1 < (gap.high - gap.low) / (2 * stats.t.isf(0.025, 999) * gap.stderr) < 1.25
     assert (found.best, found.runner_up, found.lead, found.verdict) == ("b", "a", gap, "ok")
-    assert "no rare difference" in " ".join(found.assumptions)
+    assert "assumed_differences" in found.codes
     guarded = playout.compare(source, policies, seed=0, return_range=(-600, 600), **PLAIN)
     assert guarded.differences[0].high - gap.mean > 1200 / 1001
 

@@ -41,7 +41,7 @@ def test_copies_that_share_their_draws_get_no_interval_and_no_winner():
     copies = gym.vector.SyncVectorEnv([Noise] * 16)
     result = playout.compare(copies, ["always:0", "always:1"], **TASK)
     assert (result.verdict, result.best) == ("weak", None)
-    assert "not independent" in result.reasons[0]
+    assert result.codes[0] == "dependent_episodes"
     assert {one.low for one in (result.value, *result.values, *result.differences)} == {None}
     assert "cannot tell" in str(result)
 

@@ -51,7 +51,7 @@ def test_a_milder_tail_widens_the_interval_on_its_own_side(monkeypatch):
     found = playout.evaluate(CLAIMS, MILD, seed=0, workers=1)
     value, exact = found.value, -1 - 1 / 0.7
     assert (found.verdict, value.low < exact < value.high) == ("ok", True)
-    assert "allows for unseen ones" in found.reasons[0]
+    assert "heavy_tail" in found.codes
     threaded = playout.evaluate(CLAIMS, MILD, seed=0, workers=2)
     assert to_files(threaded) == to_files(found)
     monkeypatch.setattr(Extremes, "of_episodes", lambda _: Tails())
@@ -108,4 +108,4 @@ def test_a_precision_out_of_reach_ends_the_run(policy, monkeypatch):
     monkeypatch.setitem(vars(CompiledSource.engine), "evaluation_steps", 1_000_000)
     found = playout.evaluate(CLAIMS, policy, precision=1e-4, seed=0)
     assert (found.verdict, found.steps < 10_000_000) == ("weak", True)
-    assert "was not reached" in found.reasons[0]
+    assert "precision_missed" in found.codes

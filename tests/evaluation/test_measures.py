@@ -58,7 +58,7 @@ def test_measures_are_undiscounted_sums_within_the_horizon(policy):
     assert holds(rare, 0.01)
     assert (one.mean, one.low) == (5, None)
     assert result.verdict == "ok"
-    assert any("no interval for one" in reason for reason in result.reasons)
+    assert "measures_without_interval" in result.codes
 
 
 def test_a_name_that_most_batches_lack_has_the_figures_of_the_plain_sample():

@@ -55,7 +55,7 @@ def test_it_applies_to_differences_and_to_importance_sampling():
 def test_a_precision_that_is_not_reached_is_admitted():
     capped = playout.evaluate("Blackjack-v1", "random", precision=0.001, episodes=5000, seed=0)
     assert (capped.episodes, capped.verdict) == (5000, "weak")
-    assert "the episodes ran out" in capped.reasons[0]
+    assert capped.codes[0] == "precision_missed"
     flat = playout.evaluate(
         lottery((1 - 1e-12, 3), (1e-12, 4)),
         "random",

@@ -151,14 +151,14 @@ def test_no_success_is_never_the_interval_zero_to_zero():
 
 
 @pytest.mark.parametrize(
-    ("keywords", "reason"),
-    [({"episodes": 1}, "one episode is too few"), ({"step_size": 0.01}, "constant step size")],
+    ("keywords", "code"),
+    [({"episodes": 1}, "too_few_episodes"), ({"step_size": 0.01}, "constant_step_size")],
 )
-def test_an_absent_interval_is_explained(keywords, reason):
+def test_an_absent_interval_is_explained(keywords, code):
     found = playout.evaluate("Blackjack-v1", "stick:19", seed=0, **keywords)
     assert (found.value.low, found.value.stderr, found.verdict) == (None, None, "weak")
     assert all(value.low is None for value in found.states.values())
-    assert reason in found.reasons[0]
+    assert found.codes[0] == code
 
 
 def test_an_unvisited_state_has_no_value():

@@ -5,6 +5,8 @@ from gymnasium.spaces import Box
 
 import playout
 
+OUTSIDE = "action_outside_box"
+
 
 def pump(most):
     """It pays what it is asked for, up to `most`."""
@@ -48,13 +50,13 @@ def test_every_verb_notices():
     source, task = pump(np.inf), {"episodes": 2000, "seed": 0, "workers": 1}
     both = playout.compare(source, ["always:2", rare_flood], **task)
     assert (both.verdict, "rare_flood took actions outside" in both.cause) == ("weak", True)
-    assert "outside" in playout.tune(source, asking, {"amount": (0.0, 50.0)}, **task).cause
+    assert playout.tune(source, asking, {"amount": (0.0, 50.0)}, **task).codes[0] == OUTSIDE
     assert playout.tune(source, asking, {"amount": [1.0, 2.0]}, **task).verdict == "ok"
     endless = playout.evaluate(source, rare_flood, average=True, episodes=20, seed=0, workers=1)
-    assert "outside" in endless.cause
+    assert endless.codes[0] == OUTSIDE
 
 
 def test_the_pendulum_clips_and_the_car_pays_for_all_that_it_asks():
     task = {"engine": "gymnasium", "episodes": 12, "horizon": 20, "seed": 0}
     assert playout.evaluate("Pendulum-v1", flood, **task).verdict == "ok"
-    assert "outside" in playout.evaluate("MountainCarContinuous-v0", flood, **task).cause
+    assert playout.evaluate("MountainCarContinuous-v0", flood, **task).codes[0] == OUTSIDE

@@ -100,14 +100,14 @@ def test_a_limit_under_a_wrapper_that_reacts_to_it_stays_in_place():
 
     found = playout.evaluate(Fine(TimeLimit(loop(), 3)), "random", episodes=4)
     assert (found.value.mean, found.horizon, found.truncated) == (-97, 3, 4)
-    assert "only the time left" in " ".join(found.reasons)
+    assert "could_not_run_on" in found.codes
 
 
 def test_an_environment_that_fails_past_its_limit_still_has_a_value():
     env = TimeLimit(Script([0, 1, 0, 99, 99], [1] * 5, space=spaces.Discrete(3)), 3)
     found = playout.evaluate(env, "random", episodes=2)
     assert [value.mean for value in found.states.values()] == [3, 2]
-    assert "only the time left" in " ".join(found.reasons)
+    assert "could_not_run_on" in found.codes
 
 
 def test_an_episode_runs_on_only_as_far_as_its_last_counted_visit_needs():

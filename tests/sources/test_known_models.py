@@ -128,7 +128,7 @@ def test_anything_else_is_stepped_for_real(make):
 def test_solve_trusts_a_table_that_may_differ_only_when_told_to(make):
     with pytest.raises(playout.InputError, match="--engine table"):
         playout.solve(make)
-    assert "was trusted, although" in playout.solve(make, engine="table").reasons[-1]
+    assert "trusted_table" in playout.solve(make, engine="table").codes
 
 
 def test_a_changed_deck_is_stepped_for_real(monkeypatch):

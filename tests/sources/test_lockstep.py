@@ -224,7 +224,7 @@ def test_a_run_whose_states_prove_too_many_starts_again_without_them(tmp_path):
     task = {"episodes": 2, "seed": 0, "workers": 1}
     found = playout.evaluate(Late, lambda n: 0, out=tmp_path, **task)
     assert (found.value.mean, len(found.states)) == (800, 0)
-    assert "too many states" in " ".join(found.reasons)
+    assert "too_many_for_values" in found.codes
     assert playout.evaluate(Late, lambda n: 0, out=tmp_path, resume=True, **task).loaded
     assert playout.compare(Late, [lambda n: 0, lambda n: 1], **task).differences[0].mean == 0
 

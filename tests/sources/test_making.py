@@ -96,7 +96,7 @@ class Bandit(gym.Env):
 
 
 def says_drawn(result):
-    return "The seed chose the problem" in " ".join(result.remarks)
+    return "drawn_problem" in result.codes
 
 
 @pytest.mark.parametrize("draws", ["nothing", "a first state", "the problem"])
