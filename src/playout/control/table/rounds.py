@@ -43,17 +43,10 @@ _FADING = 0.7
 
 
 @stored(
-    "experience so far",
+    "played",
     1,
-    "counts",
-    "jobs",
-    "ended",
-    "abandoned",
-    "truncated",
-    "transitions",
-    "pool",
-    "visits",
-    "starts",
+    *("counts", "jobs", "ended", "abandoned", "truncated"),
+    *("transitions", "pool", "visits", "starts"),
 )
 @dataclass
 class Played:
@@ -82,22 +75,16 @@ class _Seen(NamedTuple):
     compared: Compared | None
 
     def recoded(self, codes: Ints) -> "_Seen":
-        return _Seen(
-            recoded(self.transitions, codes, self.actions),
-            self.actions,
-            self.pool and self.pool.recoded(codes),
-            self.compared and self.compared.recoded(codes),
-        )
+        pool = self.pool and self.pool.recoded(codes)
+        compared = self.compared and self.compared.recoded(codes)
+        return _Seen(recoded(self.transitions, codes, self.actions), self.actions, pool, compared)
 
 
 @stored("seen", 1, "counts", "transitions", "pool", "compared")
 class _SeenSum:
     def __init__(self, actions: int) -> None:
-        self.counts, self.transitions, self.compared = (
-            Counts(),
-            TransitionCounts(),
-            ComparedSum(actions),
-        )
+        self.counts, self.transitions = Counts(), TransitionCounts()
+        self.compared = ComparedSum(actions)
         self.pool: Pool | None = None
 
     def absorb(self, counts: Counts, part: _Seen) -> None:
@@ -224,24 +211,18 @@ class Rounds:
     ) -> ComparedSum:
         """Play each group's actions from the same full states, and then follow the policy."""
         source, horizon = self.source, self.task_limit.horizon
-        found, pool = ComparedSum(source.action_space.size), self.played.pool
-        if isinstance(source, Tabular) and not horizon:
-            pool = None
-        starts = Starts(
-            np.ones((len(policy), source.action_space.size)), pool=pool, horizon=horizon
-        )
+        actions = source.action_space.size
+        pool = self.played.pool if horizon or not isinstance(source, Tabular) else None
+        starts = Starts(np.ones((len(policy), actions)), pool=pool, horizon=horizon)
+        limit = self._return_limit if walker is None else self.limit
         job = BranchingJob(
             deterministic(source, policy),
-            Play(
-                self._next_seed(),
-                self._return_limit if walker is None else self.limit,
-                starts=starts,
-            ),
+            Play(self._next_seed(), limit, starts=starts),
             groups=groups,
             discount=self.options.discount,
             walker=None if walker is None else CodedPolicy.of(walker, source.labels),
         )
-        return self._fold(job, found, steps, 1 + int(groups.sizes.max()))
+        return self._fold(job, ComparedSum(actions), steps, 1 + int(groups.sizes.max()))
 
     def trial(self, policies: list[Ints], steps: int | None) -> Comparison:
         """Give the policies the same random numbers, from the usual start."""
@@ -256,38 +237,22 @@ class Rounds:
     @property
     def _return_limit(self) -> Limit:
         discount, limit = self.options.discount, self.limit
-        return (
-            replace(limit, steps=min(limit.steps, steps_to_fade(discount, _FAINT)))
-            if discount < 1
-            else limit
-        )
+        if discount == 1:
+            return limit
+        return replace(limit, steps=min(limit.steps, steps_to_fade(discount, _FAINT)))
 
     def _counted(self, policy: Floats, steps: int, limit: Limit, starts: Starts | None) -> _SeenSum:
-        source, played, horizon = self.source, self.played, self.task_limit.horizon
-        coded, sampler = CodedPolicy.of(policy, source.labels), None
-        renews = starts is None and bool(horizon)
+        source, played, task = self.source, self.played, self.task_limit
+        states, discount = len(source.labels), self.options.discount
+        sampler, renews = None, starts is None and bool(task.horizon)
         # A table has listed its states, and when each can first be reached.
         if self.can_restart and (renews or not isinstance(source, Tabular)):
-            sampler = PoolSampler.of(
-                played.pool,
-                len(source.labels),
-                self.task_limit,
-                self.options.discount,
-                renews=renews,
-            )
+            sampler = PoolSampler.of(played.pool, states, task, discount, renews=renews)
         how = Play(self._next_seed(), limit, starts=starts, full_states=sampler is not None)
-        digest = partial(
-            _seen,
-            policy=coded,
-            how=how,
-            horizon=horizon,
-            sampler=sampler,
-            discount=None if self.options.average else self.options.discount,
-        )
-        kind = "usual start" if starts is None else "exploring start"
-        found = self._fold(
-            Job(coded, how, digest, kind=kind), _SeenSum(source.action_space.size), steps
-        )
+        coded = CodedPolicy.of(policy, source.labels)
+        seen = partial(_seen, coded, how, task.horizon, sampler, discount, self.options.average)
+        job = Job(coded, how, seen, kind="exploring start" if starts else "usual start")
+        found = self._fold(job, _SeenSum(source.action_space.size), steps)
         if len(played.transitions) < _MOST_TRANSITIONS:
             played.transitions.add(found.transitions.rows)
         return found
@@ -321,18 +286,18 @@ class Rounds:
 
 
 def _seen(
-    batch: Episodes,
     policy: CodedPolicy,
     how: Play,
     horizon: int | None,
     sampler: PoolSampler | None,
-    discount: float | None,
+    discount: float,
+    is_long_run: bool,
+    batch: Episodes,
 ) -> _Seen:
-    if discount is None:
+    if is_long_run:
         never_ending(batch)
-    compared = None
-    if how.starts and how.starts.walker and discount is not None:
-        compared = Compared.unpaired(batch, discount, policy.shape)
+    walks = how.starts and how.starts.walker
+    compared = Compared.unpaired(batch, discount, policy.shape) if walks else None
     actions = policy.shape[1]
     transitions = count_batch(batch, actions, horizon, usual_start=how.starts is None)
     return _Seen(transitions.rows, actions, sampler(batch) if sampler else None, compared)
