@@ -12,6 +12,7 @@ import contextlib
 import json
 import time
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -59,12 +60,28 @@ def read_checkpoint(folder: Path) -> Saved | None:
         version = record.pop("format")
         if version <= FORMAT:
             return Saved(**upgraded(record, version))
-    except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise _unusable(path, f"is damaged ({describe(error)})") from error
     raise InputError(
         f"{path} is in format {version}, and this version of Playout reads format {FORMAT}. "
         "Upgrade Playout."
     )
+
+
+def _save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Write what `np.savez_compressed` does, at the quickest level. Counts shrink severalfold."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 def _unusable(path: Path, fault: str) -> InputError:
@@ -214,9 +231,10 @@ class Checkpointer:
             return {"$array": name}
 
         text = json.dumps({"format": FORMAT, **saved._asdict()}, default=aside)
+        arrays["record"] = np.frombuffer(text.encode(), np.uint8)
         try:
             with atomic_write(self._folder / CHECKPOINT) as temporary:
-                np.savez(temporary, record=np.frombuffer(text.encode(), np.uint8), **arrays)
+                _save_arrays(temporary, arrays)
         except OSError as error:
             if not self._warned:
                 self._warned = True
