@@ -21,7 +21,7 @@ def test_an_episode_counts_from_its_exploring_start(source, engine):
     with open_source(PlayOptions(source, engine=engine, horizon=None)) as opened:
         source = opened.source
         policy, limit = (
-            CodedPolicy.asking(FixedPolicy(source.state_space, source.action_space, 0), source),
+            CodedPolicy.asking(FixedPolicy(source.state_space, source.action_space, (0,)), source),
             Limit("safety", 99),
         )
         list(source.play(policy, Play(0, limit), 0, 1))
@@ -56,7 +56,7 @@ def test_a_walk_counts_towards_the_horizon(source, engine):
     with open_source(PlayOptions(source, engine=engine, horizon=3)) as opened:
         source = opened.source
         policy, limit = (
-            CodedPolicy.asking(FixedPolicy(source.state_space, source.action_space, 0), source),
+            CodedPolicy.asking(FixedPolicy(source.state_space, source.action_space, (0,)), source),
             Limit("horizon", 3),
         )
         list(source.play(policy, Play(0, limit), 0, 1))

@@ -133,7 +133,7 @@ class Space:
         """Whether every part is a whole number or a bin. A continuous part has floats for ends."""
         return not any(isinstance(end, float) for end in self.low)
 
-    @property
+    @cached_property
     def size(self) -> int:
         if not self.low:
             return len(self.listed)

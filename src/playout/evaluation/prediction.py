@@ -81,11 +81,13 @@ class Plan:
     replicated: bool = False
     """Whether each episode is a run of a task that never ends, and returns its average."""
 
-    def job(self, policy: CodedPolicy, digest: Callable[[Episodes], Any], **how: Any) -> Job[Any]:
+    def job(
+        self, policy: CodedPolicy, summarise: Callable[[Episodes], Any], **how: Any
+    ) -> Job[Any]:
         """Give a job that stops at the first episode to hit the safety cap."""
         play = Play(self.seed, self.limit, every_visit=self.averaging.every_visit, **how)
         halts = any_capped if self.limit.kind == "safety" else None
-        return Job(policy, play, digest, halts, growth=self.growth)
+        return Job(policy, play, summarise, halts, growth=self.growth)
 
 
 class Summaries(NamedTuple):

@@ -102,7 +102,7 @@ class ReplicatedJob(Job[Any]):
     @classmethod
     def of(cls, job: Job[Any]) -> "ReplicatedJob":
         kind = f"replications of {job.how.limit.steps} steps"
-        return cls(job.policy, job.how, job.digest, kind=kind, inner=job)
+        return cls(job.policy, job.how, job.summarise, kind=kind, inner=job)
 
     @property
     def policies(self) -> tuple[CodedPolicy, ...]:

@@ -110,7 +110,10 @@ def score(source: Source, found: Prediction, own: Valuation, intervals: Interval
         estimated_values(source, by_state, states, by_action=False),
         estimated_values(source, by_pair, pairs, by_action=True),
         [*said, *cut_notes(found.counts, found.limit, StateReturns in found)],
-        {"return_range": range_record(whole, visited), "run_on_steps": found.counts.run_on},
+        diagnostics={
+            "return_range": range_record(whole, visited),
+            "run_on_steps": found.counts.run_on,
+        },
         distribution=distribution_of(found, whole, intervals.confidence, own.certain.start),
     )
 

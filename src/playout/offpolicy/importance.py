@@ -45,7 +45,7 @@ MODEL = "model"
 LARGEST_LOG_WEIGHT = 100.0
 
 
-class Steps(NamedTuple):
+class StepRatios(NamedTuple):
     """What is known of a batch beyond the episodes themselves."""
 
     log_ratios: Floats
@@ -178,7 +178,7 @@ class ImportanceSums:
     def any_weight(self) -> bool:
         return bool(self.start.whole(1).cells[0, 0, VISITS])
 
-    def digest(self, batch: Episodes, steps: Steps, states: int) -> Part:
+    def summarise(self, batch: Episodes, steps: StepRatios, states: int) -> Part:
         """Reduce a batch. It reads nothing that `absorb` changes, so threads may share it."""
         visits = Visits.of(batch, self.discount, states, self.actions)
         so_far, of_states, of_pairs, numbers = log_weights(

@@ -10,7 +10,7 @@ from playout.core.episodes import Counts
 from playout.logs.coding import combined, dense
 from playout.logs.log import Log
 from playout.offpolicy.dropouts import unfinished
-from playout.offpolicy.importance import ImportanceSums, Part, Steps
+from playout.offpolicy.importance import ImportanceSums, Part, StepRatios
 from playout.offpolicy.weighing import Weigher
 from playout.run.executors import in_order
 
@@ -31,15 +31,15 @@ def importance_sums(
     sums.list_pairs(pairs.states, pairs.actions)
     sampling = None if log.weights is None else _log_sampling(log, every_visit)
 
-    def digest(episodes: slice) -> Part:
+    def summarise(episodes: slice) -> Part:
         rows = log.rows(episodes)
         ratios, staying = log_ratios[rows] + log_staying[rows], log_staying[rows]
         sampled = None if sampling is None else sampling[:, rows]
-        steps = Steps(ratios, cut_short[episodes], staying, pairs.codes[rows], sampled)
-        return sums.digest(log.part(episodes).episodes, steps, len(log.labels))
+        steps = StepRatios(ratios, cut_short[episodes], staying, pairs.codes[rows], sampled)
+        return sums.summarise(log.part(episodes).episodes, steps, len(log.labels))
 
     with ThreadPoolExecutor(workers) as executor:
-        for part in in_order(executor, digest, log.batches(BATCH_STEPS), 2 * workers):
+        for part in in_order(executor, summarise, log.batches(BATCH_STEPS), 2 * workers):
             sums.absorb(Counts(), part)
     return sums
 

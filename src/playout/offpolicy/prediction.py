@@ -16,7 +16,7 @@ from playout.offpolicy.importance import (
     WEIGHTED,
     ImportanceSums,
     Part,
-    Steps,
+    StepRatios,
     check_defined,
     weighted_guessing,
 )
@@ -64,7 +64,7 @@ def evaluate_off_policy(
 def _log_ratios(target: CodedPolicy, behavior: CodedPolicy, batch: Episodes) -> Floats:
     states, actions = behavior.shape
     if states * actions > len(batch.states):
-        return logarithms(target.chances(batch) / behavior.chances(batch))
+        return logarithms(target.of_steps(batch) / behavior.of_steps(batch))
     with np.errstate(divide="ignore", invalid="ignore"):  # Those pairs are not in the batch.
         by_pair = np.log(target.probabilities[:states] / behavior.probabilities[:states])
     return by_pair.take(batch.states * np.int32(actions) + batch.actions)
@@ -76,11 +76,11 @@ def _predict(
     settings = behavior.shape[1], plan.discount, plan.averaging.every_visit
     scales = ImportanceSums(*settings)  # It stays empty, and so is light to send to workers.
 
-    def digest(batch: Episodes) -> Part:
+    def summarise(batch: Episodes) -> Part:
         log_ratios = _log_ratios(target, behavior, batch)
         check_defined(target, batch, log_ratios)
-        steps = Steps(log_ratios, np.zeros(len(batch), bool))
-        part = scales.digest(batch, steps, len(behavior.labels))
+        steps = StepRatios(log_ratios, np.zeros(len(batch), bool))
+        part = scales.summarise(batch, steps, len(behavior.labels))
         return replace(part, guessing=weighted_guessing(target, batch, log_ratios))
 
-    return carry_out(runner, plan.job(behavior, digest), plan, ImportanceSums(*settings))
+    return carry_out(runner, plan.job(behavior, summarise), plan, ImportanceSums(*settings))

@@ -146,7 +146,14 @@ class ImportanceEstimates:
         }
         estimates |= {DOUBLY_ROBUST: robust, MODEL: model}
         empty = Answer.empty(source)
-        return Answer(chosen.value, empty.states, empty.action_values, said, diagnostics, estimates)
+        return Answer(
+            chosen.value,
+            empty.states,
+            empty.action_values,
+            said,
+            diagnostics=diagnostics,
+            estimates=estimates,
+        )
 
     def with_tables(
         self,

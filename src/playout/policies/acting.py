@@ -14,6 +14,7 @@ from playout.core.spaces import MOST_ACTIONS, Space, numbers_in
 from playout.policies.answers import read_answer
 
 _POLICY_STREAM = 0x706F6C
+UNLISTED = "This needs discrete actions, few enough to have a probability each."
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Wave:
     """Whatever a recurrent policy keeps from one step to the next."""
     generator: Callable[[int], np.random.Generator] | None = None
     """Makes an episode's generator for the policy, if the source has its own way."""
-    chances: dict[int, Floats] | None = None
+    probabilities: dict[int, Floats] | None = None
     """If they are wanted: by row, the probabilities that this step's action was drawn from."""
     time: int = 0
     """The number of the step to come."""
@@ -123,13 +124,13 @@ def drawn(probabilities: Floats, actions: Space, wave: Wave, row: int) -> Any:
                 "counting from 0."
             )
         probabilities = legal / legal.sum()
-    if wave.chances is not None:
-        wave.chances[row] = probabilities
-    chances = probabilities.tolist()
-    if 1.0 in chances:
-        code = chances.index(1.0)
+    if wave.probabilities is not None:
+        wave.probabilities[row] = probabilities
+    listed = probabilities.tolist()
+    if 1.0 in listed:
+        code = listed.index(1.0)
     else:
-        sums = list(itertools.accumulate(chances))
+        sums = list(itertools.accumulate(listed))
         code = bisect(sums, wave.rng(row).random() * sums[-1])
     return actions.rebuild(actions.members[code])
 

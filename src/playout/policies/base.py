@@ -91,7 +91,7 @@ class Policy(ABC):
         if wave.masks is not None:
             among = zip(self.answer_among(labels, np.array(wave.masks)), labels, strict=True)
             rows = (row if row.any() else self.at(label) for row, label in among)
-        return [drawn(chances, self.action_space, wave, row) for row, chances in enumerate(rows)]
+        return [drawn(one, self.action_space, wave, row) for row, one in enumerate(rows)]
 
     @property
     def tabular(self) -> bool:

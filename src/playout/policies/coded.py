@@ -128,7 +128,7 @@ class CodedPolicy:
             self._noted.append(action)
         return action
 
-    def chances(self, batch: Episodes, epsilon: float = 0.0) -> Floats:
+    def of_steps(self, batch: Episodes, epsilon: float = 0.0) -> Floats:
         """Give the probability of each step's action, with a chance `epsilon` of a random one."""
         own = self.probabilities[batch.states, batch.actions]
         if not epsilon:

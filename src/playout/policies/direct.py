@@ -27,9 +27,9 @@ class DirectPolicy(Policy):
         if self.draws or not is_listed(self.action_space):
             raise InputError("This policy gives no probabilities. Call it for an action.")
         wave, row = self._wave(state, None, mask), np.zeros(self.action_space.size)
-        wave.chances = {}
+        wave.probabilities = {}
         row[self.action_space.code(self.act([state], wave)[0])] = 1
-        return wave.chances.get(0, row)
+        return wave.probabilities.get(0, row)
 
     def _wave(self, state: Any, rng: np.random.Generator | None, mask: Any) -> Wave:
         legal = self._legal(state, mask)

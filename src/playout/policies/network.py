@@ -13,7 +13,7 @@ from playout.core.labels import Label
 from playout.core.spaces import UNBOUNDED, Space, numbers_in
 from playout.core.storing import stored
 from playout.policies import network_kernel as kernel
-from playout.policies.acting import Wave, is_listed
+from playout.policies.acting import UNLISTED, Wave, is_listed
 from playout.policies.direct import DirectPolicy
 
 NETWORK = "network"
@@ -79,7 +79,7 @@ class NetworkPolicy(DirectPolicy):
 
     def answer(self, states: Sequence[Label]) -> Floats:
         if not is_listed(self.action_space):
-            raise InputError("This needs discrete actions, few enough to have a probability each.")
+            raise InputError(UNLISTED)
         space = self.action_space
         if self.architecture.scores or len(space.low) == 1:
             numbers = np.array(states, float).reshape(len(states), len(self.architecture.centre))

@@ -114,7 +114,7 @@ class _Learning:
         learner = make_learner(arena.runner, self.options, arena.limit, seed, self.given.behavior)
 
         def always(action: Label) -> Policy:
-            return ConstantPolicy(states, actions, actions.code(action))
+            return ConstantPolicy(states, actions, actions.label(action))
 
         def baselines() -> dict[str, Policy]:
             action = best_constant(arena, stream(seed, 8), actions, always)

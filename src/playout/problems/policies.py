@@ -24,7 +24,7 @@ from playout.policies.base import Policy
 from playout.policies.clocks import IgnoringClock, without_clock
 from playout.policies.direct import DirectPolicy
 from playout.policies.fitted import FittedPolicy
-from playout.policies.fixed import FixedPolicy, UnlistedFixedPolicy
+from playout.policies.fixed import FixedPolicy
 from playout.policies.functions import FunctionPolicy
 from playout.policies.models import has_predict, policy_of
 from playout.policies.named import NamedPolicy
@@ -286,12 +286,9 @@ def _for_model(given: Any) -> Any:
 def _built_in(word: str, states: Space, actions: Space) -> Policy:
     if word.startswith(stick.PREFIX):
         return stick.StickPolicy.of(word, states, actions)
-    action = None if word == "random" else word.removeprefix(ALWAYS).strip()
-    if not is_listed(actions):
-        return UnlistedFixedPolicy.of(states, actions, action)
-    if action is None:
+    if word == "random":
         return FixedPolicy(states, actions)
-    return FixedPolicy.always(states, actions, action)
+    return FixedPolicy.always(states, actions, word.removeprefix(ALWAYS).strip())
 
 
 def _find(text: str, path: Path, states: Space, actions: Space) -> Any:

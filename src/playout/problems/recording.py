@@ -71,7 +71,7 @@ def recorded_frames(
                     known = _has_probabilities(batch, first, known)
                     yield _transcribed(batch, opened.spaces, known, first)
                 else:
-                    yield steps_frame(source, batch, policy.chances(batch, epsilon), first)
+                    yield steps_frame(source, batch, policy.of_steps(batch, epsilon), first)
                 first += len(batch)
                 visits = with_room(visits, len(source.labels))
                 np.add.at(visits, batch.states, 1)

@@ -46,7 +46,6 @@ class Setup:
         return Findings(
             **{one.name: getattr(answer, one.name) for one in fields(Estimates)},
             **self.identity,
-            estimates=dict(answer.estimates),
             verdict=verdict(notes),
             reasons=[note.in_full for note in notes if note.severity != Severity.ASSUMPTION],
             codes=list(dict.fromkeys(note.code for note in [cause, *notes] if note is not None)),
@@ -55,7 +54,6 @@ class Setup:
             next_step=None if cause is None else cause.advice,
             remarks=[str(note) for note in sorted(remarks, key=lambda note: note.severity)],
             inputs=self.inputs,
-            diagnostics=dict(answer.diagnostics),
             scene=dict(self.scene),
             versions=dict(_VERSIONS),
             policy=policy,

@@ -52,6 +52,9 @@ class Estimates:
     steps: int = 0
     truncated: int = 0
     """Episodes that a time limit cut."""
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    """Off-policy: each estimator's figures."""
+    diagnostics: dict[str, Any] = field(default_factory=dict)
     curve: list[dict[str, Any]] = field(default_factory=list)
     """`mean` and `stderr`, or `low` and `high`, after so many `episodes` and `steps`."""
 
@@ -61,8 +64,6 @@ class Answer(Estimates):
     """Estimates, and notes on them."""
 
     notes: Sequence[Note]
-    diagnostics: Mapping[str, Any] = field(default_factory=dict)
-    estimates: Mapping[str, Estimate] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, source: Labelled, *notes: Note) -> Self:

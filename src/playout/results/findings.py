@@ -9,7 +9,6 @@ from playout.policies.fitted import FittedPolicy, Rules
 from playout.policies.table import PolicyTable
 from playout.results.answer import Estimates
 from playout.results.distribution import Distribution
-from playout.results.values import Estimate
 
 INTERRUPTED = "interrupted"
 
@@ -46,9 +45,6 @@ class Findings(Estimates):
     """The verb's other keywords."""
     inputs: dict[str, Any] = field(default_factory=dict)
     """The source, policies and engine as they were typed. None stands for a Python object."""
-    estimates: dict[str, Estimate] = field(default_factory=dict)
-    """Off-policy: each estimator's figures."""
-    diagnostics: dict[str, Any] = field(default_factory=dict)
     scene: dict[str, Any] = field(default_factory=dict)
     """The map of a grid world or a racetrack, for pictures."""
     fingerprints: dict[str, str] = field(default_factory=dict)

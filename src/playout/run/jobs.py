@@ -42,7 +42,7 @@ class Job(Generic[Part]):
 
     policy: CodedPolicy
     how: Play
-    digest: Callable[[Episodes], Part]
+    summarise: Callable[[Episodes], Part]
     halts: Callable[[Counts, Part], bool] | None = None
     """Says whether a batch is to be the job's last."""
     kind: str | None = "main"
@@ -70,7 +70,7 @@ class Job(Generic[Part]):
         """Play a chunk, with a sampler for each policy."""
         work = 0
         for batch in samplers[0].play(self.policy, self.how, episodes.start, len(episodes)):
-            counts, part = Counts.of(batch), self.digest(batch)
+            counts, part = Counts.of(batch), self.summarise(batch)
             yield counts, part
             work += counts.work
             if self.halted(counts, part) or (self.most_work and work >= self.most_work):

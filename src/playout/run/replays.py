@@ -38,7 +38,7 @@ class ReplayingExecutor(Executor):
         self._records: dict[tuple[Any, ...], float] = {}
 
     def play(self, job: Job[Any], episodes: range, size: int) -> Chunks:
-        sampling = _SamplingJob(job.policy, job.how, job.digest, inner=job)
+        sampling = _SamplingJob(job.policy, job.how, job.summarise, inner=job)
         with contextlib.closing(self._executor.play(sampling, episodes, size)) as chunks:
             for chunk in chunks:
                 yield self._replayed(job, chunk)

@@ -84,7 +84,7 @@ class Runner:
         return into
 
     def run(self, job: Job[Any], episodes: range) -> Iterator[Played]:
-        """Give the counts and the digest of each batch, with no checkpoint."""
+        """Give the counts and the summary of each batch, with no checkpoint."""
         return filter(None, self._batches(job, self._cursor(job, episodes), None))
 
     def save_or_restore(self, owner: Resumable) -> None:

@@ -11,9 +11,10 @@ from numba.extending import overload, register_jitable
 from playout.core.spaces import Space
 from playout.options.parameters import Span
 from playout.policies import network_kernel
+from playout.policies.acting import is_listed
 from playout.policies.answers import ROUNDING
 from playout.policies.base import Policy
-from playout.policies.fixed import FixedPolicy, UnlistedFixedPolicy
+from playout.policies.fixed import FixedPolicy
 from playout.policies.functions import DrawingPolicy, FunctionPolicy
 from playout.policies.network import NETWORK, NetworkPolicy
 from playout.simulators.arithmetic import plain
@@ -93,7 +94,7 @@ def compiled_policy(policy: Policy, memory: Memory) -> CompiledPolicy | None:
         return None
     if isinstance(policy, NetworkPolicy):
         return remembered([], (NETWORK, memory, clock), lambda: _network(memory, clock))
-    if isinstance(policy, FixedPolicy) and policy.action is None:
+    if isinstance(policy, FixedPolicy) and policy.action is None and is_listed(actions):
         return remembered(
             [], ("random", memory, actions.size), lambda: _random(memory, actions.size)
         )
@@ -195,13 +196,12 @@ def _as_function(policy: Policy) -> tuple[Callable[..., Any], bool] | None:
     if isinstance(policy, FunctionPolicy | DrawingPolicy):
         function = policy.family.function if policy.family else policy.function
         return function, isinstance(policy, DrawingPolicy)
-    actions = policy.action_space
-    if isinstance(policy, FixedPolicy):
-        return _constant(policy.action), False
-    if isinstance(policy, UnlistedFixedPolicy):
-        numbers = policy.numbers
-        return (_constant(np.array(numbers)), False) if numbers else (_uniform(actions), True)
-    return None
+    if not isinstance(policy, FixedPolicy):
+        return None
+    action, actions = policy.action, policy.action_space
+    if action is None:
+        return _uniform(actions), True
+    return _constant(actions.code(action) if is_listed(actions) else np.array(action)), False
 
 
 def _constant(answer: Any) -> Callable[..., Any]:

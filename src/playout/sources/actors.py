@@ -12,7 +12,7 @@ from playout.core.arrays import Floats
 from playout.core.spaces import Space, numbers_in
 from playout.policies.acting import Wave, is_listed
 from playout.policies.base import Policy
-from playout.policies.fixed import FixedPolicy, UnlistedFixedPolicy
+from playout.policies.fixed import FixedPolicy
 from playout.policies.network import NetworkPolicy
 from playout.sources.base import Play
 from playout.sources.policy_draws import draw_positions
@@ -49,7 +49,7 @@ class Acting(Actor):
     ) -> None:
         self.policy, self._how, self._rows, self._code = policy, how, rows, code
         self._space, self._is_listed = spaces[1], is_listed(spaces[1])
-        self._random = random_policy(*spaces) if how.epsilon else None
+        self._random = FixedPolicy(*spaces) if how.epsilon else None
 
     def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
         how, rows, space = self._how, self._rows, self._space
@@ -89,21 +89,15 @@ class Acting(Actor):
         return actions
 
     def _ask(self, observations: Sequence[Any], wave: Wave) -> tuple[list[Any], Any]:
-        """Give the actions, and `Wave.chances` unless the policy has drawn for itself."""
+        """Give the actions, and `Wave.probabilities` unless the policy has drawn for itself."""
         policy = self.policy
         if policy.draws or not self._is_listed:
             return list(policy.act(observations, wave)), None
         watched = policy.reads_observations and not isinstance(policy, NetworkPolicy)
-        before, wave.chances = watched and draw_positions(policy), {}
+        before, wave.probabilities = watched and draw_positions(policy), {}
         actions = list(policy.act(observations, wave))
-        drawn_from, wave.chances = wave.chances, None
+        drawn_from, wave.probabilities = wave.probabilities, None
         return actions, None if watched and draw_positions(policy) != before else drawn_from
-
-
-def random_policy(states: Space, actions: Space) -> Policy:
-    if is_listed(actions):
-        return FixedPolicy(states, actions)
-    return UnlistedFixedPolicy.of(states, actions, None)
 
 
 def _as_numbers(actions: Sequence[Any]) -> Floats:

@@ -11,7 +11,7 @@ from playout.options.verbs import LearnOptions
 from playout.policies.acting import is_listed
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
-from playout.sources.actors import random_policy
+from playout.policies.fixed import FixedPolicy
 from playout.sources.base import OpenedSource, Play, Restartable, Source, Tabular
 from playout.sources.probe import Probe, probe
 from playout.sources.stepping import SteppedSource
@@ -47,7 +47,7 @@ def plan_for(
         return Plan(True, "the states are few enough")
     if states.edges or any(policy.states for policy in policies):  # It counts guesses by state.
         return Plan(True, "the bins or a policy list the states")
-    source, random = opened.lockstep(True, False, []), random_policy(states, actions)
+    source, random = opened.lockstep(True, False, []), FixedPolicy(states, actions)
     # Random play stands in for a policy that would take long over the probe.
     playing = [one if one.slowness <= 1 else random for one in policies] or [random]
     longest = _PROBE_STEPS if opened.shapeless else _PROBE_HORIZON

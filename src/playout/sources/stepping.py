@@ -19,7 +19,8 @@ from playout.core.labels import NO_STATE, Label
 from playout.core.spaces import UNCODED_ACTIONS, UNCODED_STATES, Space, numbers_in, with_time
 from playout.policies.acting import Wave, is_listed
 from playout.policies.coded import CodedPolicy
-from playout.sources.actors import Act, Acting, Actor, random_policy
+from playout.policies.fixed import FixedPolicy
+from playout.sources.actors import Act, Acting, Actor
 from playout.sources.base import Engine, Play, Source
 from playout.sources.drawing import Drawing, recent_choices
 from playout.sources.faults import outside_space
@@ -142,7 +143,7 @@ class SteppedSource(ABC):
     def _actor(self, policy: CodedPolicy, how: Play, rows: Rows) -> Actor:
         if self._tabular:
             return Drawing(policy, how, rows, self._choices, self.action_space)
-        acting = random_policy(*self.spaces) if policy.origin is None else policy.origin
+        acting = FixedPolicy(*self.spaces) if policy.origin is None else policy.origin
         return Acting(acting, how, rows, self.spaces, self._code if self._coded else None)
 
     def _seeded(self, actor: Actor, seed: int, episode: int) -> AbstractContextManager[None]:

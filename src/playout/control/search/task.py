@@ -14,7 +14,7 @@ from playout.core.storing import stored
 from playout.policies import network_kernel as kernel
 from playout.policies.acting import is_listed
 from playout.policies.base import Policy
-from playout.policies.fixed import FixedPolicy, UnlistedFixedPolicy
+from playout.policies.fixed import FixedPolicy
 from playout.policies.network import Architecture, NetworkPolicy, amount_ranges
 
 MOST_INPUTS, MOST_WEIGHTS = 1000, 50_000
@@ -70,7 +70,7 @@ class Task:
             tuple(kind(end) for kind, end in zip(kinds, ends.tolist(), strict=True))
             for ends in np.clip(reach, ranges[kernel.LOW], ranges[kernel.HIGH])
         )
-        return UnlistedFixedPolicy(self.states, replace(self.actions, low=low, high=high))
+        return FixedPolicy(self.states, replace(self.actions, low=low, high=high))
 
     @property
     def heads(self) -> list[bool]:

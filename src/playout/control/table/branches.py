@@ -93,7 +93,7 @@ class Compared(NamedTuple):
 class BranchingJob(Job[Any]):
     """To the runner, an episode is one origin with all its branches, or else one walk."""
 
-    digest: Any = None
+    summarise: Any = None
     kind: str | None = "branches"
     groups: Groups
     discount: float

@@ -249,7 +249,7 @@ class TextbookLearner(Learner):
         return self._starts if self._starts.chances.size and not afresh else None
 
     def _digest(self, how: Play) -> Callable[[Episodes], Experience]:
-        # The digest may go to another process, so it must not refer to the learner.
+        # This function may go to another process, so it must not refer to the learner.
         policy, discount, averaging = self.policy, self._options.discount, self._averaging
         table = self.table if self._options.method == OFF_POLICY else None
         drop_abandoned = how.limit.kind == "safety" and bool(how.epsilon or self._has_behavior)
@@ -259,7 +259,7 @@ class TextbookLearner(Learner):
             states = len(self._source.labels)
             sampler = PoolSampler.of(self.pool, states, self._limit, discount, renews=renews)
 
-        def digest(batch: Episodes) -> Experience:
+        def summarise(batch: Episodes) -> Experience:
             visits = Visits.of(batch, discount, *policy.shape)
             if table is None:
                 # What an abandoned episode had collected stands in for its return until it fades.
@@ -269,7 +269,7 @@ class TextbookLearner(Learner):
             pool = sampler(batch) if sampler else None
             return Experience.of(batch, visits, returns, averaging.step_size, pool)
 
-        return digest
+        return summarise
 
     def _improve(self, rows: Ints) -> None:
         if not self._has_behavior:

@@ -26,7 +26,7 @@ def tail_returns(
     drop_abandoned: bool,
 ) -> Floats:
     """Tally the returns of each episode's greedy tail, by their importance weights."""
-    log_chances, legal = np.log(behavior.chances(batch, epsilon)), behavior.legal
+    log_chances, legal = np.log(behavior.of_steps(batch, epsilon)), behavior.legal
     if drop_abandoned:  # The last few steps of an abandoned episode are no return.
         abandoned = batch.endings[visits.owners] == CUT
         visits = replace(visits, owners=np.where(abandoned, RUN_ON, visits.owners))

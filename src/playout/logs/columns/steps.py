@@ -21,7 +21,7 @@ _DATES = (
 )  # fmt: skip
 
 
-class Steps(NamedTuple):
+class StepColumn(NamedTuple):
     """Each row's step, as a number that sorts."""
 
     values: np.ndarray
@@ -29,15 +29,15 @@ class Steps(NamedTuple):
     """Of ranks, only the order has a meaning. Dates order the episodes too."""
 
 
-def read_steps(sheet: Sheet) -> Steps:
+def read_steps(sheet: Sheet) -> StepColumn:
     name = sheet.column("step")
     column = sheet.frame[name]
     sheet.refuse(name, is_blank(column))
     if column.dtype == pl.Enum and as_text(column).cast(pl.Float64, strict=False).has_nulls():
-        return Steps(column.to_physical().cast(pl.Int64).to_numpy(), "rank")
+        return StepColumn(column.to_physical().cast(pl.Int64).to_numpy(), "rank")
     if column.dtype in (pl.Date, pl.Datetime, pl.Duration):
         values = column.to_physical().cast(pl.Int64).to_numpy()
-        return Steps(values, "amount" if column.dtype == pl.Duration else "date")
+        return StepColumn(values, "amount" if column.dtype == pl.Duration else "date")
     if not column.dtype.is_numeric():
         column = scalar_text(column)
         if column[:1].str.contains(_LIKE_A_TIME).item():
@@ -45,14 +45,14 @@ def read_steps(sheet: Sheet) -> Steps:
     if not column.dtype.is_float():  # A float cannot hold nanoseconds.
         whole = column.cast(pl.Int64, strict=False)
         if not whole.has_nulls():
-            return Steps(whole.to_numpy(), "count")
+            return StepColumn(whole.to_numpy(), "count")
         if column.dtype.is_integer():
-            return Steps(column.rank("dense").cast(pl.Int64).to_numpy(), "rank")
+            return StepColumn(column.rank("dense").cast(pl.Int64).to_numpy(), "rank")
     values = sheet.finite_numbers(name)
-    return Steps(values, "amount" if (values % 1).any() else "count")
+    return StepColumn(values, "amount" if (values % 1).any() else "count")
 
 
-def _read_times(sheet: Sheet, name: str, text: pl.Series) -> Steps:
+def _read_times(sheet: Sheet, name: str, text: pl.Series) -> StepColumn:
     """Read the text in each way that fits its first cell. The readings must agree on the order."""
     readings = _readings(text)
     unread = min(readings, key=pl.Series.null_count).is_null()
@@ -64,7 +64,9 @@ def _read_times(sheet: Sheet, name: str, text: pl.Series) -> Steps:
             sheet.refuse(name, times != other, ambiguous)
     # Where both readings fit, the right one keeps the dates closer together.
     times = min([times, *others], key=np.ptp)
-    return Steps(times, "time of day" if text[:1].str.contains(_TIME_OF_DAY).item() else "date")
+    return StepColumn(
+        times, "time of day" if text[:1].str.contains(_TIME_OF_DAY).item() else "date"
+    )
 
 
 def calendar(cells: pl.Series) -> dict[str, pl.Series]:

@@ -13,7 +13,7 @@ from playout.files.cells import is_blank
 from playout.logs.coding import combined, dense
 from playout.logs.columns.ends import Flags, next_state_breaks, true_and_false
 from playout.logs.columns.labels import episode_keys
-from playout.logs.columns.steps import Steps, read_steps
+from playout.logs.columns.steps import StepColumn, read_steps
 from playout.logs.roles import FIRST, ROLES
 from playout.logs.sheet import Sheet, is_missing
 
@@ -26,7 +26,7 @@ class Layout:
     """A sheet whose rows stand episode by episode and step by step."""
 
     sheet: Sheet
-    steps: Steps | None
+    steps: StepColumn | None
     flags: Flags
     last: Bools
     """Whether each row is its episode's last."""
@@ -59,13 +59,15 @@ def lay_out(sheet: Sheet) -> Layout:
     return _by_name(sheet, steps) if "episode" in sheet.roles else _by_flags(sheet, steps)
 
 
-def _reordered(sheet: Sheet, steps: Steps | None, order: Ints) -> tuple[Sheet, Steps | None]:
+def _reordered(
+    sheet: Sheet, steps: StepColumn | None, order: Ints
+) -> tuple[Sheet, StepColumn | None]:
     if (order[1:] > order[:-1]).all():
         return sheet, steps
     return sheet.take(order), steps._replace(values=steps.values[order]) if steps else None
 
 
-def _by_row(sheet: Sheet, steps: Steps | None) -> Layout:
+def _by_row(sheet: Sheet, steps: StepColumn | None) -> Layout:
     if steps:
         sheet, steps = _reordered(sheet, steps, np.argsort(steps.values, kind="stable"))
     flags = {}
@@ -75,7 +77,7 @@ def _by_row(sheet: Sheet, steps: Steps | None) -> Layout:
     return Layout(sheet, steps, Flags(flags), np.ones(sheet.frame.height, bool))
 
 
-def _by_name(sheet: Sheet, steps: Steps | None) -> Layout:
+def _by_name(sheet: Sheet, steps: StepColumn | None) -> Layout:
     """Group rows by their episode's name, or by the flags if a guessed column of names fails."""
     keys = episode_keys(sheet)
     layout, clashes = _grouped(sheet, steps, keys)
@@ -96,7 +98,7 @@ _Clash = tuple[Bools, str, str]
 """Pairs of neighbouring rows that cannot be of one episode, the role at fault, and why."""
 
 
-def _grouped(sheet: Sheet, steps: Steps | None, keys: Ints) -> tuple[Layout, list[_Clash]]:
+def _grouped(sheet: Sheet, steps: StepColumn | None, keys: Ints) -> tuple[Layout, list[_Clash]]:
     """Sort the rows by episode and step. Episodes with dates go in the order that they began."""
     later = True if steps is None else steps.values[1:] > steps.values[:-1]
     in_order = (keys[1:] > keys[:-1]) | ((keys[1:] == keys[:-1]) & later)
@@ -145,7 +147,7 @@ def _names_repeat(layout: Layout, clashes: list[_Clash]) -> bool:
     return wrong > 0 and 2 * wrong >= spanning
 
 
-def _by_flags(sheet: Sheet, steps: Steps | None) -> Layout:
+def _by_flags(sheet: Sheet, steps: StepColumn | None) -> Layout:
     """End episodes at their flags, or else where the next state is not the next row's."""
     if steps and steps.kind != "time of day" and pl.Series(steps.values).is_unique().all():
         # One clock runs through all the episodes.
