@@ -32,16 +32,21 @@ def test_a_probe_counts_episodes_by_state_and_leaves_the_source_as_it_was(states
 
 @pytest.mark.parametrize(
     ("visits", "values", "learned"),
-    [([2] * 100, True, True), ([1] * 90 + [2] * 10, False, True), ([1] * 1000, False, False)],
+    [
+        ([2] * 100, True, True),
+        ([2] * 900, True, True),
+        ([1] * 90 + [2] * 10, False, True),
+        ([1] * 1000, False, False),
+    ],
 )
 def test_a_table_needs_states_that_repeat_or_that_the_budget_can_cover(visits, values, learned):
     found = Probe(visits=Counter(dict(enumerate(visits))))
     with open_source(PlayOptions(Script([0], [0], actions=2))) as opened:
-        assert plan_from(found, opened, False).by_state == values
-        assert plan_from(found, opened, True).by_state == learned
-        assert plan_from(found, replace(opened, shapeless=True), False).by_state == (
-            len(visits) == 100
-        )
+        shapeless = replace(opened, shapeless=True)
+        assert plan_from(found, opened, learns=False).by_state == values
+        assert plan_from(found, shapeless, learns=False).by_state == (len(visits) <= 400)
+        for one in (opened, shapeless):
+            assert plan_from(found, one, learns=True).by_state == learned
 
 
 def test_the_plan_says_why_an_environment_is_stepped():

@@ -18,7 +18,7 @@ from playout.sources.stepping import SteppedSource
 
 _PROBE_STEPS, _LONG_PROBE_STEPS, _PROBE_HORIZON = 3000, 30_000, 300
 _FEW_STATES, _SPARE_ROOM = 400, 8
-"""With no `shape`, a table needs at most so many states, which could grow by such a factor."""
+"""With no `shape`, values need at most so many states, with room to grow by such a factor."""
 _STEPS_PER_PAIR = 500
 """Learning a table takes about this many steps for each state and action."""
 
@@ -50,31 +50,32 @@ def plan_for(
     source, random = opened.lockstep(True, False, []), FixedPolicy(states, actions)
     # Random play stands in for a policy that would take long over the probe.
     playing = [one if one.slowness <= 1 else random for one in policies] or [random]
-    longest = _PROBE_STEPS if opened.shapeless else _PROBE_HORIZON
     # Where a table was asked for, by `learn` or by a `shape`, states get longer to repeat.
-    is_patient = (learns or isinstance(opened.source, Restartable)) and not opened.shapeless
+    is_unasked = opened.shapeless and not learns
+    is_patient = (learns or isinstance(opened.source, Restartable)) and not is_unasked
+    longest = _PROBE_STEPS if is_unasked else _PROBE_HORIZON
 
     def is_enough(so_far: Probe) -> bool:
-        if opened.shapeless:
+        if is_unasked:
             return so_far.states > _FEW_STATES
         return so_far.steps >= _PROBE_STEPS and _repeats(so_far)
 
     coded = [CodedPolicy.asking(one, source, acts=True) for one in playing]
     how = Play(0, Limit("horizon", min(opened.horizon or longest, longest)))
     found = probe(source, coded, how, _LONG_PROBE_STEPS if is_patient else _PROBE_STEPS, is_enough)
-    return plan_from(found, opened, learns and not average)
+    return plan_from(found, opened, learns=learns, average=average)
 
 
-def plan_from(found: Probe, opened: OpenedSource, learns_episodes: bool) -> Plan:
+def plan_from(found: Probe, opened: OpenedSource, *, learns: bool, average: bool = False) -> Plan:
     """Decide for a space that is too large for a table, by how much of it a probe used."""
     (states, actions), source = opened.spaces, opened.source
     seen = f"a probe of {found.steps:,} steps met {found.states:,} states"
-    if opened.shapeless:
+    if opened.shapeless and (found.failed or not learns):
         is_small = _SPARE_ROOM * found.largest <= states.high[0] and not found.failed
         return Plan(is_small and found.states <= _FEW_STATES, f"there is no `shape`, and {seen}")
     if found.failed or _repeats(found):
         return Plan(True, seen)
-    if learns_episodes and source:
+    if learns and not average and source:
         steps = found.states_in_all * actions.size * _STEPS_PER_PAIR
         why = f"{seen}, of about {found.states_in_all:,.0f} in all"
         return Plan(steps <= source.engine.learning_steps, why)
