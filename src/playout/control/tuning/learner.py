@@ -6,6 +6,8 @@ the search begins again from there. At the end the race goes on until it is clea
 are as good as the winner.
 """
 
+import functools
+
 import numpy as np
 
 from playout.control.candidates.evolution import FEWEST_EPISODES, evolve
@@ -52,6 +54,8 @@ class TuningLearner(CandidateLearner):
     def __init__(self, objective: Objective, settings: Settings) -> None:
         super().__init__(objective)
         self._settings = settings
+        self._entrant = functools.cache(lambda *setting: settings.policy(np.array(setting)))
+        """To make a policy costs more than a short round, so each setting's is made once."""
         self.entered: Floats = np.zeros((0, len(settings.middle)))
         """The setting of each of the race's candidates."""
         self.race = self.drifts = Race(0, 0)
@@ -196,7 +200,7 @@ class TuningLearner(CandidateLearner):
 
     def _play(self, round_: Round) -> None:
         objective = self.objective
-        policies = [self._settings.policy(self.entered[row]) for row in round_.candidates]
+        policies = [self._entrant(*setting) for setting in self.entered[round_.candidates].tolist()]
         seed = stream(objective.seed, 4, self.races, round_.number)
         scores = objective.play(policies, round_.episodes, "round", seed)
         if not objective.options.average and objective.can_lengthen and scores.capped.any():
