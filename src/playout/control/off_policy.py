@@ -33,7 +33,7 @@ def importance_weights(
     C, and change as it goes. Only the tail from an episode's last non-greedy action has weight.
     That starts from the episode's sampling weight, if a log gives one.
     """
-    states, actions, returns, log_chances, owners = steps
+    states, actions, returns, log_behavior, owners = steps
     log_weights = np.full(len(states), -np.inf)
     for episode in range(len(bounds) - 1):
         first, end = bounds[episode], bounds[episode + 1]
@@ -43,7 +43,7 @@ def importance_weights(
         # A return that reaches into the run-on takes the ratios of those steps too.
         ratio = 0.0
         for step in range(cut, end):
-            ratio += _log_target(values, states[step], actions[step]) - log_chances[step]
+            ratio += _log_target(values, states[step], actions[step]) - log_behavior[step]
             log_weights[step] = ratio
 
         ratio = 0.0 if sampling_weights is None else np.log(sampling_weights[episode])
@@ -57,7 +57,7 @@ def importance_weights(
                 log_totals[state, action] = np.logaddexp(log_totals[state, action], weight)
                 share = np.exp(weight - log_totals[state, action])
                 values[state, action] = old + share * (returns[step] - old)
-            ratio += _log_target(values, state, action) - log_chances[step]
+            ratio += _log_target(values, state, action) - log_behavior[step]
             if ratio == -np.inf:
                 break
         log_weights[cut:end] = -np.inf

@@ -44,8 +44,8 @@ def _repeats(source: Source, policy: CodedPolicy, counts: Counts, seen: ReturnRa
 
     # Gymnasium's own tabular tasks draw at every step, even among a single outcome.
     if isinstance(source, EnvironmentBacked) and (table := source.known_model()):
-        chances = np.array([rows.get(label, unknown) for label in table.labels])
-        return _of_table(table, chances, seen).start
+        probabilities = np.array([rows.get(label, unknown) for label in table.labels])
+        return _of_table(table, probabilities, seen).start
     return isinstance(source, Inspectable) and source.is_deterministic(only_action, steps)
 
 

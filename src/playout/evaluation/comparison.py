@@ -18,9 +18,8 @@ from playout.evaluation.prediction import (
     Summariser,
     carry_out,
 )
-from playout.evaluation.shared_play import SharedJob
 from playout.policies.coded import CodedPolicy
-from playout.run.jobs import Played
+from playout.run.jobs import Job, Played
 from playout.run.runner import Runner
 from playout.sources.base import Play, Sampler
 from playout.stats.differences import DifferenceExtremes
@@ -43,7 +42,7 @@ class _Chunk(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairedJob(SharedJob):
+class PairedJob(Job[Any]):
     summarisers: Sequence[Summariser]
     keeps_extremes: bool = False
     """Whether the furthest differences are wanted, as they are for intervals."""
@@ -58,29 +57,30 @@ class PairedJob(SharedJob):
     @classmethod
     def keeping(cls, summarisers: Sequence[Summariser], how: Play) -> "PairedJob":
         first = summarisers[0]
-        entrants = [summariser.policy for summariser in summarisers]
-        return cls(
-            first.policy, how, first, _hit_cap, "paired", entrants=entrants, summarisers=summarisers
-        )
+        return cls(first.policy, how, first, _hit_cap, "paired", summarisers=summarisers)
 
-    def how_for(self, place: int) -> Play:
-        """Only the values of states need episodes to run on past the limit."""
-        if self.summarisers[place].needs_visits:
-            return self.how
-        return replace(self.how, limit=replace(self.how.limit, run_on=0))
+    @property
+    def policies(self) -> tuple[CodedPolicy, ...]:
+        return tuple(summariser.policy for summariser in self.summarisers)
 
     def play(self, samplers: tuple[Sampler, ...], episodes: range) -> Iterator[Played]:
         chunk, total = _Chunk([[] for _ in samplers], None), Counts()
         returns = np.empty((len(samplers), len(episodes)))
-        for place, first, played in self.batches(samplers, episodes):
-            summariser = self.summarisers[place]
-            counts, batch = Counts.of(played), summariser.batch(played)
-            total += counts
-            chunk.batches[place].append((counts, summariser.summarise(batch)))
-            if self.how.limit.exceeded(counts):
-                yield total, chunk
-                return
-            returns[place, first - episodes.start :][: len(played)] = batch.returns
+        # Only the values of states need episodes to run on past the limit.
+        within = replace(self.how, limit=replace(self.how.limit, run_on=0))
+        for place, summariser in enumerate(self.summarisers):
+            how, done = self.how if summariser.needs_visits else within, 0
+            for played in samplers[place].play(
+                summariser.policy, how, episodes.start, len(episodes)
+            ):
+                counts, batch = Counts.of(played), summariser.batch(played)
+                total += counts
+                chunk.batches[place].append((counts, summariser.summarise(batch)))
+                if how.limit.exceeded(counts):
+                    yield total, chunk
+                    return
+                returns[place, done : done + len(played)] = batch.returns
+                done += len(played)
         kept = returns if self.keeps_extremes else None
         # The runner takes the pace from these counts, so an episode is one play by every policy.
         total = replace(total, episodes=len(episodes))

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.catalog import MOST_PAIRS
 from playout.core.episodes import CUT, Counts, Episodes
+from playout.core.errors import naming
 from playout.core.storing import stored
 from playout.evaluation.replications import never_ending
-from playout.evaluation.shared_play import SharedJob
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.policies.population import Population
-from playout.run.jobs import Played
+from playout.run.jobs import Job, Played
 from playout.run.runner import Runner
 from playout.sources.base import Play, Sampler
 from playout.stats.racing import BlockReturns
@@ -59,7 +59,14 @@ class Scores:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _RoundJob(SharedJob):
+class _RoundJob(Job[Any]):
+    """Its numbers run through `each` episodes of each entrant in turn.
+
+    So workers can share out many candidates with few episodes.
+    """
+
+    entrants: Sequence[CodedPolicy]
+    each: int
     discount: float | None
     title: str
     offset: int
@@ -69,13 +76,22 @@ class _RoundJob(SharedJob):
     def name(self) -> str:
         return f"{self.title}, seed {self.how.seed}"
 
+    @property
+    def policies(self) -> tuple[CodedPolicy, ...]:
+        return tuple(self.entrants)
+
     def play(self, samplers: tuple[Sampler, ...], episodes: range) -> Iterator[Played]:
-        chunk, counts = _Chunk([]), Counts()
-        for place, first, batch in self.batches(samplers, episodes):
-            capped = batch.endings == CUT
-            number = self.offset + place * self.each + first
-            chunk.batches.append(_Batch(number, *self._returns(batch), capped))
-            counts += Counts.of(batch)
+        chunk, counts, number = _Chunk([]), Counts(), episodes.start
+        while number < episodes.stop:
+            place, first = divmod(number, self.each)
+            policy, count = self.entrants[place], min(self.each - first, episodes.stop - number)
+            with naming(policy.name):
+                for batch in samplers[place].play(policy, self.how, first, count):
+                    capped = batch.endings == CUT
+                    chunk.batches.append(
+                        _Batch(self.offset + number, *self._returns(batch), capped)
+                    )
+                    counts, number = counts + Counts.of(batch), number + len(batch)
         yield counts, chunk
 
     def _returns(self, batch: Episodes) -> tuple[Floats, Floats]:
@@ -118,7 +134,7 @@ def play_round(
             len,
             kind=kind,
             entrants=coded,
-            each=0 if together else episodes,
+            each=len(some) * episodes // len(coded),
             discount=discount,
             title=f"{name}, from candidate {first}",
             offset=first * episodes,

@@ -61,7 +61,7 @@ class BlockReturns:
         if blocks < 2 or not spread:
             return 1.0
         left = self.sums / self.sizes - self.means[:, None]
-        left -= left.mean(axis=0)  # The luck that all candidates share is no noise.
+        left -= left.mean(axis=0)  # What common random numbers give to all is no noise.
         noise = (left**2 @ self.sizes).sum() / ((candidates - 1) * (blocks - 1) * self.sizes.sum())
         return float(max(0.0, 1 - noise / spread))
 

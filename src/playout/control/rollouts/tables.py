@@ -12,7 +12,7 @@ from playout.simulators.simulator import Simulator
 
 def simulator_of(table: Table) -> Simulator:
     """Give a simulator whose state is the number of the table's state."""
-    offsets, chances, rewards = table.offsets, table.probabilities, table.rewards
+    offsets, probabilities, rewards = table.offsets, table.probabilities, table.rewards
     following, width, first = (
         table.following.astype(np.int64),
         table.actions,
@@ -25,25 +25,25 @@ def simulator_of(table: Table) -> Simulator:
     def step(state: int, action: int, rng: Any) -> tuple[int, float, bool]:
         pair = state * width + action
         row, draw = offsets[pair], rng.random()
-        while row + 1 < offsets[pair + 1] and draw >= chances[row]:
-            draw -= chances[row]
+        while row + 1 < offsets[pair + 1] and draw >= probabilities[row]:
+            draw -= probabilities[row]
             row += 1
         return max(following[row], 0), rewards[row], following[row] == END
 
     return Simulator(start, step, width, len(table.shown))
 
 
-def looking_up(chances: Floats, ranges: Sequence[range], bare: bool) -> Any:
-    """Give a policy function for a row of chances by key. A `bare` state is one plain number."""
+def looking_up(probabilities: Floats, ranges: Sequence[range], bare: bool) -> Any:
+    """Give a policy function, from probabilities by key. A `bare` state is one plain number."""
     starts, sizes = np.array([(part.start, len(part)) for part in ranges]).T.copy()
 
     def by_number(state: Any) -> Any:
-        return chances[state - starts[0]]
+        return probabilities[state - starts[0]]
 
     def by_parts(state: Any) -> Any:
         key = 0
         for part in range(len(sizes)):
             key = key * sizes[part] + state[part] - starts[part]
-        return chances[key]
+        return probabilities[key]
 
     return by_number if bare else by_parts

@@ -243,8 +243,8 @@ class TextbookLearner(Learner):
         if self._starts is None:
             assert isinstance(self._source, Restartable)
             pool = self.pool
-            chances = 1.0 * self.policy.legal * self._source.startable(pool)[:, None]
-            self._starts = Starts(chances, pool=pool, horizon=self._limit.horizon)
+            probabilities = 1.0 * self.policy.legal * self._source.startable(pool)[:, None]
+            self._starts = Starts(probabilities, pool=pool, horizon=self._limit.horizon)
         afresh = self._finds_states and self.rounds % _SIDE_SHARE == 0
         return self._starts if self._starts.chances.size and not afresh else None
 

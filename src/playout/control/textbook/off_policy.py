@@ -26,13 +26,13 @@ def tail_returns(
     drop_abandoned: bool,
 ) -> Floats:
     """Tally the returns of each episode's greedy tail, by their importance weights."""
-    log_chances, legal = np.log(behavior.of_steps(batch, epsilon)), behavior.legal
+    log_behavior, legal = np.log(behavior.of_steps(batch, epsilon)), behavior.legal
     if drop_abandoned:  # The last few steps of an abandoned episode are no return.
         abandoned = batch.endings[visits.owners] == CUT
         visits = replace(visits, owners=np.where(abandoned, RUN_ON, visits.owners))
     values, weights = table.estimates(len(legal), visits.rows)
     values = np.where(legal[visits.rows], values, np.nan)
-    steps = (visits.states, visits.actions, visits.returns, log_chances, visits.owners)
+    steps = (visits.states, visits.actions, visits.returns, log_behavior, visits.owners)
     log_weights = importance_weights(steps, batch.bounds, batch.window, values, logarithms(weights))
     # Here a weight w comes up with a chance of at most 1/w, so none overflows.
     return weighted(visits, np.exp(log_weights), visits.width)
