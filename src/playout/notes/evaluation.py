@@ -140,7 +140,7 @@ class AssumedRange(Assumption):
 class AssumedDifferences(Assumption):
     def __str__(self) -> str:
         return (
-            "Where two policies often part, their interval assumes no rare difference far beyond "
+            "Where two policies often differ, their interval assumes no rare difference far beyond "
             "those seen."
         )
 
