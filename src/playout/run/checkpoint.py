@@ -231,10 +231,10 @@ class Checkpointer:
             return {"$array": name}
 
         text = json.dumps({"format": FORMAT, **saved._asdict()}, default=aside)
-        arrays["record"] = np.frombuffer(text.encode(), np.uint8)
+        record = {"record": np.frombuffer(text.encode(), np.uint8)}  # It comes first, as our mark.
         try:
             with atomic_write(self._folder / CHECKPOINT) as temporary:
-                _save_arrays(temporary, arrays)
+                _save_arrays(temporary, record | arrays)
         except OSError as error:
             if not self._warned:
                 self._warned = True
