@@ -177,7 +177,7 @@ class Forgetful:
         (Drift, lambda x: 1 / 0, "the policy raised ZeroDivisionError"),
         (Drift, playout.batched(lambda x: x[0]), "for 63 observations"),
         (Drift, Forgetful(), "no argument `state`"),
-        (Drift, "always:2", "always:ACTION takes an action from"),
+        (Drift, "always:2", "always:ACTION takes one of the actions"),
         (Drift, {0: 1}, "table needs discrete states"),
         ("CartPole-v1", lambda x: 2, "Give an action from 0 to 1"),
         (Script([0], [[1.0, 2.0]]), lambda s, rng: 0, "several parts"),
