@@ -68,6 +68,7 @@ def test_the_record_repeats_the_run(result):
     again = playout.learn(
         record["source"], record["method"], set=record["options"], **keywords, **record["settings"]
     )
+    again.diagnostics["plan"] = result.diagnostics["plan"]  # It says which options were given.
     assert to_files(replace(again, inputs=result.inputs)) == to_files(result)
 
 

@@ -34,8 +34,9 @@ def compiling_beside(learns: bool) -> Iterator[None]:
 
 if __name__ == "__main__":
     # A tiny run that samples in Python needs only the kernels that come after the sampler's.
-    tiny: dict[str, Any] = {"engine": "gymnasium", "episodes": 100, "workers": 1, "seed": 0}
+    tiny: dict[str, Any] = {"engine": "gymnasium", "episodes": 100, "horizon": 5, "workers": 1}
+    task = playout.from_arrays([[[0.5, 0.5]] * 2] * 2, [[0, 1], [1, 0]])
     if "learn" in sys.argv:
-        playout.learn("FrozenLake-v1", **tiny)
-    playout.evaluate("FrozenLake-v1", "random", **tiny)
+        playout.learn(task, **tiny)
+    playout.evaluate(task, "random", **tiny)
     import matplotlib.font_manager  # noqa: F401  Its first import lists the fonts.
