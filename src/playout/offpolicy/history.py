@@ -37,9 +37,9 @@ def within_episode(log: Log, residuals: Floats) -> Iterator[Floats]:
 def across_episodes(log: Log, residuals: Floats) -> Iterator[Floats]:
     """Yield the place in time of each step's episode, and the residuals that came just before."""
     if log.timed:
+        yield np.repeat(np.arange(len(log), dtype=float), log.lengths)
         firsts, before = log.episodes.bounds[:-1], _before(residuals)
         recent = before[firsts] - before[np.maximum(firsts - _RECENT_STEPS, 0)]
-        yield np.repeat(np.arange(len(log), dtype=float), log.lengths)
         yield np.repeat(recent, log.lengths)
 
 

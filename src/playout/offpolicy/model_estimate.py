@@ -5,7 +5,7 @@ unrelated to anything that came before.
 """
 
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 from scipy.special import chdtri
@@ -92,8 +92,11 @@ def _hidden_effect(log: Log, fit: Fit, td_errors: Floats, cells: Ints) -> float:
 
     A few pairs may depend on the past and hardly matter, as Blackjack's natural does.
     """
-    before = (previous(log, one) for one in (td_errors, fit.states[log.episodes.states]))
-    pasts = chain(before, within_episode(log, td_errors), across_episodes(log, td_errors))
+    pasts = chain(
+        [previous(log, fit.states[log.episodes.states])],
+        within_episode(log, td_errors),
+        islice(across_episodes(log, td_errors), 1),
+    )
     tests = [Association.of(td_errors, past, cells, ENOUGH) for past in pasts]
     statistics = np.max([test.statistics for test in tests], axis=0)
     stand_out = statistics > chdtri(1, FALSE_ALARM / max(int((statistics > 0).sum()), 1))
