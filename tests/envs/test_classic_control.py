@@ -8,8 +8,8 @@ from toys import z_bound
 
 import playout
 from playout import InputError
-from playout.envs.alterations import PLAYING_METHODS
-from playout.envs.known_control import TASKS, difference, simulator_of
+from playout.envs.alterations import difference
+from playout.envs.known import SIMULATORS, options_of, simulator_of
 
 CASES = [
     ("CartPole-v1", {}),
@@ -83,9 +83,9 @@ def test_a_step_from_anywhere_is_gymnasiums(name, low, high):
         assert_same_step(simulator, env, pumping(env, rng.normal(size=1), rng))
 
 
-@pytest.mark.parametrize("kind", TASKS)
-def test_every_attribute_that_a_step_reads_is_watched(kind):
-    task, read = TASKS[kind], set()
+@pytest.mark.parametrize("kind", SIMULATORS)
+def test_a_change_to_any_number_that_a_step_reads_is_noticed(kind, monkeypatch):
+    read = set()
 
     class Watched(kind):
         def __getattribute__(self, name):
@@ -96,10 +96,18 @@ def test_every_attribute_that_a_step_reads_is_watched(kind):
     read.clear()
     env.reset()
     env.step(env.action_space.sample())
-    harmless = {"state", "steps_beyond_terminated", "np_random", "_np_random", "render_mode"}
-    known = {*task.attributes, *PLAYING_METHODS, *task.options.values(), "reset", "step"}
-    assert read <= known | harmless | {"action_space"}
-    assert difference(kind()) is None
+    plain = kind()
+    numbers = [name for name in read if type(getattr(plain, name, None)) in (int, float)]
+    assert numbers
+    assert difference(plain) is None
+    for name in set(numbers) - set(options_of(plain)):
+        changed = getattr(plain, name) * 1.001 + 0.001
+        setattr(env := kind(), name, changed)
+        assert name in difference(env)
+        if hasattr(kind, name):
+            with monkeypatch.context() as patch:
+                patch.setattr(kind, name, changed)
+                assert difference(kind())
 
 
 def engine_of(source, policy="random", **options):
@@ -176,7 +184,7 @@ def test_a_changed_environment_is_stepped(make, objection):
 
 
 def rewrapped(function):
-    return functools.wraps(function)(lambda *arguments: function(*arguments))
+    return functools.wraps(function)(lambda *given, **named: function(*given, **named))
 
 
 @pytest.mark.parametrize(
@@ -187,6 +195,7 @@ def rewrapped(function):
         ("Acrobot-v1", classic_control.AcrobotEnv, "LINK_MASS_2", lambda _: 2.0),
         ("Acrobot-v1", classic_control.acrobot, "rk4", rewrapped),
         ("CartPole-v1", classic_control.CartPoleEnv, "step", rewrapped),
+        ("CartPole-v1", classic_control.CartPoleEnv, "__init__", rewrapped),
         ("CartPole-v1", classic_control.utils, "maybe_parse_reset_bounds", rewrapped),
     ],
 )

@@ -12,6 +12,10 @@ import playout
 CHANGES = [
     ("CartPole-v1", "step", "reward = 0.0 if self._sutton_barto_reward else 1.0", "reward = 2.0"),
     ("CartPole-v1", "reset", "0.05", "0.1"),
+    ("CartPole-v1", "__init__", "x_threshold = 2.4", "x_threshold = 2.5"),
+    ("CartPole-v1", "__init__", "12 * 2", "13 * 2"),
+    ("MountainCar-v0", "__init__", "max_speed = 0.07", "max_speed = 0.08"),
+    ("MountainCarContinuous-v0", "__init__", "0.45", "0.5"),
     ("MountainCar-v0", "step", "math.cos(3 * position)", "math.cos(3.1 * position)"),
     ("MountainCarContinuous-v0", "step", "reward = 100.0", "reward = 10.0"),
     ("Pendulum-v1", "step", "0.001 * (u**2)", "0.01 * (u**2)"),

@@ -4,7 +4,7 @@ import sys
 import gymnasium as gym
 import pytest
 from gymnasium.utils.env_checker import check_env
-from toys import Tabular, assert_agrees
+from toys import assert_agrees
 
 import playout
 from playout.envs.tracks import TRACKS
@@ -51,12 +51,6 @@ def test_the_table_is_the_process_that_step_plays():
     )
     exact = playout.solve(TRACK, "random", **task)
     assert_agrees(stepped.states, exact.states)
-
-    core = gym.make(TRACK, **task["set"]).unwrapped
-    plain = Tabular([[0] * 9])
-    plain.P, plain.observation_space = core.P, core.observation_space
-    plain.initial_state_distrib = core.initial_state_distrib
-    assert playout.solve(plain, "random", horizon=12).value.mean == pytest.approx(exact.value.mean)
 
 
 def test_a_track_file_as_people_save_it(tmp_path):

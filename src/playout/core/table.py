@@ -133,7 +133,7 @@ class Table:
     def with_clock(self, horizon: int | None) -> "Table":
         """Give the table whose states also hold the step's number.
 
-        A move from the last step stays where it is, since no episode follows it.
+        A transition from the last step stays where it is, since no episode follows it.
         """
         bounds, sizes = self.offsets[:: self.actions], np.diff(self.offsets)
         layers, outcomes, following = [np.flatnonzero(self.start)], [], []

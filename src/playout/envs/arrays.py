@@ -63,6 +63,6 @@ class ArrayModel(gym.Env[Any, Any]):
         self.state = int(following[row])
         return self.state, float(rewards[row]), bool(final[self.state]), False, {}
 
-    def _draw(self, chances: Floats) -> int:
-        sums = chances.cumsum()
+    def _draw(self, probabilities: Floats) -> int:
+        sums = probabilities.cumsum()
         return int(sums[:-1].searchsorted(self.np_random.random(), side="right"))

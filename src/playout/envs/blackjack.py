@@ -43,23 +43,23 @@ def table(*, sab: bool, natural: bool) -> Table:
     codes = {state: code for code, state in enumerate(states)}
 
     start = np.zeros(len(states))
-    for first, chance in _CARDS.items():
-        for hand, hand_chance in _two_cards(first):
-            for dealer, dealer_chance in _CARDS.items():
-                start[codes[hand, dealer]] += chance * hand_chance * dealer_chance
+    for first, p in _CARDS.items():
+        for hand, hand_p in _two_cards(first):
+            for dealer, dealer_p in _CARDS.items():
+                start[codes[hand, dealer]] += p * hand_p * dealer_p
 
     def outcomes(state: int, action: int) -> Iterable[Outcome]:
         hand, dealer = states[state]
-        chances: dict[tuple[int, float], float] = defaultdict(float)
+        probabilities: dict[tuple[int, float], float] = defaultdict(float)
         if action == HIT:
-            for card, chance in _CARDS.items():
+            for card, p in _CARDS.items():
                 drawn = _add(hand, card)
-                chances[(END, -1.0) if drawn.total > 21 else (codes[drawn, dealer], 0.0)] += chance
+                probabilities[(END, -1.0) if drawn.total > 21 else (codes[drawn, dealer], 0.0)] += p
         else:
-            for dealt, dealt_chance in _two_cards(dealer):
-                for final, chance in _play_out(dealt).items():
-                    chances[END, _payout(hand, final, sab, natural)] += dealt_chance * chance
-        return ((chance, *outcome) for outcome, chance in chances.items())
+            for dealt, dealt_p in _two_cards(dealer):
+                for final, p in _play_out(dealt).items():
+                    probabilities[END, _payout(hand, final, sab, natural)] += dealt_p * p
+        return ((p, *outcome) for outcome, p in probabilities.items())
 
     shown = [(hand.total, dealer, int(hand.soft)) for hand, dealer in states]
     return Table.build(shown, start, ACTIONS.size, outcomes)
@@ -74,18 +74,18 @@ def _add(hand: _Hand, card: int) -> _Hand:
 @cache
 def _two_cards(first: int) -> list[tuple[_Hand, float]]:
     hands = ((_add(_add(_Hand(0, soft=False), first), card), p) for card, p in _CARDS.items())
-    return [(hand._replace(natural=hand.total == 21), chance) for hand, chance in hands]
+    return [(hand._replace(natural=hand.total == 21), p) for hand, p in hands]
 
 
 @cache
 def _play_out(dealer: _Hand) -> dict[_Hand, float]:
-    """Give the chance of each final hand. The dealer stands on any 17, and scores 0 when bust."""
+    """Give the probability of each final hand. The dealer stands on any 17; a bust scores 0."""
     if dealer.total >= 17:
         return {_Hand(dealer.total if dealer.total <= 21 else 0, False, dealer.natural): 1.0}
     finals: dict[_Hand, float] = defaultdict(float)
-    for card, card_chance in _CARDS.items():
-        for final, chance in _play_out(_add(dealer, card)).items():
-            finals[final] += card_chance * chance
+    for card, card_p in _CARDS.items():
+        for final, p in _play_out(_add(dealer, card)).items():
+            finals[final] += card_p * p
     return finals
 
 

@@ -1,24 +1,25 @@
-"""The environments whose code has been read against a transition table, and how to know them."""
+"""The environments whose code has been read against a table or a simulator of Playout's."""
 
-import copy
-import random
-from collections.abc import Iterator
+import inspect
+import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
-import numpy as np
+from gymnasium.envs import classic_control as theirs
 from gymnasium.envs.toy_text import BlackjackEnv, CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
-from gymnasium.envs.toy_text import blackjack as gym_blackjack
 
+from playout.core.reward_bounds import RewardBounds
 from playout.core.spaces import Space
-from playout.core.table import END, Table
+from playout.core.table import Table
 from playout.envs import blackjack, racetrack
-from playout.envs.alterations import TRIAL_STEPS, altered_code
+from playout.envs import classic_control as ours
 from playout.envs.arrays import ArrayModel
 from playout.envs.racetrack import RacetrackEnv
+from playout.simulators.simulator import Simulator
 
-CLASSES: dict[type, set[str]] = {
+TABLES: dict[type, set[str]] = {
     BlackjackEnv: {"natural", "sab"},
     FrozenLakeEnv: {"desc", "map_name", "is_slippery", "success_rate", "reward_schedule"},
     CliffWalkingEnv: {"is_slippery"},
@@ -26,7 +27,7 @@ CLASSES: dict[type, set[str]] = {
     RacetrackEnv: {"track", "noise", "max_speed"},
     ArrayModel: {"outcomes"},
 }
-"""Each class, with the options that were taken into account."""
+"""Each class that has a table, with the options that were taken into account."""
 
 TABULATED = (BlackjackEnv, RacetrackEnv, ArrayModel)
 """Those whose tables Playout builds, without reading a `P`."""
@@ -35,48 +36,50 @@ _ACTION_NAMES: dict[type, tuple[str, ...]] = {
     FrozenLakeEnv: ("left", "down", "right", "up"),
     CliffWalkingEnv: ("up", "right", "down", "left"),
     TaxiEnv: ("south", "north", "east", "west", "pickup", "dropoff"),
+    RacetrackEnv: racetrack.ACTION_NAMES,
 }
 
 
-def unmodelled(core: gym.Env[Any, Any], kind: type) -> str | None:
-    """Say what the table leaves out of an unwrapped environment that is of one of `CLASSES`."""
-    if alteration := altered_code(core, kind, CLASSES[kind]):
-        return alteration
-    if getattr(core, "fickle_passenger", False):
-        return "its table leaves out the fickle passenger"
-    if kind is BlackjackEnv and tuple(gym_blackjack.deck) != blackjack.DECK:
-        return "its deck has been changed"
-    if type(core).__module__.startswith("gymnasium.") and not _keeps_to_table(core):
-        return "its steps are not those that its table lists"
-    return None
+class Control(NamedTuple):
+    """A classic control task. The arguments of `simulator` are the options that it knows."""
+
+    simulator: Callable[..., Simulator]
+    rewards: RewardBounds
+    reach: tuple[float, ...]
+    """How far from 0 each part of the state is tried, which is enough to meet every limit."""
+    reset_options: tuple[str, ...] = ("low", "high")
 
 
-def _keeps_to_table(core: Any) -> bool:
-    """Hold some real steps against the table, since another release of Gymnasium may differ."""
-    real, rng, table = copy.copy(core), random.Random(0), tabulate(core)
-    real.render_mode = None
-    try:
-        state = real.reset(seed=0)[0]
-        for _ in range(TRIAL_STEPS):
-            action = rng.randrange(real.action_space.n)
-            after, reward, over, _, _ = real.step(action)
-            listed = _outcomes(table, state, action) if table else core.P[state][action]
-            possible = [(None if end else s, r) for _, s, r, end in listed]
-            if (None if over else after, reward) not in possible:
-                return False
-            state = real.reset()[0] if over else after
-    except (LookupError, TypeError, ValueError):  # Reading a faulty table will name the fault.
-        pass
-    return True
+SIMULATORS: dict[type, Control] = {
+    theirs.CartPoleEnv: Control(ours.cart_pole, RewardBounds((1, 1), (1, 1)), (3, 2, 0.25, 3)),
+    theirs.MountainCarEnv: Control(
+        ours.mountain_car, RewardBounds((-1, -1), (-1, -1)), (1.2, 0.08)
+    ),
+    theirs.Continuous_MountainCarEnv: Control(
+        ours.mountain_car_continuous, RewardBounds((-0.1, 0), (99.9, 100)), (1.2, 0.08)
+    ),
+    theirs.PendulumEnv: Control(
+        ours.pendulum,
+        RewardBounds((-(math.pi**2 + 0.1 * 8**2 + 0.001 * 2**2), 0), None),
+        (math.pi, 8),
+        ("x_init", "y_init"),
+    ),
+    theirs.AcrobotEnv: Control(
+        ours.acrobot, RewardBounds((-1, -1), (0, 0)), (math.pi, math.pi, 12, 28)
+    ),
+}
 
 
-def _outcomes(table: Table, label: Any, action: int) -> Iterator[tuple[Any, ...]]:
-    """List them as a `P` does, for all the states that show this label."""
-    for state in np.flatnonzero(table.shown == table.labels.index(label)):
-        pair = state * table.actions + action
-        for row in range(table.offsets[pair], table.offsets[pair + 1]):
-            after = table.following[row]
-            yield None, table.labels[table.shown[after]], table.rewards[row], after == END
+def options_of(core: gym.Env[Any, Any]) -> dict[str, Any]:
+    """Give the options that one of `SIMULATORS` was made with. It may keep one as private."""
+    names = inspect.signature(SIMULATORS[type(core)].simulator).parameters
+    return {name: getattr(core, name, getattr(core, f"_{name}", None)) for name in names}
+
+
+def simulator_of(core: gym.Env[Any, Any]) -> Simulator:
+    """Give the simulator for an unwrapped environment that has no `difference`."""
+    options = {name: float(value) for name, value in options_of(core).items()}
+    return SIMULATORS[type(core)].simulator(**options)
 
 
 def tabulate(env: gym.Env[Any, Any]) -> Table | None:
@@ -96,8 +99,6 @@ def named_spaces(env: gym.Env[Any, Any], states: Space, actions: Space) -> tuple
             return blackjack.STATES, blackjack.ACTIONS
     if isinstance(core, RacetrackEnv) and env.observation_space is core.observation_space:
         states = replace(states, columns=racetrack.COLUMNS)
-        if env.action_space is core.action_space:
-            actions = racetrack.ACTIONS
     for kind, names in _ACTION_NAMES.items():
         if isinstance(core, kind) and env.action_space is core.action_space:
             actions = replace(actions, names=names) if actions.size == len(names) else actions

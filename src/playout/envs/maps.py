@@ -44,9 +44,8 @@ class RouteMap:
     def routes(self, choose: Callable[[Label], int | None]) -> list[list[tuple[int, int]]]:
         """Give the cells that the chosen actions lead through, from a few of the starts."""
         env = RacetrackEnv(self.rows, max_speed=self.max_speed)
-        starts = list(env.initial_state_distrib)
-        spread = np.unique(np.linspace(0, len(starts) - 1, _MOST_ROUTES).round().astype(int))
-        return [env.route(starts[place], choose, _LONGEST_ROUTE) for place in spread]
+        spread = np.unique(np.linspace(0, len(env.starts) - 1, _MOST_ROUTES).round().astype(int))
+        return [env.route(env.starts[place], choose, _LONGEST_ROUTE) for place in spread]
 
 
 def scene_of(env: gym.Env[Any, Any]) -> dict[str, Any]:
@@ -72,7 +71,7 @@ def scene_of(env: gym.Env[Any, Any]) -> dict[str, Any]:
 
 def _slips(outcomes: Mapping[int, Mapping[int, Any]]) -> bool:
     each = (one for actions in outcomes.values() for one in actions.values())
-    return any(sum(chance > 0 for chance, *_ in one) > 1 for one in each)
+    return any(sum(p > 0 for p, *_ in one) > 1 for one in each)
 
 
 def map_of(scene: Mapping[str, Any]) -> GridMap | RouteMap | None:

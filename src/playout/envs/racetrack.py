@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -11,7 +10,6 @@ from gymnasium import spaces
 
 from playout.core.catalog import check_pairs
 from playout.core.errors import InputError
-from playout.core.spaces import Space
 from playout.core.table import END, Table
 from playout.envs.tracks import Track, read_track
 
@@ -20,8 +18,7 @@ COLUMNS = ("row", "column", "down", "right")
 
 _PUSHES = list(itertools.product((-1, 0, 1), repeat=2))
 _COAST = _PUSHES.index((0, 0))
-_NAMES = ("up-left", "up", "up-right", "left", "coast", "right", "down-left", "down", "down-right")
-ACTIONS = Space(("action",), (0,), (8,), names=_NAMES)
+ACTION_NAMES = tuple("up-left up up-right left coast right down-left down down-right".split())  # noqa: SIM905
 _CRASH = -2
 
 State = tuple[int, int, int, int]
@@ -45,12 +42,12 @@ class RacetrackEnv(gym.Env[Any, Any]):
         render_mode: str | None = None,
     ) -> None:
         if not (isinstance(noise, int | float) and 0 <= noise < 1):
-            raise InputError(f"The racetrack's noise must be a chance in [0, 1), not {noise!r}.")
+            raise InputError(f"The racetrack's noise must be in [0, 1), not {noise!r}.")
         if not (isinstance(max_speed, int) and 1 <= max_speed <= 9):
             raise InputError(f"The racetrack's max_speed must be from 1 to 9, not {max_speed!r}.")
         self.rows, self.noise, self.max_speed = read_track(track), noise, max_speed
         self.render_mode = render_mode
-        self._starts = [
+        self.starts = [
             (row, column, 0, 0)
             for row, line in enumerate(self.rows)
             for column, cell in enumerate(line)
@@ -60,7 +57,7 @@ class RacetrackEnv(gym.Env[Any, Any]):
         places = [spaces.Discrete(len(self.rows)), spaces.Discrete(len(self.rows[0]))]
         self.observation_space = spaces.Tuple([*places, *speeds])
         self.action_space = spaces.Discrete(len(_PUSHES))
-        self.state: State = self._starts[0]
+        self.state: State = self.starts[0]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -81,51 +78,33 @@ class RacetrackEnv(gym.Env[Any, Any]):
         lines[self.state[0]][self.state[1]] = "o"
         return "\n".join(map("".join, lines)) if self.render_mode else None
 
-    @cached_property
-    def P(self) -> dict[State, list[list[tuple[float, State, float, bool]]]]:
-        """The table in Gymnasium's usual form."""
-        table = self.table()
-        states: list[Any] = list(table.labels)
-        found: dict[Any, Any] = {state: [[] for _ in _PUSHES] for state in states}
-        columns = (table.pairs, table.probabilities, table.following)
-        for pair, chance, after in zip(*(column.tolist() for column in columns), strict=True):
-            state, action = states[pair // len(_PUSHES)], pair % len(_PUSHES)
-            found[state][action].append(
-                (chance, state if after == END else states[after], -1.0, after == END)
-            )
-        return found
-
-    @property
-    def initial_state_distrib(self) -> dict[State, float]:
-        return dict.fromkeys(self._starts, 1 / len(self._starts))
-
     def table(self) -> Table:
         """Tabulate the states that a car can reach."""
-        moves: dict[State, State | int] = {}
+        driven: dict[State, State | int] = {}
         reached: dict[State, list[State | int]] = {}
-        pending = list(self._starts)
+        pending = list(self.starts)
         while pending:
             if (state := pending.pop()) not in reached:
                 pushed = [self._pushed(state, push) for push in range(len(_PUSHES))]
                 for one in pushed:
-                    if one not in moves:
-                        moves[one] = after = self._drive(*one)
+                    if one not in driven:
+                        driven[one] = after = self._drive(*one)
                         if not isinstance(after, int):
                             pending.append(after)
-                reached[state] = [moves[one] for one in pushed]
+                reached[state] = [driven[one] for one in pushed]
                 check_pairs(len(reached), len(_PUSHES))
         labels = sorted(reached)
         codes: dict[Any, int] = {END: END, _CRASH: _CRASH} | {s: n for n, s in enumerate(labels)}
         targets = np.array([[codes[after] for after in reached[state]] for state in labels])
-        starts = np.array([codes[state] for state in self._starts])
+        starts = np.array([codes[state] for state in self.starts])
 
         # Each pair has two branches, the push and its failure. A crash fans out over the starts.
         branches = np.stack(
             (targets, np.broadcast_to(targets[:, [_COAST]], targets.shape)), axis=-1
         )
         same = branches[..., :1] == branches[..., 1:]
-        chances = np.where(same, [1.0, 0.0], [1 - self.noise, self.noise]).ravel()
-        sizes = np.where(branches.ravel() == _CRASH, len(starts), 1) * (chances > 0)
+        probabilities = np.where(same, [1.0, 0.0], [1 - self.noise, self.noise]).ravel()
+        sizes = np.where(branches.ravel() == _CRASH, len(starts), 1) * (probabilities > 0)
         following = np.repeat(branches.ravel(), sizes)
         crashes = following == _CRASH
         following[crashes] = np.tile(starts, crashes.sum() // len(starts))
@@ -135,7 +114,7 @@ class RacetrackEnv(gym.Env[Any, Any]):
             np.bincount(starts, minlength=len(labels)) / len(starts),
             len(_PUSHES),
             np.append(0, sizes.reshape(-1, 2).sum(axis=1).cumsum()),
-            np.repeat(chances / np.maximum(sizes, 1), sizes),
+            np.repeat(probabilities / np.maximum(sizes, 1), sizes),
             following.astype(np.int32),
             np.full(len(following), -1.0),
         )
@@ -156,7 +135,7 @@ class RacetrackEnv(gym.Env[Any, Any]):
         return cells
 
     def _random_start(self) -> State:
-        return self._starts[int(self.np_random.random() * len(self._starts))]
+        return self.starts[int(self.np_random.random() * len(self.starts))]
 
     def _pushed(self, state: State, push: int) -> State:
         row, column, down, right = state

@@ -12,47 +12,7 @@ Track = str | os.PathLike[str] | list[str]
 
 MOST_CELLS = 40_000
 
-TRACKS = {
-    "corner": """
-        xxxxx............g
-        xxx..............g
-        xx...............g
-        x................g
-        x................g
-        x.........xxxxxxxx
-        x........xxxxxxxxx
-        x.......xxxxxxxxxx
-        x.......xxxxxxxxxx
-        x.......xxxxxxxxxx
-        xx......xxxxxxxxxx
-        xx......xxxxxxxxxx
-        xx......xxxxxxxxxx
-        xx......xxxxxxxxxx
-        xx......xxxxxxxxxx
-        xxx.....xxxxxxxxxx
-        xxx.....xxxxxxxxxx
-        xxx.....xxxxxxxxxx
-        xxx.....xxxxxxxxxx
-        xxxsssssxxxxxxxxxx
-    """,
-    "hairpin": """
-        xxxxx..........xxxxx
-        xxx..............xxx
-        x..................x
-        x..................x
-        .......xxxxxx.......
-        ......xxxxxxxx......
-        .....xxxxxxxxxx.....
-        .....xxxxxxxxxx.....
-        .....xxxxxxxxx.....x
-        .....xxxxxxxx.....xx
-        .....xxxxxxx.....xxx
-        .....xxxxxxx.....xxx
-        .....xxxxxxxx.....xx
-        .....xxxxxxxxx.....x
-        sssssxxxxxxxxxgggggx
-    """,
-}
+TRACKS = {name: Path(__file__).with_name(f"{name}.txt") for name in ("corner", "hairpin")}
 
 _LEGEND = "A track has a line for each row, of x (wall), . (road), s (start) and g (goal)."
 
@@ -62,7 +22,7 @@ def read_track(track: Track) -> list[str]:
     drawn = "\n".join(map(str, track)) if isinstance(track, list | tuple) else None
     name = "The track" if drawn else str(track)
     try:
-        text = drawn or TRACKS.get(name) or Path(name).expanduser().read_text(encoding="utf-8-sig")
+        text = drawn or TRACKS.get(name, Path(name)).expanduser().read_text(encoding="utf-8-sig")
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not text in UTF-8"
         raise InputError(

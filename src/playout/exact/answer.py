@@ -9,8 +9,8 @@ import numpy as np
 from playout.core.arrays import Bools, Floats
 from playout.core.episodes import LONGEST_EPISODE
 from playout.core.errors import at_step
-from playout.core.table import Table
 from playout.exact.average import average_values, best_for_average
+from playout.exact.chains import Chain
 from playout.exact.finite_horizon import best_stationary
 from playout.exact.optimal import best_policy
 from playout.exact.values import Exact, exact_values
@@ -29,56 +29,36 @@ _AUDIT_VISITS = 100
 
 
 def solve_table(
-    source: Tabular, policy: Policy | None, discount: float, horizon: int | None
+    source: Tabular, policy: Policy | None, discount: float, horizon: int | None, average: bool
 ) -> tuple[Answer, PolicyTable]:
-    steps = horizon if (horizon or 0) <= LONGEST_EPISODE else None
-    if policy is None:
-        answer, probabilities = _best(source, discount, steps)
-        return answer, PolicyTable.of(source, probabilities)
-    return _of_policy(source, policy, partial(exact_values, discount=discount, horizon=steps))
-
-
-def solve_average(source: Tabular, policy: Policy | None) -> tuple[Answer, PolicyTable]:
-    """Do the same for the long-run reward per step."""
+    """Give the values and the table of a policy, or of the best one if none is given."""
+    table, steps = source.table, horizon if (horizon or 0) <= LONGEST_EPISODE else None
+    values: Callable[[Floats], Exact] = partial(average_values, table)
+    if not average:
+        values = partial(exact_values, table, discount=discount, horizon=steps)
     if policy is not None:
-        return _of_policy(source, policy, average_values)
-    table = source.table
-    _check_rewards(source, table.reachable()[table.pairs // table.actions])
-    best = best_for_average(table)
-    return _answer(source, average_values(table, best), MayNeverEnd()), PolicyTable.of(source, best)
+        coded = CodedPolicy.asking(policy, source)
+        coded.audit(np.bincount(table.shown, table.reachable()) * _AUDIT_VISITS)
+        if np.isnan((exact := values(coded.probabilities)).start):
+            _check_policy(source, coded, steps)
+        return _answer(source, exact, MayNeverEnd()), coded.table(source)
 
-
-def _of_policy(
-    source: Tabular, policy: Policy, values: Callable[[Table, Floats], Exact]
-) -> tuple[Answer, PolicyTable]:
-    table, coded = source.table, CodedPolicy.asking(policy, source)
-    coded.audit(np.bincount(table.shown, table.reachable()) * _AUDIT_VISITS)
-    exact = values(table, coded.probabilities)
-    if exact.fault:
-        state, step = exact.fault
-        taken = coded.probabilities[table.shown[state]] > 0
-        if not taken.any():
-            raise at_step(coded.fault(table.shown[state]), step)
-        here = (table.pairs // table.actions == state) & taken[table.pairs % table.actions]
-        _check_rewards(source, here, step)
-    return _answer(source, exact, MayNeverEnd()), coded.table(source)
-
-
-def _best(source: Tabular, discount: float, steps: int | None) -> tuple[Answer, Floats]:
-    table = source.table
     _check_rewards(source, table.earliest[table.pairs // table.actions] < (steps or np.inf))
-    if not steps:
-        best = best_policy(table, discount)
-        exact = exact_values(table, best.probabilities, discount, None)
-        return _answer(source, exact, NoBestPolicy(best.cannot_end)), best.probabilities
-    found = best_stationary(table, discount, steps)
-    exact = exact_values(table, found.probabilities, discount, steps)
-    as_good = math.isclose(exact.start, found.with_clock, rel_tol=1e-9, abs_tol=1e-12)
-    answer = _answer(source, exact, MayNeverEnd()).adding(
-        [] if as_good else [BetterWithClock(found.with_clock, found.proven)],
-        {"value_with_clock": found.with_clock, "proven_best": found.proven},
-    )
-    return answer, found.probabilities
+    if average:
+        best = best_for_average(table)
+        answer = _answer(source, values(best), MayNeverEnd())
+    elif steps:
+        best, with_clock, proven = best_stationary(table, discount, steps)
+        exact = values(best)
+        as_good = math.isclose(exact.start, with_clock, rel_tol=1e-9, abs_tol=1e-12)
+        answer = _answer(source, exact, MayNeverEnd()).adding(
+            [] if as_good else [BetterWithClock(with_clock, proven)],
+            {"value_with_clock": with_clock, "proven_best": proven},
+        )
+    else:
+        best, cannot_end = best_policy(table, discount)
+        answer = _answer(source, values(best), NoBestPolicy(cannot_end))
+    return answer, PolicyTable.of(source, best)
 
 
 def _answer(source: Tabular, exact: Exact, if_unknown: Note) -> Answer:
@@ -89,6 +69,19 @@ def _answer(source: Tabular, exact: Exact, if_unknown: Note) -> Answer:
     if np.isnan(exact.start):
         return Answer(Estimate(), *tables, [if_unknown])
     return Answer(Estimate(exact.start, 0.0, exact.start, exact.start), *tables, [])
+
+
+def _check_policy(source: Tabular, coded: CodedPolicy, horizon: int | None) -> None:
+    """Raise where episodes first meet a state that has no action, or an unusable reward."""
+    table, policy = source.table, coded.probabilities[source.table.shown]
+    chain = Chain.of(table).under(policy)
+    steps = np.where(np.isnan(chain.rewards), chain.steps_from(table.start > 0), np.inf)
+    if steps.min() < (horizon or np.inf):
+        state, step = steps.argmin(), int(steps.min())
+        if not policy[state].any():
+            raise at_step(coded.fault(table.shown[state]), step)
+        here = (table.pairs // table.actions == state) & (policy.ravel()[table.pairs] > 0)
+        _check_rewards(source, here, step)
 
 
 def _check_rewards(source: Tabular, among: Bools, step: int | None = None) -> None:

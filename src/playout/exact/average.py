@@ -23,17 +23,15 @@ def average_values(table: Table, probabilities: Floats) -> Exact:
     """Give a policy's gain from each state, and after each action. It is NaN where it may end."""
     model, policy, starts = Chain.of(table), probabilities[table.shown], table.start > 0
     chain = model.under(policy)
-    faulty, steps = ~policy.any(axis=1) | ~np.isfinite(chain.rewards), chain.steps_from(starts)
-    _refuse_ending((chain.ending > 0) & np.isfinite(steps), "Under this policy an episode")
-    known = ~chain.reaches(faulty | (chain.ending > 0))
+    met = np.isfinite(chain.steps_from(starts))
+    _refuse_ending((chain.ending > 0) & met, "Under this policy an episode")
+    known = ~chain.reaches(np.isnan(chain.rewards) | (chain.ending > 0))
     gains = np.full(len(known), np.nan)
     if known.any():
-        gains[known] = gain_and_bias(_among(chain, known, known))[0]
-    pairs = np.where(model.ending > 0, np.nan, model.moves @ gains).reshape(policy.shape)
-    steps[~faulty] = np.inf
-    fault = (int(steps.argmin()), int(steps.min())) if np.isfinite(steps).any() else None
+        gains[known] = _gain_and_bias(_among(chain, known, known))[0]
+    pairs = np.where(model.ending > 0, np.nan, model.transitions @ gains).reshape(policy.shape)
     start = float(table.start[starts] @ gains[starts])
-    return Exact(start, gains[table.entries], pairs[table.entries], fault)
+    return Exact(start, gains[table.entries], pairs[table.entries])
 
 
 def best_for_average(table: Table) -> Floats:
@@ -44,16 +42,14 @@ def best_for_average(table: Table) -> Floats:
     known = ~anywhere.reaches((anywhere.ending > 0) | ~np.isfinite(anywhere.rewards))
     probabilities = np.zeros((len(known), actions))
     model = _among(model, np.repeat(known, actions), known)
-    rewards = model.rewards.reshape(-1, actions)
-    best = policy_iteration(model, np.ones(rewards.shape, bool), rewards.argmax(axis=1))
-    probabilities[known] = one_hot(best, actions)
+    probabilities[known] = one_hot(_iterate(model, actions), actions)
     return probabilities[table.entries]
 
 
-def gain_and_bias(chain: Chain) -> tuple[Floats, Floats]:
+def _gain_and_bias(chain: Chain) -> tuple[Floats, Floats]:
     """Solve a chain that never ends. The bias is 0 in the first state of each closed class."""
-    _, classes = connected_components(chain.moves, connection="strong")
-    rows, columns = chain.moves.nonzero()
+    _, classes = connected_components(chain.transitions, connection="strong")
+    rows, columns = chain.transitions.nonzero()
     transient = np.isin(classes, classes[rows[classes[rows] != classes[columns]]])
     first = np.unique(classes, return_index=True)[1][classes]
     states = np.arange(len(classes))
@@ -62,32 +58,35 @@ def gain_and_bias(chain: Chain) -> tuple[Floats, Floats]:
     # The first state's bias is known, so its place among the unknowns goes to the class's gain.
     others = np.flatnonzero(~is_first)
     less_gain = sparse.csr_array(
-        (-np.ones(len(others)), (others, first[others])), chain.moves.shape
+        (-np.ones(len(others)), (others, first[others])), chain.transitions.shape
     )
-    moves = sparse.csr_array(chain.moves @ sparse.diags_array(1.0 * ~is_first) + less_gain)
-    solved = replace(chain, moves=moves).values(1, ~transient)
+    transitions = sparse.csr_array(
+        chain.transitions @ sparse.diags_array(1.0 * ~is_first) + less_gain
+    )
+    solved = replace(chain, transitions=transitions).values(1, ~transient)
     gain, bias = np.where(transient, 0, solved[first]), np.where(is_first, 0, solved)
     if transient.any():
         least = gain[~transient].min()  # Measured from this, a single gain stays exact.
-        above = chain.moves @ np.where(transient, 0, gain - least)
+        above = chain.transitions @ np.where(transient, 0, gain - least)
         gain[transient] = least + replace(chain, rewards=above).values(1, transient)[transient]
-        on_the_way = chain.rewards - gain + chain.moves @ bias
+        on_the_way = chain.rewards - gain + chain.transitions @ bias
         bias += replace(chain, rewards=on_the_way).values(1, transient)
     return gain, bias
 
 
-def policy_iteration(model: Chain, allowed: Bools, actions: Ints, most: float = np.inf) -> Ints:
-    """Improve a policy up to `most` times: for a better gain, and failing that a better bias."""
-    states, width, seen = np.arange(len(actions)), allowed.shape[1], set[int]()
+def _iterate(model: Chain, width: int) -> Ints:
+    """Improve a policy until it is stable: for a better gain, and failing that a better bias."""
+    actions: Ints = model.rewards.reshape(-1, width).argmax(axis=1)
+    states, seen = np.arange(len(actions)), set[int]()
     # Only rounding can bring an earlier policy back, and then the policies between are as good.
-    while (mark := hash(actions.tobytes())) not in seen and len(seen) < most:
+    while (mark := hash(actions.tobytes())) not in seen:
         seen.add(mark)
-        gain, bias = gain_and_bias(model.under(one_hot(actions, width)))
-        scores = np.where(allowed, (model.moves @ gain).reshape(-1, width), -np.inf)
+        gain, bias = _gain_and_bias(model.under(one_hot(actions, width)))
+        scores = (model.transitions @ gain).reshape(-1, width)
         best = scores >= scores.max(axis=1, keepdims=True) - _ROUNDING * np.abs(gain).max()
         if best[states, actions].all():
             scores = np.where(best, model.backup(bias, 1).reshape(-1, width), -np.inf)
-            sizes = (np.abs(model.rewards) + model.moves @ np.abs(bias)).reshape(-1, width)
+            sizes = (np.abs(model.rewards) + model.transitions @ np.abs(bias)).reshape(-1, width)
             best = scores >= (scores.max(axis=1) - _ROUNDING * sizes[states, actions])[:, None]
         actions = np.where(best[states, actions], actions, scores.argmax(axis=1))
     return actions
@@ -95,9 +94,9 @@ def policy_iteration(model: Chain, allowed: Bools, actions: Ints, most: float = 
 
 def _among(chain: Chain, rows: Bools, states: Bools) -> Chain:
     """Keep some rows that lead only to these states, and make each sum to 1 despite rounding."""
-    moves = chain.moves[rows][:, states]
-    moves = sparse.csr_array(sparse.diags_array(1 / moves.sum(axis=1)) @ moves)
-    return Chain(moves, chain.rewards[rows], chain.ending[rows])
+    transitions = chain.transitions[rows][:, states]
+    transitions = sparse.csr_array(sparse.diags_array(1 / transitions.sum(axis=1)) @ transitions)
+    return Chain(transitions, chain.rewards[rows], chain.ending[rows])
 
 
 def _refuse_ending(ending: Bools, subject: str) -> None:

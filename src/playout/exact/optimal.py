@@ -5,7 +5,7 @@ one, and changes an action only for a strictly better one, stays among them unle
 pays on average. Then no policy is best: another lap always gains.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,17 +13,16 @@ from playout.core.arrays import Bools, Floats, Ints, one_hot
 from playout.core.table import Table
 from playout.exact.chains import ALWAYS_DIRECT, Chain
 
-
-@dataclass(frozen=True)
-class Optimum:
-    probabilities: Floats
-    """By state code; zeros where no policy is best."""
-    cannot_end: bool
-    """Whether no policy surely ends the episode from the start."""
+ROUNDING = 1e-10
+"""Values that differ by no more than this share count as equal."""
 
 
-def best_policy(table: Table, discount: float) -> Optimum:
-    """Find the best policy. Of equally good ones, give the one that ends its episodes soonest."""
+def best_policy(table: Table, discount: float) -> tuple[Floats, bool]:
+    """Give the best policy, and whether no policy surely ends the episode from the start.
+
+    The policy is by state code, with zeros where none is best. Of equally good ones, it is the one
+    that ends its episodes soonest.
+    """
     model, starts = Chain.of(table), table.start > 0
     allowed = np.isfinite(model.rewards).reshape(-1, table.actions)
     model = replace(model, rewards=np.where(allowed.ravel(), model.rewards, 0.0))
@@ -40,7 +39,7 @@ def best_policy(table: Table, discount: float) -> Optimum:
 
     step_costs = replace(model, rewards=np.full(len(model.rewards), -1.0))
     best = _iterate(step_costs, discount, tied, best)[0]
-    return Optimum(_as_policy(best, allowed)[table.entries], cannot_end)
+    return _as_policy(best, allowed)[table.entries], cannot_end
 
 
 def _surely_ending(model: Chain, allowed: Bools) -> tuple[Bools, Ints]:
@@ -48,15 +47,15 @@ def _surely_ending(model: Chain, allowed: Bools) -> tuple[Bools, Ints]:
     while True:
         chain = model.under(allowed.astype(float))
         steps = chain.steps_to(chain.ending > 0)
-        risky = (model.moves @ np.isinf(steps) > 0).reshape(allowed.shape)
+        risky = (model.transitions @ np.isinf(steps) > 0).reshape(allowed.shape)
         narrower = allowed & ~risky & np.isfinite(steps)[:, None]
         if (narrower == allowed).all():
             break
         allowed = narrower
-    pairs, following = model.moves.nonzero()
+    pairs, following = model.transitions.nonzero()
     advances = model.ending > 0
     advances[pairs[steps[following] < steps[pairs // allowed.shape[1]]]] = True
-    expected = (model.moves @ (np.nan_to_num(steps, posinf=0) + 1)).reshape(allowed.shape)
+    expected = (model.transitions @ (np.nan_to_num(steps, posinf=0) + 1)).reshape(allowed.shape)
     expected[~(allowed & advances.reshape(allowed.shape))] = np.inf
     return allowed, expected.argmin(axis=1)
 
@@ -78,7 +77,7 @@ def _iterate(
             return actions, allowed, looping
         values = chain.values(discount, live)
         gains = np.where(allowed, model.backup(values, discount).reshape(allowed.shape), -np.inf)
-        rounding = 1e-10 * (np.abs(chain.rewards) + chain.moves @ np.abs(values))
+        rounding = ROUNDING * (np.abs(chain.rewards) + chain.transitions @ np.abs(values))
         rounding += 1e-13 * _scales(chain, values)
         tied = allowed & (gains >= (gains.max(axis=1) - rounding)[:, None])
         stable = tied[states, actions] | ~live

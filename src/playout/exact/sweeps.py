@@ -11,7 +11,7 @@ _CONVERGED = 1e-8
 
 
 class Edges(NamedTuple):
-    """The transitions between states. What a pair's probabilities lack is its chance of an end."""
+    """The transitions between states. What a pair's probabilities lack is that of an end."""
 
     bounds: Ints
     """Pair `state * actions + action` has the rows from its bound up to the next."""

@@ -1,24 +1,22 @@
 """A policy's exact values, by dynamic programming (Sutton and Barto, section 4.1)."""
 
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from playout.core.arrays import Floats
 from playout.core.table import Table
 from playout.exact.chains import Chain
 
 
-@dataclass(frozen=True)
-class Exact:
+class Exact(NamedTuple):
     """Values by state code. One that does not exist is NaN."""
 
     start: float
     states: Floats
     pairs: Floats
-    fault: tuple[int, int] | None
-    """The table state and step at which episodes first meet a missing action or a bad reward."""
 
 
 def exact_values(
@@ -35,11 +33,9 @@ def exact_values(
         table, too_late = table.ending_at(horizon), table.earliest >= horizon
     model, policy = Chain.of(table), probabilities[table.shown]
     chain = model.under(policy)
-    chain.rewards[~policy.any(axis=1) | ~np.isfinite(chain.rewards)] = np.nan
-    faulty = np.isnan(chain.rewards)
 
     if horizon is None:
-        known = ~chain.reaches(faulty)
+        known = ~chain.reaches(np.isnan(chain.rewards))
         if discount == 1:
             known &= ~chain.may_never_end()
         values = later = np.where(known, chain.values(discount, known), np.nan)
@@ -51,34 +47,22 @@ def exact_values(
     pairs[~np.isfinite(pairs)] = np.nan
     pairs[too_late] = values[too_late] = np.nan
 
-    starts = table.start > 0
-    steps = np.where(faulty, chain.steps_from(starts), np.inf)
-    fault = (int(steps.argmin()), int(steps.min())) if steps.min() < (horizon or np.inf) else None
-    shares = _shares(table, chain, horizon)
-    return Exact(
-        float(table.start[starts] @ values[starts]),
-        _by_label(table, shares, values[:, None])[:, 0],
-        _by_label(table, shares, pairs),
-        fault,
-    )
+    starts, shares = table.start > 0, _shares(table, chain, horizon)
+    start = float(table.start[starts] @ values[starts])
+    return Exact(start, shares @ values, shares @ pairs)
 
 
-def _shares(table: Table, chain: Chain, horizon: int | None) -> Floats:
-    """Split each label among the states that show it, as visits under the policy do."""
+def _shares(table: Table, chain: Chain, horizon: int | None) -> sparse.csr_array:
+    """Split each label, in a row, among the states that show it, as the policy's visits do."""
     visits = np.zeros(len(table.shown))
     if len(table.labels) < len(table.shown):
         present = table.start
         for _ in range(horizon or len(visits)):  # Hidden states come from card games, which end.
             visits += present
-            present = present @ chain.moves
+            present = present @ chain.transitions
             if not present.any():
                 break
     visits[table.entries[np.bincount(table.shown, visits) == 0]] = 1
-    return np.asarray(visits / np.bincount(table.shown, visits)[table.shown])
-
-
-def _by_label(table: Table, shares: Floats, values: Floats) -> Floats:
-    merged = np.zeros((len(table.labels), values.shape[1]))
-    used = shares > 0
-    np.add.at(merged, table.shown[used], shares[used, None] * values[used])
-    return merged
+    shares, used = visits / np.bincount(table.shown, visits)[table.shown], np.flatnonzero(visits)
+    shape = len(table.labels), len(visits)
+    return sparse.csr_array((shares[used], (table.shown[used], used)), shape)

@@ -139,7 +139,7 @@ class Model:
         taken = np.flatnonzero(playable).astype(np.int32)
         where, shape = (self.pairs.states[taken], taken), (len(self.starts), len(playable))
         mix, chain = sparse.csr_array((playable[taken], where), shape=shape), self.chain
-        return Chain(mix @ chain.moves, mix @ chain.rewards, mix @ chain.ending)
+        return Chain(mix @ chain.transitions, mix @ chain.rewards, mix @ chain.ending)
 
     def values(self, chain: Chain, discount: float, horizon: int | None) -> list[Floats] | None:
         """Give the states' values with 0, 1, ... steps left; with no horizon, only the one array.
@@ -165,7 +165,7 @@ class Model:
         values, start = by_time_left[-1], self.starts / self.starts.sum()
         origins = pairs.states[self.rows.pairs]
         # The values of the reversed chain, which pays the start, are the states' discounted visits.
-        backwards = Chain(chain.moves.T.tocsr(), start, start)
+        backwards = Chain(chain.transitions.T.tocsr(), start, start)
         if len(by_time_left) == 1:
             visits = going_on = backwards.values(discount, np.isfinite(chain.steps_from(start > 0)))
             onward = visits[origins] * self.ahead(values)

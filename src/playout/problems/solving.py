@@ -1,6 +1,6 @@
 """`solve` on a source whose transition table is known."""
 
-from playout.exact.answer import solve_average, solve_table
+from playout.exact.answer import solve_table
 from playout.options.shared import PlayOptions
 from playout.options.verbs import SolveOptions
 from playout.problems.playing import opened_for, refuse_time
@@ -26,9 +26,7 @@ def solved(options: SolveOptions) -> Findings:
     given = policies[0] if policies else None
     if options.average:
         refuse_time(opened)
-        answer, policy = solve_average(source, given)
-    else:
-        answer, policy = solve_table(source, given, options.discount, horizon)
+    answer, policy = solve_table(source, given, options.discount, horizon, options.average)
     setup = Setup(
         options,
         "dynamic-programming",

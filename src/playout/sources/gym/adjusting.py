@@ -9,15 +9,15 @@ import gymnasium as gym
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 
 from playout.core.errors import InputError
-from playout.envs import known, known_control
+from playout.envs import known
 from playout.options.shared import PlayOptions
 from playout.sources.gym.masks import KEY, mask_method
 from playout.sources.gym.wrappers import Env, layers
 from playout.sources.making import Made
 
 _RESET_KEYS: dict[Any, tuple[str, ...]] = {
-    **{cast(Any, kind).reset: () for kind in known.CLASSES},
-    **{cast(Any, kind).reset: task.reset_options for kind, task in known_control.TASKS.items()},
+    **{cast(Any, kind).reset: () for kind in known.TABLES},
+    **{cast(Any, kind).reset: task.reset_options for kind, task in known.SIMULATORS.items()},
     CartPoleVectorEnv.reset: ("low", "high"),
 }
 _LIBRARY_WRAPPERS = "gymnasium.core", "gymnasium.wrappers.", "stable_baselines3.common.monitor"

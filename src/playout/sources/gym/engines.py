@@ -1,7 +1,8 @@
 """Choosing what plays an environment: its table, Playout's own simulator of it, or itself."""
 
 from playout.core.errors import InputError
-from playout.envs import known_control
+from playout.envs.alterations import difference
+from playout.envs.known import SIMULATORS
 from playout.options.shared import EstimateOptions, PlayOptions
 from playout.options.verbs import LearnOptions
 from playout.sources.gym import known_models, wrappers
@@ -44,7 +45,7 @@ def _need_of(options: PlayOptions, *keys: str) -> str | None:
 
 def _objection_to_simulator(env: Env, options: PlayOptions) -> str | None:
     core = env.unwrapped
-    if type(core) not in known_control.TASKS:
+    if type(core) not in SIMULATORS:
         if options.engine == "auto":
             return "Playout knows no quicker form of it"
         return "it is not a Simulator, or one of Gymnasium's classic control tasks"
@@ -59,7 +60,7 @@ def _objection_to_simulator(env: Env, options: PlayOptions) -> str | None:
     parts = {id(part) for part in (*wrappers.layers(env), core)}
     if any(id(one) in parts for one in things_in(*options.policies)):
         return "a policy refers to the environment itself"
-    return known_control.difference(core)
+    return difference(core)
 
 
 def _check_table(env: Env, name: str, options: PlayOptions, needs_table: bool) -> None:

@@ -11,6 +11,7 @@ from playout.core.labels import Label, spell
 from playout.core.spaces import Space
 from playout.core.table import END, Outcome, Table
 from playout.envs import known
+from playout.envs.alterations import difference
 from playout.sources.gym.spaces import same_labels
 from playout.sources.gym.wrappers import Env, is_patched, layers, peeled, starts_alike
 
@@ -20,7 +21,7 @@ _TRIAL_RESETS, _DRAWING_RESETS = 1000, 50_000
 
 def is_built_in(env: Env) -> bool:
     """Say whether the environment is one of the classes whose code has been read against ours."""
-    return type(env.unwrapped) in known.CLASSES and env.render_mode != "human"
+    return type(env.unwrapped) in known.TABLES and env.render_mode != "human"
 
 
 def has_table(env: Env) -> bool:
@@ -39,8 +40,7 @@ def objection(env: Env) -> str | None:
         return f"it is wrapped in {type(peeled(env)).__name__}"
     if is_patched(core):
         return "one of its methods has been replaced"
-    parent = next((kind for kind in known.CLASSES if isinstance(core, kind)), None)
-    return None if parent is None else known.unmodelled(core, parent)
+    return difference(core)
 
 
 def read_table(env: Env, states: Space, actions: Space, start: Label | None) -> Table:
@@ -89,9 +89,9 @@ def _from_p(env: Env, states: Space, actions: Space, start: Label | None) -> Tab
     acting = set()
     for state, row in listed.items():
         for action in choices if len(row) else ():
-            for chance, after, _, done in row[action]:
+            for p, after, _, done in row[action]:
                 acting.add(state)
-                if float(chance) > 0:
+                if float(p) > 0:
                     entered[bool(done)].add(label(after))
     final = entered[True] - entered[False] - (set() if start else set(starts))
     shown = sorted(acting - final)
@@ -125,9 +125,9 @@ def _start_distribution(env: Env, states: Space) -> dict[Label, float]:
     owner = _owner(env)
     given = _given_starts(env, owner)
     if given is not None:
-        chances = {states.label(state): float(p) for state, p in _items(given, states)}
-        total = _total(list(chances.values()), "The probabilities in initial_state_distrib")
-        return {state: chance / total for state, chance in chances.items() if chance}
+        probabilities = {states.label(state): float(p) for state, p in _items(given, states)}
+        total = _total(list(probabilities.values()), "The probabilities in initial_state_distrib")
+        return {state: p / total for state, p in probabilities.items() if p}
     try:
         firsts = {states.label(owner.reset(seed=0)[0])}
         before = owner.np_random.bit_generator.state
@@ -156,8 +156,8 @@ def _given_starts(env: Env, owner: Env) -> Any:
     return None
 
 
-def _total(chances: list[float], what: str) -> float:
-    total = sum(chances)
-    if not abs(total - 1) <= 1e-6 or min(chances) < 0:
+def _total(probabilities: list[float], what: str) -> float:
+    total = sum(probabilities)
+    if not abs(total - 1) <= 1e-6 or min(probabilities) < 0:
         raise InputError(f"{what} must be at least 0 and sum to 1, but they sum to {total:.6g}.")
     return total

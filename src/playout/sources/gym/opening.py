@@ -7,7 +7,8 @@ from functools import partial
 
 from playout.core.errors import InputError
 from playout.core.table import Table
-from playout.envs.known_control import reward_bounds, simulator_of
+from playout.envs.alterations import reward_bounds
+from playout.envs.known import simulator_of
 from playout.envs.maps import scene_of
 from playout.notes.base import Note
 from playout.notes.sources import ConstantSeed, TrustedTable

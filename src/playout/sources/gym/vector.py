@@ -16,8 +16,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from playout.core.errors import InputError
 from playout.core.reward_bounds import RewardBounds
 from playout.core.spaces import Space, numbers_in
-from playout.envs.alterations import TRIAL_STEPS
-from playout.envs.known_control import reward_bounds
+from playout.envs.alterations import TRIAL_STEPS, reward_bounds
 from playout.options.shared import PlayOptions
 from playout.policies.acting import Wave
 from playout.policies.base import Policy
