@@ -116,7 +116,8 @@ class Rounds:
 
     @property
     def can_restart(self) -> bool:
-        return isinstance(self.source, Restartable)
+        """Not in the long run, where restarts at the edge of a queue would grow it without end."""
+        return isinstance(self.source, Restartable) and not self.options.average
 
     @property
     def budget(self) -> Budget:
