@@ -106,6 +106,12 @@ def test_a_learner_on_a_table_ends_near_the_optimum(resume, name, keywords, spen
     assert own == pytest.approx(best, rel=0.02)
 
 
+def test_exploring_starts_reach_the_states_that_only_the_checkpoint_knew(resume):
+    found = resume("textbook", playout.learn, LADDER, episodes="60k", method="exploring-starts")
+    pairs = [(rung, action) for rung in range(7) for action in range(2)]
+    assert min(found.action_values[pair].visits for pair in pairs) > 36_000 / len(pairs) / 2
+
+
 def test_learning_for_the_long_run_carries_on(resume):
     found = resume("average", playout.learn, MACHINE, average=True, episodes=500, horizon=4000)
     assert (resume.stages["Learning"][1], found.policy(0), found.policy(1)) == (8076, 0, 1)

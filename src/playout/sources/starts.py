@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints
-from playout.core.episodes import Episodes, Limit
+from playout.core.episodes import LONGEST_EPISODE, Episodes, Limit
 from playout.core.errors import InputError
 from playout.core.labels import Label
 from playout.core.spaces import Space
@@ -79,9 +79,9 @@ class PoolSampler:
         cls, pool: Pool | None, states: int, limit: Limit, discount: float, *, renews: bool
     ) -> "PoolSampler":
         """With no horizon, the time of a visit does not matter, and any one will do."""
-        earliest = np.full(states if pool else 0, limit.horizon or 0, np.int64)
-        if pool and limit.horizon:
-            np.minimum.at(earliest, pool.rows, pool.times)
+        earliest = np.full(states if pool else 0, limit.horizon or LONGEST_EPISODE, np.int64)
+        if pool:  # It may lack states that a trial or a checkpoint has made known.
+            np.minimum.at(earliest, pool.rows, pool.times if limit.horizon else 0)
         return cls(earliest, renews, discount if limit.horizon else 1.0)
 
     def __call__(self, batch: Episodes) -> Pool:
