@@ -7,6 +7,7 @@ import pytest
 from toys import Tabular, random_problem
 
 import playout
+from playout.exact.chains import ALWAYS_DIRECT
 
 # Run (0) or repair (1) a machine that is good (0) or worn (1).
 MACHINE = Tabular(
@@ -83,6 +84,13 @@ def test_state_values_stop_at_the_horizon_only_where_the_state_tells_the_time():
 def test_a_clock_changes_nothing_where_episodes_end_anyway():
     plain, clocked = (playout.solve("Blackjack-v1", clock=clock) for clock in (False, True))
     assert clocked.value.mean == pytest.approx(plain.value.mean)
+
+
+def test_a_large_table_with_a_clock_agrees_with_backward_induction():
+    env = random_problem(0, 100, 2, 0.02)
+    found = playout.solve(env, horizon=40, clock=True)
+    assert len(found.states) > ALWAYS_DIRECT
+    assert found.value.mean == pytest.approx(slow_value(env, 40, 1), rel=1e-12)
 
 
 def test_a_clock_on_an_endless_table_needs_a_horizon():

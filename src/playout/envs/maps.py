@@ -25,7 +25,7 @@ class GridMap:
     arrows: str
     """The direction of each action."""
     slips: bool = False
-    """Whether a move may go another way than was meant."""
+    """Whether a step may go another way than was meant."""
 
     hazard = "hole or cliff"
 

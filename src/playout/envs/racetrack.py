@@ -148,7 +148,7 @@ class RacetrackEnv(gym.Env[Any, Any]):
         return {"x": _CRASH, "g": END}.get(self._cell(y, x), (y, x, down, right))
 
     def _line(self, row: int, column: int, down: int, right: int) -> list[tuple[int, int]]:
-        """Follow a move a cell at a time, as far as the first goal or wall."""
+        """Follow the car a cell at a time, as far as the first goal or wall."""
         length, cells = max(abs(down), abs(right)), []
         for along in range(1, length + 1):
             y = row + (2 * down * along + length) // (2 * length)
