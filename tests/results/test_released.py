@@ -1,7 +1,10 @@
 """Result folders of earlier releases open whole, and their policies act as they did."""
 
+import functools
 import json
+import operator
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -52,3 +55,24 @@ def test_rules_from_a_log_choose_as_they_did():
     tree, fitted = (playout.load(FOLDERS / name).policy for name in ("tree", "fitted"))
     assert [tree(state) for state in ((0.9, 0.5), (0.1, 0.5))] == ["mail", "none"]
     assert [fitted(state) for state in ((0.3, 0.1), (0.7, 0.9))] == ["mail", "none"]
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("network", ["network", "centre"]),
+        ("network", ["network", "first"]),
+        ("network", ["observations", "low"]),
+        ("tree", ["rules", "rules"]),
+        ("fitted", ["rules", "rules", 0, "outputs", 0, "coefficients"]),
+        ("tuned", ["reference", "name"]),
+    ],
+)
+@pytest.mark.parametrize("damage", [[0.5] * 7, None])
+def test_a_damaged_policy_is_refused(tmp_path, name, keys, damage):
+    shutil.copytree(FOLDERS / name, tmp_path, dirs_exist_ok=True)
+    record = json.loads((tmp_path / "result.json").read_text())
+    functools.reduce(operator.getitem, keys[:-1], record["policy"])[keys[-1]] = damage
+    (tmp_path / "result.json").write_text(json.dumps(record))
+    with pytest.raises(playout.InputError, match=r"result\.json has been changed"):
+        playout.load(tmp_path)
