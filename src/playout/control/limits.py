@@ -1,7 +1,7 @@
 """How far episodes are followed where the task sets no limit, since a policy may never end them."""
 
-LONG_EPISODE = 1000
-"""Every episode is followed for at least this many steps."""
+from playout.core.episodes import LONG_EPISODE
+
 LONGEST_WAIT = 10_000
 """For episodes that are played only a few at a time: a baseline's, or a playout."""
 TRIES_TO_END = 8

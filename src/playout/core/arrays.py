@@ -9,6 +9,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
+MOST_EXACT = 2**53
+"""A float holds every whole number up to this."""
 CELLS_AT_ONCE = 1_000_000
 """A table of states by actions is worked through in blocks of this size, to bound the memory."""
 

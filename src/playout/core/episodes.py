@@ -23,7 +23,8 @@ LONGEST_EPISODE = 5_000_000
 """No episode is followed further than this, whatever its horizon."""
 LARGEST_REWARD = 1e100
 """Beyond this, squares of returns could overflow."""
-_FEWEST_COUNTED_STEPS = 1_000
+LONG_EPISODE = 1000
+"""Where the task sets no limit, every episode is followed for at least this many steps."""
 OUTSIDE_BOX = "action outside its space"
 """A measure of Playout's own. A batch has it only if it is 1 at some step."""
 
@@ -52,7 +53,7 @@ class Limit:
             faded = steps_to_fade(discount, 1e-16)
             if faded <= safety_cap:
                 # A steep discount must not hide the states that come late in an episode.
-                return cls("discount", max(faded, _FEWEST_COUNTED_STEPS), faded - 1)
+                return cls("discount", max(faded, LONG_EPISODE), faded - 1)
         return cls("safety", safety_cap)
 
     @property

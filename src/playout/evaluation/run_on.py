@@ -9,9 +9,9 @@ from playout.core.spaces import UNCODED_STATES
 from playout.policies.coded import CodedPolicy
 from playout.run.jobs import stream
 from playout.sources.base import Play, Source, Tabular
-from playout.sources.probe import probe
+from playout.sources.probe import PROBE_STEPS, probe
 
-_PROBE_STEPS, _FEWEST_EPISODES = 2000, 3
+_FEWEST_EPISODES = 3
 
 
 def reporting_limit(source: Source, policy: CodedPolicy, limit: Limit, seed: int) -> Limit:
@@ -24,5 +24,5 @@ def reporting_limit(source: Source, policy: CodedPolicy, limit: Limit, seed: int
     # Random play comes second, since one fixed route meets each state once.
     policies = [policy, CodedPolicy(source.labels, source.action_space.size)] * _FEWEST_EPISODES
     how = Play(stream(seed, 9), within)
-    found = probe(source, policies, how, _PROBE_STEPS, lambda so_far: not so_far.tells_time)
+    found = probe(source, policies, how, PROBE_STEPS, lambda so_far: not so_far.tells_time)
     return within if found.tells_time else limit

@@ -17,11 +17,12 @@ from playout.files.numbers import as_numbers
 from playout.logs.columns.steps import calendar
 from playout.logs.roles import squeezed
 from playout.logs.sheet import ROW_IDS, may_be_time
+from playout.logs.thresholds import FEW_VALUES
 from playout.offpolicy.covariates import Covariates
 from playout.stats.independence import FALSE_ALARM
 from playout.stats.scores import design_effect
 
-_BANDS, _FEW_LEVELS = 10, 20
+_BANDS = 10
 
 
 class Surprise(NamedTuple):
@@ -87,7 +88,7 @@ def levels_differ(levels: Ints, surprise: Surprise, inflation: float = 1.0) -> f
     residuals, variances = surprise
     sums, seen, due = (np.bincount(levels, one) for one in (residuals, residuals**2, variances))
     spreads = np.maximum(seen, due) * inflation
-    if np.count_nonzero(spreads) <= _FEW_LEVELS:
+    if np.count_nonzero(spreads) <= FEW_VALUES:
         sums, spreads = sums[spreads > 0], spreads[spreads > 0]
         statistic = (sums**2 / spreads).sum() - sums.sum() ** 2 / max(spreads.sum(), 1e-300)
         return float(chdtrc(max(len(sums) - 1, 1), max(statistic, 0)))
@@ -128,7 +129,7 @@ def _codings(cells: pl.Series) -> tuple[Floats, list[Ints]]:
     codings: list[Ints] = [
         one.rank("dense").fill_null(0).to_numpy().astype(np.int64) for one in exact
     ]
-    if count > _FEW_LEVELS:
+    if count > FEW_VALUES:
         codings.append(np.ceil(np.nan_to_num(ranks) * _BANDS / cells.count()).astype(np.int64))
     return np.nan_to_num(ranks - (cells.count() + 1) / 2), codings
 

@@ -16,10 +16,10 @@ from playout.core.table import END
 from playout.exact.chains import Chain
 from playout.logs.log import Log
 from playout.logs.pairs import Pairs
-from playout.stats.transitions import TransitionCounts, Transitions
+from playout.stats.transitions import OUT_OF_TIME, TransitionCounts, Transitions
 
-UNSEEN, OUT_OF_TIME = END - 1, END - 2
-"""What follows a cut episode's last step, where play went on; and the horizon's last step."""
+UNSEEN = OUT_OF_TIME - 1
+"""What follows a cut episode's last step, where play went on."""
 
 _MOST_SWEEPS, _MOST_SWEEP_WORK = 20_000, 300_000_000
 

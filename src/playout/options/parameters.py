@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from playout.core.arrays import Floats
+from playout.core.arrays import MOST_EXACT, Floats
 from playout.core.errors import InputError
 from playout.options.readers import assignment, literal
 
 MOST_PARAMETERS, MOST_CHOICES = 100, 4096
-_LARGEST = 2**53
 _USAGE = "--param takes NAME=LOW:HIGH or NAME=a,b,c, as in level=10:40"
 
 
@@ -89,7 +88,7 @@ def _span(name: str, ends: tuple[Any, ...]) -> Span:
             f"The range of {name} needs two numbers, LOW:HIGH, and is {shown:.60}. List choices "
             "as a,b,c, or in Python in a list."
         )
-    if not all(abs(end) <= _LARGEST and math.isfinite(end) for end in ends):
+    if not all(abs(end) <= MOST_EXACT and math.isfinite(end) for end in ends):
         raise InputError(f"The range of {name} is {shown:.60}. Give finite ends, within ±2^53.")
     if ends[0] > ends[1]:
         raise InputError(f"The range of {name} is {shown}. Give the lower end first.")

@@ -11,8 +11,8 @@ from playout.notes.sources import ActionOutsideBox
 from playout.policies.coded import CodedPolicy
 from playout.results.answer import Answer
 from playout.sources.base import Play, Source
+from playout.sources.probe import PROBE_STEPS
 
-_CHECKED_STEPS = 2000
 _SPARE = 5
 """Fresh episodes are searched for such actions, up to this many times as many as were scored."""
 
@@ -23,7 +23,7 @@ def with_clipping_notes(
     """Note each of the scored policies that left the Box, unless clipping changes no step."""
     most = _SPARE * answer.diagnostics.get("scoring", vars(answer))["episodes"]
     if limit.kind == "safety":  # A task that never ends.
-        limit = Limit("horizon", _CHECKED_STEPS)
+        limit = Limit("horizon", PROBE_STEPS)
     how = Play(0, replace(limit, run_on=0), paired=True)
     for policy, left in zip(policies, answer.diagnostics.get(OUTSIDE, ()), strict=False):
         if left and not _clipping_changes_nothing(source, policy, how, most):
@@ -46,7 +46,7 @@ def _clipping_changes_nothing(source: Source, policy: CodedPolicy, how: Play, mo
         if not (same_states and np.array_equal(given.rewards, clipped.rewards)):
             return False
         steps += len(given.rewards) * (OUTSIDE_BOX in given.measures)
-        if steps >= _CHECKED_STEPS:
+        if steps >= PROBE_STEPS:
             break
     return steps > 0
 

@@ -13,10 +13,10 @@ from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.policies.fixed import FixedPolicy
 from playout.sources.base import OpenedSource, Play, Restartable, Source, Tabular
-from playout.sources.probe import Probe, probe
+from playout.sources.probe import PROBE_STEPS, Probe, probe
 from playout.sources.stepping import SteppedSource
 
-_PROBE_STEPS, _LONG_PROBE_STEPS, _PROBE_HORIZON = 3000, 30_000, 300
+_LONG_PROBE_STEPS, _PROBE_HORIZON = 30_000, 300
 _FEW_STATES, _SPARE_ROOM = 400, 8
 """With no `shape`, values need at most so many states, with room to grow by such a factor."""
 _STEPS_PER_PAIR = 500
@@ -53,16 +53,16 @@ def plan_for(
     # Where a table was asked for, by `learn` or by a `shape`, states get longer to repeat.
     is_unasked = opened.shapeless and not learns
     is_patient = (learns or isinstance(opened.source, Restartable)) and not is_unasked
-    longest = _PROBE_STEPS if is_unasked else _PROBE_HORIZON
+    longest = PROBE_STEPS if is_unasked else _PROBE_HORIZON
 
     def is_enough(so_far: Probe) -> bool:
         if is_unasked:
             return so_far.states > _FEW_STATES
-        return so_far.steps >= _PROBE_STEPS and _repeats(so_far)
+        return so_far.steps >= PROBE_STEPS and _repeats(so_far)
 
     coded = [CodedPolicy.asking(one, source, acts=True) for one in playing]
     how = Play(0, Limit("horizon", min(opened.horizon or longest, longest)))
-    found = probe(source, coded, how, _LONG_PROBE_STEPS if is_patient else _PROBE_STEPS, is_enough)
+    found = probe(source, coded, how, _LONG_PROBE_STEPS if is_patient else PROBE_STEPS, is_enough)
     return plan_from(found, opened, learns=learns, average=average)
 
 

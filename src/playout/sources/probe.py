@@ -14,6 +14,9 @@ from playout.core.errors import InputError
 from playout.policies.coded import CodedPolicy
 from playout.sources.base import Play, Source
 
+PROBE_STEPS = 3000
+"""Enough for a look at a source, even where each step is slow."""
+
 
 @dataclass
 class Probe:

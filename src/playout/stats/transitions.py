@@ -8,7 +8,10 @@ from playout.core.arrays import Floats, Ints, with_room
 from playout.core.hashing import HashTable
 from playout.core.jit import njit
 from playout.core.storing import stored
+from playout.core.table import END
 
+OUT_OF_TIME = END - 1
+"""Stands for the state after the horizon's last step."""
 _COUNT, _MEAN, _SQUARES, _LOW, _HIGH, _FIELDS = range(6)
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from playout.control.arena import Arena
-from playout.control.limits import FAINT, LONG_EPISODE
-from playout.core.episodes import Counts, Limit, steps_to_fade
+from playout.control.limits import FAINT
+from playout.core.episodes import LONG_EPISODE, Counts, Limit, steps_to_fade
 from playout.core.storing import stored
 from playout.evaluation.rounds import RUN_PARTS, Scores, play_round
 from playout.options.verbs import LearnOptions, TuneOptions

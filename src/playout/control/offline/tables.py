@@ -6,6 +6,7 @@ import numpy as np
 
 from playout.control.off_policy import importance_weights
 from playout.core.arrays import Floats
+from playout.core.episodes import LONG_EPISODE
 from playout.core.table import END
 from playout.logs.log import Log
 from playout.offpolicy.balance import ENOUGH
@@ -18,7 +19,6 @@ CAUTION = 0.75
 """Standard errors of advantage that an action needs, for each factor of e by which the
 behavior policy chose it less often than its usual one."""
 _MOST_ITERATIONS = 20
-_LONGEST_VIEW = 1000
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def by_safe_planning(
     model = Model.of(log, horizon)
     pairs, tries, rows = log.pairs, model.tries, model.rows
     # A little discount makes a stationary policy get on with it, and keeps a loop's value finite.
-    discount = min(discount, 1 - 1 / (horizon or _LONGEST_VIEW))
+    discount = min(discount, 1 - 1 / (horizon or LONG_EPISODE))
     # If enough pairs were tried again, and always with the same outcome, one try tells all.
     shown = model.by_pair(rows.following >= END)
     certain = shown.max() <= 1 and not rows.squares.any() and (tries > 1).sum() >= ENOUGH

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.jit import njit
 from playout.policies.tree import Branch, Leaf, Question, Tree
+from playout.stats.intervals import FEWEST_RETURNS
 
 CUTS = 63
 _MOST_ORDERINGS, _FEW_NAMES = 40, 6
-_FEWEST_ROWS = 10
 _LEAST_EVIDENCE = 2.0
 """Standard errors of gain that a last question needs."""
 
@@ -37,7 +37,7 @@ def best_tree(values: Floats, is_text: Bools, scores: Floats, depth: int) -> Tre
     def grown(rows: Ints, depth: int) -> Tree:
         own = scores[rows]
         leaf = Leaf(own.mean(axis=0).tolist(), len(rows) / len(scores))
-        if not depth or len(rows) < 2 * _FEWEST_ROWS:
+        if not depth or len(rows) < 2 * FEWEST_RETURNS:
             return leaf
         question = _best_question(
             values[rows], is_text, own - own.mean(axis=1, keepdims=True), depth
@@ -108,7 +108,7 @@ def _of_names(column: int, cells: Floats, scores: Floats) -> Iterator[_Ordering]
         np.nan_to_num(cells, nan=-1).astype(int), return_inverse=True, return_counts=True
     )
     common = np.argsort(-counts, kind="stable")[: CUTS - 1]
-    common = common[counts[common] >= _FEWEST_ROWS]
+    common = common[counts[common] >= FEWEST_RETURNS]
     means = np.array([np.bincount(codes, one)[common] / counts[common] for one in scores.T])
     leading = np.argsort(-scores.sum(axis=0), kind="stable")[: 1 if len(means) == 2 else 3]
     orders = [common[np.argsort(means[action], kind="stable")] for action in leading]
@@ -167,7 +167,7 @@ def _best_total(sums: Floats, sizes: Ints) -> float:
         for action in range(actions + 1):
             whole[action] += sums[0, code, action]
     best = -np.inf
-    if whole[actions] < _FEWEST_ROWS:
+    if whole[actions] < FEWEST_RETURNS:
         return best
     for action in range(actions):
         best = max(best, whole[action])
@@ -180,6 +180,6 @@ def _best_total(sums: Floats, sizes: Ints) -> float:
                 part[action] += sums[second, code, action]
                 yes, no = max(yes, part[action]), max(no, whole[action] - part[action])
             part[actions] += sums[second, code, actions]
-            if min(part[actions], whole[actions] - part[actions]) >= _FEWEST_ROWS:
+            if min(part[actions], whole[actions] - part[actions]) >= FEWEST_RETURNS:
                 best = max(best, yes + no)
     return best

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from playout.control.limits import LONG_EPISODE
 from playout.control.rollouts.playouts import Playouts
 from playout.core.arrays import Ints
+from playout.core.episodes import LONG_EPISODE
 from playout.core.errors import InputError
 from playout.core.labels import Label
 from playout.core.spaces import numbers_in

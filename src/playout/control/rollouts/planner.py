@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from playout.control.limits import LONG_EPISODE
 from playout.control.rollouts import origins, tables
 from playout.control.rollouts.playouts import Playouts, Span
 from playout.core.arrays import Ints
 from playout.core.catalog import MOST_PAIRS
+from playout.core.episodes import LONG_EPISODE
 from playout.core.errors import InputError
 from playout.core.table import Table
 from playout.policies.base import Policy

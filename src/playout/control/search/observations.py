@@ -9,9 +9,7 @@ from playout.core.episodes import Episodes, Limit
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.sources.base import Play, Source, Tabular
-
-_STEPS = 3000
-"""Enough for a look at the states, even where each step is slow."""
+from playout.sources.probe import PROBE_STEPS
 
 
 class Observed(NamedTuple):
@@ -34,11 +32,11 @@ def observe(source: Source, policy: Policy, seed: int, longest: int) -> Observed
     """Play a little in this process, in ten or more episodes of at most `longest`."""
     acts = not isinstance(source, Tabular)
     coded = CodedPolicy.asking(policy, source, acts=acts)
-    how = Play(seed, Limit("horizon", min(longest, _STEPS // 10)), observations=acts)
+    how = Play(seed, Limit("horizon", min(longest, PROBE_STEPS // 10)), observations=acts)
     batches: list[Episodes] = []
     played = episodes = 0
-    while played < _STEPS:
-        count = max(1, min(episodes, (_STEPS - played) * episodes // max(played, 1)))
+    while played < PROBE_STEPS:
+        count = max(1, min(episodes, (PROBE_STEPS - played) * episodes // max(played, 1)))
         batches += source.play(coded, how, episodes, count)
         played, episodes = sum(len(batch.rewards) for batch in batches), episodes + count
     states, actions = zip(*(_numbers(source, batch) for batch in batches), strict=True)

@@ -9,10 +9,10 @@ from playout.core.arrays import Bools, Floats, Ints, one_hot
 from playout.core.episodes import ENDED, Episodes
 from playout.core.table import END
 from playout.exact.sweeps import Edges, sweep
-from playout.stats.transitions import TransitionCounts, Transitions
+from playout.stats.transitions import OUT_OF_TIME, TransitionCounts, Transitions
 
-START, OUT_OF_TIME = END, END - 1
-"""They stand for the pair before an episode's first state, and the state after the horizon."""
+START = END
+"""Stands for the pair before an episode's first state."""
 _HASTE = 1e-12
 """A step costs this share of the rewards' range, so that of equal policies one that ends wins."""
 _NEARBY = 0.99

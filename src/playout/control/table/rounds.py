@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from playout.control.learner import Budget, deterministic
-from playout.control.limits import LONG_EPISODE, patience
+from playout.control.limits import patience
 from playout.control.table.branches import BranchingJob, Compared, ComparedSum, Groups
 from playout.control.table.model import START, count_batch, recoded
 from playout.core.arrays import Bools, Floats, Ints, with_room
-from playout.core.episodes import Counts, Episodes, Limit, steps_to_fade
+from playout.core.episodes import LONG_EPISODE, Counts, Episodes, Limit, steps_to_fade
 from playout.core.storing import stored
 from playout.evaluation.comparison import Comparison, PairedJob
 from playout.evaluation.replications import never_ending

@@ -21,7 +21,7 @@ from playout.core.storing import Schema
 from playout.evaluation.average import USUAL_RUN
 from playout.notes.search import ShortRunsMisled
 from playout.notes.tuning import CutEpisodes
-from playout.options.parameters import values_at
+from playout.options.parameters import MOST_CHOICES, values_at
 from playout.policies.base import Policy
 from playout.results.answer import Answer
 from playout.run.jobs import stream
@@ -30,8 +30,8 @@ from playout.sources.base import Source
 from playout.stats.cma import Cma
 from playout.stats.racing import Race, Round
 
-_FEW_SETTINGS, _MOST_SETTINGS = 64, 4096
-"""Between those counts, all settings are raced if the budget has room for their first round."""
+_FEW_SETTINGS = 64
+"""So many are always raced. Up to `MOST_CHOICES` are, if the budget has room for a first round."""
 _FIRST_EPISODES = 8
 _STAGE_SHARE, _SEARCH_SHARE, _EVEN_SHARE = 0.1, 0.5, 0.25
 """Of the budget: for a race that more settings may yet join; for all that comes before the last
@@ -104,7 +104,7 @@ class TuningLearner(CandidateLearner):
         objective, settings = self.objective, self._settings
         objective.play([settings.policy(settings.middle)], 2, "pace")
         affordable = objective.episodes_for(_STAGE_SHARE) // _FIRST_EPISODES
-        room = min(affordable, _MOST_SETTINGS)
+        room = min(affordable, MOST_CHOICES)
         if settings.count <= max(room, _FEW_SETTINGS):
             entered = settings.all()
         else:  # A narrow peak needs many, but each costs a table unless it acts.

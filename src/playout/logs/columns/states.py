@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from playout.core.arrays import Ints
+from playout.core.arrays import MOST_EXACT, Ints
 from playout.core.label_rows import LabelRows
 from playout.core.labels import Label, distinct_labels
 from playout.files.cells import as_text
@@ -24,7 +24,6 @@ _NO_NUMBER = f"(?i)^({MISSING}|n/a|null|none|<na>|[.?-]|)$"
 """Among many numbers, these stand for a missing one."""
 _CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16})"
 """Digits that are a name, which a number would not keep."""
-_EXACT = 2**53
 
 Coded = tuple[Ints, LabelRows]
 """Each row's code, and each code's label. Codes sort as their labels do."""
@@ -78,7 +77,7 @@ def _numbers(sheet: Sheet, name: str, cells: pl.Series) -> NDArray[Any] | None:
         return cells.cast(pl.Float64).to_numpy()
     if cells.dtype.is_integer() or cells.dtype == pl.Boolean:
         ends: list[Any] = [cells.min() or 0, cells.max() or 0]
-        if max(map(abs, ends)) >= _EXACT:
+        if max(map(abs, ends)) >= MOST_EXACT:
             return None
         return cells.cast(pl.Int64).to_numpy()
     if cells.dtype.is_nested() or cells.dtype.is_temporal():
@@ -105,7 +104,7 @@ def _numbers(sheet: Sheet, name: str, cells: pl.Series) -> NDArray[Any] | None:
 def _as_rows(labels: Sequence[Label]) -> LabelRows:
     columns, categories = [], []
     for parts in zip(*labels, strict=True):
-        others = {p for p in parts if isinstance(p, str) or abs(p or 0) >= _EXACT}
+        others = {p for p in parts if isinstance(p, str) or abs(p or 0) >= MOST_EXACT}
         many = len(parts) > FEW_VALUES + len(others)
         if many and all(re.match(_NO_NUMBER, str(part)) for part in others):
             parts, others = tuple(None if part in others else part for part in parts), set()
