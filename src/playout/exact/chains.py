@@ -12,6 +12,7 @@ from playout.core.arrays import Bools, Floats
 from playout.core.table import END, Table
 
 ALWAYS_DIRECT = 2000
+_MOST_TERMS = 10_000
 
 
 @dataclass(frozen=True)
@@ -94,16 +95,34 @@ def _solve(transitions: sparse.csr_array, rewards: Floats) -> Floats:
     """Solve V = R + M V.
 
     A direct solver suits a chain that is like a grid or a line, but fills memory on a large one
-    that mixes well. So a large one goes first to a Krylov solver, unless it only leads forwards,
-    as with a clock.
+    that mixes well. So a large one is solved by substitution if it only leads forwards, as with a
+    clock; by a series if its episodes are short; and by a Krylov solver if it mixes.
     """
     system = (sparse.eye_array(len(rewards)) - transitions).tocsc()
     if len(rewards) > ALWAYS_DIRECT:
         if not sparse.tril(transitions, -1).nnz:
             return np.asarray(spsolve_triangular(system, rewards, lower=False))
+        if (summed := _power_series(transitions, rewards)) is not None:
+            return summed
         scale = np.abs(rewards).max()
         with np.errstate(all="ignore"):
             guess = bicgstab(system, rewards / scale, rtol=1e-14, maxiter=200)[0] * scale
             if np.abs(system @ guess - rewards).max() <= 1e-13 * np.abs(guess).max():
                 return np.asarray(guess)
     return np.asarray(spsolve(system, rewards))
+
+
+def _power_series(transitions: sparse.csr_array, rewards: Floats) -> Floats | None:
+    """Sum R + M R + M M R + ..., unless the terms shrink too slowly."""
+    total, term = rewards.copy(), rewards
+    size = np.abs(term).sum()
+    for _ in range(_MOST_TERMS // 25):
+        for _ in range(25):
+            term = transitions @ term
+            total += term
+        before, size = size, np.abs(term).sum()
+        if np.abs(term).max() <= 1e-14 * np.abs(total).max():
+            return total
+        if size > 0.9 * before:
+            break
+    return None
