@@ -21,6 +21,8 @@ def draws(rng):
             rng.integers(2**32),
             rng.integers(2**50),
             rng.integers(4, size=2)[1],
+            rng.integers(2, 9, 1 + len(found) % 3)[0],
+            rng.poisson(12.0, 1 + len(found) % 3)[0],
             rng.choice(7),
             rng.choice((3, 5, 8), p=(0.5, 0.0, 0.5)),
             rng.choice(np.arange(4), p=np.array([0.1, 0.2, 0.3, 0.4])),

@@ -34,6 +34,12 @@ def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
     return intrinsic(typer)
 
 
+def generic(choose: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function for compiled code, from one that picks a body for its arguments' types."""
+    overload(choose, strict=False)(choose)
+    return choose
+
+
 def first_argument(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return impl_ret_borrowed(context, builder, signature.return_type, arguments[0])
 
@@ -68,15 +74,17 @@ def plain(context: Any, number: Any) -> Any:
     if number != types.uint64:
         return wide(wide), first_argument
 
-    def signed(number: Any) -> Any:
-        if np.int64(number) < 0:
-            raise OverflowError(_TOO_LARGE)
-        return np.int64(number)
-
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.compile_internal(builder, signed, signature, arguments)
+        negative = builder.icmp_signed("<", arguments[0], arguments[0].type(0))
+        _raise_if(context, builder, negative, OverflowError, _TOO_LARGE)
+        return arguments[0]
 
     return wide(number), build
+
+
+def _raise_if(context: Any, builder: Any, condition: Any, error: type, message: str) -> None:
+    with builder.if_then(condition, likely=False):
+        context.call_conv.return_user_exc(builder, error, (message,))
 
 
 def _is_small(kind: Any) -> bool:
@@ -96,8 +104,7 @@ def _bounds(kind: Any) -> tuple[int, int]:
 def _without_overflow(instruction: str) -> Callable[..., Any]:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         outcome = getattr(builder, f"{instruction}_with_overflow")(*arguments[-2:])
-        with builder.if_then(builder.extract_value(outcome, 1), likely=False):
-            context.call_conv.return_user_exc(builder, OverflowError, (_TOO_LARGE,))
+        _raise_if(context, builder, builder.extract_value(outcome, 1), OverflowError, _TOO_LARGE)
         return builder.extract_value(outcome, 0)
 
     return build
@@ -276,18 +283,10 @@ def unary(operation: Any, from_numpy: bool, result: Any, operand: Any, _: Any) -
         return None
     if operation is operator.invert:
         return operand, lambda a, _: ~a
-    low, high = _bounds(operand)
-
-    def negated(a: Any, _: Any) -> Any:
-        value = subtract(0, plain(a))
-        if not low <= value <= high:
-            raise OverflowError(_TOO_LARGE)
-        return value
-
-    negate = register_jitable(negated)
-    return operand, negated if operation is operator.neg else (
-        lambda a, _: plain(a) if a >= 0 else negate(a, a)
-    )
+    minus = amending(binary, operator.sub, False)
+    if operation is operator.neg:
+        return operand, lambda a, _: minus(a, 0, a)
+    return operand, lambda a, _: a if a >= 0 else minus(a, 0, a)
 
 
 def _invert_unknown_flag(a: bool, _: bool) -> int:
@@ -377,19 +376,15 @@ def untied(order: Any, items: Any) -> Any:
     return order
 
 
-def clip(a: Any, low: Any, high: Any) -> Any:
-    """`np.clip`, which Numba has only for arrays."""
-    return np.clip(a, low, high)
-
-
 def _clip_array(a: Any, low: Any, high: Any) -> Any:
     if np.any(low != low) or np.any(high != high):
         raise ValueError("a bound of `clip` is NaN")
     return np.clip(a, low, high)
 
 
-@overload(clip, strict=False)
-def _clip(a: Any, low: Any, high: Any) -> Any:
+@generic
+def clip(a: Any, low: Any, high: Any) -> Any:
+    """`np.clip`, which Numba has only for arrays."""
     if not all(isinstance(one, _REAL) for one in (a, low, high)):
         return _clip_array
     if a == types.float32:
@@ -427,9 +422,8 @@ def stored(result: Any, value: Any, container: Any) -> Amendment:
 @primitive
 def require_assigned(context: Any, assigned: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        with builder.if_then(builder.not_(arguments[0]), likely=False):
-            message = "a variable is read before it is assigned"
-            context.call_conv.return_user_exc(builder, UnboundLocalError, (message,))
+        message = "a variable is read before it is assigned"
+        _raise_if(context, builder, builder.not_(arguments[0]), UnboundLocalError, message)
         return context.get_dummy_value()
 
     return types.none(types.boolean), build

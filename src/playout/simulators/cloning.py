@@ -2,6 +2,7 @@
 
 import inspect
 import weakref
+from collections.abc import Sequence
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 from numba import njit, types
 from numba.core.dispatcher import Dispatcher
 
-from playout.simulators.objects import Bound, Holder, attributes_of, is_object, survey, unbound
-from playout.simulators.rewriting import is_numpy, pipeline
+from playout.simulators.objects import Holder, is_object, survey, unbound
+from playout.simulators.rewriting import Settings, is_numpy, pipeline
 from playout.user_code.bytecode import (
     enclosed,
     instructions,
@@ -38,23 +39,19 @@ class Cloner:
     def __init__(
         self, *entries: Any, arrays: bool = False, measures: tuple[str, ...] = (), shows: Any = None
     ) -> None:
-        """`arrays` says that some entry is given NumPy arrays. For `shows`, see `pipeline`."""
-        self._shows = shows
-        self._survey, self._measures = survey(*entries), measures
-        self._uses_numpy = arrays or any(map(is_numpy, self._survey.values))
-        self._numpy_arguments: dict[Any, tuple[int, ...]] = {}
-        self._holders: dict[int, tuple[Any, Holder]] = {}
+        """`arrays` says that some entry is given NumPy arrays. For the others, see `Settings`."""
+        self._shows, self._measures = shows, measures
+        self._uses_numpy = arrays or any(map(is_numpy, survey(*entries).values))
+        self._holders: dict[int, Holder] = {}
         self.clones: dict[Any, Any] = {}
 
-    def entry(self, function: Any, numpy_arguments: tuple[int, ...] = ()) -> Any:
-        if function is None:
+    def entry(self, given: Any, numpy_arguments: Sequence[int] = ()) -> Any:
+        if given is None:
             return None
-        if bound := unbound(function):
-            return self._bind(function, bound)
-        if plain_function(function) is None:
+        bound = unbound(given)
+        if plain_function(function := bound.func if bound else given) is None:
             raise TypeError(f"a {type(function).__name__} is not a plain function")
-        self._numpy_arguments[function] = numpy_arguments
-        return self._clone(function)
+        return self._bind(given, bound) if bound else self._clone(given, numpy_arguments)
 
     @property
     def precision(self) -> float:
@@ -64,43 +61,31 @@ class Cloner:
         single = any(getattr(kind, "dtype", kind) == types.float32 for kind in kinds)
         return 1e-4 if single else 1e-9
 
-    def _bind(self, given: Any, bound: Bound) -> Any:
+    def _bind(self, given: Any, bound: Any) -> Any:
         """Make a function of the arguments that are left, with the others as constants."""
         key = given if isinstance(given, MethodType) else id(given)
         if key in self.clones:
             return self.clones[key]
-        if plain_function(bound.function) is None:
-            raise TypeError(f"a {type(bound.function).__name__} is not a plain function")
         parameters = inspect.signature(given).parameters.values()
-        free = [one for one in parameters if one.kind < one.VAR_POSITIONAL]
-        defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
-        fixed = {name: one for name, one in defaults.items() if name not in {p.name for p in free}}
-        names = [f"_bound{place}" for place in range(len(bound.arguments))]
-        listed = (f"{one.name}={one.name}" if one.name in defaults else one.name for one in free)
-        passed = [*names, *(one.name for one in free), *(f"{name}={name}" for name in fixed)]
-        scope = dict(defaults)
-        exec(f"def bound({', '.join(listed)}):\n    return _inner({', '.join(passed)})", scope)
-        clone = self.clones[key] = njit(scope["bound"])
-        constants = fixed | dict(zip(names, bound.arguments, strict=True))
+        free = [one.name for one in parameters if one.kind < one.VAR_POSITIONAL]
+        scope = {one.name: one.default for one in parameters if one.default is not one.empty}
+        fixed = [name for name in scope if name not in free]
+        leading = {f"_bound{place}": value for place, value in enumerate(bound.args)}
+        listed = ", ".join(f"{name}={name}" if name in scope else name for name in free)
+        passed = ", ".join([*leading, *free, *(f"{name}={name}" for name in fixed)])
+        constants = leading | {name: scope[name] for name in fixed} | {"_inner": bound.func}
+        exec(f"def _outer({listed}):\n    return _inner({passed})", scope)
+        self.clones[key] = njit(scope["_outer"])
         scope |= {name: self._converted(value) for name, value in constants.items()}
-        scope["_inner"] = self._clone(bound.function)
-        return clone
-
-    def _holder(self, thing: Any) -> Holder:
-        if id(thing) not in self._holders:
-            holder = Holder(type(thing).__name__)
-            self._holders[id(thing)] = thing, holder
-            for name, value in attributes_of(thing, self._survey.attributes):
-                setattr(holder, name, self._converted(value))
-        return self._holders[id(thing)][1]
+        return self.clones[key]
 
     def _converted(self, value: Any) -> Any:
         if plain_function(value):
             return self._clone(value)
-        if (bound := unbound(value)) and plain_function(bound.function) and not is_object(value):
+        if is_object(value) or (isinstance(value, ModuleType) and is_users(value)):
+            return self._holders.setdefault(id(value), Holder(value, self._converted))
+        if (bound := unbound(value)) and plain_function(bound.func):
             return self._bind(value, bound)
-        if is_object(value):
-            return self._holder(value)
         if type(value) is np.ndarray:  # Numba would let an attribute's frozen copy be written to.
             value = value.view()
             value.flags.writeable = False
@@ -111,7 +96,7 @@ class Cloner:
         mixed = type(value) is list and set(map(type, items)) == {int, float}
         return tuple(map(float, items) if mixed else items)
 
-    def _clone(self, given: Any) -> Any:
+    def _clone(self, given: Any, numpy_arguments: Sequence[int] | None = None) -> Any:
         if given in self.clones:
             return self.clones[given]
         function = plain_function(given)
@@ -123,36 +108,21 @@ class Cloner:
         copy.__kwdefaults__ = function.__kwdefaults__
         if function is given:
             _check_statements(function)
-            count = code.co_argcount + code.co_kwonlyargcount if self._uses_numpy else 0
-            compiler = pipeline(
-                numpy_arguments=self._numpy_arguments.get(function, tuple(range(count))),
-                numpy_helpers=self._uses_numpy,
-                measures=self._measures,
-                shows=function is self._shows,
-            )
-            clone = njit(boundscheck=True, forceinline=True, pipeline_class=compiler)(copy)
+            shows = function is self._shows
+            settings = Settings(numpy_arguments, self._uses_numpy, self._measures, shows)
+            options = {"forceinline": True, "pipeline_class": pipeline(settings)}
         else:  # Plain Python too runs this with Numba's arithmetic.
-            options = {
-                k: v for k, v in given.targetoptions.items() if k in ("fastmath", "error_model")
-            }
-            clone = njit(boundscheck=True, locals=given.locals, **options)(copy)
-        self.clones[given] = clone
-        outer, found = function.__globals__ | enclosed(function), dict[str, Any]()
-        for path, value, _ in references(function):
-            root = outer[path[0]]
-            if len(path) > 1 and is_users(root):  # The user's own module is copied too.
-                holder = found.setdefault(path[0], ModuleType(root.__name__))
-                for name in path[1:-1]:
-                    holder = vars(holder).setdefault(name, ModuleType(name))
-                setattr(holder, path[-1], self._converted(value))
-            else:
-                found[path[0]] = self._converted(root)
-        for name, value in found.items():
+            kept = given.targetoptions.keys() & {"fastmath", "error_model"}
+            options = {name: given.targetoptions[name] for name in kept} | {"locals": given.locals}
+        compiler: Any = njit
+        self.clones[given] = compiler(boundscheck=True, **options)(copy)
+        outer = function.__globals__ | enclosed(function)
+        for name in {reference.path[0] for reference in references(function)}:
             if name in cells:
-                cells[name].cell_contents = value
+                cells[name].cell_contents = self._converted(outer[name])
             else:
-                scope[name] = value
-        return clone
+                scope[name] = self._converted(outer[name])
+        return self.clones[given]
 
 
 def _check_statements(function: FunctionType) -> None:

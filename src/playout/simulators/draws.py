@@ -6,6 +6,7 @@ the same bits as NumPy does, so that plain Python can replay a compiled episode.
 """
 
 import ctypes
+import functools
 import math
 from collections.abc import Collection
 from typing import Any
@@ -14,11 +15,12 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.datamodel.registry import default_manager
-from numba.extending import overload, overload_method, register_jitable, register_model
+from numba.extending import overload_method, register_jitable, register_model
+from numba.np.random.generator_core import next_uint32
 from numba.np.random.random_methods import bounded_lemire_uint64
 from numpy import uint32, uint64
 
-from playout.simulators.arithmetic import first_argument, plain, primitive, subtract, whole
+from playout.simulators.arithmetic import first_argument, generic, plain, primitive, subtract, whole
 
 GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
 
@@ -59,61 +61,28 @@ def _numbas(context: Any, rng: Any) -> Any:
     return GENERATOR(rng), first_argument
 
 
-def _absent(argument: Any) -> bool:
-    return argument is None or isinstance(argument, types.NoneType | types.Omitted)
-
-
-@primitive
-def _words(context: Any, bits: Any) -> Any:
-    """Point at a bit generator's own memory."""
-    pointer = types.CPointer(types.uint64)
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        own = cgutils.create_struct_proxy(bits)(context, builder, value=arguments[0])
-        return builder.inttoptr(own.state, context.get_value_type(pointer))
-
-    return pointer(bits), build
-
-
-@register_jitable
-def _next_half(rng: Any) -> Any:
-    """Draw 32 bits from a `RandomStream`, as NumPy's SFC64 does, without a call into NumPy."""
-    words = _words(rng.bit_generator)
-    if words[4] & uint64(1):
-        words[4] ^= uint64(1)
-        return words[4] >> uint64(32)
-    bits, second, third = words[0] + words[1] + words[3], words[1], words[2]
-    words[0], words[1] = second ^ second >> uint64(11), third + (third << uint64(3))
-    words[2], words[3] = (third << uint64(24) | third >> uint64(40)) + bits, words[3] + uint64(1)
-    words[4] = bits >> uint64(32) << uint64(32) | uint64(1)
-    return uint64(uint32(bits))
-
-
-@register_jitable
-def _below(rng: Any, count: int) -> int:
-    """Lemire's method, as in NumPy."""
-    if not 0 < count < 1 << 32:
-        raise ValueError("the range to draw from is empty")
-    if count == 1:
-        return 0
-    product = _next_half(rng) * uint64(count)
-    if uint32(product) < count:
-        while uint32(product) < (1 << 32) % count:
-            product = _next_half(rng) * uint64(count)
-    return int(np.int64(product >> uint64(32)))
+def _method(draw: Any) -> Any:
+    """Give the generator a method. Numba wants its typing function to have the same signature."""
+    overload_method(_Drawing, draw.__name__)(functools.wraps(draw)(lambda *_, **__: draw))
 
 
 @register_jitable
 def _under(rng: Any, count: int) -> int:
-    if count < 1 << 32:
-        return _below(rng, count)
-    if count == 1 << 32:
-        return int(np.int64(_next_half(rng)))
-    return int(np.int64(bounded_lemire_uint64(rng.bit_generator, uint64(count - 1))))
+    """Lemire's method, as in NumPy."""
+    if count < 1:
+        raise ValueError("the range to draw from is empty")
+    if count == 1:
+        return 0
+    if count > 1 << 32:
+        return int(np.int64(bounded_lemire_uint64(rng.bit_generator, uint64(count - 1))))
+    while True:
+        product = uint64(next_uint32(rng.bit_generator)) * uint64(count)
+        if uint32(product) >= count or uint32(product) >= (1 << 32) % count:
+            return int(np.int64(product >> uint64(32)))
 
 
-@overload_method(_Drawing, "integers")
-def _integers(
+@_method
+def integers(
     rng: Any,
     low: Any,
     high: Any = None,
@@ -121,26 +90,20 @@ def _integers(
     dtype: Any = np.int64,
     endpoint: Any = False,
 ) -> Any:
-    # Numba drops the branch that this rules out, so the two may give different types.
-    one_int64 = _absent(size) and (dtype is np.int64 or _absent(dtype))
+    if high is None:
+        return _between(rng, 0, low, size, dtype, endpoint)
+    return _between(rng, low, high, size, dtype, endpoint)
 
-    def draw(
-        rng: Any,
-        low: Any,
-        high: Any = None,
-        size: Any = None,
-        dtype: Any = np.int64,
-        endpoint: Any = False,
-    ) -> Any:
-        if one_int64:
-            if high is None:
-                return _under(rng, whole(low) + endpoint)
-            return whole(low) + _under(rng, subtract(whole(high), whole(low)) + endpoint)
-        if high is None:
-            return plain(_numbas(rng).integers(0, low, size, dtype, endpoint))
+
+@generic
+def _between(rng: Any, low: Any, high: Any, size: Any, dtype: Any, endpoint: Any) -> Any:
+    def one(rng: Any, low: Any, high: Any, size: Any, dtype: Any, endpoint: Any) -> Any:
+        return whole(low) + _under(rng, subtract(whole(high), whole(low)) + endpoint)
+
+    def other(rng: Any, low: Any, high: Any, size: Any, dtype: Any, endpoint: Any) -> Any:
         return plain(_numbas(rng).integers(low, high, size, dtype, endpoint))
 
-    return draw
+    return one if cgutils.is_nonelike(size) and getattr(dtype, "dtype", 0) == types.int64 else other
 
 
 @register_jitable
@@ -162,19 +125,12 @@ def _pick(rng: Any, count: int, p: Any) -> int:
     return count - 1
 
 
-@overload_method(_Drawing, "choice")
-def _choice(rng: Any, a: Any, size: Any = None, p: Any = None) -> Any:
-    listed = _absent(p) or isinstance(p, types.Array | types.UniTuple | types.List)
-    if not (listed and _absent(size)):
-        return None
-
-    def of_count(rng: Any, a: Any, size: Any = None, p: Any = None) -> Any:
-        return _pick(rng, a, p)
-
-    def of_items(rng: Any, a: Any, size: Any = None, p: Any = None) -> Any:
-        return plain(a[_pick(rng, len(a), p)])
-
-    return of_count if isinstance(a, types.Integer) else of_items
+@overload_method(_Drawing, "choice", strict=False)  # type: ignore[call-arg]
+def _choice(rng: Any, a: Any, p: Any = None) -> Any:
+    """It draws one item. A whole number in the place of `p` is a size, and does not compile."""
+    if isinstance(a, types.Integer):
+        return lambda rng, a, p=None: _pick(rng, a, p)
+    return lambda rng, a, p=None: plain(a[_pick(rng, len(a), p)])
 
 
 @register_jitable
@@ -210,19 +166,17 @@ def _one_negative_binomial(rng: Any, n: float, p: float) -> int:
     return _one_poisson(rng, _numbas(rng).gamma(n, (1 - p) / p))
 
 
+@generic
 def _counts(draw: Any, rng: Any, parameters: Any, size: Any) -> Any:
-    raise NotImplementedError  # It is only for compiled code.
-
-
-@overload(_counts, strict=False)
-def _drawing_counts(draw: Any, rng: Any, parameters: Any, size: Any) -> Any:
     def many(draw: Any, rng: Any, parameters: Any, size: Any) -> Any:
         counts = np.empty(size, np.int64)
         for place in range(counts.size):
             counts.flat[place] = draw(rng, *parameters)
         return counts
 
-    return (lambda draw, rng, parameters, size: draw(rng, *parameters)) if _absent(size) else many
+    if cgutils.is_nonelike(size):
+        return lambda draw, rng, parameters, size: draw(rng, *parameters)
+    return many
 
 
 _DISTRIBUTIONS = {
@@ -255,25 +209,20 @@ _DISTRIBUTIONS = {
 
 
 def _check_parameters(name: str, parameters: str, condition: str) -> None:
-    # Numba needs the method and its typing function each to spell out NumPy's signature.
     names = ", ".join(parameter.partition("=")[0] for parameter in parameters.split(", "))
     widened = ", ".join(f"plain({parameter})" for parameter in names.split(", "))
     drawing = f"_numbas(rng).{name}({names}, size)"
     if f"_one_{name}" in globals():
         drawing = f"_counts(_one_{name}, rng, ({widened.replace('plain', 'float')},), size)"
     source = f"""
-def typed(rng, {parameters}, size=None):
-    return draw
-
-def draw(rng, {parameters}, size=None):
+@_method
+def {name}(rng, {parameters}, size=None):
     {names} = {widened}
     if not ({condition}):
         raise BadParameter("a parameter of rng.{name} is out of range")
     return {drawing}
 """
-    scope = dict(globals())
-    exec(source, scope)
-    overload_method(_Drawing, name)(scope["typed"])
+    exec(source, dict(globals()))
 
 
 for _name, _terms in _DISTRIBUTIONS.items():

@@ -1,18 +1,42 @@
-"""The forms of a simulator's state and observation, as a trial shows them."""
+"""The forms of a simulator's values, and the slot in which compiled code keeps an episode.
+
+A slot is a record of 8-byte words. Every compiled function of a simulator or a policy takes only
+its address. The generators' states are there too, so many episodes can take turns, and a copy of a
+slot before and after a step is all that a replay needs.
+"""
 
 import functools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from playout.core.errors import InputError
+import numpy as np
+
 from playout.core.spaces import Space
 from playout.files.frames import state_column
-from playout.simulators.layout import ARRAY, TUPLE, Layout
+from playout.simulators.layout import Layout, record
 
 MOST_OPEN_PARTS = 10
 """Without a `shape`, so many whole numbers can share the 62 bits of a table's key."""
+
+_HEAD = {
+    "seed": "u8",
+    "time": "i8",  # It counts steps from the task's start.
+    "action": "i8",  # This, the reward and `done` are those of the latest step.
+    "reward": "f8",
+    "done": "i8",
+    "key": "i8",  # The place in `shape` of what the state shows.
+    "rng": "5u8",
+    "policy_rng": "5u8",
+}
+SEED, TIME, ACTION, REWARD, DONE, KEY, RNG, POLICY_RNG, STATE = *range(7), 11, 16
+"""The words at which those fields and the state begin, for the loop that serves every simulator."""
+
+OUTSIDE, UNSOUND, FAILED = range(-1, -4, -1)
+"""In place of a key: no table has room for the observation; the state holds NaN or has no legal
+action; the start or the step did not finish."""
+NO_ACTION = -1
+"""What a compiled policy gives where it leaves the answer, or the error, to plain Python."""
 
 
 @dataclass(frozen=True)
@@ -25,34 +49,27 @@ class Forms:
     """Whether every state has been nested alike, with arrays of one shape and dtype."""
     shape: tuple[range, ...]
     columns: tuple[str, ...]
+    box: np.dtype[Any] | None
+    """The shape and dtype of an action, if it is from a Box."""
+    mask_size: int
+    """The number of actions, or 0 if all are always legal."""
 
-    @classmethod
-    def of(
-        cls,
-        states: Sequence[Any],
-        observations: Sequence[Any],
-        measures: Sequence[str],
-        shape: tuple[range, ...],
-        columns: Sequence[str] | None,
-    ) -> "Forms":
-        layouts, seen = (list(map(Layout.of, values)) for values in (states, observations))
-        fixed = all(one.form == alike[0].form for alike in (layouts, seen) for one in alike)
-        try:
-            observation = functools.reduce(Layout.widened, seen)
-        except ValueError:
-            raise InputError(
-                "What the simulator shows the policy changes its length or nesting. Give "
-                "`observe=` a function that always makes as many numbers."
-            ) from None
-        count = len(observation.kinds)
-        if not count or (columns is not None and len(columns) != count):
-            raise InputError(
-                f"The policy sees {count} numbers. It needs at least one, and `columns` must have "
-                "a name for each."
-            )
-        state = functools.reduce(Layout.widened, layouts) if fixed else layouts[0]
-        names = tuple(columns or _columns(observation))
-        return cls(state, observation, tuple(dict.fromkeys(measures)), fixed, shape, names)
+    @functools.cached_property
+    def slot(self) -> np.dtype[Any]:
+        """A measure that the step did not give is NaN. `step` gets the copy of a Box's action."""
+        boxes = {} if self.box is None else {"box": self.box, "box_copy": self.box}
+        values = {"state": self.state.dtype, "seen": self.observation.dtype}
+        lists = {"measures": (float, (len(self.measures),)), "mask": (bool, (self.mask_size,))}
+        return record(_HEAD | values | lists | boxes)
+
+    def words(self, field: str) -> range:
+        """Say where a field of the slot lies."""
+        assert self.slot.fields
+        kind, offset, *_ = self.slot.fields[field]
+        return range(offset // 8, (offset + kind.itemsize) // 8)
+
+    def measures_in(self, row: list[float]) -> dict[str, float]:
+        return {name: x for name, x in zip(self.measures, row, strict=True) if not math.isnan(x)}
 
     @property
     def ranges(self) -> tuple[range, ...]:
@@ -69,8 +86,10 @@ class Forms:
             (-math.inf, math.inf) if kind == "f" else (-(2**63), 2**63 - 1) for kind in seen.kinds
         ]
         low, high = zip(*ends, strict=True)
-        named = any(one.container is not tuple for one in _tuples(seen))
-        columns = tuple(map(state_column, self.columns))
+        named = seen.nest(
+            [False] * len(seen.leaves), lambda cls, inner: cls is not tuple or any(inner)
+        )
+        columns = tuple(map(state_column, self.columns or _columns(seen)))
         return Space(columns, low, high, seen.form, nest=seen.build if named else None)
 
 
@@ -81,14 +100,9 @@ def open_ranges(parts: int) -> tuple[range, ...]:
     return (range(-reach, reach),) * parts
 
 
-def _tuples(layout: Layout) -> list[Layout]:
-    inner = [one for part in layout.parts for one in _tuples(part)]
-    return [layout, *inner] if layout.kind == TUPLE else []
-
-
-def _columns(seen: Layout) -> Sequence[str]:
-    if seen.kind not in (TUPLE, ARRAY):
+def _columns(seen: Layout) -> list[str]:
+    if seen.outline == ():
         return ["state"]
-    if seen.is_flat and seen.container is not tuple:
-        return list(seen.container._fields)
+    if seen.nesting and seen.nesting[0] is not tuple and not any(seen.outline):
+        return list(seen.nesting[0]._fields)
     return [f"state_{part}" for part in range(len(seen.kinds))]

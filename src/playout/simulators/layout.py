@@ -1,154 +1,157 @@
-"""A simulator's state or observation: its form, and the same as a row of 8-byte words."""
+"""The form of a simulator's state or observation: a flat record, and how to nest its fields.
 
-import functools
+Only this file knows which containers a user's values may have. Others see numbers and arrays.
+"""
+
 import itertools
 import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from playout.core.arrays import Ints
 from playout.core.errors import InputError, TooLarge
-from playout.core.spaces import numbers_in
+from playout.core.spaces import nested, numbers_in
 from playout.simulators.random_stream import plain_number
 
 MOST_PARTS = 256
 NUMBERS = (int, float, np.integer, np.floating, np.bool_)
-ARRAY, TUPLE = "array", "tuple"
+_FORMATS = {bool: "?7x", int: "q", float: "d"}
+"""How `struct` writes each of Python's numbers as an 8-byte word."""
+PLAIN = set(_FORMATS)
 
-PLAIN = {bool, int, float}
-_WIDENING = "bif"
+Nesting = tuple[Any, ...] | None
+"""None for a leaf, which is a number or an array. Otherwise a class, and each part's nesting."""
+
+
+def _joined(container: Any, parts: list[Any]) -> Any:
+    return tuple(parts) if container is tuple else container(*parts)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A number takes a word, and an array as many as its bytes fill."""
-
-    kind: str
-    """`b` true or false, `i` a whole number, `f` a float, or else ARRAY or TUPLE."""
-    parts: tuple["Layout", ...] = ()
-    container: Any = tuple
-    """Or a named tuple's class."""
-    shape: tuple[int, ...] = ()
-    dtype: str = ""
+    nesting: Nesting
+    leaves: tuple[np.dtype[Any], ...]
+    """An array's dtype includes its shape."""
 
     @classmethod
-    def of(cls, state: Any) -> "Layout":
-        if isinstance(state, tuple):
-            named = hasattr(state, "_fields")
-            return cls(TUPLE, tuple(map(cls.of, state)), type(state) if named else tuple)
-        if isinstance(state, np.ndarray):
-            return cls(ARRAY, shape=state.shape, dtype=state.dtype.name)
-        return cls(_kind(state))
+    def of(cls, value: Any) -> "Layout":
+        if isinstance(value, np.ndarray):
+            return cls(None, (np.dtype((value.dtype, value.shape)),))
+        if not isinstance(value, tuple):
+            return cls(None, (np.dtype(type(value)),))
+        parts, container = list(map(cls.of, value)), type(value)
+        nesting = container if hasattr(value, "_fields") else tuple, *(p.nesting for p in parts)
+        return cls(nesting, tuple(leaf for part in parts for leaf in part.leaves))
+
+    def nest(self, leaves: Iterable[Any], join: Callable[[Any, list[Any]], Any] = _joined) -> Any:
+        """Put something in the place of each leaf. `join` makes a container from its parts."""
+        return _nest(self.nesting, iter(leaves), join)
 
     def widened(self, other: "Layout") -> "Layout":
         """Give the layout that holds both. Raises ValueError if they nest or measure otherwise."""
-        if self.kind in _WIDENING and other.kind in _WIDENING:
-            return Layout(max(self.kind, other.kind, key=_WIDENING.index))
-        if (self.kind, self.shape) != (other.kind, other.shape):
+        if self.outline != other.outline:
             raise ValueError(other)
-        if self.kind == ARRAY:
-            return replace(self, dtype=np.result_type(self.dtype, other.dtype).name)
-        pairs = zip(self.parts, other.parts, strict=True)
-        return replace(self, parts=tuple(mine.widened(theirs) for mine, theirs in pairs))
+        pairs = zip(self.leaves, other.leaves, strict=True)
+        wide = (np.dtype((np.promote_types(a.base, b.base), a.shape)) for a, b in pairs)
+        return replace(self, leaves=tuple(wide))
 
-    @functools.cached_property
-    def leaves(self) -> tuple["Layout", ...]:
-        """The numbers and the arrays, in order."""
-        inner = (leaf for part in self.parts for leaf in part.leaves)
-        return tuple(inner) if self.kind == TUPLE else (self,)
+    @cached_property
+    def outline(self) -> Any:
+        """Each leaf's shape, in nested lists."""
+        return self.nest((leaf.shape for leaf in self.leaves), lambda _, parts: parts)
 
-    @functools.cached_property
-    def is_flat(self) -> bool:
-        """Whether it is a number, or a tuple of numbers."""
-        return all(part.kind in _WIDENING for part in self.parts or (self,))
-
-    @functools.cached_property
-    def kinds(self) -> str:
-        """`b`, `i` or `f` for each number, those of arrays too."""
-        if self.kind == ARRAY:
-            return np.dtype(self.dtype).kind.replace("u", "i") * math.prod(self.shape)
-        return "".join(part.kinds for part in self.parts) if self.kind == TUPLE else self.kind
-
-    @functools.cached_property
-    def words(self) -> int:
-        if self.kind == ARRAY:
-            return -(-len(self.kinds) * np.dtype(self.dtype).itemsize // 8)
-        return sum(part.words for part in self.parts) if self.kind == TUPLE else 1
-
-    @property
-    def form(self) -> list[Any]:
+    @cached_property
+    def form(self) -> Any:
         """The nesting, as a `Space` has it."""
-        if self.kind == TUPLE:
-            return ["tuple", [part.form for part in self.parts]]
-        return ["array", list(self.shape), self.dtype] if self.kind == ARRAY else ["int"]
+        forms = (["array", [*a.shape], a.base.name] if a.shape else ["int"] for a in self.leaves)
+        return self.nest(forms, lambda _, parts: ["tuple", parts])
+
+    @cached_property
+    def kinds(self) -> str:
+        """NumPy's kind for each number, those of arrays too."""
+        return "".join(leaf.base.kind * math.prod(leaf.shape) for leaf in self.leaves)
+
+    @cached_property
+    def has_arrays(self) -> bool:
+        return any(leaf.shape for leaf in self.leaves)
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return record({f"leaf{place}": leaf for place, leaf in enumerate(self.leaves)})
 
     def build(self, numbers: Iterator[Any]) -> Any:
-        if self.kind == TUPLE:
-            return self._joined([part.build(numbers) for part in self.parts])
-        if self.kind == ARRAY:
-            cells = list(itertools.islice(numbers, len(self.kinds)))
-            return np.array(cells, self.dtype).reshape(self.shape)
-        return next(numbers)
+        return self.nest(self._leaves_from(numbers))
+
+    def read(self, records: Any) -> list[Any]:
+        """Give the value that each of some records holds."""
+        return list(map(self.nest, records.copy().tolist()))
 
     def unpack(self, words: Ints) -> Any:
-        """Read what compiled code wrote at the start of these words."""
-        if self.kind == ARRAY:
-            return (
-                words[: self.words].view(self.dtype)[: len(self.kinds)].reshape(self.shape).copy()
-            )
-        if self.is_flat:
-            numbers = _reader(self.kinds).unpack(words[: self.words].tobytes())
-            return self._joined(numbers) if self.kind == TUPLE else numbers[0]
-        starts = itertools.accumulate((part.words for part in self.parts), initial=0)
-        pairs = zip(self.parts, starts, strict=False)
-        return self._joined([part.unpack(words[start:]) for part, start in pairs])
+        return self.read(words.view(self.dtype))[0]
 
     def pack(self, numbers: Sequence[Any]) -> Ints:
         """Write a value's numbers as compiled code has them. Raises ValueError for other ones."""
         if len(numbers) != len(self.kinds):
             raise ValueError(numbers)
-        left, parts = iter(numbers), []
-        for leaf in self.leaves:
-            if leaf.kind == ARRAY:
-                parts.append(leaf.build(left).tobytes().ljust(8 * leaf.words, b"\0"))
-            else:
-                parts.append(
-                    _reader(leaf.kind).pack((float if leaf.kind == "f" else int)(next(left)))
-                )
-        return np.frombuffer(b"".join(parts), np.int64)
+        words = np.zeros(self.dtype.itemsize // 8, np.int64)
+        words.view(self.dtype)[0] = tuple(self._leaves_from(iter(numbers)))
+        return words
 
     def pack_loosely(self, state: Any) -> list[int]:
-        """Write a state with each number's kind beside it, since plain Python may vary them."""
-        parts = state if isinstance(state, tuple) else (state,)
-        if not (self.is_flat and PLAIN.issuperset(map(type, parts))):
-            if Layout.of(state).form != self.form:
-                raise InputError(
-                    "the simulator's state changes its nesting, or an array's shape or dtype, "
-                    "which exploring starts cannot keep. Use --method epsilon-greedy."
-                )
-            parts = numbers_in(state)
-        words: list[int] = []
-        for part in parts:
-            kind = _kind(part)
-            bits = struct.unpack("q", struct.pack("d", part))[0] if kind == "f" else int(part)
-            if not -(2**63) <= bits < 2**63:
-                raise TooLarge(
-                    "the simulator's state holds a whole number beyond 64 bits, which is the limit "
-                    "for exploring starts. Make it a float, or use --method epsilon-greedy."
-                )
-            words += [_WIDENING.index(kind), bits]
+        """Write a state with each number's type beside it, since plain Python may vary them."""
+        numbers, words = flat_numbers(state), []
+        if (self.has_arrays or len(numbers) != len(self.kinds)) and (
+            Layout.of(state).form != self.form
+        ):
+            raise InputError(
+                "the simulator's state changes its nesting, or an array's shape or dtype, "
+                "which exploring starts cannot keep. Use --method epsilon-greedy."
+            )
+        try:
+            for number in numbers:
+                (bits,) = struct.unpack("q", struct.pack(_FORMATS[type(number)], number))
+                words += [list(_FORMATS).index(type(number)), bits]
+        except struct.error:
+            raise TooLarge(
+                "the simulator's state holds a whole number beyond 64 bits, which is the limit "
+                "for exploring starts. Make it a float, or use --method epsilon-greedy."
+            ) from None
         return words
 
     def unpack_loosely(self, words: Ints) -> Any:
-        kinds = "".join(_WIDENING[kind] for kind in words[::2])
-        return self.build(iter(_reader(kinds).unpack(words[1::2].tobytes())))
+        formats = "".join(list(_FORMATS.values())[kind] for kind in words[::2])
+        return self.build(iter(struct.unpack(formats, words[1::2].tobytes())))
 
-    def _joined(self, parts: Any) -> Any:
-        return tuple(parts) if self.container is tuple else self.container(*parts)
+    def _leaves_from(self, numbers: Iterator[Any]) -> list[Any]:
+        return [
+            nested(["array", leaf.shape, leaf.base], numbers) if leaf.shape else next(numbers)
+            for leaf in self.leaves
+        ]
+
+
+def _nest(nesting: Nesting, leaves: Iterator[Any], join: Callable[[Any, list[Any]], Any]) -> Any:
+    if nesting is None:
+        return next(leaves)
+    return join(nesting[0], [_nest(part, leaves, join) for part in nesting[1:]])
+
+
+def record(fields: Mapping[str, Any]) -> np.dtype[Any]:
+    """Give a structured dtype in which each field fills a whole number of 8-byte words."""
+    sizes = (8 * math.ceil(np.dtype(field).itemsize / 8) for field in fields.values())
+    *offsets, size = itertools.accumulate(sizes, initial=0)
+    listed = {"names": [*fields], "formats": [*fields.values()], "offsets": offsets}
+    return np.dtype(listed | {"itemsize": size}, align=True)  # type: ignore
+
+
+def flat_numbers(value: Any) -> tuple[Any, ...]:
+    """Give `numbers_in`, at once for the usual number or tuple of numbers."""
+    parts = value if isinstance(value, tuple) else (value,)
+    return parts if PLAIN.issuperset(map(type, parts)) else numbers_in(value)
 
 
 def as_state(given: Any) -> Any:
@@ -178,14 +181,3 @@ def holds_nan(state: Any) -> bool:
     if isinstance(state, np.ndarray):
         return state.dtype.kind == "f" and math.isnan(state.min(initial=0))
     return bool(state != state)
-
-
-@functools.lru_cache
-def _reader(kinds: str) -> struct.Struct:
-    return struct.Struct("<" + "".join({"b": "?7x", "i": "q", "f": "d"}[kind] for kind in kinds))
-
-
-def _kind(part: Any) -> str:
-    if isinstance(part, bool | np.bool_):
-        return "b"
-    return "i" if isinstance(part, int | np.integer) else "f"

@@ -1,34 +1,39 @@
 """Methods, partials and the objects behind them, as plain functions and constants."""
 
+import contextlib
 import dataclasses
 import enum
 import functools
 import inspect
-from collections.abc import Collection, Iterator
+import itertools
+from collections.abc import Callable
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from playout.user_code.bytecode import instructions, is_own_code, reachable, references
+from playout.user_code.bytecode import (
+    instructions,
+    is_own_code,
+    plain_function,
+    references,
+    wrapped,
+)
 from playout.user_code.digests import fingerprint
 
 
 class Holder(ModuleType):
-    """Stands for an object. Numba reads a module's attributes as constants, and sets none."""
+    """Stands for an object or module. Numba reads its attributes as constants, and sets none."""
 
+    def __init__(self, thing: Any, convert: Callable[[Any], Any]) -> None:
+        super().__init__(type(thing).__name__)
+        self.__thing, self.__convert = thing, convert
 
-class Bound(NamedTuple):
-    """What a call adds to its own arguments."""
-
-    function: Any
-    arguments: tuple[Any, ...]
-    keywords: dict[str, Any]
+    def __getattr__(self, name: str) -> Any:
+        return vars(self).setdefault(name, self.__convert(_attribute(self.__thing, name)))
 
 
 class Survey(NamedTuple):
     functions: list[FunctionType]
     values: list[Any]
-    attributes: set[str]
-    """The name of every attribute that the functions read."""
 
 
 def is_object(value: Any) -> bool:
@@ -39,71 +44,64 @@ def is_object(value: Any) -> bool:
     return plain or is_own_code(type(value))
 
 
-def unbound(given: Any) -> Bound | None:
-    """Take apart a method, a partial or an object that can be called."""
-    if isinstance(given, functools.partial):
-        inner = unbound(given.func) or Bound(given.func, (), {})
-        return Bound(inner.function, inner.arguments + given.args, inner.keywords | given.keywords)
+def unbound(given: Any) -> "functools.partial[Any] | None":
+    """Write a method, a partial or an object that can be called as a partial of a function."""
+    if isinstance(given, functools.partial):  # A partial of a partial is made flat.
+        return functools.partial(unbound(given.func) or given.func, *given.args, **given.keywords)
     if isinstance(given, MethodType):
-        return Bound(given.__func__, (given.__self__,), {})
+        return functools.partial(given.__func__, given.__self__)
     call = inspect.getattr_static(type(given), "__call__", None) if callable(given) else None
     if isinstance(call, FunctionType) and is_object(given) and is_own_code(call):
-        return Bound(call, (given,), {})
+        return functools.partial(call, given)
     return None
 
 
-def attributes_of(thing: Any, names: Collection[str]) -> Iterator[tuple[str, Any]]:
-    """List those of some attributes that an object has, but for a property that varies."""
-    for name in sorted(names):
-        found = inspect.getattr_static(thing, name, dataclasses.MISSING)
-        if found is dataclasses.MISSING or name.startswith("__"):
-            continue
-        plain = isinstance(found, FunctionType | staticmethod | classmethod | MemberDescriptorType)
-        try:
-            value = getattr(thing, name)
-            computed = hasattr(found, "__get__") and not plain
-            if not computed or fingerprint(value) == fingerprint(getattr(thing, name)):
-                yield name, value
-        except Exception:  # Numba will say so, if it is needed.
-            continue
-
-
 def survey(*entries: Any) -> Survey:
-    """List these, the user's functions that they call, and every value that those refer to."""
-    found, seen, asked = Survey([], [], set()), dict[Any, Any](), dict[int, set[str]]()
+    """List the user's functions that these call, and every value that those refer to.
+
+    Of an object, it follows the attributes whose names any of the functions reads.
+    """
+    functions: list[FunctionType] = []
+    values, names, asked = dict[Any, Any](), set[str](), set[tuple[int, str]]()
     pending, objects = list(entries), list[Any]()
     while pending:
         for value in pending:  # It grows.
-            key = value if isinstance(value, MethodType) else id(value)
-            if key in seen:
+            if (key := value if isinstance(value, MethodType) else id(value)) in values:
                 continue
-            seen[key] = value
-            found.values.append(value)
+            values[key] = value
             if bound := unbound(value):
-                pending += [bound.function, *bound.arguments, *bound.keywords.values()]
+                pending += [bound.func, *bound.args, *bound.keywords.values()]
+            elif (function := plain_function(value) or wrapped(value)) is not None:
+                functions.append(function)
+                steps = instructions(function.__code__)
+                names |= {one.argval for one in steps if one.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+                pending += [reference.value for reference in references(function)]
+                pending += [
+                    *(function.__defaults__ or ()),
+                    *(function.__kwdefaults__ or {}).values(),
+                ]
             if is_object(value):
                 objects.append(value)
             elif isinstance(value, tuple | list) and any(map(callable, value)):
                 pending += value
-            for function in reachable(value) if callable(value) else ():
-                if function not in found.functions:
-                    found.functions.append(function)
-                    found.attributes.update(_attribute_names(function))
-                    pending += [reference.value for reference in references(function)]
-                    pending += [
-                        *(function.__defaults__ or ()),
-                        *(function.__kwdefaults__ or {}).values(),
-                    ]
         pending = []
-        for thing in objects:
-            new = found.attributes - asked.get(id(thing), set())
-            asked[id(thing)] = set(found.attributes)
-            pending += [value for _, value in attributes_of(thing, new)]
-            getters = (inspect.getattr_static(thing, name, None) for name in sorted(new))
-            pending += [getter.fget for getter in getters if isinstance(getter, property)]
-    return found
+        for thing, name in itertools.product(objects, sorted(names)):
+            if (id(thing), name) not in asked:
+                asked.add((id(thing), name))
+                with contextlib.suppress(Exception):  # Numba will say so, if it is needed.
+                    pending.append(_attribute(thing, name))
+    return Survey(functions, list(values.values()))
 
 
-def _attribute_names(function: FunctionType) -> set[str]:
-    steps = instructions(function.__code__)
-    return {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+def _attribute(thing: Any, name: str) -> Any:
+    """Read an attribute that compiled code can freeze, which a property that varies is not."""
+    if name.startswith("__"):
+        raise AttributeError(name)
+    if isinstance(thing, ModuleType):
+        return getattr(thing, name)
+    found, value = inspect.getattr_static(thing, name), getattr(thing, name)
+    plain = isinstance(found, FunctionType | staticmethod | classmethod | MemberDescriptorType)
+    computed = hasattr(found, "__get__") and not plain
+    if computed and fingerprint(value) != fingerprint(getattr(thing, name)):
+        raise AttributeError(name)
+    return value

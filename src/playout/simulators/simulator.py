@@ -1,6 +1,7 @@
 """`Simulator`: a problem given as two plain functions."""
 
 import copy
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +18,7 @@ from playout.core.errors import InputError, SimulatorError, TooLarge, at_step
 from playout.core.labels import Label, spell
 from playout.core.spaces import MOST_ACTIONS, Space, numbers_in
 from playout.simulators.forms import Forms, open_ranges
-from playout.simulators.layout import ARRAY, MOST_PARTS, NUMBERS, as_state, holds_nan
+from playout.simulators.layout import MOST_PARTS, NUMBERS, Layout, as_state, flat_numbers, holds_nan
 from playout.simulators.random_stream import PlainGenerator, RandomStream, plain_number
 
 Outcome = tuple[Any, float, bool, Mapping[str, float]]
@@ -121,9 +122,31 @@ class Simulator:
         return played
 
     def forms(self, trial: Sequence[tuple[Any, Any, Any]]) -> Forms:
-        states, observations, paid = zip(*trial, strict=True)
-        names = [name for _, measures in paid for name in measures]
-        return Forms.of(states, observations, names, self.ranges, self.columns)
+        """Describe the values that a trial showed."""
+        states, seen = ([Layout.of(step[place]) for step in trial] for place in (0, 1))
+        fixed = all(one.form == alike[0].form for alike in (states, seen) for one in alike)
+        if any(one.outline != seen[0].outline for one in seen):
+            raise InputError(
+                "What the simulator shows the policy changes its length or nesting. Give "
+                "`observe=` a function that always makes as many numbers."
+            )
+        count = len(seen[0].kinds)
+        if not count or (self.columns is not None and len(self.columns) != count):
+            raise InputError(
+                f"The policy sees {count} numbers. It needs at least one, and `columns` must have "
+                "a name for each."
+            )
+        actions: Any = self.actions
+        return Forms(
+            state=functools.reduce(Layout.widened, states) if fixed else states[0],
+            observation=functools.reduce(Layout.widened, seen),
+            measures=tuple({name: None for *_, (_, measures) in trial for name in measures}),
+            fixed=fixed,
+            shape=self.ranges,
+            columns=tuple(() if self.columns is None else self.columns),
+            box=None if self.counted else np.dtype((actions.dtype, actions.shape)),
+            mask_size=self.action_space.size if self.legal else 0,
+        )
 
     def begin(self, rng: np.random.Generator) -> Any:
         """Call `start`, and check what it gives."""
@@ -194,9 +217,7 @@ class Simulator:
         return shown
 
     def _label(self, shown: Any) -> Label:
-        parts = shown if isinstance(shown, tuple) else (shown,)
-        if not all(type(part) is int for part in parts):
-            parts = numbers_in(shown)
+        parts = flat_numbers(shown)
         try:
             label = tuple(map(int, parts))
         except (ValueError, OverflowError):
@@ -263,17 +284,18 @@ class SimulatorEnv(gym.Env[Any, Any]):
         self.simulator = simulator
         horizon = 1 if simulator.ranges else simulator.horizon  # A shape tells nearly all.
         seen = simulator.forms(simulator.trial(horizon)).observation
-        self._bare = not seen.parts and seen.kind != ARRAY
+        self._bare = seen.outline == ()
         if simulator.ranges:
             parts = [spaces.Discrete(len(part), start=part.start) for part in simulator.ranges]
             self.observation_space = parts[0] if self._bare else spaces.Tuple(parts)
         else:
-            dtype: Any = np.dtype(seen.dtype or (float if "f" in seen.kinds else int))
-            dtype = np.dtype(np.int8) if dtype.kind == "b" else dtype
+            whole: Any = ["array", [len(seen.kinds)], float if "f" in seen.kinds else int]
+            _, shape, dtype = seen.form if seen.form[0] == "array" else whole
+            dtype = np.dtype(np.int8 if dtype == "bool" else dtype)
             ends: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
             halved = 2 if dtype.itemsize == 8 else 1  # Gymnasium's `sample` takes the span.
             low, high = ends.min // halved, ends.max // halved
-            self.observation_space = spaces.Box(low, high, seen.shape or (len(seen.kinds),), dtype)
+            self.observation_space = spaces.Box(low, high, shape, dtype)
         self.action_space = (
             copy.deepcopy(simulator.actions)
             if isinstance(simulator.actions, spaces.Box)

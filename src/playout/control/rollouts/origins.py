@@ -17,7 +17,6 @@ from playout.core.spaces import numbers_in
 from playout.core.table import Table
 from playout.policies.base import Policy
 from playout.simulators.forms import Forms
-from playout.simulators.memory import STATE
 from playout.sources.simulator.kernel import FAULT, Run, Spec
 
 Origins = Callable[[Label], Ints | None]
@@ -57,8 +56,8 @@ def _sampled(players: list[Playouts], horizon: int | None) -> Origins:
     )
     if not players:
         raise InputError(refusal.format("to sample that part it must be one that compiles"))
-    memory, samples = players[0].program.code.memory, []
-    kept = range(STATE, memory.measures_at)
+    forms, samples = players[0].program.code.forms, []
+    kept = range(forms.words("state").start, forms.words("seen").stop)
     steps = min(_MOST_STEPS, _MOST_WORDS // len(kept))
     for seed, player in enumerate(players):
         spec = Spec(np.uint64(seed), 0, steps, horizon or LONG_EPISODE)
@@ -66,14 +65,14 @@ def _sampled(players: list[Playouts], horizon: int | None) -> Origins:
         if run.resume() == FAULT:
             raise InputError(refusal.format("sampling that part failed. Try the base policy alone"))
         samples.append(run.out.kept)
-    states, seen = np.split(np.concatenate(samples), [memory.state.words], axis=1)
+    states, seen = np.split(np.concatenate(samples), [len(forms.words("state"))], axis=1)
     as_rows = np.ascontiguousarray(seen).view(f"V{8 * seen.shape[1]}").ravel()
     _, firsts, places, counts = np.unique(as_rows, True, True, True)
     if counts[counts < _FEWEST_STATES].sum() > _MOST_UNKNOWN * len(states):
         raise InputError(refusal.format("its observations repeat too seldom to sample that part"))
     groups = np.split(states[np.argsort(places, kind="stable")], counts.cumsum()[:-1])
     return {
-        numbers_in(memory.observation.unpack(seen[first])): group
+        numbers_in(forms.observation.unpack(seen[first])): group
         for first, group in zip(firsts, groups, strict=True)
         if len(group) >= _FEWEST_STATES
     }.get

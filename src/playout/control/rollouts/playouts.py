@@ -35,9 +35,9 @@ class Playouts:
         self.obstacle = ""
         """Why they run as plain Python, if they do."""
         try:
-            self.layout = compiled(simulator, forms).memory.state
+            self.layout = compiled(simulator, forms).forms.state
             program = Program.acting(simulator, forms)
-            self.program = program._replace(policy=compiled_policy(base, program.code.memory))
+            self.program = program._replace(policy=compiled_policy(base, program.code.forms))
             if not self.program.policy:
                 self.obstacle = "The base is no plain function"
         except Uncompilable as obstacle:

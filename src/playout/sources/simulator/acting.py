@@ -150,4 +150,4 @@ def compiled_inside(
     """Compile a policy, unless its states' values need more than keys."""
     if coded and (states.clock or states.edges or not code.forms.ranges):
         return None
-    return compiled_policy(policy, code.memory)
+    return compiled_policy(policy, code.forms)

@@ -14,8 +14,7 @@ from playout.core.spaces import Space
 from playout.policies.coded import CodedPolicy
 from playout.simulators.acting import Program
 from playout.simulators.compiling import compiled
-from playout.simulators.forms import Forms
-from playout.simulators.memory import ACTION, KEY, NO_ACTION, STATE, TIME, UNSOUND
+from playout.simulators.forms import ACTION, KEY, NO_ACTION, TIME, UNSOUND, Forms
 from playout.simulators.simulator import Simulator
 from playout.sources.base import Play, UncodedState
 from playout.sources.simulator import kernel
@@ -83,7 +82,7 @@ class CompiledSampler:
             drawn = drawn._replace(streams=first + drawn.streams)
             origins = Origins(*(np.ascontiguousarray(column, np.int64) for column in drawn))
             spec = spec._replace(origins=origins, horizon=how.starts.horizon or 0)
-        kept = range(STATE, self.program.code.memory.observation_at if how.full_states else STATE)
+        kept = self.program.code.forms.words("state") if how.full_states else range(0)
         while spec.episodes:
             part, rows = spec.part(0, self.room), self.room * 9 // 8
             run = Run(self.program, policy.origin, part, rows, room=self.room, kept=kept)
@@ -145,13 +144,15 @@ class CompiledSampler:
 
     def _batch(self, run: Run, how: Play) -> SampledEpisodes:
         out, episodes, rows = run.out, run.episodes, run.rows
-        memory, actions, measures = self.program.code.memory, out.actions[:rows], {}
-        for name, column in zip(memory.names, out.measures[:rows].T, strict=True):
+        forms, actions, measures = self.program.code.forms, out.actions[:rows], {}
+        for name, column in zip(forms.measures, out.measures[:rows].T, strict=True):
             if not (absent := np.isnan(column)).all():
                 measures[name] = np.where(absent, 0.0, column)
-        if memory.action and actions.any():  # For a Box, 1 marks an action that is outside it.
+        if (
+            forms.box is not None and actions.any()
+        ):  # For a Box, 1 marks an action that is outside it.
             measures[OUTSIDE_BOX] = actions.astype(float)
-        if memory.action or not self.coder:
+        if forms.box is not None or not self.coder:
             actions[:] = 0
         return SampledEpisodes(
             out.states[:rows],

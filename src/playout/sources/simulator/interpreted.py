@@ -62,9 +62,12 @@ class InterpretedWaves(SimulatorWaves):
         return reward, done, False, measures
 
     def _observation(self, state: Any) -> Any:
-        observation, expected = self.simulator.observation(state), self._forms.observation
-        size = len(observation) if isinstance(observation, tuple) else 0
-        if size != len(expected.parts) or getattr(observation, "shape", ()) != expected.shape:
+        observation, expected = self.simulator.observation(state), self._forms.observation.outline
+        if isinstance(observation, tuple):
+            fits = isinstance(expected, list) and len(observation) == len(expected)
+        else:
+            fits = getattr(observation, "shape", ()) == expected
+        if not fits:
             raise InputError(
                 f"the simulator showed {observation!r:.80}, which differs in length from what it "
                 "showed before. Give `observe=` a function that always makes as many numbers."

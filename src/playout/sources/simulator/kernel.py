@@ -20,7 +20,7 @@ from playout.policies.base import Policy
 from playout.policies.population import Population
 from playout.simulators.acting import Program
 from playout.simulators.arithmetic import primitive
-from playout.simulators.memory import (
+from playout.simulators.forms import (
     ACTION,
     DONE,
     FAILED,
@@ -139,14 +139,14 @@ class Run:
         room: int | None = None,
         kept: range = range(0),
     ) -> None:
-        memory, self.spec, self._functions = program.code.memory, spec, Functions.of(program)
+        forms, self.spec, self._functions = program.code.forms, spec, Functions.of(program)
         self._vectors = np.atleast_2d(policy.vector if policy and program.policy else [])
         self._each = policy.each if isinstance(policy, Population) else 0
         self.raised: Exception | None = None
         """What the user's code raised last."""
         rows = min(rows, spec.episodes * (spec.window + spec.run_on))
         self.out = Buffers(
-            slot=np.zeros(memory.words + self._vectors.shape[1], np.int64),
+            slot=np.zeros(forms.slot.itemsize // 8 + self._vectors.shape[1], np.int64),
             progress=np.zeros(ROWS + 1, np.int64),
             weight=np.ones(1),
             room=room or rows + 1,
@@ -157,8 +157,8 @@ class Run:
             keys=np.empty(rows, np.int64),
             actions=np.empty(rows, np.int32),
             rewards=np.empty(rows),
-            measures=np.empty((rows, len(memory.names))),
-            measures_at=memory.measures_at,
+            measures=np.empty((rows, len(forms.measures))),
+            measures_at=forms.words("measures").start,
             kept=np.empty((rows, len(kept)), np.int64),
             kept_at=kept.start,
         )

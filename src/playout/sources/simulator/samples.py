@@ -4,20 +4,19 @@ A batch only names some of its episodes. To replay one, the loop plays it again 
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Floats
 from playout.core.episodes import Episodes
 from playout.core.errors import InputError, at_step, naming
 from playout.policies.base import Policy
 from playout.policies.population import Population
 from playout.simulators.acting import Program
-from playout.simulators.layout import Layout
-from playout.simulators.memory import ACTION, NO_ACTION, REWARD, STATE, TIME
+from playout.simulators.forms import NO_ACTION, TIME
 from playout.simulators.random_stream import RandomStream, episode_seed
-from playout.simulators.replaying import Replayer, seed_of
+from playout.simulators.replaying import Replayer
 from playout.simulators.simulator import with_replay
 from playout.sources.simulator.kernel import FULL, STRETCH, Lookups, Run, Spec
 
@@ -78,7 +77,7 @@ def replay(
     replayer, made = Replayer(program, RandomStream(), policy, selection.reward_size), 0
     for place in range(selection.spec.episodes):
         spec = selection.spec.part(place, 1)
-        run = Run(program, policy, spec, STRETCH, kept=range(program.code.memory.words))
+        run = Run(program, policy, spec, STRETCH, kept=range(program.code.forms.slot.itemsize // 8))
         episode, name = spec.first, ""
         if isinstance(policy, Population):
             member, episode = divmod(episode, policy.each)
@@ -99,10 +98,11 @@ def _replay_episode(
         run.rewind()
     kept, last = run.out.kept, run.out.slot
     steps = last[TIME] - run.spec.origins.times.sum() - skipped
-    slots = np.vstack((kept[:steps], last[: kept.shape[1]]))
-    chosen = _telling_rows(slots, replayer.program.code.memory.state, calls)
+    slots = np.vstack((kept[:steps], last[: kept.shape[1]])).view(replayer.program.code.forms.slot)
+    slots = slots.ravel()
+    chosen = _telling_rows(slots, calls)
     for row in chosen:
-        given_by_table = not replayer.policy and slots[row, ACTION] == NO_ACTION
+        given_by_table = not replayer.policy and slots[row]["action"] == NO_ACTION
         if given_by_table or (not row and (skipped or restarted)):
             continue  # The simulator was not called.
         try:
@@ -112,24 +112,21 @@ def _replay_episode(
             if not skipped:
                 actions = list(map(replayer.action, slots[1 : row + 1]))
                 origin = replayer.state(slots[0]) if restarted else None
-                with_replay(error, seed_of(last), actions, origin)
+                with_replay(error, int(slots[0]["seed"]), actions, origin)
             raise at_step(error, max(skipped + row - 1, 0), episode) from error.__cause__
     return len(chosen)
 
 
-def _telling_rows(slots: Ints, state: Layout, count: int) -> list[int]:
+def _telling_rows(slots: Any, count: int) -> list[int]:
     """Choose the rows of the extreme rewards, of each part's largest changes, and a spread."""
     if len(slots) <= count:
         return list(range(len(slots)))
-    rewards, parts = slots[:, REWARD].view(np.float64), slots[:, STATE : STATE + state.words]
-    floats = [
-        one.kind == "f" or one.dtype == "float64" for one in state.leaves for _ in range(one.words)
-    ]
+    leaves = (slots["state"][name].reshape(len(slots), -1) for name in slots["state"].dtype.names)
     with np.errstate(all="ignore"):
-        changes = np.diff(np.where(floats, parts.view(np.float64), parts), axis=0)
+        changes = np.diff(np.hstack(list(leaves), dtype=float), axis=0)
     peaks = np.column_stack((changes.argmin(axis=0), changes.argmax(axis=0))).ravel() + 1
     spread = np.linspace(0, len(slots) - 1, count, dtype=int)
-    paying = (row + 1 for row in _peaks(rewards[1:]))
+    paying = (row + 1 for row in _peaks(slots["reward"][1:]))
     return sorted({*paying, *peaks[:count].tolist(), *spread.tolist()})
 
 
