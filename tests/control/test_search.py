@@ -52,7 +52,7 @@ def test_auto_searches_where_states_are_continuous_and_nears_the_optimum(learned
     lead = result.baselines["random"]
     error = np.hypot(lead.stderr, np.hypot(random.stderr, result.value.stderr))
     assert abs(lead.mean - (result.value.mean - random.mean)) < z_bound() * error
-    assert any("a better policy may exist" in reason for reason in result.reasons)
+    assert "levelled" in result.codes
 
 
 def test_the_saved_network_acts_alike_everywhere(learned):

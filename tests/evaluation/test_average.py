@@ -58,14 +58,14 @@ def test_runs_grow_until_a_busy_queue_has_forgotten_that_it_began_empty(monkeypa
 def test_an_unstable_queue_has_no_average(load):
     result = playout.evaluate(queue(load, room=3000), "random", precision=0.01, **TABLE)
     assert (result.verdict, result.value.mean) == ("unanswerable", None)
-    assert "had not settled" in result.reasons[0]
+    assert result.codes[0] == "drifting"
 
 
 def test_regimes_that_outlast_a_run_give_no_interval_even_if_the_mean_is_flat():
     P = [[[(1 - 1e-6, n, n, False), (1e-6, 1 - n, n, False)]] for n in (0, 1)]
     result = playout.evaluate(Tabular(P, [0.5, 0.5]), "random", **TABLE)
     assert (result.verdict, result.value.low) == ("weak", None)
-    assert "mixes too slowly" in result.reasons[0]
+    assert result.codes[0] == "slow_mixing"
 
 
 @pytest.mark.parametrize("period", [1, 2, 3, 7, 24])

@@ -54,10 +54,10 @@ def read_answer(answer: Any, state: Label, actions: Space) -> Floats:
                 return probabilities
     try:
         if listed:
-            probabilities[:] = [float(chance) for chance in answer]
+            probabilities[:] = [float(probability) for probability in answer]
         else:
-            for action, chance in answer.items():
-                probabilities[action_code(action, actions)] += float(chance)
+            for action, probability in answer.items():
+                probabilities[action_code(action, actions)] += float(probability)
     except (AttributeError, TypeError, ValueError):
         raise InputError(
             f"in state {spell(state)} the policy gave {answer!r:.80}. Give an action from "

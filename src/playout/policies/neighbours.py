@@ -13,7 +13,7 @@ from playout.core.labels import Label, label_order
 _VOTES = np.array([1.0, 0.9, 0.8])
 """The say of the nearest listed states."""
 _ESCAPE = 0.02
-"""The chance of a random action, so that a bad copy cannot loop for ever."""
+"""The probability of a random action, so that a bad copy cannot loop for ever."""
 _APART = 1e6
 """The distance between different texts, which are not alike at all."""
 
@@ -38,11 +38,11 @@ class Neighbours:
         say = _VOTES[: len(table)]
         distances, found = self._tree.query(self._points(labels), range(1, len(say) + 1), p=1)
         votes = (table[self._order[found]] * (say * (distances < _APART))[..., None]).sum(axis=1)
-        chances = np.full((len(labels), table.shape[1]), 1 / table.shape[1])
+        probabilities = np.full((len(labels), table.shape[1]), 1 / table.shape[1])
         alike = np.flatnonzero(distances[:, 0] < _APART)
-        chances[alike] *= _ESCAPE
-        chances[alike, votes[alike].argmax(axis=1)] += 1 - _ESCAPE
-        return chances
+        probabilities[alike] *= _ESCAPE
+        probabilities[alike, votes[alike].argmax(axis=1)] += 1 - _ESCAPE
+        return probabilities
 
     def _points(self, labels: Sequence[Label]) -> Floats:
         columns: list[list[float]] = []
