@@ -167,6 +167,39 @@ def test_continuous_actions_get_the_same_luck_on_every_path():
     assert [one.mean for one in found.differences] == pytest.approx([0, 0], abs=1e-4)
 
 
+@pytest.mark.parametrize("shape", [(), (2, 2)])
+def test_a_box_may_have_any_shape(shape):
+    game = Simulator(lambda rng: 0.5, lambda s, a, rng: (s, a.sum(), True), Box(0, 2, shape))
+    answer = np.full(shape, 1.5)
+    for policy in (lambda state: answer, in_python(lambda state: answer)):
+        found = playout.evaluate(game, policy, episodes=9, workers=1)
+        assert (found.engine, found.value.mean) == ("compiled", answer.sum())
+
+
+def test_an_array_of_flags_is_compiled():
+    def step(marks, action, rng):
+        marks[action, rng.integers(3)] = True
+        return marks, marks.sum(), False
+
+    def coin(marks, rng):
+        return rng.integers(2) * marks[0, 0]
+
+    game = Simulator(lambda rng: np.zeros((2, 3), np.bool_), step, 2, horizon=4)
+    (_, slow), (kind, fast) = (played(game, coin, one) for one in ("interpreted", "auto"))
+    assert kind == "CompiledPolicies"
+    assert_alike(slow, fast)
+
+
+def test_a_dict_of_measures_may_have_two_names():
+    def step(state, action, rng):
+        measures = same = {"first": 1.0}
+        same["second"] = 2.0
+        return state, 0.0, True, measures
+
+    found = playout.evaluate(Simulator(lambda rng: 0.5, step, 1), "random", engine="compiled")
+    assert {name: one.mean for name, one in found.metrics.items()} == {"first": 1, "second": 2}
+
+
 def test_a_wave_that_would_fill_memory_is_played_narrower(monkeypatch):
     endless = replace(boat, horizon=None)
     wide = playout.evaluate(endless, steer_all, episodes=50, seed=0, workers=1)

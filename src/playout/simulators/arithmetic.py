@@ -343,14 +343,6 @@ def finite(result: Any, argument: Any, _: Any) -> Amendment:
     return (result, lambda value, a: _finite(value, a, a)) if result == types.float64 else None
 
 
-@register_jitable
-def angle(number: Any) -> Any:
-    """Check before `sin` or `cos`, and not after, so that LLVM can work out the two together."""
-    if not math.isfinite(number):
-        raise ValueError("an angle is not finite")
-    return number
-
-
 def summed(result: Any, items: Any, start: Any) -> Amendment:
     """For `sum`, whose additions are those of `+`."""
     item = getattr(items, "dtype", None)

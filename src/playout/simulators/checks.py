@@ -25,12 +25,11 @@ _USE_RNG = "Draw from the `rng` argument alone, as in rng.random() or rng.intege
 
 def check_simulator(simulator: Simulator, horizon: int | None) -> Forms:
     """Refuse a simulator that would mislead. Give the forms of its state and observation."""
-    for function in survey(
-        simulator.start, simulator.step, simulator.observe, simulator.legal
-    ).functions:
+    code = simulator.start, simulator.step, simulator.observe, simulator.legal
+    for function in survey(*code).functions:
         _check_randomness(function)
     _check_names(simulator)
-    refresh_jitted(simulator.start, simulator.step, simulator.observe, simulator.legal)
+    refresh_jitted(*code)
     shared, before = GLOBAL_GENERATORS.is_shared, _global_draws()
     states, again = simulator.trial(horizon), simulator.trial(horizon)
     if _global_draws() != before and not (shared or GLOBAL_GENERATORS.is_shared):

@@ -157,6 +157,8 @@ def _glued(forms: Forms, step: Any, start: Any, observe: Any) -> tuple[Native, N
     stepping = ["action = slot.action"]
     if forms.box is not None:
         stepping = [f"action = {glue.array('box_copy')}", f"put(action, {glue.array('box')})"]
+        if forms.box.ndim != 1:
+            stepping.append(f"action = action.reshape({forms.box.shape})")
     stepping.append(f"result = step({state}, action, rng)")
     if forms.measures:
         stepping.append(f"put_measures(slot.measures, {glue.constant(forms.measures)}, result)")

@@ -57,7 +57,8 @@ class Forms:
     @functools.cached_property
     def slot(self) -> np.dtype[Any]:
         """A measure that the step did not give is NaN. `step` gets the copy of a Box's action."""
-        boxes = {} if self.box is None else {"box": self.box, "box_copy": self.box}
+        flat = None if self.box is None else (self.box.base, (math.prod(self.box.shape),))
+        boxes = {"box": flat, "box_copy": flat} if flat else {}
         values = {"state": self.state.dtype, "seen": self.observation.dtype}
         lists = {"measures": (float, (len(self.measures),)), "mask": (bool, (self.mask_size,))}
         return record(_HEAD | values | lists | boxes)

@@ -67,7 +67,7 @@ def rewrite_measures(editor: Editor, names: tuple[str, ...]) -> None:
     given: dict[int, dict[Any, Any]] = {}  # By statement, the items that it puts in a dict.
     for statement in editor.assigning("build_map"):
         items = {id(statement): {editor.constant(k): v for k, v in statement.value.items}}
-        for use in _other_uses(statement.target, editor.statements):
+        for use in _other_uses(statement.target, editor):
             key = use.index if isinstance(use, ir.StaticSetItem) else None
             key = editor.constant(use.index) if isinstance(use, ir.SetItem) else key
             items[id(use)] = {key: getattr(use, "value", None)}
@@ -93,13 +93,15 @@ def rewrite_measures(editor: Editor, names: tuple[str, ...]) -> None:
         editor.edit(change)
 
 
-def _other_uses(variable: Any, statements: list[Any]) -> list[Any]:
-    """List the statements that use a variable, other than as a tuple's fourth item."""
-    found = []
-    for one in (one for one in statements if variable.name in reads(one)):
-        value: Any = one.value if isinstance(one, ir.Assign) else None
-        if isinstance(value, ir.Var) and (variable.is_temp or one.target.is_temp):
-            found += _other_uses(one.target, [other for other in statements if other is not one])
-        elif getattr(value, "op", "") != "build_tuple" or value.items[3:] != [variable]:
-            found.append(one)
-    return found
+def _other_uses(variable: Any, editor: Editor) -> list[Any]:
+    """List the statements that use a dict, other than as a tuple's fourth item."""
+    names = {variable.name}
+    copies: list[Any] = [one for one in editor.assignments if isinstance(one.value, ir.Var)]
+    while new := {one.target.name for one in copies if one.value.name in names} - names:
+        names |= new
+    # What is set in a tuple under one of the user's names for it would not show under another.
+    harmless = copies if sum(not name.startswith("$") for name in names) <= 1 else []
+    for one in editor.assigning("build_tuple"):
+        if [item.name in names for item in one.value.items] == [False, False, False, True]:
+            harmless.append(one)
+    return [one for one in editor.statements if names & reads(one) and one not in harmless]

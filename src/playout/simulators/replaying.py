@@ -72,7 +72,8 @@ class Replayer:
         raise CompiledMismatch(f"the simulator's {call} {what}.")
 
     def action(self, slot: Any) -> Any:
-        return int(slot["action"]) if self.program.simulator.counted else slot["box"].copy()
+        simulator = self.program.simulator
+        return simulator.as_action(slot["action" if simulator.counted else "box"])
 
     def state(self, slot: Any) -> Any:
         return self.program.code.forms.state.nest(slot["state"].item())

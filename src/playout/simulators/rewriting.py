@@ -219,12 +219,10 @@ class _Rewriter(Editor):
             call.args = [self._stored(call.args[0], call.func)]
         elif function is float or (_is_math(function) and function not in _TO_WHOLE):
             call.args = [self.call(arithmetic.plain, argument) for argument in call.args]
-            if function in (math.sin, math.cos):
-                call.args = [self.call(arithmetic.angle, *call.args)]
-            elif function is not float:
-                result = self.new(call)
-                return self.call(amending(arithmetic.finite), result, result, call.args[0])
-            return call
+            if function is float:
+                return call
+            result = self.new(call)
+            return self.call(amending(arithmetic.finite), result, result, call.args[0])
         return self._amended(call, function, [*call.args, *(value for _, value in call.kws)])
 
     def _amended(self, value: Any, function: Any, operands: list[Any]) -> Any:

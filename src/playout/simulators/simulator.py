@@ -162,7 +162,7 @@ class Simulator:
 
     def advance(self, state: Any, action: Any, rng: np.random.Generator) -> Outcome:
         """Call `step`, on copies of any arrays, and check what it gives."""
-        given = action if type(action) is int and self.counted else self._as_action(action)
+        given = action if type(action) is int and self.counted else self.as_action(action)
         try:
             result = self.step(as_state(state), given, rng)
         except Exception as error:
@@ -238,7 +238,7 @@ class Simulator:
             raise outgrown(shown)
         raise InputError(f"the simulator showed the state {shown!r:.120}, {fault}")
 
-    def _as_action(self, action: Any) -> Any:
+    def as_action(self, action: Any) -> Any:
         if self.counted:
             return int(action)
         _, shape, dtype = self.action_space.form
@@ -253,7 +253,7 @@ class Simulator:
         low, high = self.action_space.low, self.action_space.high
         middle = np.clip(0.0, low, high)
         ends = np.maximum(low, middle - 1e3), np.minimum(high, middle + 1e3)
-        return self._as_action(chooser.uniform(*ends))
+        return self.as_action(chooser.uniform(*ends))
 
     def mask(self, observation: Any) -> Bools | None:
         """Mark the legal actions. None if the simulator has no `legal`."""

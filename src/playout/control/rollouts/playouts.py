@@ -1,5 +1,6 @@
 """Playing a base policy out on a simulator, compiled if both can be."""
 
+import threading
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -32,6 +33,7 @@ class Playouts:
 
     def __init__(self, simulator: Simulator, forms: Forms, base: Policy) -> None:
         self.simulator, self.base, self.layout = simulator, base, forms.state
+        self._kept = threading.local()  # Making a run's buffers takes longer than many playouts.
         self.obstacle = ""
         """Why they run as plain Python, if they do."""
         try:
@@ -53,11 +55,14 @@ class Playouts:
             states, zeros = _drawn(origins, seed, count).take(streams, 0), np.zeros(len(rows), int)
             starts = Origins(zeros, actions[rows].astype(int), zeros + span.time, states, streams)
             spec = Spec(np.uint64(seed), 0, len(rows), span.steps, 0, 0, starts, span.discount)
-            run = Run(self.program, self.base, spec, STRETCH)
+            run = getattr(self._kept, "run", None)
+            if run is None or len(run.out.returns) < len(rows):
+                run = self._kept.run = Run(self.program, self.base, spec, STRETCH)
+            run.restart(spec)
             while (why := run.resume()) == FULL:
                 run.rewind()
             if why == FINISHED:  # Otherwise plain Python names the fault, or does without one.
-                return run.out.returns.reshape(len(actions), count)
+                return run.out.returns[: len(rows)].reshape(len(actions), count).copy()
         return self.in_python(origins, actions, seed, count, span)
 
     def in_python(self, origins: Ints, actions: Ints, seed: int, count: int, span: Span) -> Floats:

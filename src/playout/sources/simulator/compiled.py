@@ -84,7 +84,8 @@ class CompiledSampler:
             spec = spec._replace(origins=origins, horizon=how.starts.horizon or 0)
         kept = self.program.code.forms.words("state") if how.full_states else range(0)
         while spec.episodes:
-            part, rows = spec.part(0, self.room), self.room * 9 // 8
+            part = spec.part(0, self.room)
+            rows = min(self.room * 9 // 8, part.episodes * (part.window + run_on))
             run = Run(self.program, policy.origin, part, rows, room=self.room, kept=kept)
             self._finish(run, policy, how)
             batch = self._batch(run, how)

@@ -33,8 +33,8 @@ class CompiledCopies:
 
     def reset(self, wave: Wave) -> None:
         self._keep(wave, np.zeros((len(wave.episodes), self._forms.slot.itemsize // 8), np.int64))
-        seed, first = np.uint64(wave.seed), wave.episodes.start
-        self._move(None, self._window, kernel.begin_each, seed, first)
+        self._start = np.uint64(wave.seed), wave.episodes.start
+        self._move(None, self._window)
 
     def look(self, wave: Wave) -> Any:
         """Drop the episodes that have ended, and give the others' observations."""
@@ -53,15 +53,11 @@ class CompiledCopies:
     def step(self, wave: Wave, actions: Sequence[Any]) -> Outcomes:
         forms, slots, left = self._forms, self._slots, self._window - wave.time - 1
         before = self._words.copy()
-        slots["action" if forms.box is None else "box"] = actions
-        stopped = self._move(before, left, kernel.step_each)
-        rewards = slots["reward"].tolist()
-        low, high = min(rewards), max(rewards)
-        if low < self._lowest or high > self._highest:
-            self._lowest, self._highest = min(self._lowest, low), max(self._highest, high)
-            self._replayer.reward_size = max(self._highest, -self._lowest)
-            for reward in {low, high} & {self._lowest, self._highest}:
-                self._check(before, rewards.index(reward), left)
+        if forms.box is None:
+            slots["action"] = actions
+        else:
+            slots["box"] = np.reshape(actions, (len(slots), -1))
+        stopped, rewards = self._move(before, left), slots["reward"].tolist()
         measures = [*map(forms.measures_in, slots["measures"].tolist())] if forms.measures else ()
         return rewards, slots["done"].tolist(), stopped, measures
 
@@ -73,24 +69,27 @@ class CompiledCopies:
         earlier = None if before is None else before[row].view(self._forms.slot)[0]
         self._replayer.check(earlier, self._slots[row], left, raised)
 
-    def _move(self, before: Any, left: int, each: Any, *arguments: Any) -> Sequence[bool]:
+    def _move(self, before: Any, left: int) -> Any:
         """Start or step every slot. Mark those that cannot be shown, if the limit allows that."""
         slots, raised, least = self._slots, None, self._functions.least_key
         try:
-            each(self._functions, self._words, *arguments)
+            moved = kernel.move_each(self._functions, self._words, *self._start, before is None)
         except Exception as error:
             if is_interrupt(error):
                 raise KeyboardInterrupt from None
-            raised = error
-        keys = slots["key"].tolist()
-        lowest = min(keys)
-        if raised or (lowest < least and left > 0):
-            self._check(before, keys.index(FAILED if raised else lowest), left, raised)
-            raise (CompiledMismatch if left >= 0 else InputError)(
-                "the simulator fails if compiled."
-            )
+            raised, moved = error, (FAILED, 0.0, 0.0)
+        key, low, high = moved
+        if raised or (key < least and left > 0):
+            self._check(before, slots["key"].argmin(), left, raised)
+            kind = CompiledMismatch if left >= 0 else InputError
+            raise kind("the simulator fails if compiled.")
+        if before is not None and (low < self._lowest or high > self._highest):
+            self._lowest, self._highest = min(self._lowest, low), max(self._highest, high)
+            self._replayer.reward_size = max(self._highest, -self._lowest)
+            for reward in {low, high} & {self._lowest, self._highest}:
+                self._check(before, (slots["reward"] == reward).argmax(), left)
         self._calls += len(slots)
         if self._calls > self._next_replay:
             self._next_replay = self._calls * (1 + self._random.random())
             self._check(before, self._random.randrange(len(slots)), left)
-        return [key < least for key in keys] if lowest < least else [False] * len(keys)
+        return (slots["key"] < least).tolist() if key < least else [False] * len(slots)

@@ -144,7 +144,6 @@ class Run:
         self._each = policy.each if isinstance(policy, Population) else 0
         self.raised: Exception | None = None
         """What the user's code raised last."""
-        rows = min(rows, spec.episodes * (spec.window + spec.run_on))
         self.out = Buffers(
             slot=np.zeros(forms.slot.itemsize // 8 + self._vectors.shape[1], np.int64),
             progress=np.zeros(ROWS + 1, np.int64),
@@ -162,6 +161,10 @@ class Run:
             kept=np.empty((rows, len(kept)), np.int64),
             kept_at=kept.start,
         )
+
+    def restart(self, spec: Spec) -> None:
+        """Turn to other episodes, no more of them than at first. It is quicker than a new run."""
+        self.spec, self.raised, self.out.progress[:], self.out.bounds[0] = spec, None, 0, 0
 
     @property
     def episodes(self) -> int:
@@ -338,16 +341,18 @@ def play(
 
 
 @_kernel
-def begin_each(functions: Functions, slots: Ints, seed: Any, first: int) -> None:
-    """Begin an episode in each slot, for a policy that stays in Python."""
-    for row in range(len(slots)):
-        _seed(slots[row], seed, first + row)
-        _move(functions, functions.begin, slots[row])
+def move_each(
+    functions: Functions, slots: Ints, seed: Any, first: int, begins: bool
+) -> tuple[int, float, float]:
+    """For a policy that stays in Python: begin an episode in each slot, or take its action.
 
-
-@_kernel
-def step_each(functions: Functions, slots: Ints) -> None:
-    """Take the action that each slot holds."""
+    Gives the lowest key, and the lowest and highest reward.
+    """
+    key, low, high = 0, np.inf, -np.inf
     for row in range(len(slots)):
-        slots[row, TIME] += 1
-        _move(functions, functions.advance, slots[row])
+        if begins:
+            _seed(slots[row], seed, first + row)
+        _move(functions, functions.begin if begins else functions.advance, slots[row])
+        reward = np.int64(slots[row, REWARD]).view(np.float64)
+        key, low, high = min(key, slots[row, KEY]), min(low, reward), max(high, reward)
+    return key, low, high

@@ -75,10 +75,11 @@ def replay(
     `policy` is the one that the program has compiled, if any.
     """
     replayer, made = Replayer(program, RandomStream(), policy, selection.reward_size), 0
+    whole_slot = range(program.code.forms.slot.itemsize // 8)
+    run = Run(program, policy, selection.spec, STRETCH, kept=whole_slot)
     for place in range(selection.spec.episodes):
-        spec = selection.spec.part(place, 1)
-        run = Run(program, policy, spec, STRETCH, kept=range(program.code.forms.slot.itemsize // 8))
-        episode, name = spec.first, ""
+        run.restart(selection.spec.part(place, 1))
+        episode, name = run.spec.first, ""
         if isinstance(policy, Population):
             member, episode = divmod(episode, policy.each)
             replayer.policy, name = policy.members[member], policy.members[member].name
