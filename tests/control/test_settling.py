@@ -141,3 +141,20 @@ def test_a_policy_that_random_play_beats_is_never_ok():
     assert missed
     assert all(found.policy.probabilities(0)[1] > 0 for found in runs)
     assert all(found.verdict == "weak" for found in missed)
+
+
+def test_a_change_that_pays_only_at_every_visit_is_found():
+    """Three states look alike. In them action 1 earns 14.3 in all, and action 0 only 11.75."""
+    moves = [[(2, 9), (0, 1)], [(0, -3), (0, 8)], [(1, 5), (3, 0)], [(3, -2), (3, 7)]]
+    table = [[[(0.7, *move, False), (0.3, 0, 0, True)] for move in row] for row in moves]
+    env = Tabular(table, np.eye(4)[0])
+    env = gym.wrappers.TransformObservation(env, lambda s: min(s, 1), gym.spaces.Discrete(2))
+    found = playout.learn(env, episodes="100k", tolerance=0.3, seed=0, workers=1)
+    assert (found.policy(0), found.policy(1)) == (0, 1)
+
+
+def test_a_huge_penalty_hides_no_small_gain():
+    ruin = [(1.0, 0, -1e12, True)]
+    first = [ruin, [(1.0, 1, 0.0, False)], [(1.0, 0, 1.0, True)]]
+    env = Tabular([first, [ruin, [(1.0, 0, 0.0, True)], [(1.0, 0, 2.0, True)]]], [1.0, 0.0])
+    assert playout.learn(env, engine="table", episodes="10k", seed=0).value.mean == 2

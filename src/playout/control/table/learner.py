@@ -102,6 +102,9 @@ class TableLearner(Learner):
             steps = max(_TRIAL_SHARE * (work - trials.held_at), least / 2)
             self._hold_trial(found, rounds.within(steps, 1))
             found = replace(found, tolerance=self._tolerance(found.model))
+        is_ending = (is_done and not trials.leads) or rounds.progress > 1 - 4 * _TRIAL_SHARE
+        if is_ending and self._may_hide(found) and work > _TRIAL_GROWTH * trials.challenged_at:
+            trials.challenge(rounds, found, rounds.within(work / 4, rounds.progress + _TRIAL_SHARE))
         if rounds.none_ended and work > TRIES_TO_END * self._limit.steps:
             self.stopped = ENDLESS
         elif is_done and not trials.leads and self._is_done(found):
@@ -164,6 +167,11 @@ class TableLearner(Learner):
         if self._options.average:
             return found.possible_loss(rounds) <= found.tolerance
         return bool(found.settled[rounds.matters(len(self.policy))].all())
+
+    def _may_hide(self, found: Assessment) -> bool:
+        """Say whether returns may depend on more than the state, such as on the time left."""
+        is_whole = isinstance(self._source, Restartable) and not self._source.hides
+        return found.runs_out or not is_whole
 
     def _hold_trial(self, found: Assessment, steps: int | None) -> None:
         span = self.trials.hold(self.rounds, self.policy, steps, found.model.reward_width)

@@ -14,7 +14,7 @@ from playout.stats.transitions import OUT_OF_TIME, TransitionCounts, Transitions
 START = END
 """Stands for the pair before an episode's first state."""
 _HASTE = 1e-12
-"""A step costs this share of the rewards' range, so that of equal policies one that ends wins."""
+"""A step costs this share of the least reward, so that of equal policies one that ends wins."""
 _NEARBY = 0.99
 """The discount on the way to a state that is sought."""
 
@@ -106,7 +106,8 @@ class Model:
         """Bring the states' `values` nearer the best, in place, and give those of the actions."""
         known = self.tried.any(axis=1)
         values[~known] = values[known].min(initial=0)  # The unknown must not lure the policy.
-        rewards = np.where(self.tried, self.rewards - _HASTE * (self.reward_width or 1), -np.inf)
+        least = np.abs(self.rewards).min(where=self.rewards != 0, initial=self.reward_width or 1)
+        rewards = np.where(self.tried, self.rewards - _HASTE * least, -np.inf)
         never = np.full(len(values), -np.inf)
         sweep(self._edges, rewards, never, discount, values, self.sweeps, discount < 1)
         if discount == 1:

@@ -39,7 +39,8 @@ def outcome_of(
         found.model,
         rounds.options.average,
     )
-    loss, small = found.possible_loss(rounds), _small_loss(found, rounds, trials)
+    doubt = trials.doubt / rounds.limit.steps if average else trials.doubt
+    loss, small = found.possible_loss(rounds) + doubt, _small_loss(found, rounds, trials)
     is_settled = stopped == SETTLED and not average
     told = loss if loss < found.width else np.inf  # A larger figure would tell nothing.
     notes: list[Note] = [learning.PossibleLoss(told, small, found.tolerance, is_settled, average)]
@@ -91,7 +92,7 @@ def _remarks(found: Assessment, rounds: Rounds, stopped: str | None) -> list[Not
             confidence=options.confidence,
         )
     ]
-    if rounds.source.hides:
+    if rounds.source.hides or (found.corrections.any() and not found.runs_out):
         notes.append(learning.HiddenState())
     if found.runs_out:
         notes.append(learning.HiddenTime())

@@ -143,17 +143,20 @@ class Rounds:
 
     def within(self, steps: float, share: float) -> int:
         """Shorten a round that is too large a part of the budget, or would pass a share of it."""
-        most = share - self.progress
+        most = max(share - self.progress, 0)
         if self.budget.unit == "episodes":
             most = min(most, 1 / _FEWEST_ROUNDS)
         work = self.played.counts.work + self.earlier.work
         return math.ceil(min(steps, most * work / self.progress))
 
     @property
+    def must_end(self) -> bool:
+        """Whether an episode has a return only if it ends."""
+        return self.task_limit.kind == "safety" and not self.options.average
+
+    @property
     def none_ended(self) -> bool:
-        """Whether episodes must end to have a return, and none has."""
-        must_end = self.task_limit.kind == "safety" and not self.options.average
-        return must_end and not self.played.ended.episodes
+        return self.must_end and not self.played.ended.episodes
 
     @property
     def limit(self) -> Limit:

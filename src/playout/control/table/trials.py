@@ -7,27 +7,39 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from playout.control.table.assessment import Assessment
 from playout.control.table.rounds import Rounds
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Floats, Ints, one_hot
 from playout.core.storing import stored
+from playout.evaluation.comparison import Comparison
 from playout.evaluation.curve import Point, point
 from playout.stats.intervals import FEWEST_RETURNS, ReturnRange, standard_errors
 from playout.stats.tallies import MEAN
 
+_RIVALS, _MOST_CHANGES = 16, 3
+"""A challenge tries that many policies at once, and takes up at most this many in turn."""
 _USUAL_RANGE = 8
 """Standard deviations that the returns span, where none of them is rare and extreme."""
 
 
-@stored("trials", 1, "best", "leads", "curve", "episodes", "held_at", "deviation", "time_outs")
+@stored(
+    "trials",
+    1,
+    *("best", "leads", "curve", "episodes", "held_at", "challenged_at"),
+    *("doubt", "deviation", "time_outs"),
+)
 @dataclass
 class Trials:
     best: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     leads: bool = False
-    """Whether that was clearly ahead of the policy in the last trial."""
+    """Whether that has clearly beaten the policy, and has been ahead in every trial since."""
     curve: list[Point] = field(default_factory=list)
     episodes: int = 0
     held_at: int = 0
-    """The steps that had been played by the last trial."""
+    challenged_at: int = 0
+    """The steps that had been played by the last trial, and by the last challenge."""
+    doubt: float = 0.0
+    """A lead that the last challenge made likely, and could not confirm."""
     deviation: float = 0.0
     """Of the policy's returns, as far as rare ones do not swell it."""
     time_outs: float = 0.0
@@ -39,12 +51,11 @@ class Trials:
         A short trial may miss a rare reward, and so allows for the `width` of the run's rewards.
         """
         best, limit, task = extended(self.best, policy), rounds.limit, rounds.task_limit
-        found = rounds.trial([policy] if np.array_equal(best, policy) else [policy, best], steps)
+        found = self._played(rounds, [policy] if (best == policy).all() else [policy, best], steps)
         self.held_at, own, cell = rounds.played.counts.work, found.each[0], found.cells[0, 0]
-        self.episodes += sum(counts.episodes for counts in found.each)
         if not own.episodes:
             return ReturnRange()
-        has_value = rounds.options.average or task.kind != "safety" or not own.capped
+        has_value = not (rounds.must_end and own.capped)
         reached = point(rounds.played.counts, cell, has_value)
         for figure in ("mean", "stderr") if rounds.options.average else ():
             reached[figure] = reached[figure] and reached[figure] / limit.steps
@@ -55,10 +66,48 @@ class Trials:
         if len(found.each) > 1 and not has_value and not found.each[1].capped:
             self.best, self.leads = best, True
         elif len(found.each) > 1 and found.cells[1, 0, MEAN] > 0:
-            self.best, self.leads = best, found.beats(1, 0, width)
+            self.best, self.leads = best, self.leads or found.beats(1, 0, width)
         else:
             self.best, self.leads = policy, False
         return found.spans[0]
+
+    def challenge(self, rounds: Rounds, found: Assessment, steps: int) -> None:
+        """Try policies that differ from the best in one state, and take up any that clearly wins.
+
+        Where the state hides something, another action at every visit can gain although it would
+        lose at any single one. No plan or check can see that.
+        """
+        self.challenged_at, self.doubt, legal = rounds.played.counts.work, 0.0, found.model.legal
+        best = extended(self.best, found.policy) if self.leads else found.policy
+        visits = rounds.played.visitation(len(best))[:, None]
+        odds = (
+            visits * legal * (1 + found.needs()[0])
+        )  # Common states first, and their close calls.
+        for _ in range(_MOST_CHANGES):
+            others = (odds * (1 - one_hot(best, legal.shape[1]))).ravel()
+            pairs = np.argsort(-others, kind="stable")[: min(_RIVALS, np.count_nonzero(others))]
+            states, actions = np.divmod(pairs, legal.shape[1])
+            changed = np.where(np.arange(len(best)) == states[:, None], actions[:, None], best)
+            leads = self._played(rounds, [best, *changed], steps).cells[1:, 0, MEAN]
+            if not (leads > 0).any():
+                return
+            rival = changed[leads.argmax()]
+            # Only fresh episodes can vouch for the best of many.
+            trial = self._played(rounds, [best, rival], steps)
+            never_ends = rounds.must_end and trial.each[1].capped
+            if never_ends:
+                return
+            if not trial.beats(1, 0, found.model.reward_width):
+                lead = trial.cells[1, 0]
+                self.doubt = float(np.fmax(lead[MEAN] - standard_errors(lead)[0], 0))
+                return
+            self.best = best = rival
+            self.leads = True
+
+    def _played(self, rounds: Rounds, policies: list[Ints], steps: int | None) -> Comparison:
+        trial = rounds.trial(policies, steps)
+        self.episodes += sum(counts.episodes for counts in trial.each)
+        return trial
 
 
 def extended(actions: Ints, longer: Ints) -> Ints:
