@@ -87,14 +87,9 @@ def compiled_policy(policy: Policy, forms: Forms) -> CompiledPolicy | None:
 
 
 def _rule(
-    function: Any,
-    forms: Forms,
-    clock: bool,
-    draws: bool,
-    kinds: dict[str, Any],
-    *ends: Any,
+    function: Any, forms: Forms, clock: bool, draws: bool, kinds: dict[str, Any], *ends: Any
 ) -> CompiledPolicy:
-    """`kinds` has each parameter's choices, or else says whether it is a whole number."""
+    """`kinds` has each parameter's choices, or says if it is whole. `ends` are the actions'."""
     if any(map(is_random, survey(function).values)):
         raise TypeError("it has randomness of its own, where it could take `rng`")
     refresh_jitted(function)

@@ -6,6 +6,7 @@ slot before and after a step is all that a replay needs.
 """
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +30,9 @@ _HEAD = {
     "rng": "5u8",
     "policy_rng": "5u8",
 }
-SEED, TIME, ACTION, REWARD, DONE, KEY, RNG, POLICY_RNG, STATE = *range(7), 11, 16
+SEED, TIME, ACTION, REWARD, DONE, KEY, RNG, POLICY_RNG, STATE = itertools.accumulate(
+    (np.dtype(kind).itemsize // 8 for kind in _HEAD.values()), initial=0
+)
 """The words at which those fields and the state begin, for the loop that serves every simulator."""
 
 OUTSIDE, UNSOUND, FAILED = range(-1, -4, -1)
@@ -87,9 +90,7 @@ class Forms:
             (-math.inf, math.inf) if kind == "f" else (-(2**63), 2**63 - 1) for kind in seen.kinds
         ]
         low, high = zip(*ends, strict=True)
-        named = seen.nest(
-            [False] * len(seen.leaves), lambda cls, inner: cls is not tuple or any(inner)
-        )
+        named = seen.nest(itertools.repeat(False), lambda cls, own: cls is not tuple or any(own))
         columns = tuple(map(state_column, self.columns or _columns(seen)))
         return Space(columns, low, high, seen.form, nest=seen.build if named else None)
 

@@ -45,9 +45,8 @@ class Glue:
             return ("" if container is tuple else self.constant(container)) + _listed(tuple, parts)
 
         leaves = places(layout, field).items()
-        return str(
-            layout.nest((f"{at}.copy()" if copy and a.shape else at for at, a in leaves), join)
-        )
+        values = (f"{at}.copy()" if copy and leaf.shape else at for at, leaf in leaves)
+        return str(layout.nest(values, join))
 
     def compile(self, lines: list[str], rng: str = "rng") -> Native:
         """`rng` names the field that has the generator's state."""
@@ -99,9 +98,8 @@ def _viewed(at: str, dtype: Any) -> str:
 def _typed(dtype: Any) -> Any:
     """Give Numba's type. Its records cannot hold arrays of flags, so those are of bytes."""
     if dtype.names:
-        fields: Any = [
-            (k, {"type": _typed(kind), "offset": at}) for k, (kind, at) in dtype.fields.items()
-        ]
+        placed = dtype.fields.items()
+        fields: Any = [(name, {"type": _typed(kind), "offset": at}) for name, (kind, at) in placed]
         return types.Record(fields, dtype.itemsize, True)
     return from_dtype(np.dtype(("u1", dtype.shape)) if dtype.shape and dtype.base == "?" else dtype)
 
