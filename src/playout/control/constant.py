@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from playout.control.arena import Arena
 from playout.control.baselines import SHARE
-from playout.control.candidates.objective import MOST_STEPS, Objective
+from playout.control.candidates.objective import Objective
 from playout.control.learner import LEAST_BUDGET, train
-from playout.control.limits import LONGEST_WAIT
+from playout.control.limits import LONGEST_WAIT, MOST_STEPS
 from playout.control.tuning.learner import TuningLearner
 from playout.control.tuning.settings import Settings
 from playout.core.arrays import Floats

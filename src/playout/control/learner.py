@@ -21,6 +21,8 @@ from playout.sources.base import Source, Tabular
 
 SETTLED, BUDGET = "settled", "budget"
 """Why a learner stopped."""
+TRIAL_GROWTH = 1.5
+"""A learner holds a trial each time that its run has grown by this factor."""
 LEAST_BUDGET = 100
 """The fewest episodes on which a search, or a scoring, is worth making."""
 _FEWEST_FRESH_EPISODES, _MOST_FRESH_EPISODES = 1_000, 1_000_000

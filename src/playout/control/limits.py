@@ -1,9 +1,11 @@
-"""How far episodes are followed where the task sets no limit, since a policy may never end them."""
+"""How far learners play where the task sets no limit, since a policy may never end an episode."""
 
 from playout.core.episodes import LONG_EPISODE
 
 LONGEST_WAIT = 10_000
 """For episodes that are played only a few at a time: a baseline's, or a playout."""
+MOST_STEPS = 100_000_000
+"""The default budget at most, where every step is dear: in search, and in the long run."""
 TRIES_TO_END = 8
 """A learner gives up when this many episodes have reached the safety cap, and none has ended."""
 FAINT = 3e-4

@@ -1,4 +1,4 @@
-"""Array types, and room for states that are found as a run goes."""
+"""Array types, numbers that many modules need, and room for states that are found as a run goes."""
 
 from typing import Any, TypeVar
 
@@ -9,7 +9,11 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
-MOST_EXACT = 2**53
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+"""2⁶⁴ over the golden ratio. Its multiples spread evenly over all 64-bit numbers."""
+SLIGHTLY_OFF = 1e-6
+"""A probability that a user gives may be off by this, through rounding."""
+MOST_EXACT = 2.0**53
 """A float holds every whole number up to this."""
 CELLS_AT_ONCE = 1_000_000
 """A table of states by actions is worked through in blocks of this size, to bound the memory."""

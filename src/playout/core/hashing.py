@@ -5,12 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint64
 
-from playout.core.arrays import Ints
+from playout.core.arrays import GOLDEN, Ints
 from playout.core.jit import njit
 from playout.core.storing import stored
-
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-"""2⁶⁴ over the golden ratio. Its multiples spread evenly over all 64-bit numbers."""
 
 
 @njit(cache=True, inline="always")

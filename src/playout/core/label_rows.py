@@ -8,14 +8,13 @@ from typing import Any, cast, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from playout.core.arrays import Bools, Floats, Ints
+from playout.core.arrays import MOST_EXACT, Bools, Floats, Ints
 from playout.core.labels import ArrayLabels, Label, read_part
 
 Categories = tuple[tuple[Any, ...], ...]
 """For each column, the names that it holds; none for a column of numbers."""
 
 _AT_ONCE = 10_000
-_WHOLE = 2.0**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +59,7 @@ class LabelRows(ArrayLabels):
         values = self.values
         if (
             self.is_text.any()
-            or not ((values == np.floor(values)) & (np.abs(values) <= _WHOLE)).all()
+            or not ((values == np.floor(values)) & (np.abs(values) <= MOST_EXACT)).all()
         ):
             return None
         return values.astype(np.int64)
@@ -121,14 +120,14 @@ def _part(value: float, names: tuple[Any, ...]) -> Any:
         return None if names else math.nan
     if names:
         return names[int(value)]
-    return int(value) if value.is_integer() and abs(value) <= _WHOLE else value
+    return int(value) if value.is_integer() and abs(value) <= MOST_EXACT else value
 
 
 def _parts(column: Floats, names: tuple[Any, ...]) -> list[Any]:
     """Give `_part` of each cell, at once for a column of numbers."""
     if not names:
         whole = column == np.floor(column)
-        if whole.all() and np.abs(column).max() <= _WHOLE:
+        if whole.all() and np.abs(column).max() <= MOST_EXACT:
             return list(column.astype(np.int64).tolist())
         parts = column.tolist()
         for row in np.flatnonzero(whole | np.isnan(column)).tolist():

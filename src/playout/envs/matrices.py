@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from playout.core.arrays import Floats, Ints, one_hot
+from playout.core.arrays import SLIGHTLY_OFF, Floats, Ints, one_hot
 from playout.core.catalog import check_pairs
 from playout.core.episodes import LARGEST_REWARD
 from playout.core.errors import InputError
 from playout.core.spaces import MOST_ACTIONS
 from playout.envs.arrays import ArrayModel, Outcomes
-
-_ROUNDING = 1e-6
 
 
 def from_arrays(P: Any, R: Any, start: Any = 0) -> ArrayModel:
@@ -82,7 +80,7 @@ def _row_sums(by_pair: Any, pairs: Ints, actions: int) -> Floats:
             "Probabilities must be at least 0."
         )
     sums = np.bincount(pairs, by_pair.data, by_pair.shape[0]).astype(float)
-    if (faulty := np.abs(sums - 1) > _ROUNDING).any():
+    if (faulty := np.abs(sums - 1) > SLIGHTLY_OFF).any():
         state, action = divmod(faulty.argmax(), actions)
         total = sums[faulty.argmax()]
         raise InputError(
@@ -124,7 +122,7 @@ def _start(given: Any, states: int) -> Floats:
             f"probabilities, not {given!r:.80}."
         )
     numbers = matrix.toarray()[0]
-    if not (numbers.min() >= 0 and abs(numbers.sum() - 1) <= _ROUNDING):
+    if not (numbers.min() >= 0 and abs(numbers.sum() - 1) <= SLIGHTLY_OFF):
         raise InputError(
             "The probabilities in `start` must be at least 0 and sum to 1, but the least is "
             f"{numbers.min():g} and they sum to {numbers.sum():.9g}."

@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntEnum, auto
 from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 Verdict = Literal["ok", "weak", "unanswerable"]
@@ -23,12 +23,12 @@ CLOSER_PLAYER = "Get more episodes, from a player who acts more like this policy
 
 
 class Severity(IntEnum):
-    ASSUMPTION = 0
+    ASSUMPTION = auto()
     """What the intervals take for granted."""
-    REMARK = 1
+    REMARK = auto()
     """Worth knowing, and no reason to distrust the answer."""
-    WEAK = 2
-    UNANSWERABLE = 3
+    WEAK = auto()
+    UNANSWERABLE = auto()
 
 
 @dataclass_transform(frozen_default=True)

@@ -1,7 +1,7 @@
 """From the sums of importance weights to the guarded estimate, the textbook's, and an answer."""
 
 from dataclasses import dataclass, replace
-from enum import IntEnum
+from enum import IntEnum, auto
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,12 +38,12 @@ _LEAST_MEAN_WEIGHT = 0.1
 class Trust(IntEnum):
     """Which intervals the episodes allow. Each level adds to those before it."""
 
-    NONE = 0
-    VALUE = 1
+    NONE = auto()
+    VALUE = auto()
     """Only the value's allows for groups, and for weights that were fitted."""
-    NORMALISED = 2
+    NORMALISED = auto()
     """Only estimators that divide by the total weight allow for sampling weights."""
-    ALL = 3
+    ALL = auto()
 
 
 class Chosen(NamedTuple):

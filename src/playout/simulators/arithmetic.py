@@ -20,12 +20,13 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, overload, register_jitable
 from numba.np.numpy_support import as_dtype, from_dtype
 
+from playout.core.arrays import MOST_EXACT
+
 Amendment = tuple[Any, Callable[..., Any]] | None
 Rule = Callable[..., Amendment]
 
 _WHOLE = types.Integer, types.Boolean
 _REAL = *_WHOLE, types.Float
-_EXACT_FLOATS = 2.0**53
 _TOO_LARGE = "a whole number does not fit its type"
 
 
@@ -236,7 +237,7 @@ def _on_floats(operation: Any, result: Any, left: Any, right: Any) -> Amendment:
 
     def divide(a: Any, b: Any) -> Any:
         # Numba makes a float of a variable that is sometimes one, and so may lose its last digits.
-        if abs(a) > _EXACT_FLOATS:
+        if abs(a) > MOST_EXACT:
             raise OverflowError("a number is too large to have an exact remainder")
         return operation(a, b)
 
@@ -268,7 +269,7 @@ def reciprocal_power(result: Any, base: Any, exponent: Any) -> Amendment:
 
     def power(a: Any, b: Any) -> Any:
         value = float(plain(a)) ** float(plain(b))
-        if not abs(value) <= _EXACT_FLOATS:
+        if not abs(value) <= MOST_EXACT:
             raise OverflowError(_TOO_LARGE)
         return value
 

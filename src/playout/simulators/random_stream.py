@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from playout.core.arrays import GOLDEN
+
 _WORD = 2**64 - 1
-GOLDEN = 0x9E3779B97F4A7C15
 POLICY_STREAM = 0xD1B54A32D192ED03
 """An episode's seed, with these bits flipped, is that of its policy's draws."""
 
@@ -40,11 +41,11 @@ class RandomStream:
 
     def reseed(self, seed: int) -> None:
         """Fill the state by SplitMix64. The compiled loop does the same."""
-        self.words[:] = *(_mix(seed + n * GOLDEN & _WORD) for n in (1, 2, 3)), 1, 0
+        self.words[:] = *(_mix(seed + n * int(GOLDEN) & _WORD) for n in (1, 2, 3)), 1, 0
 
 
 def episode_seed(seed: int, episode: int) -> int:
-    return _mix(seed + episode * GOLDEN & _WORD)
+    return _mix(seed + episode * int(GOLDEN) & _WORD)
 
 
 def _mix(bits: int) -> int:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playout.core.arrays import Floats, Ints, with_room
-from playout.core.hashing import GOLDEN
+from playout.core.arrays import GOLDEN, Floats, Ints, with_room
 from playout.core.jit import njit
 from playout.core.storing import stored
 from playout.stats.returns import RUN_ON, Visits

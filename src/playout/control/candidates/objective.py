@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from playout.control.arena import Arena
-from playout.control.limits import FAINT
+from playout.control.limits import FAINT, MOST_STEPS
 from playout.core.episodes import LONG_EPISODE, Counts, Limit, steps_to_fade
 from playout.core.storing import stored
 from playout.evaluation.rounds import RUN_PARTS, Scores, play_round
@@ -15,7 +15,6 @@ from playout.policies.base import Policy
 from playout.run.jobs import stream
 from playout.sources.base import Engine, Play
 
-MOST_STEPS = 100_000_000
 _STEPS_PER_START = 4
 """To begin an episode costs about as much as this many steps."""
 

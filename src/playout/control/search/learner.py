@@ -11,7 +11,7 @@ import numpy as np
 from playout.control.candidates.evolution import FEWEST_EPISODES
 from playout.control.candidates.learner import KEPT, LARGE_LOSS, LONGER, TOLERANCE, CandidateLearner
 from playout.control.candidates.objective import Objective
-from playout.control.learner import BUDGET, SETTLED, Outcome
+from playout.control.learner import BUDGET, SETTLED, TRIAL_GROWTH, Outcome
 from playout.control.search.restarts import (
     FEWEST_PAIRS,
     FIRST_CUT,
@@ -30,8 +30,8 @@ from playout.run.snapshot import Snapshot
 from playout.sources.base import Source
 from playout.stats.racing import Race
 
-_TRIAL_GROWTH, _TRIAL_SHARE = 1.5, 1 / 30
-"""A trial is held when the run has grown by that factor, for this share of what has been played."""
+_TRIAL_SHARE = 1 / 30
+"""A trial takes this share of what has been played."""
 _CUT_BY = 2.5
 """From the first cut on, each trial divides the restarts by this."""
 _UNKNOWN_GAIN = 50
@@ -130,7 +130,7 @@ class SearchLearner(CandidateLearner):
         self.champions = [self.champions[-1], entrants[best]]
         self.add_point(race, best)
 
-        self.next_trial = _TRIAL_GROWTH * objective.progress
+        self.next_trial = TRIAL_GROWTH * objective.progress
         if progress >= FIRST_CUT:
             each = gains[: len(own)].reshape(len(restarts), -1).max(axis=1)
             kept = np.argsort(-each, kind="stable")[: max(1, round(len(restarts) / _CUT_BY))]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from playout.control.candidates.objective import MOST_STEPS
+from playout.control.limits import MOST_STEPS
 from playout.control.search.observations import Observed
 from playout.core.arrays import Floats, one_hot
 from playout.core.errors import InputError

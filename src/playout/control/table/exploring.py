@@ -10,12 +10,10 @@ from playout.control.table.rounds import Rounds
 from playout.core.arrays import Floats, one_hot
 
 _EVEN_SHARE = 0.3
-"""Of the restarts, for all pairs alike. The rest go to close calls in common states."""
+"""Of the restarts, or of a walk's actions: what goes to all alike, so that none is left out."""
 _MOST_CHECKED, _USEFUL = 0.8, 300
 """The check gets up to that share of a round. It gets half as much if all the steps so far could
 have given each open rival this many returns, since with fewer it can settle little."""
-_DETOUR = 0.2
-"""The chance of a random action on the way to a departure, so that all states are met."""
 
 
 def count_more(rounds: Rounds, found: Assessment, steps: int) -> None:
@@ -45,7 +43,9 @@ def check_rivals(rounds: Rounds, found: Assessment, steps: int) -> int:
         shares, walker = _importance(rounds, len(policy))[:, 0] * wanted.any(axis=1), None
         shares /= shares.sum()
         if rounds.source.hides:
-            walker = (1 - _DETOUR) * chosen + _DETOUR * legal / legal.sum(axis=1, keepdims=True)
+            walker = (1 - _EVEN_SHARE) * chosen + _EVEN_SHARE * legal / legal.sum(
+                axis=1, keepdims=True
+            )
             np.divide(shares, np.maximum(visits, shares), out=shares, where=shares > 0)
         others = wanted & (np.arange(legal.shape[1]) != evidence.references[:, None])
         groups = Groups.of(evidence.references, others, shares)

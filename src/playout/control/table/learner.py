@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from playout.control.learner import BUDGET, SETTLED, Budget, Learner, Outcome
+from playout.control.learner import BUDGET, SETTLED, TRIAL_GROWTH, Budget, Learner, Outcome
 from playout.control.limits import TRIES_TO_END
 from playout.control.table.assessment import Assessment
 from playout.control.table.check import Bounds, Evidence
@@ -39,8 +39,8 @@ _LEAST_SWEPT, _SWEPT = 1_000_000, 4
 """Transitions that one solution of the model looks at: at least, and for each step of a round."""
 _MILDEST = 1 - 1e-6
 """The plan's discount is at most this, so that a loop which pays nothing is worth nothing."""
-_TRIAL_GROWTH, _TRIAL_SHARE = 1.4, 0.04
-"""A trial is held when the run has grown by that factor, for this share of the steps since."""
+_TRIAL_SHARE = 0.04
+"""A trial takes this share of the steps since the one before, and the last of the budget."""
 _TOLERANCE = 1e-3
 """The default, as a share of the standard deviation of the policy's returns."""
 
@@ -96,14 +96,14 @@ class TableLearner(Learner):
         if rounds.progress >= 1 - _TRIAL_SHARE:
             self._finish(found)
             return
-        is_due = work > _TRIAL_GROWTH * trials.held_at + least
+        is_due = work > TRIAL_GROWTH * trials.held_at + least
         is_done = (is_due or not self._options.average) and self._is_done(found)
         if is_due or is_done:
             steps = max(_TRIAL_SHARE * (work - trials.held_at), least / 2)
             self._hold_trial(found, rounds.within(steps, 1))
             found = replace(found, tolerance=self._tolerance(found.model))
         is_ending = (is_done and not trials.leads) or rounds.progress > 1 - 4 * _TRIAL_SHARE
-        if is_ending and self._may_hide(found) and work > _TRIAL_GROWTH * trials.challenged_at:
+        if is_ending and self._may_hide(found) and work > TRIAL_GROWTH * trials.challenged_at:
             trials.challenge(rounds, found, rounds.within(work / 4, rounds.progress + _TRIAL_SHARE))
         if rounds.none_ended and work > TRIES_TO_END * self._limit.steps:
             self.stopped = ENDLESS

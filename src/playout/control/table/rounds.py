@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from playout.control.learner import Budget, deterministic
-from playout.control.limits import patience
+from playout.control.limits import FAINT, MOST_STEPS, patience
 from playout.control.table.branches import BranchingJob, Compared, ComparedSum, Groups
 from playout.control.table.model import START, count_batch, recoded
 from playout.core.arrays import Bools, Floats, Ints, with_room
@@ -25,19 +25,17 @@ from playout.sources.base import Play, Restartable, Source, Tabular
 from playout.sources.starts import Pool, PoolSampler, Starts, replenished
 from playout.stats.transitions import TransitionCounts, Transitions
 
-STEPS_PER_RUN, MOST_LONG_RUN_STEPS = 1000, 100_000_000
-"""With --average: what each of --episodes allows, and the default budget at most."""
+STEPS_PER_RUN = 1000
+"""With --average: what each of --episodes allows."""
 _FEWEST_ROUNDS = 40
 """No round takes more than one in this many of --episodes."""
-_LEAST_STEPS, _LEAST_COMPILED_STEPS = 256, 8192
-"""Of a round. On a fast engine it must also outweigh a pass over the model."""
+_LEAST_STEPS = 8192
+"""Of a round on a fast engine, where it must also outweigh a pass over the model."""
 _MOST_TRANSITIONS = 5_000_000
 _RARE = 1e-4
 """Visits in an episode. Where the state hides something, a rarer one need not be settled."""
 _RESTART_STEPS = 16
 """A restart is for counting the pairs near it, and so is short unless episodes are the budget."""
-_FAINT = 1e-5
-"""Rewards that the discount shrinks below this share are left out."""
 _FADING = 0.7
 """What earlier visits from the usual start keep of their weight in each round."""
 
@@ -124,7 +122,7 @@ class Rounds:
         counts, episodes = self.played.counts, self.options.episodes
         steps = self.source.engine.learning_steps
         if self.options.average:
-            steps = STEPS_PER_RUN * episodes if episodes else min(steps, MOST_LONG_RUN_STEPS)
+            steps = STEPS_PER_RUN * episodes if episodes else min(steps, MOST_STEPS)
         elif episodes:
             return Budget(episodes, counts.episodes)
         return Budget(steps, counts.work, "steps at most")
@@ -137,9 +135,9 @@ class Rounds:
     @property
     def least_steps(self) -> int:
         if not self.source.engine.threaded:
-            return _LEAST_STEPS
+            return self.source.engine.least_chunk_steps
         pairs = len(self.source.labels) * self.source.action_space.size
-        return max(_LEAST_COMPILED_STEPS, 3 * (pairs + len(self.played.transitions)))
+        return max(_LEAST_STEPS, 3 * (pairs + len(self.played.transitions)))
 
     def within(self, steps: float, share: float) -> int:
         """Shorten a round that is too large a part of the budget, or would pass a share of it."""
@@ -169,7 +167,7 @@ class Rounds:
         elif self.task_limit.kind == "safety":
             steps = min(steps, patience(played.ended.steps / played.ended.episodes))
         if discount < 1:  # Late states must be seen, however little they count.
-            steps = min(steps, max(steps_to_fade(discount, _FAINT), LONG_EPISODE))
+            steps = min(steps, max(steps_to_fade(discount, FAINT), LONG_EPISODE))
         return Limit("horizon", steps)
 
     def matters(self, states: int) -> Bools:
@@ -243,7 +241,7 @@ class Rounds:
         discount, limit = self.options.discount, self.limit
         if discount == 1:
             return limit
-        return replace(limit, steps=min(limit.steps, steps_to_fade(discount, _FAINT)))
+        return replace(limit, steps=min(limit.steps, steps_to_fade(discount, FAINT)))
 
     def _counted(self, policy: Floats, steps: int, limit: Limit, starts: Starts | None) -> _SeenSum:
         source, played, task = self.source, self.played, self.task_limit

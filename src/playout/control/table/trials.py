@@ -16,8 +16,8 @@ from playout.evaluation.curve import Point, point
 from playout.stats.intervals import FEWEST_RETURNS, ReturnRange, standard_errors
 from playout.stats.tallies import MEAN
 
-_RIVALS, _MOST_CHANGES = 16, 3
-"""A challenge tries that many policies at once, and takes up at most this many in turn."""
+_RIVALS = 16
+"""A challenge tries so many policies at once."""
 _USUAL_RANGE = 8
 """Standard deviations that the returns span, where none of them is rare and extreme."""
 
@@ -83,7 +83,7 @@ class Trials:
         odds = (
             visits * legal * (1 + found.needs()[0])
         )  # Common states first, and their close calls.
-        for _ in range(_MOST_CHANGES):
+        while rounds.progress < 1:
             others = (odds * (1 - one_hot(best, legal.shape[1]))).ravel()
             pairs = np.argsort(-others, kind="stable")[: min(_RIVALS, np.count_nonzero(others))]
             states, actions = np.divmod(pairs, legal.shape[1])

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from playout.core.arrays import Bools, Floats
+from playout.core.arrays import SLIGHTLY_OFF, Bools, Floats
 from playout.core.episodes import LARGEST_REWARD
 from playout.core.errors import InputError
 from playout.logs.sheet import Sheet
-
-_ROUNDING = 1e-6
 
 
 def read_rewards(sheet: Sheet, may_be_unseen: Bools) -> tuple[Floats, Bools]:
@@ -30,7 +28,7 @@ def read_log_probabilities(sheet: Sheet) -> Floats | None:
         name = sheet.column("log_probability")
         values = sheet.finite_numbers(name)
         positive = f"{{}} is above 0. For probabilities, use --column probability={name}"
-        sheet.refuse(name, values > _ROUNDING, positive)
+        sheet.refuse(name, values > SLIGHTLY_OFF, positive)
         return np.minimum(values, 0)
     if "probability" not in sheet.roles:
         return None
@@ -39,6 +37,6 @@ def read_log_probabilities(sheet: Sheet) -> Floats | None:
     negative = f"{{}} is negative. For logarithms, use --column log_probability={name}"
     sheet.refuse(name, values < 0, negative)
     sheet.refuse(name, values == 0, "{} cannot be the probability of an action that was taken")
-    sheet.refuse(name, values > 1 + _ROUNDING, "{} is not a probability, which is at most 1")
+    sheet.refuse(name, values > 1 + SLIGHTLY_OFF, "{} is not a probability, which is at most 1")
     logs = np.log(values)
     return np.minimum(logs, 0, out=logs)

@@ -11,10 +11,10 @@ import numpy as np
 from numba import types, uint64
 from numba.core import cgutils
 
-from playout.core.arrays import Floats, Ints, with_room
+from playout.core.arrays import GOLDEN, Floats, Ints, with_room
 from playout.core.episodes import CUT, ENDED, STOPPED
 from playout.core.errors import is_interrupt
-from playout.core.hashing import GOLDEN, Entries, find, mix
+from playout.core.hashing import Entries, find, mix
 from playout.core.jit import njit
 from playout.policies.base import Policy
 from playout.policies.population import Population

@@ -14,9 +14,9 @@ from numba import uint32, uint64
 from numpy.typing import NDArray
 
 from playout.core.alias import CERTAIN, alias_slots
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import GOLDEN, Floats, Ints
 from playout.core.episodes import CUT, STOPPED
-from playout.core.hashing import GOLDEN, mix
+from playout.core.hashing import mix
 from playout.core.jit import njit
 from playout.core.table import END, Table
 
