@@ -158,3 +158,16 @@ def test_a_huge_penalty_hides_no_small_gain():
     first = [ruin, [(1.0, 1, 0.0, False)], [(1.0, 0, 1.0, True)]]
     env = Tabular([first, [ruin, [(1.0, 0, 0.0, True)], [(1.0, 0, 2.0, True)]]], [1.0, 0.0])
     assert playout.learn(env, engine="table", episodes="10k", seed=0).value.mean == 2
+
+
+def test_a_policy_whose_episodes_are_far_longer_than_usual_is_waited_for():
+    """Quitting pays 1 at once. Only the end of 1,500 steps pays 10."""
+    walk = [[[(1.0, 0, 1.0, True)], [(1.0, n + 1, 0.0, False)]] for n in range(1500)]
+    env = Tabular([*walk, [[(1.0, 0, 10.0, True)]] * 2], np.eye(1, 1501)[0])
+    found = playout.learn(env, engine="table", seed=0)
+    assert (found.value.mean, found.diagnostics["returned"]) == (10, "learned")
+
+
+def test_a_free_loop_does_not_make_the_run_endless():
+    env = Tabular([[[(1.0, 0, 0.0, False)], [(1.0, 0, -1.0, True)]]])
+    assert playout.learn(env, engine="table", episodes=2000, seed=0).steps < 2000 * 10_000

@@ -48,7 +48,7 @@ def outcome_of(
     diagnostics: dict[str, Any] = {"could_gain": shown}
     if not average:
         notes += _remarks(found, rounds, stopped)
-        diagnostics = _diagnostics(found, rounds, trials) | {"possible_loss": shown}
+        diagnostics = _diagnostics(found, rounds) | {"possible_loss": shown}
     # One more step from the start gains the plan's value, or in the long run its gain.
     known = model.tried.any(axis=1)
     promise = model.starts[known] @ (found.plan.values.max(axis=1) - average * values)[known]
@@ -101,7 +101,7 @@ def _remarks(found: Assessment, rounds: Rounds, stopped: str | None) -> list[Not
     return notes
 
 
-def _diagnostics(found: Assessment, rounds: Rounds, trials: Trials) -> dict[str, Any]:
+def _diagnostics(found: Assessment, rounds: Rounds) -> dict[str, Any]:
     matters, visits = rounds.matters(len(found.policy)), rounds.played.visitation(len(found.policy))
     unsettled = matters & ~found.settled
     return {
@@ -110,7 +110,7 @@ def _diagnostics(found: Assessment, rounds: Rounds, trials: Trials) -> dict[str,
         "settled_share": float(visits @ found.settled / (visits.sum() or 1)),
         "closest_calls": _closest(found, rounds.source, unsettled if unsettled.any() else matters),
         "abandoned_episodes": rounds.played.abandoned,
-        "trial_episodes": trials.episodes,
+        "trial_episodes": rounds.played.trial_episodes,
     }
 
 

@@ -43,7 +43,7 @@ _FADING = 0.7
 @stored(
     "played",
     1,
-    *("counts", "jobs", "ended", "abandoned", "truncated"),
+    *("counts", "jobs", "ended", "needed", "trial_episodes", "abandoned", "truncated"),
     *("transitions", "pool", "visits", "starts"),
 )
 @dataclass
@@ -53,7 +53,10 @@ class Played:
     counts: Counts = field(default_factory=Counts)
     jobs: int = 0
     ended: Counts = field(default_factory=Counts)
-    """From the usual start: the episodes that came to an end, and the steps of all."""
+    """From the usual start: the episodes that came to an end, and their steps."""
+    needed: float = 0.0
+    """The steps that a policy's episodes have been seen to take, on average, before they end."""
+    trial_episodes: int = 0
     abandoned: int = 0
     truncated: int = 0
     transitions: TransitionCounts = field(default_factory=TransitionCounts)
@@ -165,7 +168,8 @@ class Rounds:
         elif self.none_ended:
             steps = min(steps, max(played.counts.work // 2, LONG_EPISODE))
         elif self.task_limit.kind == "safety":
-            steps = min(steps, patience(played.ended.steps / played.ended.episodes))
+            usual = played.ended.steps / played.ended.episodes
+            steps = min(steps, patience(max(usual, played.needed)))
         if discount < 1:  # Late states must be seen, however little they count.
             steps = min(steps, max(steps_to_fade(discount, FAINT), LONG_EPISODE))
         return Limit("horizon", steps)
@@ -180,9 +184,10 @@ class Rounds:
 
     def count(self, policy: Floats, steps: int, *, typical: bool = False) -> None:
         """Play from the usual start. Episodes that are `typical` show where the policy goes."""
-        played, found = self.played, self._counted(policy, steps, self.limit, None)
-        ended = found.counts.episodes - found.counts.capped
-        played.ended += Counts(ended, found.counts.steps if ended or played.ended.episodes else 0)
+        played, limit = self.played, self.limit
+        found = self._counted(policy, steps, limit, None)
+        whole, capped = found.counts, found.counts.capped
+        played.ended += Counts(whole.episodes - capped, whole.steps - capped * limit.steps)
         if typical:
             rows, states = found.transitions.rows, len(self.source.labels)
             left, counts = rows.pairs // self.source.action_space.size, rows.counts
@@ -226,15 +231,24 @@ class Rounds:
         )
         return self._fold(job, ComparedSum(actions), steps, 1 + int(groups.sizes.max()))
 
-    def trial(self, policies: list[Ints], steps: int | None) -> Comparison:
-        """Give the policies the same random numbers, from the usual start."""
+    def trial(self, policies: list[Ints], steps: int | None, is_patient: bool) -> Comparison:
+        """Give the policies the same random numbers, from the usual start.
+
+        A patient trial waits all its steps for an episode to end, and stops at one that does not.
+        """
         coded = [deterministic(self.source, one) for one in policies]
         total, spent, unit = self.budget.after(self.earlier)
         if steps is None and unit == "episodes" and (total - spent) % len(coded):
             self.count(coded[0].probabilities, 1)  # One episode would be left over.
-        how = Play(self._next_seed(), self.limit, paired=len(coded) > 1)
+        limit = self.limit
+        if is_patient and self.must_end:
+            wait = max(limit.steps, steps or self.played.counts.work // _FEWEST_ROUNDS)
+            limit = Limit("safety", min(wait, self.task_limit.steps))
+        how = Play(self._next_seed(), limit, paired=len(coded) > 1)
         job = PairedJob.of(coded, how, self.options.discount)
-        return self._fold(job, Comparison(job), steps, len(coded))
+        found = self._fold(job, Comparison(job), steps, len(coded))
+        self.played.trial_episodes += sum(counts.episodes for counts in found.each)
+        return found
 
     @property
     def _return_limit(self) -> Limit:

@@ -11,7 +11,6 @@ from playout.control.table.assessment import Assessment
 from playout.control.table.rounds import Rounds
 from playout.core.arrays import Floats, Ints, one_hot
 from playout.core.storing import stored
-from playout.evaluation.comparison import Comparison
 from playout.evaluation.curve import Point, point
 from playout.stats.intervals import FEWEST_RETURNS, ReturnRange, standard_errors
 from playout.stats.tallies import MEAN
@@ -25,7 +24,7 @@ _USUAL_RANGE = 8
 @stored(
     "trials",
     1,
-    *("best", "leads", "curve", "episodes", "held_at", "challenged_at"),
+    *("best", "leads", "curve", "held_at", "challenged_at"),
     *("doubt", "deviation", "time_outs"),
 )
 @dataclass
@@ -34,7 +33,6 @@ class Trials:
     leads: bool = False
     """Whether that has clearly beaten the policy, and has been ahead in every trial since."""
     curve: list[Point] = field(default_factory=list)
-    episodes: int = 0
     held_at: int = 0
     challenged_at: int = 0
     """The steps that had been played by the last trial, and by the last challenge."""
@@ -51,11 +49,17 @@ class Trials:
         A short trial may miss a rare reward, and so allows for the `width` of the run's rewards.
         """
         best, limit, task = extended(self.best, policy), rounds.limit, rounds.task_limit
-        found = self._played(rounds, [policy] if (best == policy).all() else [policy, best], steps)
+        policies = [policy] if (best == policy).all() else [policy, best]
+        found = rounds.trial(policies, steps, is_patient=True)
         self.held_at, own, cell = rounds.played.counts.work, found.each[0], found.cells[0, 0]
         if not own.episodes:
             return ReturnRange()
         has_value = not (rounds.must_end and own.capped)
+        if has_value and rounds.must_end:
+            rounds.played.needed = max(rounds.played.needed, own.steps / own.episodes)
+            if found.counts.capped:  # It was the earlier policy that did not end.
+                self.best, self.leads = policy, False
+                return found.spans[0]
         reached = point(rounds.played.counts, cell, has_value)
         for figure in ("mean", "stderr") if rounds.options.average else ():
             reached[figure] = reached[figure] and reached[figure] / limit.steps
@@ -63,9 +67,9 @@ class Trials:
         self.time_outs = (own.cut if limit.steps == task.horizon else own.stopped) / own.steps
         if has_value:
             self.deviation = _deviation(cell, found.spans[0]) or self.deviation
-        if len(found.each) > 1 and not has_value and not found.each[1].capped:
-            self.best, self.leads = best, True
-        elif len(found.each) > 1 and found.cells[1, 0, MEAN] > 0:
+        if not has_value:
+            self.best, self.leads = best, len(policies) > 1
+        elif len(policies) > 1 and found.cells[1, 0, MEAN] > 0:
             self.best, self.leads = best, self.leads or found.beats(1, 0, width)
         else:
             self.best, self.leads = policy, False
@@ -80,22 +84,20 @@ class Trials:
         self.challenged_at, self.doubt, legal = rounds.played.counts.work, 0.0, found.model.legal
         best = extended(self.best, found.policy) if self.leads else found.policy
         visits = rounds.played.visitation(len(best))[:, None]
-        odds = (
-            visits * legal * (1 + found.needs()[0])
-        )  # Common states first, and their close calls.
+        # Common states come first, and then their close calls.
+        odds = visits * legal * (1 + found.needs()[0])
         while rounds.progress < 1:
             others = (odds * (1 - one_hot(best, legal.shape[1]))).ravel()
             pairs = np.argsort(-others, kind="stable")[: min(_RIVALS, np.count_nonzero(others))]
             states, actions = np.divmod(pairs, legal.shape[1])
             changed = np.where(np.arange(len(best)) == states[:, None], actions[:, None], best)
-            leads = self._played(rounds, [best, *changed], steps).cells[1:, 0, MEAN]
+            leads = rounds.trial([best, *changed], steps, is_patient=False).cells[1:, 0, MEAN]
             if not (leads > 0).any():
                 return
             rival = changed[leads.argmax()]
             # Only fresh episodes can vouch for the best of many.
-            trial = self._played(rounds, [best, rival], steps)
-            never_ends = rounds.must_end and trial.each[1].capped
-            if never_ends:
+            trial = rounds.trial([best, rival], steps, is_patient=True)
+            if rounds.must_end and trial.counts.capped:
                 return
             if not trial.beats(1, 0, found.model.reward_width):
                 lead = trial.cells[1, 0]
@@ -103,11 +105,6 @@ class Trials:
                 return
             self.best = best = rival
             self.leads = True
-
-    def _played(self, rounds: Rounds, policies: list[Ints], steps: int | None) -> Comparison:
-        trial = rounds.trial(policies, steps)
-        self.episodes += sum(counts.episodes for counts in trial.each)
-        return trial
 
 
 def extended(actions: Ints, longer: Ints) -> Ints:
