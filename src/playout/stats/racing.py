@@ -73,6 +73,7 @@ class Round(NamedTuple):
     episodes: int
 
 
+@stored("standings", 1, "leader", "gaps", "errors", "margins")
 class Standings(NamedTuple):
     leader: int
     gaps: Floats
@@ -92,7 +93,12 @@ class Standings(NamedTuple):
         return self.margins - self.gaps > tolerance
 
 
-@stored("race", 1, "first", "risk", "rounds", "sums", "sizes", "blocks", "lows", "highs", "reach")
+@stored(
+    "race",
+    2,
+    *("first", "risk", "rounds", "sums", "sizes", "blocks", "lows", "highs", "reach"),
+    latest="_latest",
+)
 class Race:
     def __init__(self, candidates: int, first: int, risk: float = RISK, reach: float = 0.0) -> None:
         """`first` is the first round's episodes, and `risk` a comparison's chance to mislead.
@@ -106,6 +112,8 @@ class Race:
         self.blocks = np.zeros(candidates, np.int64)
         """How many of the blocks each candidate has played."""
         self.lows, self.highs = np.full(candidates, np.inf), np.full(candidates, -np.inf)
+        self._latest: Standings | None = None
+        """The standings are asked for many times between two rounds."""
 
     @classmethod
     def of(cls, returns: BlockReturns, risk: float) -> "Race":
@@ -124,6 +132,7 @@ class Race:
         self.blocks = np.pad(self.blocks, (0, count))
         self.lows = np.append(self.lows, [np.inf] * count)
         self.highs = np.append(self.highs, [-np.inf] * count)
+        self._latest = None
 
     def mean(self, candidate: int) -> float:
         return float(self.sums[candidate].sum() / self.episodes[candidate])
@@ -149,11 +158,18 @@ class Race:
         """Note returns that these candidates have been seen to have."""
         self.lows[rows] = np.minimum(self.lows[rows], lows)
         self.highs[rows] = np.maximum(self.highs[rows], highs)
+        self._latest = None
 
     def standings(self, leader: int | None = None) -> Standings:
         """Set all against the best of those that have played most, or against another of them."""
+        if leader is not None:
+            return self._against(leader)
+        self._latest = self._latest or self._against(-1)
+        return self._latest
+
+    def _against(self, leader: int) -> Standings:
         figures = self.sums, self.sizes, self.blocks, self.highs - self.lows
-        leader, gaps, errors, unseen = _paired(*figures, -1 if leader is None else leader)
+        leader, gaps, errors, unseen = _paired(*figures, leader)
         if self.reach:  # A return that far out may have had any chance that n episodes can miss.
             episodes = np.maximum(self.episodes, 1)
             missed = -math.log(self.risk) * np.maximum(self.reach / episodes - unseen, 0)

@@ -36,7 +36,8 @@ def check_rivals(rounds: Rounds, found: Assessment, steps: int) -> int:
     if not undecided.any():
         return 0
     chosen, visits = one_hot(policy, legal.shape[1]), rounds.played.visitation(len(policy))
-    returns_each = float(rounds.played.counts.work / max(visits.sum(), 1) / undecided.sum())
+    length = np.clip(visits.sum(), 1, rounds.return_limit.steps)
+    returns_each = float(rounds.played.counts.work / length / undecided.sum())
     steps = math.ceil(steps * _MOST_CHECKED * returns_each / (returns_each + _USEFUL))
     wanted = (undecided | (chosen > 0)) & undecided.any(axis=1, keepdims=True)
     if rounds.can_restart:

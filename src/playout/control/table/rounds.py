@@ -211,7 +211,7 @@ class Rounds:
         coded = CodedPolicy.of(walker, self.source.labels)
         starts = Starts(chances, horizon=self.task_limit.horizon, walker=coded)
         choices = deterministic(self.source, policy).probabilities
-        return self._counted(choices, steps, self._return_limit, starts).compared
+        return self._counted(choices, steps, self.return_limit, starts).compared
 
     def branch(
         self, policy: Ints, groups: Groups, walker: Floats | None, steps: int
@@ -221,7 +221,7 @@ class Rounds:
         actions = source.action_space.size
         pool = self.played.pool if horizon or not isinstance(source, Tabular) else None
         starts = Starts(np.ones((len(policy), actions)), pool=pool, horizon=horizon)
-        limit = self._return_limit if walker is None else self.limit
+        limit = self.return_limit if walker is None else self.limit
         job = BranchingJob(
             deterministic(source, policy),
             Play(self._next_seed(), limit, starts=starts),
@@ -251,7 +251,7 @@ class Rounds:
         return found
 
     @property
-    def _return_limit(self) -> Limit:
+    def return_limit(self) -> Limit:
         discount, limit = self.options.discount, self.limit
         if discount == 1:
             return limit
