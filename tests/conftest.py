@@ -7,10 +7,11 @@ import tempfile
 
 from hypothesis import settings
 
-if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers inherit the folder, and share the compiling.
-    os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="playout-numba-")
-    os.environ["NUMBA_BOUNDSCHECK"] = "1"
-    atexit.register(shutil.rmtree, os.environ["NUMBA_CACHE_DIR"], ignore_errors=True)
+if "PLAYOUT_TEST_CACHE" not in os.environ:  # Workers inherit the folder, and share the compiling.
+    os.environ["PLAYOUT_TEST_CACHE"] = tempfile.mkdtemp(prefix="playout-numba-")
+    atexit.register(shutil.rmtree, os.environ["PLAYOUT_TEST_CACHE"], ignore_errors=True)
+os.environ["NUMBA_CACHE_DIR"] = os.environ["PLAYOUT_TEST_CACHE"]
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
