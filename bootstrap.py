@@ -20,7 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 HOME = ROOT / ".venv"
 PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-TWO_PROCESSES = ["-n", "2", "--dist", "loadfile"]
+TWO_PROCESSES = ["-n", "2", "--dist", "worksteal"]
 
 
 def install(extra=None):

@@ -10,8 +10,8 @@ from toys import FALSE_ALARM, Tabular
 from twins import batch_of
 
 import playout
-from playout.control.table.check import Bounds, Evidence
-from playout.control.table.model import START, Model, count_batch, recoded
+from playout.control.table.check import Bounds, CheckedReturns
+from playout.control.table.model import START, CountedModel, count_batch, recoded
 from playout.core.table import END
 from playout.stats.intervals import ReturnRange
 from playout.stats.tallies import Averaging
@@ -46,7 +46,7 @@ def test_counted_transitions_match_their_twin():
 
 def test_the_plan_matches_plain_value_iteration():
     (rows, plain), values, twin = counted(np.random.default_rng(1), 6), np.zeros(6), np.zeros(7)
-    plan = Model(rows, np.ones((6, 3), bool), 10**6).plan(0.9, values)
+    plan = CountedModel(rows, np.ones((6, 3), bool), 10**6).plan(0.9, values)
     for _ in range(200):
         targets = defaultdict(list)
         for (pair, after), rewards in plain.items():
@@ -60,14 +60,14 @@ def test_a_route_takes_the_likeliest_way():
     # Action 0 leads from 0 to 1 and on to 2. Action 1 gets from 0 to 2 once in a hundred tries.
     episodes = [[(0, 0, 0), (1, 0, 0), (2, 0, 0)]] * 10 + [[(0, 1, 0), (2, 0, 0)]]
     rows = count_batch(batch_of(episodes + [[(0, 1, 0)]] * 99, window=9), 2, None, True).rows
-    model = Model(rows, np.ones((3, 2), bool), 1000)
+    model = CountedModel(rows, np.ones((3, 2), bool), 1000)
     policy, arrived, _ = model.route(np.array([[0, 0], [0, 0.1], [1, 2]]))
     assert (policy.tolist(), arrived.tolist()) == ([[1, 0], [1, 0], [0, 1]], [False, False, True])
 
 
 def highs_of(returns, span):
     """Give the bounds on action 1's lead over action 0, from returns by state and action."""
-    evidence, policy = Evidence(2, is_paired=False), np.zeros(len(returns), int)
+    evidence, policy = CheckedReturns(2, is_paired=False), np.zeros(len(returns), int)
     cells = [[Averaging().overall(np.array(own))[0, 0] for own in state] for state in returns]
     for tally in (evidence.returns, evidence.compared):
         tally.merge(np.arange(len(policy)), np.array(cells))

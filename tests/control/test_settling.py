@@ -65,11 +65,8 @@ def test_a_habit_that_pays_only_if_it_is_never_broken_is_found():
 
 def test_a_loss_that_only_the_scoring_meets_sends_the_learner_back(monkeypatch):
     reconsider = TableLearner.reconsider
-    surprises = [
-        SimpleNamespace(
-            diagnostics={"return_range": {"source": "observed", "episodes": [-1e9, 1.0]}}
-        )
-    ]
+    bins = SimpleNamespace(low=[-1e9], high=[1.0])
+    surprises = [SimpleNamespace(distribution=SimpleNamespace(sample=SimpleNamespace(bins=bins)))]
     monkeypatch.setattr(
         TableLearner,
         "reconsider",

@@ -35,7 +35,9 @@ def play_plainly(table, policy, how, episode):
         return (how.seed + (episode * 2**24 + step) * 0x9E3779B97F4A7C15) % WORD
 
     if how.starts:
-        state, first = divmod(draw(how.starts.chances.ravel(), splitmix(counter(0))), table.actions)
+        state, first = divmod(
+            draw(how.starts.probabilities.ravel(), splitmix(counter(0))), table.actions
+        )
     else:
         state = np.flatnonzero(table.start)[
             draw(table.start[table.start > 0], splitmix(counter(0)))

@@ -19,7 +19,7 @@ from playout.core.errors import InputError
 from playout.policies.coded import CodedPolicy
 from playout.run.jobs import Job, Played
 from playout.sources.base import EnvironmentBacked, Play, Source
-from playout.user_code.digests import Snapshot, differing, is_small, snapshot
+from playout.user_code.digests import NamedDigests, differing, is_small, snapshot
 from playout.user_code.pickling import dumps, loads
 
 _ENOUGH_STEPS, _ENOUGH_SECONDS = 100, 0.25
@@ -39,9 +39,9 @@ class _Expected(NamedTuple):
     """A source, pickled, and what a copy of it must show."""
 
     source: bytes
-    before: Snapshot
+    before: NamedDigests
     samples: list[_Sample]
-    after: Snapshot
+    after: NamedDigests
 
 
 class Original:
@@ -110,7 +110,7 @@ def pack(job: Job[Any], *, on_cluster: bool) -> bytes:
     return pickle.dumps((pickled, snapshot(*own_code)))
 
 
-def unpack(packed: bytes, source: Source, checked: set[Snapshot]) -> Job[Any]:
+def unpack(packed: bytes, source: Source, checked: set[NamedDigests]) -> Job[Any]:
     """In a worker: give the job, with `source` ready for it. Raises `CopyMismatch`."""
     pickled, expected = pickle.loads(packed)
     job, own_code = loads(pickled)

@@ -14,7 +14,7 @@ from playout.run.copies import CopyMismatch, copy_of, run_of, unpack
 from playout.run.executors import split
 from playout.run.jobs import Played
 from playout.sources.base import Source, Threadable
-from playout.user_code.digests import Snapshot
+from playout.user_code.digests import NamedDigests
 
 USER_CODE = threading.RLock()
 """Held while Python code of the user's runs, since threads share the global generators."""
@@ -23,7 +23,7 @@ USER_CODE = threading.RLock()
 class _Copy(NamedTuple):
     run: bytes
     source: Source
-    checked: set[Snapshot]
+    checked: set[NamedDigests]
     """The policies that have been found to be the coordinator's."""
 
 

@@ -18,7 +18,7 @@ from playout.simulators.model import Model
 from playout.simulators.simulator import Simulator
 from playout.sources.gym.vec_env import FromVecEnv
 from playout.sources.gym.wrappers import Env
-from playout.user_code.digests import Snapshot, snapshot
+from playout.user_code.digests import NamedDigests, snapshot
 from playout.user_code.loading import attribute, load_module, name_of
 from playout.user_code.networks import is_stable_baselines
 from playout.user_code.seeding import seeded
@@ -59,7 +59,7 @@ def _is_drawn(thing: Any, source: Any, options: Mapping[str, Any], seed: int) ->
         return False
 
 
-def _as_reset(thing: Any) -> Snapshot:
+def _as_reset(thing: Any) -> NamedDigests:
     if isinstance(thing, _ENVIRONMENTS):
         with seeded(0, "comparing", thing):
             thing.reset(seed=0)

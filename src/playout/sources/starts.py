@@ -134,14 +134,14 @@ class Origins(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Starts:
-    """Chances by state code and action.
+    """Probabilities by state code and action.
 
     Where the state can be set, an episode begins with a pair drawn in proportion to them. With a
-    `walker`, it begins as usual instead, and they are the chances at each visit of taking that
+    `walker`, it begins as usual instead, and they are those, at each visit, of taking that
     action and counting the episode from there.
     """
 
-    chances: Floats
+    probabilities: Floats
     pool: Pool | None = None
     horizon: int | None = None
     """The task's. No episode passes it, counting the steps before its exploring start."""
@@ -156,17 +156,17 @@ class Starts:
 
     @cached_property
     def triggers(self) -> list[list[float]]:
-        """Each state's cumulative chances."""
-        return list(self.chances.cumsum(axis=1).tolist())
+        """Each state's cumulative probabilities."""
+        return list(self.probabilities.cumsum(axis=1).tolist())
 
     @cached_property
     def _sums(self) -> Floats:
-        return self.chances.cumsum()
+        return self.probabilities.cumsum()
 
     @cached_property
     def _bounds(self) -> Ints:
         assert self.pool
-        return np.searchsorted(self.pool.rows, np.arange(len(self.chances) + 1))
+        return np.searchsorted(self.pool.rows, np.arange(len(self.probabilities) + 1))
 
     def draw(self, seed: int, first: int, count: int) -> Origins:
         if self.given is not None:
@@ -175,7 +175,7 @@ class Starts:
         rng = np.random.default_rng([seed, first])
         spots = np.sort(rng.random(count)) * self._sums[-1]  # Sorted ones are far quicker to find.
         pairs = rng.permutation(np.searchsorted(self._sums, spots, side="right"))
-        codes, actions = np.divmod(pairs, self.chances.shape[1])
+        codes, actions = np.divmod(pairs, self.probabilities.shape[1])
         entries = self.entries(codes, rng)
         times, states = self.pool.times[entries], self.pool.states[entries]
         return Origins(codes, actions, times, states, np.arange(count))

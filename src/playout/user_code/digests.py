@@ -10,7 +10,7 @@ import numpy as np
 from playout.user_code.bytecode import is_own_code
 from playout.user_code.walk import LONG, NOTHING, walk
 
-Snapshot = frozenset[tuple[str, bytes]]
+NamedDigests = frozenset[tuple[str, bytes]]
 """Names, each with a digest of its value."""
 
 _SMALL_BYTES, _BYTES_PER_OBJECT = 50_000_000, 500
@@ -30,7 +30,7 @@ def weights_in(*things: Any) -> list[Any]:
     return list(filter(_holds_numbers, found))
 
 
-def snapshot(*things: Any) -> Snapshot:
+def snapshot(*things: Any) -> NamedDigests:
     """Digest name by name, environments' attributes too, so that a difference can be named."""
     digests = defaultdict[str, Any](hashlib.sha256)
     for visit in walk(*things):
@@ -39,7 +39,7 @@ def snapshot(*things: Any) -> Snapshot:
     return frozenset((name, digest.digest()) for name, digest in digests.items())
 
 
-def differing(one: Snapshot, other: Snapshot) -> set[str]:
+def differing(one: NamedDigests, other: NamedDigests) -> set[str]:
     return {name for name, _ in one ^ other}
 
 

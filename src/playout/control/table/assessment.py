@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr
 
 from playout.control.table.check import Bounds
-from playout.control.table.model import Model, Plan
+from playout.control.table.model import ActionValues, CountedModel
 from playout.control.table.rounds import Rounds
 from playout.core.arrays import Bools, Floats, Ints
 from playout.stats.intervals import FEWEST_RETURNS
@@ -15,17 +16,18 @@ from playout.stats.intervals import FEWEST_RETURNS
 _DOUBTFUL = 2.0
 """Standard errors by which the check overrules a plan that is known to be only approximate."""
 _DRAWS = 8
-_FAR_MORE = 10
-"""A better policy may take this many times the steps, and a hardly tried action may gain this many
-times the range of the returns."""
+_LONGER = 10
+"""A better policy may take this many times the steps, as it does in a corridor of choices."""
+_HARDLY_TRIED = 10
+"""An action with few tries may gain this many times the range of the returns."""
 
 
 @dataclass(frozen=True)
 class Assessment:
     """Advantages are by state and action, against the state's chosen action."""
 
-    model: Model
-    plan: Plan
+    model: CountedModel
+    plan: ActionValues
     bounds: Bounds
     discount: float
     """The plan's. It is below 1 even for the long run."""
@@ -69,7 +71,8 @@ class Assessment:
         with np.errstate(invalid="ignore"):
             weights = np.nan_to_num((errors / np.hypot(errors, checked)) ** 2)
             weights[(self.corrections != 0) | np.isinf(errors)] = 1
-            pooled = errors * np.sqrt(1 - weights)
+            # Returns that are also in the counts add nothing to the plan's precision.
+            pooled = errors * np.sqrt(1 - weights) if self.bounds.evidence.is_paired else errors
         is_checked = (weights == 1) | (np.isfinite(checked) & self.is_approximate)
         pooled = np.where(is_checked, checked, pooled)
         return means + weights * self._gaps, pooled
@@ -80,19 +83,17 @@ class Assessment:
         gains = np.maximum(advantages.max(axis=1), 0)
         return np.where(gains > 0, advantages.argmax(axis=1), self.policy), gains
 
-    def needs(self) -> tuple[Floats, Floats]:
-        """Give a policy that takes each action about as often as it may be the best.
+    @cached_property
+    def sampling_policy(self) -> Floats:
+        """It takes each action about as often as that may be the best, as in Thompson sampling."""
+        weights = self.model.legal * ndtr(-self._behind)
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
-        Also give each pair's need of more tries, which is 1 for the closest of calls.
-        """
-        advantages, errors = self.advantages
-        with np.errstate(invalid="ignore", divide="ignore"):
-            behind = np.nan_to_num(np.maximum(-advantages, 0) / errors, posinf=1e9)
-        legal, rivals = self.model.legal, self.bounds.rivals
-        # That is close to the normal tail beyond `behind`, as in Thompson sampling.
-        soft, needs = legal * np.exp(-behind * (0.8 + behind / 2)), rivals / (1 + behind**2)
-        needs = np.where(rivals, needs, legal * needs.max(axis=1, keepdims=True))
-        return soft / soft.sum(axis=1, keepdims=True), needs
+    @property
+    def closeness(self) -> Floats:
+        """How much each pair needs more tries, which is 1 for the closest of calls."""
+        rivals = self.bounds.rivals / (1 + self._behind**2)
+        return np.where(self.bounds.rivals, rivals, self.model.legal * rivals.max(axis=1)[:, None])
 
     def possible_loss(self, rounds: Rounds) -> float:
         """Give what a better policy could still gain: in an episode, or in the long run per step.
@@ -103,8 +104,8 @@ class Assessment:
         """
         model, (means, errors), rng = self.model, self.advantages, np.random.default_rng(0)
         played, width, per = rounds.played, self.width, 1
-        usual = max(played.visitation(len(means)).sum(), _FAR_MORE)
-        steps = rounds.task_limit.horizon or int(_FAR_MORE * usual)
+        usual = max(played.visitation(len(means)).sum(), _LONGER)
+        steps = rounds.task_limit.horizon or int(_LONGER * usual)
         if rounds.options.average:
             steps = per = model.sweeps
         if not (width and model.starts.any()):
@@ -112,12 +113,19 @@ class Assessment:
         known, loss = np.isfinite(errors) & (self.tries >= FEWEST_RETURNS), 0.0
         for _ in range(_DRAWS):
             drawn = means + np.where(known, errors, 0) * rng.normal(size=known.shape)
-            drawn = np.where(known, drawn, max(_FAR_MORE, per) * width)
+            drawn = np.where(known, drawn, max(_HARDLY_TRIED, per) * width)
             drawn = np.where(self.bounds.rivals, drawn, np.where(model.legal, 0, -np.inf))
             loss = max(loss, float(model.starts @ model.best_within(drawn, self.discount, steps)))
         # One return at the far end of the range may have been missed.
         samples = played.counts.work if rounds.options.average else played.counts.episodes
         return loss / per + width / samples
+
+    @cached_property
+    def _behind(self) -> Floats:
+        """By how many standard errors each action is worse than the chosen one."""
+        advantages, errors = self.advantages
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.asarray(np.nan_to_num(np.maximum(-advantages, 0) / errors, posinf=1e9))
 
     @cached_property
     def _planned(self) -> tuple[Floats, Floats]:

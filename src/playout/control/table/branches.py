@@ -1,6 +1,6 @@
 """Playing several actions from one full state, on the same random numbers.
 
-The luck that they share cancels in their differences, and actions that are alike tie exactly.
+The noise that they share cancels in their differences, and actions that are alike tie exactly.
 """
 
 from collections.abc import Iterator
@@ -27,18 +27,18 @@ class Groups:
     """Sets of actions to compare. Each is of one state, and has that state's reference first."""
 
     codes: Ints
-    chances: Floats
-    """The share of the origins that each gets; or on a walk, its chance at each visit."""
+    shares: Floats
+    """Of the origins; or on a walk, of the visits to each group's state."""
     bounds: Ints
     actions: Ints
 
     @classmethod
-    def of(cls, references: Ints, others: Bools, chances: Floats) -> "Groups":
-        """Make a group in each state that has a chance. `others` marks actions by state."""
-        codes = np.flatnonzero(chances)
+    def of(cls, references: Ints, others: Bools, shares: Floats) -> "Groups":
+        """Make a group in each state that has a share. `others` marks actions by state."""
+        codes = np.flatnonzero(shares)
         sizes = others[codes].sum(axis=1)
         actions = np.insert(np.nonzero(others[codes])[1], sizes.cumsum() - sizes, references[codes])
-        return cls(codes, chances[codes], np.append(0, (sizes + 1).cumsum()), actions)
+        return cls(codes, shares[codes], np.append(0, (sizes + 1).cumsum()), actions)
 
     @cached_property
     def sizes(self) -> Ints:
@@ -124,7 +124,7 @@ class BranchingJob(Job[Any]):
     def _drawn(self, count: int, rng: np.random.Generator) -> Origins:
         starts, known = self.how.starts, self.groups
         assert starts
-        groups = np.repeat(np.arange(len(known.codes)), rng.multinomial(count, known.chances))
+        groups = np.repeat(np.arange(len(known.codes)), rng.multinomial(count, known.shares))
         if starts.pool is None:  # A table with no horizon needs only the state's code.
             return known.origins(groups, np.zeros(count, np.int64), np.zeros((count, 0), np.int64))
         entries = starts.entries(known.codes[groups], rng)
@@ -143,8 +143,8 @@ class BranchingJob(Job[Any]):
         ):
             assert batch.full_states is not None
             counts += Counts.of(batch)
-            chances = self._by_state.take(batch.states, mode="clip")
-            steps = np.flatnonzero(rng.random(len(chances)) < chances)
+            shares = self._by_state.take(batch.states, mode="clip")
+            steps = np.flatnonzero(rng.random(len(shares)) < shares)
             groups = np.searchsorted(known.codes, batch.states[steps])
             found.append((groups, batch.times_at(steps), batch.full_states[steps]))
         columns = (np.concatenate(parts)[: len(episodes)] for parts in zip(*found, strict=True))
@@ -152,9 +152,9 @@ class BranchingJob(Job[Any]):
 
     @cached_property
     def _by_state(self) -> Floats:
-        """The last chance is 0, and stands for all later states."""
+        """The last share is 0, and stands for all later states."""
         codes = self.groups.codes
-        return np.bincount(codes, self.groups.chances, codes[-1] + 2).astype(float)
+        return np.bincount(codes, self.groups.shares, codes[-1] + 2).astype(float)
 
 
 @stored("compared", 1, "counts", "returns", "compared", "span")

@@ -1,6 +1,6 @@
 """The check: what sampled returns show of each action, when the policy plays on after it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,12 +15,15 @@ from playout.stats.intervals import FEWEST_RETURNS, ReturnRange
 from playout.stats.tallies import MEAN, SQUARES, WEIGHT, Tally
 
 _LOOKS = 40
-"""Evidence is looked at again and again as it grows, which is as risky as this many fresh looks."""
+"""Looking at the returns again and again as they grow is as risky as this many fresh looks."""
 
 
 @stored("evidence", 1, "returns", "compared", "references", "slack", "span", "is_paired")
-class Evidence:
-    """Returns by state and action. They are no part of the counts, so they can vouch for a plan."""
+class CheckedReturns:
+    """Returns by state and action. They assume nothing of the plan, and so can vouch for it.
+
+    Paired ones are no part of the counts. Others are, since a stepped source's steps are dear.
+    """
 
     def __init__(self, actions: int, is_paired: bool) -> None:
         self.is_paired = is_paired
@@ -57,7 +60,7 @@ class Bounds:
     them lay at the end of the range. So a rare return that is yet to be seen is not ruled out.
     """
 
-    evidence: Evidence
+    evidence: CheckedReturns
     policy: Ints
     legal: Bools
     reward_ranges: Floats
@@ -91,21 +94,11 @@ class Bounds:
         highs[~self._known | (span.low >= span.high)] = np.inf
         return np.where(self.rivals, highs + self.evidence.slack[:, None], -np.inf)
 
-    def outdated(self, policy: Ints, tolerance: float) -> Bools:
-        """Mark the states whose evidence should begin again, now that the policy is this one."""
-        evidence = self.evidence
+    def outdated(self, tolerance: float) -> Bools:
+        """Mark the states whose evidence is empty, or has more slack than noise."""
         noise = self.errors.min(axis=1, where=self.rivals, initial=np.inf)
-        is_stale = evidence.slack > np.maximum(noise, tolerance / 4)
-        # Pairing with an action that is out of the running cancels no luck.
-        undecided = replace(self, policy=policy).highs > tolerance
-        has_lost = ~undecided[np.arange(len(policy)), evidence.references]
-        is_unpaired = (evidence.references != policy) & has_lost & undecided.any(axis=1)
-        return np.asarray(
-            is_stale
-            | (is_unpaired & evidence.is_paired)
-            | np.isinf(noise) & (evidence.slack > 0)
-            | ~self.counts.any(axis=1)
-        )
+        allowed = np.where(np.isinf(noise), 0, np.maximum(noise, tolerance / 4))
+        return np.asarray((self.evidence.slack > allowed) | ~self.counts.any(axis=1))
 
     @cached_property
     def _cells(self) -> Floats:

@@ -7,22 +7,24 @@ import numpy as np
 from playout.control.table.assessment import Assessment
 from playout.control.table.branches import Groups
 from playout.control.table.rounds import Rounds
-from playout.core.arrays import Floats, one_hot
+from playout.core.arrays import one_hot
 
 _EVEN_SHARE = 0.3
 """Of the restarts, or of a walk's actions: what goes to all alike, so that none is left out."""
 _MOST_CHECKED, _USEFUL = 0.8, 300
 """The check gets up to that share of a round. It gets half as much if all the steps so far could
-have given each open rival this many returns, since with fewer it can settle little."""
+have given each open rival this many returns, since with fewer it can settle little. With a fixed
+share, FrozenLake8x8 takes half as long again."""
 
 
 def count_more(rounds: Rounds, found: Assessment, steps: int) -> None:
     """Play half from the usual start, and half wherever more tries would tell most."""
-    (soft, needs), model = found.needs(), found.model
+    soft, model = found.sampling_policy, found.model
     rounds.count(soft, steps - steps // 2, typical=True)
     if rounds.can_restart and not rounds.source.hides:
         startable = rounds.matters(len(soft))[:, None]
-        even, needs = model.legal * startable, needs * startable * _importance(rounds, len(soft))
+        even = model.legal * startable
+        needs = found.closeness * startable
         wanted = _EVEN_SHARE * even / even.sum() + (1 - _EVEN_SHARE) * needs / (needs.sum() or 1)
         rounds.count_from(wanted, soft, steps // 2)
     else:  # Random play seldom gets far down a corridor of choices, but a route does.
@@ -41,8 +43,8 @@ def check_rivals(rounds: Rounds, found: Assessment, steps: int) -> int:
     steps = math.ceil(steps * _MOST_CHECKED * returns_each / (returns_each + _USEFUL))
     wanted = (undecided | (chosen > 0)) & undecided.any(axis=1, keepdims=True)
     if rounds.can_restart:
-        shares, walker = _importance(rounds, len(policy))[:, 0] * wanted.any(axis=1), None
-        shares /= shares.sum()
+        is_open, walker = wanted.any(axis=1), None
+        shares = is_open / is_open.sum()
         if rounds.source.hides:
             walker = (1 - _EVEN_SHARE) * chosen + _EVEN_SHARE * legal / legal.sum(
                 axis=1, keepdims=True
@@ -60,9 +62,3 @@ def check_rivals(rounds: Rounds, found: Assessment, steps: int) -> int:
     np.divide(needs * rates[:, None], needs.sum(axis=1, keepdims=True), out=needs, where=wanted)
     evidence.add(rounds.depart(policy, walker, needs, steps))
     return steps
-
-
-def _importance(rounds: Rounds, states: int) -> Floats:
-    """Give a column of weights, which favour the states in which the policy is used most."""
-    root = np.sqrt(rounds.played.visitation(states))
-    return np.asarray(root / (root.mean() or 1) + _EVEN_SHARE)[:, None]

@@ -13,11 +13,11 @@ import numpy as np
 from playout.control.learner import BUDGET, SETTLED, TRIAL_GROWTH, Budget, Learner, Outcome
 from playout.control.limits import TRIES_TO_END
 from playout.control.table.assessment import Assessment
-from playout.control.table.check import Bounds, Evidence
+from playout.control.table.check import Bounds, CheckedReturns
 from playout.control.table.exploring import check_rivals, count_more
-from playout.control.table.model import Model
+from playout.control.table.model import CountedModel
 from playout.control.table.outcome import ENDLESS, endless_outcome, outcome_of
-from playout.control.table.rounds import Played, Rounds
+from playout.control.table.rounds import Progress, Rounds
 from playout.control.table.trials import Trials, extended
 from playout.core.arrays import Floats, Ints, with_room
 from playout.core.catalog import legal_actions
@@ -34,7 +34,10 @@ from playout.stats.intervals import ReturnRange
 _ROUND_SHARE = 0.12
 """A round takes this share of the steps so far."""
 _LEAST_EFFORT = 0.04
-"""Of the budget, spent before the run may stop, so that a rare loss has its chance to come."""
+"""Of the budget, spent before the run may stop, so that a rare loss has its chance to come.
+
+Without it, half the runs on the insurance problem miss the accident.
+"""
 _LEAST_SWEPT, _SWEPT = 1_000_000, 4
 """Transitions that one solution of the model looks at: at least, and for each step of a round."""
 _MILDEST = 1 - 1e-6
@@ -55,8 +58,8 @@ class TableLearner(Learner):
     def __init__(self, runner: Runner, options: LearnOptions, limit: Limit, seed: int) -> None:
         self._runner, self._options, self._limit, self._seed = runner, options, limit, seed
         self._source, actions = runner.source, runner.source.action_space.size
-        self.played, self.trials = Played(), Trials()
-        self.evidence = Evidence(actions, is_paired=isinstance(runner.source, Restartable))
+        self.played, self.trials = Progress(), Trials()
+        self.evidence = CheckedReturns(actions, is_paired=isinstance(runner.source, Restartable))
         self.policy: Ints = np.zeros(0, np.int64)
         self.values: Floats = np.zeros(0)
         """The plan's, by state. Each round's planning goes on from them."""
@@ -123,7 +126,7 @@ class TableLearner(Learner):
         if gains.any() and found.bounds.counts.any():
             # The returns so far lack what the changes gain, after some actions more than others.
             evidence.slack += found.model.shifts(self.policy, gains, found.discount)
-        evidence.forget(found.bounds.outdated(self.policy, found.tolerance), self.policy)
+        evidence.forget(found.bounds.outdated(found.tolerance), self.policy)
         plan = found.plan
         if found.is_approximate:
             plan = plan._replace(values=plan.values + found.corrections)
@@ -133,7 +136,9 @@ class TableLearner(Learner):
         rounds, source, options = self.rounds, self._source, self._options
         legal = np.array(legal_actions(source.labels, source.action_space.size)[:states])
         steps = max(rounds.least_steps, _ROUND_SHARE * self.played.counts.work)
-        model = Model(self.played.transitions.rows, legal, int(_SWEPT * steps) + _LEAST_SWEPT)
+        model = CountedModel(
+            self.played.transitions.rows, legal, int(_SWEPT * steps) + _LEAST_SWEPT
+        )
         self.values = with_room(self.values, states)[:states]
         self.corrections = with_room(self.corrections, states)[:states]
         self.policy = extended(self.policy, legal.argmax(axis=1))
@@ -149,7 +154,7 @@ class TableLearner(Learner):
         tolerance = self._tolerance(model)
         return Assessment(model, plan, bounds, discount, tolerance, time_outs > 0, is_approximate)
 
-    def _tolerance(self, model: Model) -> float:
+    def _tolerance(self, model: CountedModel) -> float:
         if self._options.tolerance:
             return self._options.tolerance
         if not self._options.average:
@@ -189,11 +194,12 @@ class TableLearner(Learner):
 
     def reconsider(self, scored: Answer) -> bool:
         """Go on if fresh returns spread far more widely than those that settled the states."""
-        seen, span, found = scored.diagnostics.get("return_range"), self.evidence.span, self._final
+        span, found, options = self.evidence.span, self._final, self._options
         assert found
-        is_vouched_for = self.stopped == SETTLED and not self._options.average
-        if seen and seen["source"] == "observed" and not self._options.average:
-            fresh = ReturnRange(*seen["episodes"])
+        is_vouched_for = self.stopped == SETTLED and not options.average
+        if scored.distribution and not (options.average or options.return_range):
+            bins = scored.distribution.sample.bins
+            fresh = ReturnRange(float(bins.low[0]), float(bins.high[-1]))
             if fresh.high - fresh.low > 2 * (span.high - span.low):
                 self.evidence.span, self._final = span.joined(fresh), None
                 if is_vouched_for:

@@ -50,7 +50,7 @@ def recoded(rows: Transitions, codes: Ints, actions: int) -> Transitions:
     return rows._replace(pairs=pairs, following=following)
 
 
-class Plan(NamedTuple):
+class ActionValues(NamedTuple):
     """By state and action. One that is illegal or untried has the value minus infinity."""
 
     values: Floats
@@ -58,7 +58,7 @@ class Plan(NamedTuple):
     """The standard error of one step's reward plus the value that follows."""
 
 
-class Model:
+class CountedModel:
     """Each pair's outcomes have the frequencies with which they were seen."""
 
     def __init__(self, rows: Transitions, legal: Bools, work: int) -> None:
@@ -102,7 +102,7 @@ class Model:
         squares = rows.squares.sum() + rows.counts @ (rows.means - mean) ** 2
         return float(np.sqrt(squares / rows.counts.sum()))
 
-    def plan(self, discount: float, values: Floats) -> Plan:
+    def plan(self, discount: float, values: Floats) -> ActionValues:
         """Bring the states' `values` nearer the best, in place, and give those of the actions."""
         known = self.tried.any(axis=1)
         values[~known] = values[known].min(initial=0)  # The unknown must not lure the policy.
@@ -118,10 +118,7 @@ class Model:
         squares = rows.squares + rows.counts * (targets - means.ravel()[rows.pairs]) ** 2
         tries = np.maximum(self.tries, 1)
         variances, best = self._summed(squares) / tries, np.where(self.tried, means, -np.inf)
-        # A few tries may lack the best action's spread, or the outcome that would make up the gap.
-        leaders = np.arange(len(best)), best.argmax(axis=1), None
-        unseen = 2 * ((means - means[leaders]) ** 2 + variances[leaders]) / tries
-        return Plan(best, np.where(self.tried, np.sqrt((variances + unseen) / tries), np.inf))
+        return ActionValues(best, np.where(self.tried, np.sqrt(variances / tries), np.inf))
 
     def best_within(self, rewards: Floats, discount: float, steps: int) -> Floats:
         """Give the most that each state can gather of other rewards, in at most so many steps."""

@@ -36,8 +36,6 @@ _RARE = 1e-4
 """Visits in an episode. Where the state hides something, a rarer one need not be settled."""
 _RESTART_STEPS = 16
 """A restart is for counting the pairs near it, and so is short unless episodes are the budget."""
-_FADING = 0.7
-"""What earlier visits from the usual start keep of their weight in each round."""
 
 
 @stored(
@@ -47,7 +45,7 @@ _FADING = 0.7
     *("transitions", "pool", "visits", "starts"),
 )
 @dataclass
-class Played:
+class Progress:
     """All that the episodes so far have cost and shown, but for the check's returns."""
 
     counts: Counts = field(default_factory=Counts)
@@ -63,32 +61,34 @@ class Played:
     pool: Pool | None = None
     visits: Floats = field(default_factory=lambda: np.zeros(0))
     starts: float = 0.0
-    """Recent visits to each state from the usual start, and the episodes that made them."""
+    """The visits to each state from the usual start, and the episodes that made them."""
 
     def visitation(self, states: int) -> Floats:
         return with_room(self.visits, states)[:states] / (self.starts or 1)
 
 
-class _Seen(NamedTuple):
+class _Counted(NamedTuple):
     transitions: Transitions
     actions: int
     pool: Pool | None
     compared: Compared | None
 
-    def recoded(self, codes: Ints) -> "_Seen":
+    def recoded(self, codes: Ints) -> "_Counted":
         pool = self.pool and self.pool.recoded(codes)
         compared = self.compared and self.compared.recoded(codes)
-        return _Seen(recoded(self.transitions, codes, self.actions), self.actions, pool, compared)
+        return _Counted(
+            recoded(self.transitions, codes, self.actions), self.actions, pool, compared
+        )
 
 
 @stored("seen", 1, "counts", "transitions", "pool", "compared")
-class _SeenSum:
+class _CountedSum:
     def __init__(self, actions: int) -> None:
         self.counts, self.transitions = Counts(), TransitionCounts()
         self.compared = ComparedSum(actions)
         self.pool: Pool | None = None
 
-    def absorb(self, counts: Counts, part: _Seen) -> None:
+    def absorb(self, counts: Counts, part: _Counted) -> None:
         self.counts += counts
         self.transitions.add(part.transitions)
         self.pool = replenished(self.pool, part.pool, retimed=False)
@@ -96,7 +96,7 @@ class _SeenSum:
             self.compared.absorb(counts, part.compared)
 
 
-_Sum = TypeVar("_Sum", _SeenSum, ComparedSum, Comparison)
+_Sum = TypeVar("_Sum", _CountedSum, ComparedSum, Comparison)
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Rounds:
     seed: int
     earlier: Counts
     """What was spent of the budget before `played` began."""
-    played: Played
+    played: Progress
 
     @property
     def source(self) -> Source:
@@ -192,13 +192,13 @@ class Rounds:
             rows, states = found.transitions.rows, len(self.source.labels)
             left, counts = rows.pairs // self.source.action_space.size, rows.counts
             visits = np.bincount(left[left != START], counts[left != START], states)
-            played.visits = _FADING * with_room(played.visits, states)[:states] + visits
-            played.starts = _FADING * played.starts + found.counts.episodes
+            played.visits = with_room(played.visits, states)[:states] + visits
+            played.starts += found.counts.episodes
         # A restart has the time that was left at a visit, so those must be the latest policy's.
         played.pool = replenished(played.pool, found.pool, retimed=typical)
 
     def count_from(self, wanted: Floats, policy: Floats, steps: int) -> None:
-        """Restart at pairs in the wanted shares."""
+        """Restart at pairs in the wanted shares. Without this, large tables settle nothing."""
         limit = self.limit
         if self.budget.unit != "episodes":
             limit = replace(limit, steps=min(limit.steps, _RESTART_STEPS))
@@ -257,7 +257,9 @@ class Rounds:
             return limit
         return replace(limit, steps=min(limit.steps, steps_to_fade(discount, FAINT)))
 
-    def _counted(self, policy: Floats, steps: int, limit: Limit, starts: Starts | None) -> _SeenSum:
+    def _counted(
+        self, policy: Floats, steps: int, limit: Limit, starts: Starts | None
+    ) -> _CountedSum:
         source, played, task = self.source, self.played, self.task_limit
         states, discount = len(source.labels), self.options.discount
         sampler, renews = None, starts is None and bool(task.horizon)
@@ -266,9 +268,9 @@ class Rounds:
             sampler = PoolSampler.of(played.pool, states, task, discount, renews=renews)
         how = Play(self._next_seed(), limit, starts=starts, full_states=sampler is not None)
         coded = CodedPolicy.of(policy, source.labels)
-        seen = partial(_seen, coded, how, task.horizon, sampler, discount, self.options.average)
-        job = Job(coded, how, seen, kind="exploring start" if starts else "usual start")
-        found = self._fold(job, _SeenSum(source.action_space.size), steps)
+        count = partial(_count, coded, how, task.horizon, sampler, discount, self.options.average)
+        job = Job(coded, how, count, kind="exploring start" if starts else "usual start")
+        found = self._fold(job, _CountedSum(source.action_space.size), steps)
         if len(played.transitions) < _MOST_TRANSITIONS:
             played.transitions.add(found.transitions.rows)
         return found
@@ -301,7 +303,7 @@ class Rounds:
         return stream(self.seed, 1, self.played.jobs)
 
 
-def _seen(
+def _count(
     policy: CodedPolicy,
     how: Play,
     horizon: int | None,
@@ -309,11 +311,11 @@ def _seen(
     discount: float,
     is_long_run: bool,
     batch: Episodes,
-) -> _Seen:
+) -> _Counted:
     if is_long_run:
         never_ending(batch)
     walks = how.starts and how.starts.walker
     compared = Compared.unpaired(batch, discount, policy.shape) if walks else None
     actions = policy.shape[1]
     transitions = count_batch(batch, actions, horizon, usual_start=how.starts is None)
-    return _Seen(transitions.rows, actions, sampler(batch) if sampler else None, compared)
+    return _Counted(transitions.rows, actions, sampler(batch) if sampler else None, compared)

@@ -17,8 +17,6 @@ from playout.stats.tallies import MEAN
 
 _RIVALS = 16
 """A challenge tries so many policies at once."""
-_USUAL_RANGE = 8
-"""Standard deviations that the returns span, where none of them is rare and extreme."""
 
 
 @stored(
@@ -39,7 +37,7 @@ class Trials:
     doubt: float = 0.0
     """A lead that the last challenge made likely, and could not confirm."""
     deviation: float = 0.0
-    """Of the policy's returns, as far as rare ones do not swell it."""
+    """Of the policy's returns."""
     time_outs: float = 0.0
     """How often, per step, the policy runs out of time."""
 
@@ -85,7 +83,7 @@ class Trials:
         best = extended(self.best, found.policy) if self.leads else found.policy
         visits = rounds.played.visitation(len(best))[:, None]
         # Common states come first, and then their close calls.
-        odds = visits * legal * (1 + found.needs()[0])
+        odds = visits * legal * (1 + found.sampling_policy)
         while rounds.progress < 1:
             others = (odds * (1 - one_hot(best, legal.shape[1]))).ravel()
             pairs = np.argsort(-others, kind="stable")[: min(_RIVALS, np.count_nonzero(others))]
@@ -113,14 +111,10 @@ def extended(actions: Ints, longer: Ints) -> Ints:
 
 
 def _deviation(cell: Floats, span: ReturnRange) -> float:
-    """Where rare returns make up the variance, that over the range is their effect on the mean.
-
-    If all the returns are equal, their size stands in.
-    """
+    """Give the returns' standard deviation. If they are all equal, their size stands in."""
     error, count = standard_errors(cell)
     if count < FEWEST_RETURNS:
         return 0.0
     if span.is_point:
         return float(abs(cell[MEAN]))
-    spread = float(error * np.sqrt(count))
-    return spread * min(1.0, _USUAL_RANGE * spread / (span.high - span.low))
+    return float(error * np.sqrt(count))

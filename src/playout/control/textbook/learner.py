@@ -217,7 +217,10 @@ class TextbookLearner(Learner):
             self._averaging.every_visit,
             full_states=self._options.method == EXPLORING_STARTS and self._finds_states,
         )
-        job, episodes = Job(self.policy, how, self._digest(how)), range(self.counts.episodes, end)
+        job, episodes = (
+            Job(self.policy, how, self._summariser(how)),
+            range(self.counts.episodes, end),
+        )
         played = self._runner.fold(job, episodes, Round(self._averaging.keep))
         self.counts, self.rounds = self.counts + played.counts, self.rounds + 1
         for part in played.parts:
@@ -246,9 +249,9 @@ class TextbookLearner(Learner):
             probabilities = 1.0 * self.policy.legal * self._source.startable(pool)[:, None]
             self._starts = Starts(probabilities, pool=pool, horizon=self._limit.horizon)
         afresh = self._finds_states and self.rounds % _SIDE_SHARE == 0
-        return self._starts if self._starts.chances.size and not afresh else None
+        return self._starts if self._starts.probabilities.size and not afresh else None
 
-    def _digest(self, how: Play) -> Callable[[Episodes], Experience]:
+    def _summariser(self, how: Play) -> Callable[[Episodes], Experience]:
         # This function may go to another process, so it must not refer to the learner.
         policy, discount, averaging = self.policy, self._options.discount, self._averaging
         table = self.table if self._options.method == OFF_POLICY else None

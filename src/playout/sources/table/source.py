@@ -103,7 +103,7 @@ class TableSource:
         if how.starts is None:
             return self._usual
         if how.starts is not self._weighed and not how.starts.given:
-            self._restarting.weigh(how.starts.chances)
+            self._restarting.weigh(how.starts.probabilities)
             self._weighed = how.starts
         return self._restarting
 
