@@ -12,8 +12,10 @@ import numpy as np
 from numba import njit
 
 from playout.simulators import draws
+from playout.simulators.arithmetic import inner_function
 from playout.simulators.cloning import Cloner
 from playout.simulators.random_stream import RandomStream
+from playout.simulators.structs import Structs
 from playout.simulators.supported import FUNCTIONS
 
 DRAWS = 400_000
@@ -65,6 +67,18 @@ SPECIAL = {
 }
 
 
+def cloned(function, arrays=()):
+    """Compile a function as a simulator's are, so that Python can call it."""
+    inner = Cloner(Structs([]), function, arrays=bool(arrays)).entry(function, arrays)
+    return njit(lambda *given: inner(*given))
+
+
+def with_rng(function):
+    """Compile a function whose first argument is `rng`, and then takes a stream's words."""
+    inner = inner_function(function)
+    return njit(lambda words, *given: inner(draws.generator_at(words), *given))
+
+
 def expressions(name):
     if name in SPECIAL:
         return SPECIAL[name]
@@ -109,7 +123,7 @@ def differ(compiled, expected):
 def function_faults(name):
     for expression in expressions(name):
         function = defined("a, b", expression)
-        compiled, ran = Cloner(function, arrays=True).entry(function, (0, 1)), False
+        compiled, ran = cloned(function, (0, 1)), False
         for dtype in (float, int):
             for a, b in pairs(dtype):
                 found = outcome(compiled, a.copy(), b.copy())
@@ -118,7 +132,8 @@ def function_faults(name):
                     yield f"{expression} of {a[:4]}, {b[:4]}: {found!s:.60} for {expected!s:.60}"
                     break
                 if not any(
-                    types[0].dtype.name.startswith(dtype.__name__) for types in compiled.signatures
+                    types[0][0].dtype.name.startswith(dtype.__name__)
+                    for types in compiled.signatures
                 ):
                     break  # It does not compile for these.
         if not ran:
@@ -130,8 +145,7 @@ def draw_faults(name):
     names = [one.partition("=")[0] for one in parameters.split(", ") if one]
     call = OTHER_DRAWS.get(name, f"rng.{name}({', '.join(names)}, size)")
     function = defined(", ".join(["rng", "size", *names]), call)
-    inner = njit(function)
-    compiled = njit(lambda words, *given: inner(draws.generator_at(words.ctypes.data), *given))
+    compiled = with_rng(function)
     for given in itertools.product(PARAMETERS, repeat=len(names)):
         if eval(condition, vars(draws) | dict(zip(names, given, strict=True)) | {"whole": int}):
             given = (int(given[0]), given[1]) if name == "binomial" else given

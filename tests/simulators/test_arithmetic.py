@@ -6,8 +6,7 @@ import operator
 
 import numpy as np
 import pytest
-
-from playout.simulators.cloning import Cloner
+from numpy_agreement import cloned
 
 WHOLE = [0, 1, -1, 2, 3, -7, 63, 64, 365, 2**31, 2**53 + 1, 2**63 - 1, -(2**63)]
 REAL = [0.0, 0.5, -1.5, 2.675, 0.1, 3.0, -8.0, 800.0, 1e19, 1e300, math.inf, math.nan]
@@ -126,7 +125,7 @@ def outcome(function, *arguments):
     ],
 )
 def test_it_gives_pythons_value_or_raises(function, cases, values, ordinary):
-    compiled = Cloner(function).entry(function)
+    compiled = cloned(function)
     for which in range(cases):
         assert compiled(which, *ordinary) == function(which, *ordinary), which
         for a, b in itertools.product(values, values):
@@ -150,7 +149,7 @@ def test_what_numba_would_misread_is_not_compiled():
 
     for function, word in ((counting, "nonlocal"), (catching, "try")):
         with pytest.raises(TypeError, match=word):
-            Cloner(function).entry(function)
+            cloned(function)
 
 
 def in_order(state, action, rng):
@@ -189,7 +188,7 @@ def noncentral(state, action, rng):
     ],
 )
 def test_what_numba_does_otherwise_than_numpy_is_left_to_python(step, cause):
-    compiled = Cloner(step).entry(step)
+    compiled = cloned(step)
     with pytest.raises(Exception, match=cause):
         compiled(0, 0, np.random.default_rng(0))
 
@@ -198,4 +197,4 @@ def test_an_argsort_without_ties_stays_compiled():
     def order(numbers):
         return np.argsort(numbers)[0] + 10 * (-numbers).argsort()[0]
 
-    assert Cloner(order).entry(order)(np.array([2.0, 3.0, 1.0])) == 12
+    assert cloned(order)(np.array([2.0, 3.0, 1.0])) == 12

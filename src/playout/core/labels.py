@@ -1,9 +1,11 @@
 """Labels that come from tables, where a part may be text or a fraction."""
 
+import dataclasses
 import math
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -65,6 +67,24 @@ def padded_as_number(part: Any) -> Any:
     return float(part) if isinstance(part, str) and _PADDED.fullmatch(part) else part
 
 
+def unwrapped(value: Any) -> Any:
+    """List a dataclass's fields, or a mapping's values in key order. Give a member's number.
+
+    That is an IntEnum's value, and any other Enum's position.
+    """
+    if isinstance(value, Enum):
+        return int(value) if isinstance(value, int) else list(type(value)).index(value)
+    if isinstance(value, Mapping):
+        return [value[key] for key in sorted(value, key=str)]
+    if dataclasses.is_dataclass(type(value)):
+        return [getattr(value, field.name) for field in dataclasses.fields(value)]
+    return value
+
+
+def key_name(key: Any) -> Any:
+    return key.name if isinstance(key, Enum) else key
+
+
 def as_label(value: Any) -> Label:
     """Flatten a state or action, which may hold text. `(13, 2, 1)` as text is three parts."""
     if type(value) is tuple and all(type(part) is int for part in value):
@@ -74,9 +94,7 @@ def as_label(value: Any) -> Label:
         cells = inside[1].replace(",", " ").split() if inside else ()
         parts = tuple(padded_as_number(read_part(cell)) for cell in cells)
         return parts if parts and not has_text(parts) else (read_part(value),)
-    if isinstance(value, Mapping):
-        value = [value[key] for key in sorted(value, key=str)]
-    elif hasattr(value, "tolist") and not isinstance(value, np.generic):
+    if hasattr(value := unwrapped(value), "tolist") and not isinstance(value, np.generic):
         return as_label(value.tolist())
     if isinstance(value, tuple | list):
         nested = ((read_part(item),) if isinstance(item, str) else as_label(item) for item in value)

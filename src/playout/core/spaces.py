@@ -1,11 +1,13 @@
 """States and actions as labels: flat tuples, however they were nested."""
 
+import dataclasses
 import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from enum import Enum
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from playout.core.bins import Edges, bin_numbers
 from playout.core.episodes import LONGEST_EPISODE
 from playout.core.errors import InputError
-from playout.core.labels import Label, as_label, plain_name, spell
+from playout.core.labels import Label, as_label, key_name, plain_name, spell, unwrapped
 
 MOST_ACTIONS = 10_000
 UNBOUNDED = 1e30
@@ -38,8 +40,8 @@ def flatten(value: Any) -> Label:
         return (int(value),)
     if isinstance(value, tuple | list):
         return tuple(itertools.chain.from_iterable(map(flatten, value)))
-    if isinstance(value, Mapping):
-        return flatten([value[key] for key in sorted(value, key=str)])
+    if (inner := unwrapped(value)) is not value:
+        return flatten(inner)
     if hasattr(value, "tolist") and not isinstance(value, np.generic):  # arrays and tensors
         return flatten(value.tolist())
     raise ValueError(f"{value!r} is not a whole number")
@@ -49,17 +51,46 @@ def numbers_in(value: Any) -> Label:
     """List an observation's numbers as `flatten` does, fractions and all."""
     if isinstance(value, np.ndarray):
         return tuple(value.ravel().tolist())
-    if isinstance(value, Mapping):
-        value = [value[key] for key in sorted(value, key=str)]
-    if isinstance(value, tuple | list):
+    if type(value) in (int, float):
+        return (value,)
+    if isinstance(value := unwrapped(value), tuple | list):
         return tuple(itertools.chain.from_iterable(map(numbers_in, value)))
     return numbers_in(value.tolist()) if hasattr(value, "tolist") else (value,)
 
 
-def with_time(observation: Any, step: int) -> Label:
-    """Give an observation as a policy sees it under `--clock`. A mapping is kept whole."""
-    parts = (observation,) if isinstance(observation, Mapping) else numbers_in(observation)
-    return (*parts, step)
+def in_order(value: Any, form: Sequence[Any]) -> Any:
+    """List the parts of any dicts and dataclasses in the order that a form has them."""
+    match form:
+        case ["dict", items] if isinstance(value, Mapping) or dataclasses.is_dataclass(value):
+            if not isinstance(value, Mapping):
+                value = {one.name: getattr(value, one.name) for one in dataclasses.fields(value)}
+            cells = {key_name(key): part for key, part in value.items()}
+            if all(key in cells for key, _ in items):
+                return [in_order(cells[key], inner) for key, inner in items]
+        case ["tuple", forms] if isinstance(value, tuple | list) and len(value) == len(forms):
+            return list(map(in_order, value, forms))
+        case ["enum", names] if key_name(value) in names:
+            return names.index(key_name(value))
+    return value
+
+
+def with_time(observation: Any, step: int, form: Sequence[Any] = ("any",)) -> Label:
+    """Give an observation as a policy sees it under `--clock`. A dict or dataclass stays whole."""
+    if isinstance(observation, Mapping) or form[0] == "dict":
+        return observation, step
+    return (*numbers_in(in_order(observation, form)), step)
+
+
+def member_named(enum: str, names: Sequence[str], code: int) -> Any:
+    """Find a member of an Enum that the program has defined. If it has none, give the name."""
+    found, pending = [], [Enum]
+    for one in pending:  # It grows.
+        pending += one.__subclasses__()
+        if one.__name__ == enum and [member.name for member in one] == list(names):
+            found.append(one)
+    # Playout loads a user's file under a name of its own, so prefer one that the user imported.
+    found.sort(key=lambda one: not one.__module__.startswith("_playout"))
+    return found[-1][names[code]] if found else names[code]
 
 
 def read_label(text: str) -> Label:
@@ -82,6 +113,7 @@ class Space:
 
     `form` says how the source nests a label's parts, in terms that JSON can hold:
     `["int"]`, `["array", shape, dtype]`, `["tuple", forms]` or `["dict", [[key, form], ...]]`.
+    A state's Enum is `["enum", names]`, and actions from an Enum are `["int", its name]`.
 
     A log's spaces have no `low` and `high`. Its states are open, and its actions `listed`.
     """
@@ -99,6 +131,8 @@ class Space:
     """Whether the last part is the step's number, which `--clock` added."""
     nest: Callable[[Iterator[Any]], Any] | None = field(default=None, compare=False, repr=False)
     """Nests a label's parts where `form` cannot, as in a user's named tuple. It is not saved."""
+    enum: Any = field(default=None, compare=False, repr=False)
+    """The Enum whose members a user's code takes for these actions. It is not saved."""
 
     @classmethod
     def open(cls, columns: Sequence[str]) -> "Space":
@@ -125,7 +159,7 @@ class Space:
             form=["tuple", [*forms, ["int"]]],
             edges=(*self.edges, ()) if self.edges else (),
             clock=True,
-            nest=None,
+            nest=partial(_then_time, self.nest) if self.nest and self.form[0] == "dict" else None,
         )
 
     @cached_property
@@ -160,12 +194,29 @@ class Space:
         """Write a member for people to read."""
         return self.names[code] if self.names else spell(self.members[code])
 
+    def numbers(self, value: Any) -> Label:
+        return numbers_in(self.in_order(value))
+
+    def in_order(self, value: Any) -> Any:
+        """Prepare a member, in the user's own form, to be flattened."""
+        if isinstance(value, Enum) and self.form[0] == "int" and len(self.form) > 1:
+            return self.names.index(value.name) if value.name in self.names else value.name
+        return value if self._is_flat or self.form[0] == "array" else in_order(value, self.form)
+
+    def as_given(self, action: Any) -> Any:
+        """Turn what `rebuild` gives into what a user's code takes."""
+        if self.form[0] != "int" or len(self.form) == 1:
+            return action
+        if self.enum:
+            return self.enum[self.names[action]]
+        return member_named(self.form[1], self.names, action)
+
     def observed(self, observation: Any) -> Label:
         """Label a raw observation. Raises ValueError if it is not one."""
         if not self.edges:
             return self.label(observation)
         try:
-            label = bin_numbers(self.edges, numbers_in(observation))
+            label = bin_numbers(self.edges, self.numbers(observation))
         except (TypeError, ValueError):
             raise ValueError(f"{observation!r:.80} is not {len(self.edges)} numbers") from None
         return label if all(self.edges) else self.label(label)
@@ -179,7 +230,7 @@ class Space:
             if len(label) != len(self.columns) or (self.listed and label not in self._codes):
                 raise ValueError(f"{spell(label)} is not among {self}")
             return label
-        if isinstance(value, str):
+        if isinstance(value := self.in_order(value), str):
             word = value.strip().lower()
             label = self.named.get(word) or read_label(word)
         else:
@@ -223,6 +274,10 @@ UNCODED_STATES, UNCODED_ACTIONS = Space.open(["state"]), Space.listing([(0,)])
 
 ANYTHING = Space(("state",), (-math.inf,), (math.inf,), ["any"])
 """A model's observations and actions, of which nothing is known. They pass as they are."""
+
+
+def _then_time(nest: Callable[[Iterator[Any]], Any], parts: Iterator[Any]) -> tuple[Any, Any]:
+    return nest(parts), next(parts)
 
 
 def nested(form: Sequence[Any], parts: Iterator[Any]) -> Any:

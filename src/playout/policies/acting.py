@@ -1,5 +1,7 @@
 """Choosing actions step by step, for policies that are not drawn from as a table."""
 
+import copy
+import dataclasses
 import itertools
 from bisect import bisect
 from collections.abc import Callable, Mapping, Sequence
@@ -57,9 +59,15 @@ def is_listed(actions: Space) -> bool:
 
 
 def stacked(observations: Sequence[Any]) -> Any:
-    """Give observations as one array, or a mapping's as a mapping of arrays."""
+    """Give observations as one array, or as one mapping or dataclass with arrays in it."""
     if isinstance(observations[0], Mapping):
         return {key: stacked([one[key] for one in observations]) for key in observations[0]}
+    if dataclasses.is_dataclass(first := observations[0]):
+        whole = copy.copy(first)
+        for one in dataclasses.fields(first):
+            column = stacked([getattr(observation, one.name) for observation in observations])
+            object.__setattr__(whole, one.name, column)
+        return whole
     try:
         return np.array(observations)
     except ValueError:  # A tuple whose parts differ in shape.
@@ -73,7 +81,8 @@ def action_from(answer: Any, observation: Any, actions: Space, wave: Wave, row: 
     if type(answer) is int and wave.masks is None and _are_numbers(actions, answer, answer):
         return answer
     if is_listed(actions):
-        state = tuple(round(part, 4) for part in numbers_in(observation)[:8])
+        parts = numbers_in(observation)[:8]
+        state = tuple(round(part, 4) if isinstance(part, float) else part for part in parts)
         return drawn(read_answer(answer, state, actions), actions, wave, row)
     try:
         return _formed(answer, actions.form)

@@ -162,7 +162,8 @@ class Policy(ABC):
         code = int(probabilities.argmax())
         if probabilities[code] < 1:
             code = int((rng or self._rng).choice(len(probabilities), p=probabilities))
-        return self.action_space.rebuild(self.action_space.members[code])
+        space = self.action_space
+        return space.as_given(space.rebuild(space.members[code]))
 
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a Python file with a function `policy(observation)`, which needs only NumPy."""
@@ -173,6 +174,8 @@ class Policy(ABC):
             "columns": states.columns,
             "keys": self._keys,
             "edges": states.edges,
+            "state_form": states.form,
+            "action_names": self.action_space.names,
         }
         data |= {"action_form": self.action_space.form, "needs_mask": self.masked}
         write_export(Path(path).expanduser(), data | self._exported(), overwrite)
@@ -195,7 +198,7 @@ class Policy(ABC):
 
     def _selected(self, observation: Any) -> Any:
         """From a mapping or a data frame's row, take the parts that the policy looks at."""
-        if not hasattr(observation, "keys"):
+        if not hasattr(observation := self.state_space.in_order(observation), "keys"):
             return observation
         if all(key in observation for key in self._keys):
             return [observation[key] for key in self._keys]

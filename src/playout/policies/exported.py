@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from playout.core.bins import bin_numbers
-from playout.core.spaces import nested, numbers_in
+from playout.core.spaces import in_order, member_named, nested, numbers_in
 
 POLICY: dict[str, Any] = {}
 """The policy's data, which the end of an exported file fills in."""
@@ -25,14 +25,17 @@ def policy(observation: Any, rng: Any = None, mask: Any = None, default: Any = N
     if mask is None and POLICY["needs_mask"]:
         raise ValueError("Some actions may be illegal. Pass mask=, with 1 for each legal one.")
     legal = None if mask is None else np.asarray(mask, bool)
-    parts = numbers_in(select(observation))
+    parts = numbers_in(select(in_order(observation, POLICY["state_form"])))
     if len(parts) != len(POLICY["columns"]):
         raise ValueError(f"The policy takes {POLICY['columns']}, and was shown {observation!r}.")
     parts = bin_numbers(POLICY["edges"], parts) if POLICY["edges"] else parts
     choose = {"table": from_table, "network": from_network, "rules": from_rules}[POLICY["kind"]]
     action = choose(parts, legal, rng)
     if action is not None:
-        return nested(POLICY["action_form"], iter(action))
+        form = POLICY["action_form"]
+        if form[0] == "int" and len(form) > 1:
+            return member_named(form[1], POLICY["action_names"], action[0])
+        return nested(form, iter(action))
     if default is None:
         raise KeyError(f"The table does not list {observation!r}. Pass default= with an action.")
     return default

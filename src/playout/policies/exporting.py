@@ -10,12 +10,16 @@ from typing import Any
 
 from playout.core.bins import bin_numbers
 from playout.core.errors import InputError, describe
-from playout.core.spaces import nested, numbers_in
+from playout.core.labels import key_name, unwrapped
+from playout.core.spaces import in_order, member_named, nested, numbers_in
 from playout.files.writing import atomic_write
 from playout.policies import exported
 
-_COPIED: list[Any] = [bin_numbers, numbers_in, nested]
-_IMPORTS = "import itertools\nimport json\nfrom bisect import bisect_right\n"
+_COPIED: list[Any] = [bin_numbers, numbers_in, nested, in_order, member_named, unwrapped, key_name]
+_IMPORTS = (
+    "import dataclasses\nimport itertools\nimport json\n"
+    "from bisect import bisect_right\nfrom enum import Enum\n"
+)
 """What the data and the copied functions need."""
 
 

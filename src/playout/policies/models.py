@@ -10,7 +10,7 @@ import numpy as np
 
 from playout.core.errors import InputError
 from playout.core.masks import concatenated_mask
-from playout.core.spaces import Space, numbers_in
+from playout.core.spaces import Space
 from playout.policies.acting import Wave, actions_from, is_listed, rows_of, stacked
 from playout.policies.base import Policy
 from playout.policies.functions import (
@@ -145,8 +145,8 @@ class PredictPolicy(BatchedPolicy):
 
     def _table(self, observations: Sequence[Any]) -> Any:
         """Give scikit-learn a row for each observation, with the columns that it was fitted on."""
-        if not isinstance(rows := stacked(observations), np.ndarray):
-            rows = np.array(list(map(numbers_in, observations)))
+        if not isinstance(rows := stacked(observations), np.ndarray) or rows.dtype == object:
+            rows = np.array(list(map(self.state_space.numbers, observations)))
         rows = rows.reshape(len(observations), -1)
         names = list(getattr(self.function, "feature_names_in_", ()))
         if not names:

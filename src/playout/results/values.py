@@ -69,7 +69,14 @@ class Values(Mapping[Any, Estimate]):
 
     def __getitem__(self, key: Any) -> Estimate:
         try:
-            label = as_label(key)
+            if self.actions is None:
+                label = as_label(self.state_space.in_order(key))
+            elif isinstance(key, tuple) and len(key) == 2:
+                label = as_label(
+                    [self.state_space.in_order(key[0]), self.action_space.in_order(key[1])]
+                )
+            else:
+                label = as_label(key)
         except ValueError:
             raise KeyError(key) from None
         if label not in self._rows:

@@ -24,8 +24,8 @@ _FEWEST_CALLS = 8
 
 
 def _calls_allowed(steps: int) -> float:
-    """Python takes some 200 times as long over a call, and a short run needs a sample too."""
-    return 6 * _FEWEST_CALLS + math.sqrt(steps) / 8 + steps / 30_000
+    """A replay takes as long as thousands of compiled steps, and no other core can share it."""
+    return 6 * _FEWEST_CALLS + math.sqrt(steps) / 16
 
 
 class ReplayingExecutor(Executor):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
+from numba.np.numpy_support import carray
 
 from playout.options.parameters import Span
 from playout.policies.acting import is_listed
@@ -14,21 +15,25 @@ from playout.policies.base import Policy
 from playout.policies.fixed import FixedPolicy
 from playout.policies.functions import DrawingPolicy, FunctionPolicy
 from playout.policies.network import NetworkPolicy
-from playout.policies.network_kernel import FIRST_INPUT, forward
+from playout.policies.network_kernel import FIRST_INPUT, SCORES, forward
 from playout.simulators.arithmetic import plain
 from playout.simulators.checks import is_random
 from playout.simulators.cloning import Cloner, refresh_jitted
-from playout.simulators.compiling import Compiled, compiled, remembered
+from playout.simulators.compiling import Compiled, Native, compiled, remembered
 from playout.simulators.forms import NO_ACTION, OUTSIDE, Forms
-from playout.simulators.glue import Glue, Native, cells, numbers, places, put
+from playout.simulators.glue import Glue, cells, numbers, places, put
 from playout.simulators.objects import survey
 from playout.simulators.simulator import Simulator
+from playout.simulators.structs import Structs, placing
+
+_LONGEST_VECTOR = 1 << 27
+"""A network's vector holds its own sizes, so any length will do."""
 
 
 class CompiledPolicy(NamedTuple):
-    act: Native
-    """Gives a counted action; or stores one from a Box, and gives 1 if it is outside, else 0."""
-    precision: float = 0.0
+    bitcode: bytes
+    """`act` gives a counted action; or stores one from a Box, and gives 1 if it is outside."""
+    precision: float
     """The relative difference from plain Python that rounding can explain."""
 
 
@@ -54,59 +59,70 @@ class Program(NamedTuple):
     def least_key(self) -> int:
         return 0 if self.keyed else OUTSIDE
 
+    @property
+    def parts(self) -> tuple[bytes, ...]:
+        return tuple(part.bitcode for part in (self.code, self.legal, self.policy) if part)
 
-def _legal(function: Any, forms: Forms) -> Native:
+
+def _legal(structs: Structs, function: Any, forms: Forms) -> Native:
     arrays = [0] if forms.observation.has_arrays else []
-    glue = Glue(forms, legal=Cloner(function, arrays=bool(arrays)).entry(function, arrays))
+    arrays += [1] if forms.actions.form[0] == "array" else []
+    cloner = Cloner(structs, function, arrays=bool(arrays))
+    glue = Glue(forms, structs, legal=cloner.entry(function, arrays))
     seen = glue.load(forms.observation, "seen")
     lines = [
         "count = 0",
-        f"for action in range({forms.mask_size}):",
-        f"    slot.mask[action] = plain(legal({seen}, action)) != 0",
-        "    count += slot.mask[action]",
+        f"for code in range({forms.mask_size}):",
+        *(f"    {line}" for line in glue.action("code")),
+        f"    slot.mask[code] = plain(legal({seen}, action)) != 0",
+        "    count += slot.mask[code]",
         "return count",
     ]
-    return glue.compile(lines)
+    return Native(glue.compile("legal", lines))
 
 
 def compiled_policy(policy: Policy, forms: Forms) -> CompiledPolicy | None:
     """Give None for a kind of policy that is never compiled. Any other may be `Uncompilable`."""
     actions, clock = policy.action_space, policy.state_space.clock
-    if forms.box is not None and actions.discrete:
+    if forms.box is not None and is_listed(actions):
         return None
     if isinstance(policy, NetworkPolicy):
-        return remembered(_network, None, forms, clock)
+        return CompiledPolicy(*remembered(_network, None, forms, clock))
     if isinstance(policy, FixedPolicy) and policy.action is None and is_listed(actions):
-        return remembered(_random, None, forms, actions.size)
+        return CompiledPolicy(*remembered(_random, None, forms, actions.size))
     if (found := _as_function(policy)) is None:
         return None
     function, draws = found
     parameters = (policy.family.parameters if policy.family else {}).items()
     kinds = {name: one.whole if isinstance(one, Span) else one for name, one in parameters}
-    return remembered(_rule, function, forms, clock, draws, kinds, actions.low, actions.high)
+    return CompiledPolicy(*remembered(_rule, function, forms, clock, draws, kinds))
 
 
 def _rule(
-    function: Any, forms: Forms, clock: bool, draws: bool, kinds: dict[str, Any], *ends: Any
-) -> CompiledPolicy:
-    """`kinds` has each parameter's choices, or says if it is whole. `ends` are the actions'."""
+    structs: Structs, function: Any, forms: Forms, clock: bool, draws: bool, kinds: dict[str, Any]
+) -> Native:
+    """`kinds` has each parameter's choices, or says if it is whole."""
     if any(map(is_random, survey(function).values)):
         raise TypeError("it has randomness of its own, where it could take `rng`")
     refresh_jitted(function)
-    arrays = [0] if forms.observation.has_arrays and not clock else []
-    cloner = Cloner(function, arrays=bool(arrays))
-    glue = Glue(forms, policy=cloner.entry(function, arrays), chosen=_chosen, boxed=_boxed)
-    arguments = [glue.load(forms.observation, "seen"), *(["rng"] if draws else [])]
-    if clock:  # As `with_time` makes it. The slot's time already counts this step.
-        arguments[0] = f"({', '.join(numbers(forms.observation, 'seen'))}, slot.time - 1)"
+    is_flattened = clock and forms.observation.form[0] != "dict"  # As `with_time` does it.
+    arrays = [0] if forms.observation.has_arrays and not is_flattened else []
+    cloner, actions = Cloner(structs, function, arrays=bool(arrays)), forms.actions
+    glue = Glue(forms, structs, policy=cloner.entry(function, arrays), chosen=_chosen, boxed=_boxed)
+    seen = glue.load(forms.observation, "seen")
+    if clock:  # The slot's time already counts this step.
+        parts = numbers(forms.observation, "seen") if is_flattened else [seen]
+        seen = f"({', '.join(parts)}, slot.time - 1)"
+    arguments, ends = [seen, *(["rng"] if draws else [])], np.array([actions.low, actions.high])
     for place, (name, kind) in enumerate(kinds.items()):
-        arguments.append(f"{name}={_parameter(glue, kind, f'slot.vector[{place}]')}")
+        arguments.append(f"{name}={_parameter(glue, kind, f'vector[{place}]')}")
     answer = f"policy({', '.join(arguments)})"
     if forms.box is None:
-        line = f"return chosen({answer}, {ends[1][0] + 1}, {glue.array('mask')}, rng)"
+        answer, mask = f"{glue.constant(placing(actions.enum))}({answer})", glue.array("mask")
+        line = f"return chosen({answer}, {glue.constant(ends)}, {actions.size}, {mask}, rng)"
     else:
-        line = f"return boxed({answer}, {glue.array('box')}, {glue.constant(np.array(ends))})"
-    return CompiledPolicy(glue.compile([line], "policy_rng"), cloner.precision)
+        line = f"return boxed({answer}, {glue.array('box')}, {glue.constant(ends)})"
+    return Native(glue.compile("act", [line], "policy_rng"), cloner.precision)
 
 
 def _parameter(glue: Glue, kind: bool | list[Any], number: str) -> str:
@@ -118,7 +134,7 @@ def _parameter(glue: Glue, kind: bool | list[Any], number: str) -> str:
     return f"{glue.constant(tuple(kind) if str in types else np.array(kind))}[int({number})]"
 
 
-def _random(_: None, forms: Forms, count: int) -> CompiledPolicy:
+def _random(structs: Structs, _: None, forms: Forms, count: int) -> Native:
     """Draw a legal action without a branch on each, since rollouts spend their time here."""
     lines = [f"return int(rng.random() * {count})" if count > 1 else "return 0"]
     if forms.mask_size:
@@ -131,18 +147,26 @@ def _random(_: None, forms: Forms, count: int) -> CompiledPolicy:
             "    action += left >= 0",
             "return action",
         ]
-    return CompiledPolicy(Glue(forms).compile(lines, "policy_rng"))
+    return Native(Glue(forms, structs).compile("act", lines, "policy_rng"), 0.0)
 
 
-def _network(_: None, forms: Forms, clock: bool) -> CompiledPolicy:
-    glue, inputs = Glue(forms, forward=forward), list(places(forms.observation, "seen"))
-    lines = [f"net, at = view(slot.vector, np.float64), {FIRST_INPUT}"]
+def _network(structs: Structs, _: None, forms: Forms, clock: bool) -> Native:
+    glue, inputs = (
+        Glue(forms, structs, forward=forward, carray=carray),
+        list(places(forms.observation, "seen")),
+    )
+    lines = [f"net, at = carray(vector, {_LONGEST_VECTOR}), {FIRST_INPUT}"]
     for leaf in [*inputs, "slot.time - 1"] if clock else inputs:
         lines.append(f"for number in cells({leaf}): net[at], at = number, at + 1")
     lines.append(f"code = forward(net, {glue.array('mask')})")
+    actions = forms.actions
+    amounts = f"net[at : at + {len(actions.low)}]"
     if forms.box is not None:
-        lines.append(f"put({glue.array('box')}, net[at : at + {math.prod(forms.box.shape)}])")
-    return CompiledPolicy(glue.compile([*lines, "return code"]))
+        lines += [f"put({glue.array('box')}, {amounts})", "code = 0"]
+    elif len(actions.low) > 1:
+        ends = glue.constant(np.array([actions.low, actions.high]))
+        lines.append(f"if not net[{SCORES}]: code = {glue.constant(_code)}({amounts}, {ends})")
+    return Native(glue.compile("act", [*lines, "return code"]), 0.0)
 
 
 def _as_function(policy: Policy) -> tuple[Callable[..., Any], bool] | None:
@@ -154,14 +178,15 @@ def _as_function(policy: Policy) -> tuple[Callable[..., Any], bool] | None:
         return None
     actions = policy.action_space
     if policy.action is not None:
-        answer = actions.code(policy.action) if is_listed(actions) else np.array(policy.action)
+        answer = policy.action if is_listed(actions) else np.array(policy.action)
         return lambda observation: answer, False
-    low, high = np.array(actions.low), np.array(actions.high)
+    low, high, whole = np.array(actions.low), np.array(actions.high), actions.discrete
 
     def uniform(observation: Any, rng: Any) -> Any:
         action = low.copy()
         for part in range(len(low)):
-            action[part] = rng.uniform(low[part], high[part])
+            least, most = low[part], high[part]
+            action[part] = rng.integers(least, most + 1) if whole else rng.uniform(least, most)
         return action
 
     return uniform, True
@@ -170,14 +195,24 @@ def _as_function(policy: Policy) -> tuple[Callable[..., Any], bool] | None:
 # These follow `action_from` in `policies/acting.py`. An empty mask allows every action.
 
 
-@register_jitable
-def _chosen(answer: Any, count: int, mask: Any, rng: Any) -> int:
+@register_jitable(forceinline=True)
+def _chosen(answer: Any, ends: Any, count: int, mask: Any, rng: Any) -> int:
     row = cells(answer)
-    if len(row) != 1:
-        return _drawn(row, mask, rng) if len(row) == count else NO_ACTION
-    number = plain(row[0])
-    is_action = 0 <= number < count and number == int(number)
-    return int(number) if is_action and (not len(mask) or mask[int(number)]) else NO_ACTION
+    if len(row) == count > 1:
+        return _drawn(row, mask, rng)
+    code = _code(row, ends) if len(row) == ends.shape[1] else NO_ACTION
+    return code if code == NO_ACTION or not len(mask) or mask[code] else NO_ACTION
+
+
+@register_jitable(forceinline=True)
+def _code(parts: Any, ends: Any) -> int:
+    code = 0
+    for place in range(len(parts)):
+        number, low, high = plain(parts[place]), ends[0, place], ends[1, place]
+        if not (low <= number <= high and number == int(number)):
+            return NO_ACTION
+        code = code * (high - low + 1) + int(number) - low
+    return code
 
 
 @register_jitable
@@ -200,7 +235,7 @@ def _drawn(row: Any, mask: Any, rng: Any) -> int:
     return NO_ACTION
 
 
-@register_jitable
+@register_jitable(forceinline=True)
 def _boxed(answer: Any, action: Any, ends: Any) -> int:
     put(action, answer)
     outside = 0

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import njit, types
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, overload, register_jitable
 from numba.np.numpy_support import as_dtype, from_dtype
@@ -25,6 +25,8 @@ from playout.core.arrays import MOST_EXACT
 Amendment = tuple[Any, Callable[..., Any]] | None
 Rule = Callable[..., Amendment]
 
+INLINED: Any = {"strict": False, "jit_options": {"forceinline": True}}
+"""The options of an overload that is to vanish into its caller."""
 _WHOLE = types.Integer, types.Boolean
 _REAL = *_WHOLE, types.Float
 _TOO_LARGE = "a whole number does not fit its type"
@@ -37,8 +39,19 @@ def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
 
 def generic(choose: Callable[..., Any]) -> Callable[..., Any]:
     """Make a function for compiled code, from one that picks a body for its arguments' types."""
-    overload(choose, strict=False)(choose)
+    overload(choose, **INLINED)(choose)
     return choose
+
+
+def inner_function(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function that Python never calls, and so needs no wrappers."""
+    compiler: Any = njit
+    return compiler(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)
+
+
+def bare(kind: Any) -> Any:
+    """Give a type without the None that it may also be."""
+    return kind.type if isinstance(kind, types.Optional) else kind
 
 
 def first_argument(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -50,7 +63,7 @@ def amending(rule: Rule, *settings: Any) -> Callable[..., Any]:
     """Give a compiled function from Numba's result and two operands to the right result."""
 
     def typer(context: Any, result: Any, left: Any, right: Any) -> Any:
-        kinds = [kind.type if isinstance(kind, types.Optional) else kind for kind in (left, right)]
+        kinds = [_as_number(bare(kind)) for kind in (left, right)]
         amendment = rule(*settings, result, *kinds)
         if amendment is None:
             return result(result, left, right), first_argument
@@ -68,7 +81,9 @@ def amending(rule: Rule, *settings: Any) -> Callable[..., Any]:
 
 @primitive
 def plain(context: Any, number: Any) -> Any:
-    """Widen a flag or a small NumPy number to 64 bits."""
+    """Widen a flag, a small NumPy number or an IntEnum's member to 64 bits."""
+    if isinstance(number, types.IntEnumMember):
+        return types.int64(types.int64), first_argument
     if not (_is_small(number) or number == types.boolean):
         return number(number), first_argument
     wide = types.float64 if isinstance(number, types.Float) else types.int64
@@ -81,6 +96,10 @@ def plain(context: Any, number: Any) -> Any:
         return arguments[0]
 
     return wide(number), build
+
+
+def _as_number(kind: Any) -> Any:
+    return kind.dtype if isinstance(kind, types.IntEnumMember) else kind
 
 
 def _raise_if(context: Any, builder: Any, condition: Any, error: type, message: str) -> None:

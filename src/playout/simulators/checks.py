@@ -16,6 +16,7 @@ from playout.simulators.forms import Forms
 from playout.simulators.objects import survey
 from playout.simulators.simulator import Simulator
 from playout.user_code.bytecode import references
+from playout.user_code.digests import fingerprint
 from playout.user_code.seeding import GLOBAL_GENERATORS
 from playout.user_code.walk import GENERATORS
 
@@ -34,12 +35,15 @@ def check_simulator(simulator: Simulator, horizon: int | None) -> Forms:
     states, again = simulator.trial(horizon), simulator.trial(horizon)
     if _global_draws() != before and not (shared or GLOBAL_GENERATORS.is_shared):
         raise InputError(f"The simulator draws from `random` or `numpy.random`. {_USE_RNG}")
-    if repr(states) != repr(again):
+    if fingerprint(states) != fingerprint(again):
         raise InputError(
             "The simulator played differently twice with the same `rng`, so it has other "
             f"randomness, or remembers something outside its state. {_USE_RNG}"
         )
-    return simulator.forms(states)
+    forms = simulator.forms(states)
+    for function in survey(*code, *(node.container for node in forms.nodes)).functions:
+        _check_randomness(function)  # The state's methods are known only now.
+    return forms
 
 
 def is_random(value: Any) -> bool:
@@ -62,7 +66,7 @@ def _check_names(simulator: Simulator) -> None:
     """Refuse `action == "hit"`, which would always be false."""
     code, names = getattr(simulator.step, "__code__", None), simulator.action_space.names
     taken = isinstance(simulator.step, MethodType)
-    if code is None or code.co_argcount != 3 + taken:
+    if code is None or simulator.action_space.enum or code.co_argcount != 3 + taken:
         return
     steps = list(dis.get_instructions(code))
     for first, second, third in zip(steps, steps[1:], steps[2:], strict=False):

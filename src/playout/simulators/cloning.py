@@ -3,15 +3,22 @@
 import inspect
 import weakref
 from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
+from enum import Enum
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.core.dispatcher import Dispatcher
 
-from playout.simulators.objects import Holder, is_object, survey, unbound
+from playout.core.labels import unwrapped
+from playout.simulators.arithmetic import inner_function
+from playout.simulators.containers import Classes, with_plain_spreads
+from playout.simulators.measures import MeasureNames
+from playout.simulators.objects import Holder, is_container_class, is_object, survey, unbound
 from playout.simulators.rewriting import Settings, is_numpy, pipeline
+from playout.simulators.structs import MEMBER, Constant, Structs
 from playout.user_code.bytecode import (
     enclosed,
     instructions,
@@ -22,6 +29,8 @@ from playout.user_code.bytecode import (
 )
 from playout.user_code.digests import fingerprint
 
+_MOST_KEYS = 64
+"""A global dict is searched key by key, so a larger one is quicker in plain Python."""
 _compiled_as: weakref.WeakKeyDictionary[Dispatcher, str] = weakref.WeakKeyDictionary()
 
 
@@ -37,11 +46,18 @@ def refresh_jitted(*functions: Any) -> None:
 
 class Cloner:
     def __init__(
-        self, *entries: Any, arrays: bool = False, measures: tuple[str, ...] = (), shows: Any = None
+        self,
+        structs: Structs,
+        *entries: Any,
+        arrays: bool = False,
+        measures: tuple[str, ...] = (),
+        shows: Any = None,
     ) -> None:
         """`arrays` says that some entry is given NumPy arrays. For the others, see `Settings`."""
-        self._shows, self._measures = shows, measures
-        self._uses_numpy = arrays or any(map(is_numpy, survey(*entries).values))
+        _, values, read = survey(*entries, *(node.container for node in structs.nodes))
+        self._shows, self.measures = shows, MeasureNames(measures, set())
+        self._uses_numpy = arrays or any(map(is_numpy, values))
+        self._classes = Classes(structs, filter(is_container_class, values), read, self._converted)
         self._holders: dict[int, Holder] = {}
         self.clones: dict[Any, Any] = {}
 
@@ -75,26 +91,44 @@ class Cloner:
         passed = ", ".join([*leading, *free, *(f"{name}={name}" for name in fixed)])
         constants = leading | {name: scope[name] for name in fixed} | {"_inner": bound.func}
         exec(f"def _outer({listed}):\n    return _inner({passed})", scope)
-        self.clones[key] = njit(scope["_outer"])
+        self.clones[key] = inner_function(scope["_outer"], forceinline=True)
         scope |= {name: self._converted(value) for name, value in constants.items()}
         return self.clones[key]
 
     def _converted(self, value: Any) -> Any:
         if plain_function(value):
             return self._clone(value)
-        if is_object(value) or (isinstance(value, ModuleType) and is_users(value)):
+        if (parts := self._fields(value)) is not None:
+            converted = {self._converted(key): self._converted(part) for key, part in parts.items()}
+            return Constant(self._classes.structs, type(value), converted)
+        is_class = is_container_class(value) and not issubclass(value, tuple | int)
+        if is_class or is_object(value) or (isinstance(value, ModuleType) and is_users(value)):
             return self._holders.setdefault(id(value), Holder(value, self._converted))
         if (bound := unbound(value)) and plain_function(bound.func):
             return self._bind(value, bound)
         if type(value) is np.ndarray:  # Numba would let an attribute's frozen copy be written to.
             value = value.view()
             value.flags.writeable = False
+        if isinstance(value, tuple) and hasattr(value, "_make"):
+            return value._make(map(self._converted, value))
         if type(value) not in (list, tuple) or not value:
             return value
         # Numba takes no list as a global, and cannot index a tuple of mixed types.
         items = list(map(self._converted, value))
         mixed = type(value) is list and set(map(type, items)) == {int, float}
         return tuple(map(float, items) if mixed else items)
+
+    def _fields(self, value: Any) -> dict[Any, Any] | None:
+        """Give the fields of a value that is to be a constant struct."""
+        if isinstance(value, Enum):
+            return None if isinstance(value, int) else {MEMBER[0]: unwrapped(value)}
+        if type(value) is dict:
+            return value if 0 < len(value) <= _MOST_KEYS else None
+        if is_dataclass(value) and any(
+            type(value) is a.container for a in self._classes.structs.nodes
+        ):
+            return {field.name: getattr(value, field.name) for field in fields(value)}
+        return None
 
     def _clone(self, given: Any, numpy_arguments: Sequence[int] | None = None) -> Any:
         if given in self.clones:
@@ -104,18 +138,22 @@ class Cloner:
         code, scope = function.__code__, dict(function.__globals__)
         cells = {name: CellType() for name in code.co_freevars}
         defaults = function.__defaults__
-        copy = FunctionType(code, scope, function.__name__, defaults, tuple(cells.values()))
+        copy = FunctionType(
+            with_plain_spreads(code), scope, function.__name__, defaults, tuple(cells.values())
+        )
         copy.__kwdefaults__ = function.__kwdefaults__
         if function is given:
             _check_statements(function)
             shows = function is self._shows
-            settings = Settings(numpy_arguments, self._uses_numpy, self._measures, shows)
+            settings = Settings(
+                numpy_arguments, self._uses_numpy, self._classes, self.measures, shows
+            )
             options = {"forceinline": True, "pipeline_class": pipeline(settings)}
         else:  # Plain Python too runs this with Numba's arithmetic.
             kept = given.targetoptions.keys() & {"fastmath", "error_model"}
-            options = {name: given.targetoptions[name] for name in kept} | {"locals": given.locals}
-        compiler: Any = njit
-        self.clones[given] = compiler(boundscheck=True, **options)(copy)
+            options = {name: given.targetoptions[name] for name in kept}
+            options |= {"locals": given.locals, "pipeline_class": pipeline(None)}
+        self.clones[given] = inner_function(copy, boundscheck=True, **options)
         outer = function.__globals__ | enclosed(function)
         for name in {reference.path[0] for reference in references(function)}:
             if name in cells:

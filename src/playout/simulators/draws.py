@@ -1,41 +1,69 @@
 """The `rng` of compiled code, which draws and refuses what NumPy's does.
 
-Numba's generator has no `choice` and no `integers(n)`, and allocates an array for every
-`integers(low, high)`. The type here adds those, and checks each distribution's parameters. It takes
-the same bits as NumPy does, so that plain Python can replay a compiled episode.
+Numba's generator has no `choice` and no `integers(n)`, and calls through a pointer for its bits.
+The one here is only the address of its state, so that it can be inlined. It adds those methods, and
+checks each distribution's parameters. It takes the same bits as `PlainGenerator` does, so that
+plain Python can replay a compiled episode.
 """
 
-import ctypes
 import functools
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.core.datamodel.registry import default_manager
-from numba.extending import overload_method, register_jitable, register_model
-from numba.np.random.generator_core import next_uint32
+from numba.extending import models, overload, overload_method, register_jitable, register_model
+from numba.np.random.generator_core import next_double, next_uint32, next_uint64
 from numba.np.random.random_methods import bounded_lemire_uint64
 from numpy import uint32, uint64
 
-from playout.simulators.arithmetic import first_argument, generic, plain, primitive, subtract, whole
+from playout.simulators.arithmetic import (
+    INLINED,
+    first_argument,
+    generic,
+    plain,
+    primitive,
+    subtract,
+    whole,
+)
+from playout.simulators.random_stream import (
+    FEW_CHOICES,
+    SMALL_MEAN,  # noqa: F401  The text of `poisson` uses it.
+    below,
+    high_bits,
+    poisson_by_inversion,
+)
 
-GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
+_WORDS = types.CPointer(types.uint64)
+_inlined = register_jitable(forceinline=True)
 
 
 class BadParameter(ValueError):
     """NumPy would refuse to make this draw."""
 
 
-class _Drawing(types.NumPyRandomGeneratorType):
+class _Numbas(types.NumPyRandomGeneratorType):
+    """It has only Numba's own methods."""
+
     def __init__(self) -> None:
         super().__init__("Generator")
-        self.name = "Generator"
+        self.name = f"Generator{type(self).__name__}"
 
 
-register_model(_Drawing)(type(default_manager.lookup(GENERATOR)))
+class _Checked(_Numbas):
+    """It draws as NumPy does. A helper that the user has compiled does so in plain Python too."""
+
+
+class _Quick(_Checked):
+    """It draws as `PlainGenerator` does."""
+
+
+for _kind in (_Numbas, _Checked, _Quick):
+    register_model(_kind)(
+        lambda of, kind: models.StructModel(of, kind, [("bit_generator", _WORDS)])
+    )
 
 
 @primitive
@@ -43,27 +71,77 @@ def generator_at(context: Any, words: Any) -> Any:
     """Make an `rng` whose state is at an address, laid out as `RandomStream.words` is."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = context.data_model_manager[GENERATOR].get_member_fe_type("bit_generator")
-        bits = cgutils.create_struct_proxy(kind)(context, builder)
-        bits.state = builder.ptrtoint(arguments[0], cgutils.intp_t)
-        for name in ("next_uint64", "next_uint32", "next_double"):
-            numpys = ctypes.cast(getattr(np.random.SFC64(0).ctypes, name), ctypes.c_void_p)
-            setattr(bits, f"fnptr_{name}", cgutils.intp_t(numpys.value))
-        rng = cgutils.create_struct_proxy(GENERATOR)(context, builder)
-        rng.bit_generator = bits._getvalue()
+        rng = cgutils.create_struct_proxy(_Quick())(context, builder)
+        data = context.make_array(words)(context, builder, arguments[0]).data
+        rng.bit_generator = builder.bitcast(data, context.get_value_type(_WORDS))
         return rng._getvalue()
 
-    return _Drawing()(types.voidptr), build
+    return _Quick()(words), build
 
 
 @primitive
 def _numbas(context: Any, rng: Any) -> Any:
-    return GENERATOR(rng), first_argument
+    return _Numbas()(rng), first_argument
+
+
+@primitive
+def as_in_numba(context: Any, value: Any) -> Any:
+    """For an argument of a helper that the user has compiled."""
+    return (_Checked() if isinstance(value, _Quick) else value)(value), first_argument
+
+
+def _bits(stub: Any) -> Callable[[Any], None]:
+    def register(body: Any) -> None:
+        chosen = lambda words: body if words == _WORDS else None  # noqa: E731
+        overload(stub, **INLINED)(chosen)
+
+    return register
+
+
+@_bits(next_uint64)
+def _sfc64(words: Any) -> Any:
+    a, b, c, counter = words[0], words[1], words[2], words[3]
+    bits = a + b + counter
+    words[0], words[1] = b ^ (b >> uint64(11)), c + (c << uint64(3))
+    words[2], words[3] = (c << uint64(24) | c >> uint64(40)) + bits, counter + uint64(1)
+    return bits
+
+
+@_bits(next_uint32)
+def _half(words: Any) -> Any:
+    """The last word has a spare half draw, and below it a flag that says if that is unspent."""
+    spare = words[4]
+    if spare & uint64(1):
+        words[4] = spare - uint64(1)
+        return uint32(spare >> uint64(32))
+    bits = next_uint64(words)
+    words[4] = bits >> uint64(32) << uint64(32) | uint64(1)
+    return uint32(bits)
+
+
+@_bits(next_double)
+def _fraction(words: Any) -> Any:
+    return np.int64(next_uint64(words) >> uint64(11)) * 2.0**-53
+
+
+@overload(high_bits, **INLINED)
+def _high_bits(rng: Any) -> Any:
+    return lambda rng: np.int64(next_uint64(rng.bit_generator) >> uint64(32))
+
+
+_inlined(below)
+_inlined(poisson_by_inversion)
+
+
+@primitive
+def _is_quick(context: Any, rng: Any) -> Any:
+    return types.boolean(rng), lambda *_: cgutils.true_bit if rng == _Quick() else cgutils.false_bit
 
 
 def _method(draw: Any) -> Any:
     """Give the generator a method. Numba wants its typing function to have the same signature."""
-    overload_method(_Drawing, draw.__name__)(functools.wraps(draw)(lambda *_, **__: draw))
+    register = overload_method(_Checked, draw.__name__, **INLINED)
+    register(functools.wraps(draw)(lambda *_, **__: draw))
 
 
 @register_jitable
@@ -98,7 +176,9 @@ def integers(
 @generic
 def _between(rng: Any, low: Any, high: Any, size: Any, dtype: Any, endpoint: Any) -> Any:
     def one(rng: Any, low: Any, high: Any, size: Any, dtype: Any, endpoint: Any) -> Any:
-        return whole(low) + _under(rng, subtract(whole(high), whole(low)) + endpoint)
+        count = subtract(whole(high), whole(low)) + endpoint
+        is_few = _is_quick(rng) and 0 < count < FEW_CHOICES
+        return whole(low) + (below(rng, count) if is_few else _under(rng, count))
 
     def other(rng: Any, low: Any, high: Any, size: Any, dtype: Any, endpoint: Any) -> Any:
         return plain(_numbas(rng).integers(low, high, size, dtype, endpoint))
@@ -106,7 +186,7 @@ def _between(rng: Any, low: Any, high: Any, size: Any, dtype: Any, endpoint: Any
     return one if cgutils.is_nonelike(size) and getattr(dtype, "dtype", 0) == types.int64 else other
 
 
-@register_jitable
+@_inlined
 def _pick(rng: Any, count: int, p: Any) -> int:
     if p is None:
         return _under(rng, count)
@@ -117,15 +197,14 @@ def _pick(rng: Any, count: int, p: Any) -> int:
         total += chance
     if len(p) != count or abs(total - 1) > 1.5e-8:
         raise ValueError("probabilities do not fit the choices, or do not sum to 1")
-    draw, so_far = rng.random(), 0.0
-    for place in range(count - 1):
+    draw, so_far, passed = rng.random() * total, 0.0, 0
+    for place in range(count - 1):  # Counting has no branch for the processor to guess.
         so_far += p[place]
-        if draw < so_far / total:
-            return place
-    return count - 1
+        passed += so_far <= draw
+    return passed
 
 
-@overload_method(_Drawing, "choice", strict=False)  # type: ignore[call-arg]
+@overload_method(_Checked, "choice", **INLINED)
 def _choice(rng: Any, a: Any, p: Any = None) -> Any:
     """It draws one item. A whole number in the place of `p` is a size, and does not compile."""
     if isinstance(a, types.Integer):
@@ -214,6 +293,11 @@ def _check_parameters(name: str, parameters: str, condition: str) -> None:
     drawing = f"_numbas(rng).{name}({names}, size)"
     if f"_one_{name}" in globals():
         drawing = f"_counts(_one_{name}, rng, ({widened.replace('plain', 'float')},), size)"
+    if name == "poisson":
+        is_quick = "size is None and _is_quick(rng) and lam < SMALL_MEAN"
+        drawing = (
+            f"_counts(poisson_by_inversion, rng, (float(lam),), size) if {is_quick} else {drawing}"
+        )
     source = f"""
 @_method
 def {name}(rng, {parameters}, size=None):

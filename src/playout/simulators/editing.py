@@ -1,6 +1,6 @@
 """Reading and changing a function in Numba's intermediate form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
@@ -14,24 +14,30 @@ class Editor:
         self.assignments = [one for one in self.statements if isinstance(one, ir.Assign)]
 
     def edit(self, change: Callable[[Any], Any]) -> None:
-        """Replace each statement by what `change` gives, after any statements that it adds."""
+        """Replace each statement by what `change` gives, if anything, after those that it adds."""
         for _, block in sorted(self.code.blocks.items()):
             self._scope, self._body = block.scope, list[Any]()
             for statement in block.body:
                 self._place = statement.loc
-                self._body.append(change(statement))
+                if (changed := change(statement)) is not None:
+                    self._body.append(changed)
             block.body = self._body
         self.code._definitions = ir_utils.build_definitions(self.code.blocks)
 
     def new(self, value: Any, variable: Any = None) -> Any:
         """Add an assignment of an expression or a constant, by default to a new variable."""
         variable = variable or self._scope.redefine("$added", self._place)
-        value = value if isinstance(value, ir.Expr) else ir.Global("added", value, self._place)
+        if not isinstance(value, ir.Expr | ir.Arg | ir.Var):
+            value = ir.Global("added", value, self._place)
         self._body.append(ir.Assign(value, variable, self._place))
         return variable
 
     def call(self, function: Any, *arguments: Any) -> Any:
-        return self.new(ir.Expr.call(self.new(function), list(arguments), (), self._place))
+        callee = function if isinstance(function, ir.Var) else self.new(function)
+        return self.new(ir.Expr.call(callee, list(arguments), (), self._place))
+
+    def row(self, items: Iterable[Any]) -> Any:
+        return self.new(ir.Expr.build_tuple(list(items), self._place))
 
     def assigning(self, operation: str) -> list[Any]:
         return [one for one in self.assignments if getattr(one.value, "op", "") == operation]

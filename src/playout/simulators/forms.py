@@ -8,14 +8,15 @@ slot before and after a step is all that a replay needs.
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from playout.core.spaces import Space
-from playout.files.frames import state_column
-from playout.simulators.layout import Layout, record
+from playout.core.spaces import ANYTHING, Space
+from playout.files.frames import keyed_columns, state_column
+from playout.simulators.layout import OPAQUE, Layout, Node, record
 
 MOST_OPEN_PARTS = 10
 """Without a `shape`, so many whole numbers can share the 62 bits of a table's key."""
@@ -27,10 +28,12 @@ _HEAD = {
     "reward": "f8",
     "done": "i8",
     "key": "i8",  # The place in `shape` of what the state shows.
+    "total": "f8",  # The discounted rewards so far, and the weight of the next.
+    "weight": "f8",
     "rng": "5u8",
     "policy_rng": "5u8",
 }
-SEED, TIME, ACTION, REWARD, DONE, KEY, RNG, POLICY_RNG, STATE = itertools.accumulate(
+SEED, TIME, ACTION, REWARD, DONE, KEY, TOTAL, WEIGHT, RNG, POLICY_RNG, STATE = itertools.accumulate(
     (np.dtype(kind).itemsize // 8 for kind in _HEAD.values()), initial=0
 )
 """The words at which those fields and the state begin, for the loop that serves every simulator."""
@@ -48,23 +51,32 @@ class Forms:
     observation: Layout
     measures: tuple[str, ...]
     """The names of those that are known so far."""
-    fixed: bool
-    """Whether every state has been nested alike, with arrays of one shape and dtype."""
+    obstacle: str
+    """Why the states cannot be compiled, if they cannot."""
+    actions: Space
     shape: tuple[range, ...]
     columns: tuple[str, ...]
     box: np.dtype[Any] | None
-    """The shape and dtype of an action, if it is from a Box."""
+    """The shape and dtype of an action, if actions are too many to count."""
     mask_size: int
     """The number of actions, or 0 if all are always legal."""
 
     @functools.cached_property
     def slot(self) -> np.dtype[Any]:
-        """A measure that the step did not give is NaN. `step` gets the copy of a Box's action."""
-        flat = None if self.box is None else (self.box.base, (math.prod(self.box.shape),))
+        """A measure that the step did not give is NaN. The user's code gets copies of arrays."""
+        form = self.actions.form
+        flat = (form[2], (len(self.actions.low),)) if form[0] == "array" else None
         boxes = {"box": flat, "box_copy": flat} if flat else {}
         values = {"state": self.state.dtype, "seen": self.observation.dtype}
+        values |= {"copy": self.state.dtype} if self.state.has_arrays else {}
         lists = {"measures": (float, (len(self.measures),)), "mask": (bool, (self.mask_size,))}
         return record(_HEAD | values | lists | boxes)
+
+    @property
+    def nodes(self) -> list[Node]:
+        """List the containers that the user's code is given."""
+        members = [Node(self.actions.enum, (), (None,))] if self.actions.enum else []
+        return [*self.state.nodes, *self.observation.nodes, *members]
 
     def words(self, field: str) -> range:
         """Say where a field of the slot lies."""
@@ -79,18 +91,19 @@ class Forms:
     def ranges(self) -> tuple[range, ...]:
         """What a table allows for each part of an observation. None fits if there are none."""
         kinds = self.observation.kinds
-        few = "f" not in kinds and len(kinds) <= MOST_OPEN_PARTS
+        few = "f" not in kinds and 0 < len(kinds) <= MOST_OPEN_PARTS
         return self.shape or (open_ranges(len(kinds)) if few else ())
 
     @property
     def space(self) -> Space:
         """Describe what the policy sees."""
-        seen = self.observation
+        if (seen := self.observation) == OPAQUE:
+            return ANYTHING
         ends: list[Any] = [(part.start, part.stop - 1) for part in self.ranges] or [
             (-math.inf, math.inf) if kind == "f" else (-(2**63), 2**63 - 1) for kind in seen.kinds
         ]
         low, high = zip(*ends, strict=True)
-        named = seen.nest(itertools.repeat(False), lambda cls, own: cls is not tuple or any(own))
+        named = any(node.container is not tuple for node in seen.nodes)
         columns = tuple(map(state_column, self.columns or _columns(seen)))
         return Space(columns, low, high, seen.form, nest=seen.build if named else None)
 
@@ -102,9 +115,7 @@ def open_ranges(parts: int) -> tuple[range, ...]:
     return (range(-reach, reach),) * parts
 
 
-def _columns(seen: Layout) -> list[str]:
-    if seen.outline == ():
-        return ["state"]
-    if seen.nesting and seen.nesting[0] is not tuple and not any(seen.outline):
-        return list(seen.nesting[0]._fields)
-    return [f"state_{part}" for part in range(len(seen.kinds))]
+def _columns(seen: Layout) -> Sequence[str]:
+    if any(node.keys for node in seen.nodes):
+        return keyed_columns(seen.names)
+    return ["state"] if seen.names == [""] else [f"state_{n}" for n in range(len(seen.names))]

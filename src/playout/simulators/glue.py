@@ -1,33 +1,27 @@
 """Writing and compiling the few lines that carry values between a slot and a user's function."""
 
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-from numba import from_dtype, njit, types
+from numba import from_dtype, types
 from numba.extending import register_jitable
 
+from playout.core.masks import dimension_sizes
 from playout.simulators.arithmetic import first_argument, generic, plain, primitive
 from playout.simulators.draws import generator_at
 from playout.simulators.forms import Forms
-from playout.simulators.layout import Layout, record
-
-_LONGEST_VECTOR = 1 << 27
-"""A compiled policy's `vector` follows the slot. It holds its own sizes, so any length will do."""
-
-
-class Native(NamedTuple):
-    """A compiled function from a slot's address to a whole number."""
-
-    address: int
-    dispatcher: Any
-    """It owns the code and the constants."""
+from playout.simulators.layout import Layout, Node
+from playout.simulators.linking import translated
+from playout.simulators.structs import MEMBER, Structs, int_member, making, opening
 
 
 class Glue:
-    """Its lines may use `slot`, `rng`, the functions below, and the names that it is given."""
+    """Its lines may use `slot`, `rng`, a policy's `vector`, this module, and the given names."""
 
-    def __init__(self, forms: Forms, **scope: Any) -> None:
-        self._slot = forms.slot
+    def __init__(self, forms: Forms, structs: Structs, **scope: Any) -> None:
+        self._forms, self._slot, self._structs = forms, forms.slot, structs
         self._scope = globals() | {"plain": plain, "generator_at": generator_at} | scope
 
     def constant(self, value: Any) -> str:
@@ -40,31 +34,68 @@ class Glue:
 
     def load(self, layout: Layout, field: str, copy: bool = False) -> str:
         """Give an expression for a field's value. Unless `copy`, its arrays are views."""
-
-        def join(container: Any, parts: list[str]) -> str:
-            return ("" if container is tuple else self.constant(container)) + _listed(tuple, parts)
-
         leaves = places(layout, field).items()
-        values = (f"{at}.copy()" if copy and leaf.shape else at for at, leaf in leaves)
-        return str(layout.nest(values, join))
+        values = (
+            f"copied({at.replace(field, 'copy')}, {at})" if copy and leaf.shape else at
+            for at, leaf in leaves
+        )
+        return str(layout.nest(values, self._joined))
 
-    def compile(self, lines: list[str], rng: str = "rng") -> Native:
-        """`rng` names the field that has the generator's state."""
-        prologue = f"rng = generator_at(slot.{rng}.ctypes.data)"
-        exec("\n    ".join(["def native(slot):", prologue, *lines]), self._scope)
-        fields = {name: self._slot[name] for name in self._slot.names or ()}
-        slot = _typed(record(fields | {"vector": (float, _LONGEST_VECTOR)}))
-        compiler: Any = njit  # Python never calls the function, so it needs no wrappers.
-        options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-        dispatcher = compiler(types.int64(slot), **options)(self._scope["native"])
-        (made,) = dispatcher.overloads.values()
-        return Native(made.library.get_pointer_to_function(made.fndesc.llvm_func_name), dispatcher)
+    def action(self, code: str) -> list[str]:
+        """Give lines that set `action` to what the user's code takes for a code, or for the Box."""
+        forms, space = self._forms, self._forms.actions
+        if space.form[0] == "array":
+            lines = [f"action = {self.array('box_copy')}"]
+            if forms.box is not None:
+                lines.append(f"put(action, {self.array('box')})")
+            for part, size in enumerate(dimension_sizes(space) if forms.box is None else ()):
+                stride = math.prod(dimension_sizes(space)[part + 1 :])
+                lines.append(f"action[{part}] = {code} // {stride} % {size} + {space.low[part]}")
+            shape = tuple(space.form[1])
+            return lines if len(shape) == 1 else [*lines, f"action = action.reshape({shape})"]
+        if space.enum and issubclass(space.enum, int):
+            code = f"{self.constant(tuple(map(int, space.enum)))}[{code}]"
+        return [
+            f"action = {self._joined(Node(space.enum, (), ()), [code]) if space.enum else code}"
+        ]
+
+    def store(self, layout: Layout, field: str, value: str) -> list[str]:
+        """Give lines that store a value, and clear `sound` at a NaN or a number that it changes."""
+        lines, leaves = [f"{field} = {value}"], []
+
+        def unpack(node: Node | None, name: str) -> None:
+            if node is None:
+                return leaves.append(name)
+            parts = [f"{name}_{place}" for place in range(len(node.parts))]
+            opened = name if node.is_sequence else f"{self.constant(opening(node))}({name})"
+            lines.append(f"{', '.join(parts)}, = {opened}")
+            for part, inner in zip(parts, node.parts, strict=True):
+                unpack(inner, part)
+            return None
+
+        unpack(layout.nesting, field)
+        return lines + store_leaves(layout, field, leaves)
+
+    def _joined(self, node: Node, parts: list[str]) -> str:
+        container, listed = node.container, "".join(f"{part}, " for part in parts)
+        if node.is_sequence:
+            named = self.constant(container) if node.keys else ""
+            return f"[{listed}]" if container is list else f"{named}({listed})"
+        if issubclass(container, int):
+            return f"{self.constant(int_member(container))}({listed})"
+        make = making(self._structs, container, node.keys or MEMBER, on_stack=True)
+        return f"{self.constant(make)}((), ({listed}))"
+
+    def compile(self, name: str, lines: list[str], rng: str = "rng") -> bytes:
+        """Give a function from a slot to a whole number. `rng` names its generator's field."""
+        prologue = f"rng = generator_at(slot.{rng})"
+        exec("\n    ".join(["def native(slot, vector):", prologue, *lines]), self._scope)
+        arguments = _typed(self._slot), types.CPointer(types.float64)
+        return bytes(translated(self._scope["native"], name, arguments, types.int64, nrt=True))
 
 
-def store(layout: Layout, field: str, value: str) -> list[str]:
-    """Give lines that store a value, and clear `sound` at a NaN or a number that it changes."""
-    names = [f"{field}{place}" for place in range(len(layout.leaves))]
-    lines = [f"{layout.nest(names, _listed)} = {value}"]
+def store_leaves(layout: Layout, field: str, names: Iterable[str]) -> list[str]:
+    lines = []
     for name, (at, leaf) in zip(names, places(layout, field).items(), strict=True):
         if leaf.ndim > 1:
             lines.append(f"if {name}.shape != {leaf.shape}: raise ValueError('a shape changes')")
@@ -104,10 +135,6 @@ def _typed(dtype: Any) -> Any:
     return from_dtype(np.dtype(("u1", dtype.shape)) if dtype.shape and dtype.base == "?" else dtype)
 
 
-def _listed(container: Any, parts: list[str]) -> str:
-    return f"({', '.join(parts)},)"
-
-
 @primitive
 def view(context: Any, array: Any, dtype: Any) -> Any:
     """Give a record's array the usual type, which does not include its shape."""
@@ -124,7 +151,14 @@ def cells(value: Any) -> Any:
     return lambda value: np.asarray(value).ravel()
 
 
-@register_jitable
+@register_jitable(forceinline=True)
+def copied(target: Any, source: Any) -> Any:
+    for place in range(source.size):
+        target.flat[place] = source.flat[place]
+    return target
+
+
+@register_jitable(forceinline=True)
 def put(target: Any, source: Any) -> bool:
     """Fill an array, and say if it holds no NaN. Floats may round, as Numba widens float32."""
     room, given, sound = cells(target), cells(source), True

@@ -6,7 +6,7 @@ the step may give. Any other stays a dict, and is read more slowly.
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba import types
 from numba.core import ir
@@ -19,6 +19,13 @@ from playout.simulators.editing import Editor, reads
 from playout.user_code.bytecode import instructions, references
 
 _MAKES_A_DICT = {"BUILD_MAP", "BUILD_CONST_KEY_MAP"}
+
+
+class MeasureNames(NamedTuple):
+    possible: tuple[str, ...]
+    """A step's tuple of measures has a place for each of these."""
+    given: set[str]
+    """Compiling adds those that are put in such a tuple."""
 
 
 def possible_names(functions: Iterable[Any], seen: Iterable[str]) -> tuple[str, ...]:
@@ -43,27 +50,30 @@ def _measure(number: Any) -> float:
 
 
 @generic
-def put_measures(target: Any, names: Any, result: Any) -> Any:
-    """Store the measures of what `step` gave."""
+def put_measures(target: Any, names: Any, places: Any, result: Any) -> Any:
+    """Store the measures of what `step` gave. `places` says where a tuple has those names."""
 
-    def from_row(target: Any, names: Any, result: Any) -> None:
-        for place, number in enumerate(result[3]):
-            target[place] = number
+    def from_row(target: Any, names: Any, places: Any, result: Any) -> None:
+        for place in range(len(places)):
+            target[place] = result[3][places[place]]
 
-    def from_dict(target: Any, names: Any, result: Any) -> None:
+    def from_dict(target: Any, names: Any, places: Any, result: Any) -> None:
         target.fill(math.nan)
         for name, number in result[3].items():
             target[names.index(name)] = _measure(number)
 
-    if len(result) != 4:
-        return (lambda target, names, result: target.fill(math.nan)) if len(result) == 3 else None
-    if isinstance(result[3], types.DictType):
-        return from_dict
-    return from_row if result[3] == types.UniTuple(types.float64, len(names)) else None
+    if len(result) == 3:
+        return lambda target, names, places, result: target.fill(math.nan)
+    return from_row if is_row(result[3]) else from_dict
 
 
-def rewrite_measures(editor: Editor, names: tuple[str, ...]) -> None:
+def is_row(kind: Any) -> bool:
+    return isinstance(kind, types.UniTuple) and kind.dtype == types.float64
+
+
+def rewrite_measures(editor: Editor, measures: MeasureNames) -> None:
     """Turn a function's dicts of measures into tuples, and add one where it returns none."""
+    names = measures.possible
     given: dict[int, dict[Any, Any]] = {}  # By statement, the items that it puts in a dict.
     for statement in editor.assigning("build_map"):
         items = {id(statement): {editor.constant(k): v for k, v in statement.value.items}}
@@ -73,6 +83,7 @@ def rewrite_measures(editor: Editor, names: tuple[str, ...]) -> None:
             items[id(use)] = {key: getattr(use, "value", None)}
         if all(key in names for keys in items.values() for key in keys):
             given |= items
+            measures.given.update(*items.values())
     results = [editor.definition(one.value.value) for one in editor.assigning("cast")]
     short = {id(one) for one in results if getattr(one, "op", "") == "build_tuple"}
     none = (math.nan,) * len(names)

@@ -25,15 +25,32 @@ class Holder(ModuleType):
 
     def __init__(self, thing: Any, convert: Callable[[Any], Any]) -> None:
         super().__init__(type(thing).__name__)
-        self.__thing, self.__convert = thing, convert
+        self._held_thing, self.__convert = thing, convert
 
     def __getattr__(self, name: str) -> Any:
-        return vars(self).setdefault(name, self.__convert(_attribute(self.__thing, name)))
+        return vars(self).setdefault(name, self.__convert(_attribute(self._held_thing, name)))
+
+
+def held(value: Any) -> Any:
+    """Give what a `Holder` stands for. Any other value stands for itself."""
+    return value._held_thing if isinstance(value, Holder) else value
 
 
 class Survey(NamedTuple):
     functions: list[FunctionType]
     values: list[Any]
+    """Each time that they are met, so that their order shows which name has which."""
+    read: set[str]
+    """The names of the attributes that the functions read."""
+
+
+def is_container_class(value: Any) -> bool:
+    """Say whether a value is a dataclass, a named tuple's class or an Enum."""
+    if not isinstance(value, type):
+        return False
+    return (
+        dataclasses.is_dataclass(value) or issubclass(value, enum.Enum) or hasattr(value, "_fields")
+    )
 
 
 def is_object(value: Any) -> bool:
@@ -62,13 +79,14 @@ def survey(*entries: Any) -> Survey:
     Of an object, it follows the attributes whose names any of the functions reads.
     """
     functions: list[FunctionType] = []
-    values, names, asked = dict[Any, Any](), set[str](), set[tuple[int, str]]()
+    values, met, names, asked = list[Any](), set[Any](), {"__post_init__"}, set[tuple[int, str]]()
     pending, objects = list(entries), list[Any]()
     while pending:
         for value in pending:  # It grows.
-            if (key := value if isinstance(value, MethodType) else id(value)) in values:
+            values.append(value)
+            if (key := value if isinstance(value, MethodType) else id(value)) in met:
                 continue
-            values[key] = value
+            met.add(key)
             if bound := unbound(value):
                 pending += [bound.func, *bound.args, *bound.keywords.values()]
             elif (function := plain_function(value) or wrapped(value)) is not None:
@@ -84,20 +102,35 @@ def survey(*entries: Any) -> Survey:
                 objects.append(value)
             elif isinstance(value, tuple | list) and any(map(callable, value)):
                 pending += value
+            elif isinstance(value, property | enum.Enum):
+                pending.append(getattr(value, "fget", type(value)))
+            elif is_container_class(value):
+                objects.append(value)
+                pending += _definition(value)
         pending = []
         for thing, name in itertools.product(objects, sorted(names)):
             if (id(thing), name) not in asked:
                 asked.add((id(thing), name))
                 with contextlib.suppress(Exception):  # Numba will say so, if it is needed.
                     pending.append(_attribute(thing, name))
-    return Survey(functions, list(values.values()))
+    return Survey(functions, values, names)
+
+
+def _definition(container: Any) -> list[Any]:
+    if issubclass(container, enum.Enum):
+        return [[(member.name, member.value) for member in container]]
+    if not dataclasses.is_dataclass(container):
+        return [container._fields, container._field_defaults]
+    fields = dataclasses.fields(container)
+    defaults = (one for field in fields for one in (field.default, field.default_factory))
+    return [[(a.name, a.init, a.kw_only, a.compare) for a in fields], *defaults]
 
 
 def _attribute(thing: Any, name: str) -> Any:
     """Read an attribute that compiled code can freeze, which a property that varies is not."""
-    if name.startswith("__"):
+    if name.startswith("__") and name != "__post_init__":
         raise AttributeError(name)
-    if isinstance(thing, ModuleType):
+    if isinstance(thing, ModuleType | type):
         return getattr(thing, name)
     found, value = inspect.getattr_static(thing, name), getattr(thing, name)
     plain = isinstance(found, FunctionType | staticmethod | classmethod | MemberDescriptorType)

@@ -72,8 +72,11 @@ class Replayer:
         raise CompiledMismatch(f"the simulator's {call} {what}.")
 
     def action(self, slot: Any) -> Any:
-        simulator = self.program.simulator
-        return simulator.as_action(slot["action" if simulator.counted else "box"])
+        """Give it as a policy's `act` would."""
+        simulator, space = self.program.simulator, self.program.simulator.action_space
+        if simulator.counted:
+            return space.rebuild(space.members[slot["action"]])
+        return simulator.as_action(slot["box"])
 
     def state(self, slot: Any) -> Any:
         return self.program.code.forms.state.nest(slot["state"].item())
@@ -126,7 +129,8 @@ class Replayer:
         seen, masks = as_state(self._seen(before)), [before["mask"]] if self.program.legal else None
         self.stream.words[:] = before["policy_rng"]
         wave = Wave(int(before["seed"]), range(1), [0], masks, generator=lambda _: self.stream.rng)
-        shown = with_time(seen, int(before["time"])) if policy.state_space.clock else seen
+        form = self.program.code.forms.observation.form
+        shown = with_time(seen, int(before["time"]), form) if policy.state_space.clock else seen
         (mine,) = policy.act([shown], wave)
         theirs = math.nan if after["action"] == NO_ACTION else self.action(after)
         precision = max(self.program.policy.precision, 1e-6)  # A Box is often of float32.
@@ -152,8 +156,12 @@ def _agree(what: str, mine: Any, theirs: Any, precision: float = 0.0, size: floa
         both_nan = a != a and b != b
         return both_nan or math.isclose(a, b, rel_tol=precision, abs_tol=size * precision / 100)
 
-    numbers = flat_numbers(mine), flat_numbers(theirs)
-    if numbers[0] != numbers[1] and not (
-        Layout.of(mine).form == Layout.of(theirs).form and all(map(close, *numbers))
-    ):
+    if type(mine) is type(theirs) and flat_numbers(mine) == flat_numbers(theirs):
+        return
+    try:
+        layout = Layout.of(theirs)
+        are_close = all(map(close, layout.numbers(mine), layout.numbers(theirs)))
+    except ValueError:
+        are_close = False
+    if not are_close:
         raise _Differs(f"gives {what} {mine} in Python, but {theirs} when compiled")

@@ -22,10 +22,12 @@ from numba.core.utils import INPLACE_BINOPS_TO_OPERATORS
 
 from playout.simulators import arithmetic
 from playout.simulators.arithmetic import ARITHMETIC, COMPARISONS, amending, generic
-from playout.simulators.draws import gives_array
+from playout.simulators.containers import Classes, ContainerRewriter
+from playout.simulators.draws import as_in_numba, gives_array
 from playout.simulators.editing import Editor, reads
-from playout.simulators.measures import rewrite_measures
+from playout.simulators.measures import MeasureNames, rewrite_measures
 from playout.simulators.objects import Holder
+from playout.simulators.structs import Constant
 from playout.simulators.supported import GUARDS, call_obstacle
 
 _TO_WHOLE = int, round, math.floor, math.ceil, math.trunc
@@ -44,8 +46,8 @@ _SMALL_TYPES = np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.ui
 
 def is_numpy(value: Any) -> bool:
     """Say whether a global can give NumPy scalars in plain Python."""
-    if isinstance(value, list | tuple):
-        return any(map(is_numpy, value))
+    if isinstance(value, list | tuple | dict):
+        return any(map(is_numpy, value.values() if isinstance(value, dict) else value))
     home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
     numpys = isinstance(value, np.ndarray | np.generic | np.ufunc) or hasattr(value, "ufunc")
     return numpys or str(home).partition(".")[0] == "numpy"
@@ -56,12 +58,15 @@ class Settings(NamedTuple):
     """The arguments that may hold NumPy scalars. None for a helper, whose callers are unknown."""
     numpy_helpers: bool
     """Whether helpers may take or give NumPy scalars."""
-    measures: tuple[str, ...]
+    classes: Classes
+    measures: MeasureNames
     shows: bool
     """Whether it is called only to have its floats stored, so that a tuple will do for an array."""
 
 
-def pipeline(settings: Settings) -> type:
+def pipeline(settings: Settings | None) -> type:
+    """With no settings it is for a helper that the user has compiled, whose meaning is Numba's."""
+
     class Pipeline(CompilerBase):
         def define_pipelines(self) -> list[Any]:
             self.state.metadata[__name__] = settings
@@ -82,15 +87,29 @@ class _AsPython(FunctionPass):
 
     def run_pass(self, state: Any) -> bool:
         code, settings = state.func_ir, state.metadata[__name__]
+        if settings is None:
+            _draw_as_in_numba(Editor(code))
+            return True
         if settings.shows:
             _spare_the_array(Editor(code))
-        if settings.measures:
+        if settings.measures.possible:
             rewrite_measures(Editor(code), settings.measures)
         _check_assigned(Editor(code))
         rewriter = _Rewriter(code, settings)
         rewriter.edit(rewriter.checked)
+        containers = ContainerRewriter(code, settings.classes)
+        containers.edit(containers.rewritten)
         state.typingctx.refresh()  # The rewriter may have made new intrinsics.
         return True
+
+
+def _draw_as_in_numba(editor: Editor) -> None:
+    def change(statement: Any) -> Any:
+        if isinstance(getattr(statement, "value", None), ir.Arg):
+            statement.value = editor.call(as_in_numba, editor.new(statement.value))
+        return statement
+
+    editor.edit(change)
 
 
 def _spare_the_array(editor: Editor) -> None:
@@ -156,9 +175,8 @@ def _numpy_variables(editor: Editor, settings: Settings) -> set[str]:
         if isinstance(value, ir.Arg):
             return helpers if arguments is None else value.index in arguments
         if isinstance(value, ir.Global | ir.FreeVar):
-            return (
-                helpers if isinstance(value.value, Dispatcher | Holder) else is_numpy(value.value)
-            )
+            is_opaque = isinstance(value.value, Dispatcher | Holder | Constant)
+            return helpers if is_opaque else is_numpy(value.value)
         if isinstance(value, ir.Var):
             return value.name in found
         if not isinstance(value, ir.Expr) or (value.op == "unary" and value.fn is operator.not_):

@@ -4,8 +4,9 @@ import copy
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from enum import Enum
 from typing import Any
 
 import gymnasium as gym
@@ -14,34 +15,40 @@ from gymnasium import spaces
 
 from playout.core.arrays import Bools
 from playout.core.episodes import LARGEST_REWARD
-from playout.core.errors import InputError, SimulatorError, TooLarge, at_step
+from playout.core.errors import InputError, SimulatorError, TooLarge, at_step, describe
 from playout.core.labels import Label, spell
-from playout.core.spaces import MOST_ACTIONS, Space, numbers_in
+from playout.core.spaces import MOST_ACTIONS, Space, in_order, numbers_in
 from playout.simulators.forms import Forms, open_ranges
-from playout.simulators.layout import MOST_PARTS, NUMBERS, Layout, as_state, flat_numbers, holds_nan
+from playout.simulators.layout import NUMBERS, OPAQUE, Layout, as_state, holds_nan
 from playout.simulators.random_stream import PlainGenerator, RandomStream, plain_number
 
 Outcome = tuple[Any, float, bool, Mapping[str, float]]
 """The next state, the reward, whether the episode is over, and any further measures."""
 
 _TRIAL_STEPS = 40
+_MOST_LEAVES = 512
+"""Compiling takes too long beyond this, as each number outside an array has its own lines."""
 _NO_MEASURES: Mapping[str, float] = {}
-_STATES = f"a number, a NumPy array of numbers, or a tuple of up to {MOST_PARTS} of these"
+NEEDS_NUMBERS = (
+    "This needs numbers, and the simulator's state is not always as many of them. Give `observe=` "
+    "a function from the state to the numbers that the policy sees."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulator:
     """A problem that Playout compiles, and that every verb takes as its source.
 
-    `start(rng)` gives the first state: a number, an array, or a tuple of these.
+    `start(rng)` gives the first state: numbers, arrays and Enums' members, alone or in tuples,
+    lists, dicts and dataclasses. Any other state that can be copied runs as plain Python.
     `step(state, action, rng)` gives `(next_state, reward, done)`, and may add a mapping of further
     measures. All randomness must come from `rng`, a `numpy.random.Generator`.
     """
 
     start: Callable[..., Any]
     step: Callable[..., Any]
-    actions: int | Sequence[str] | spaces.Box
-    """A count or a list of names, for actions that count from 0; or a `Box`, for arrays."""
+    actions: int | Sequence[str] | type[Enum] | spaces.MultiDiscrete | spaces.Box
+    """A count or a list of names, for actions that count from 0; an Enum; or a space of arrays."""
     shape: int | Sequence[int | range] | None = None
     """For each part of what the policy sees, a size `n` for 0 to n − 1, or a `range`."""
     _: KW_ONLY
@@ -72,14 +79,14 @@ class Simulator:
             raise InputError("`columns` must have a different name for each part that is seen.")
         if self.legal is not None and not self.counted:
             raise InputError(
-                "`legal` needs `actions` to be a count or a list of names. With a Box, have `step` "
-                "clip the action."
+                f"`legal` needs at most {MOST_ACTIONS:,} actions, and no Box. Have `step` clip the "
+                "action."
             )
 
     @property
     def counted(self) -> bool:
-        """Whether an action is a number that counts from 0, and not an array."""
-        return not isinstance(self.actions, spaces.Box)
+        """Whether each action has a code, which counts from 0."""
+        return not isinstance(self.actions, spaces.Box) and self.action_space.size <= MOST_ACTIONS
 
     def __repr__(self) -> str:
         actions = f"{self.action_space.size} actions" if self.counted else self.actions
@@ -123,28 +130,40 @@ class Simulator:
 
     def forms(self, trial: Sequence[tuple[Any, Any, Any]]) -> Forms:
         """Describe the values that a trial showed."""
-        states, seen = ([Layout.of(step[place]) for step in trial] for place in (0, 1))
-        fixed = all(one.form == alike[0].form for alike in (states, seen) for one in alike)
-        if any(one.outline != seen[0].outline for one in seen):
+        (states, shown, paid), obstacle = zip(*trial, strict=True), ""
+        try:
+            state = Layout.of(*states)
+            if not all(map(state.keeps_dtypes, states)):
+                raise ValueError("an array changes its dtype")
+        except ValueError as error:
+            state, obstacle = OPAQUE, str(error)
+        try:
+            seen = Layout.of(*shown)
+        except ValueError as error:
+            if self.observe or self.columns:
+                raise InputError(
+                    f"What the simulator shows the policy cannot be used, since {error}. Give "
+                    "`observe=` a function that always makes as many numbers."
+                ) from None
+            seen = OPAQUE
+        if self.columns is not None and len(self.columns) != len(seen.kinds):
             raise InputError(
-                "What the simulator shows the policy changes its length or nesting. Give "
-                "`observe=` a function that always makes as many numbers."
+                f"The policy sees {len(seen.kinds)} numbers, so `columns` needs as many names."
             )
-        count = len(seen[0].kinds)
-        if not count or (self.columns is not None and len(self.columns) != count):
-            raise InputError(
-                f"The policy sees {count} numbers. It needs at least one, and `columns` must have "
-                "a name for each."
-            )
-        actions: Any = self.actions
+        if max(len(state.leaves), len(seen.leaves)) > _MOST_LEAVES:
+            obstacle = f"it has over {_MOST_LEAVES} numbers outside arrays"
+        if not all(type(key) is str for node in state.nodes + seen.nodes for key in node.keys):
+            obstacle = "a dict's keys are not all text"
+        _, *array = self.action_space.form
         return Forms(
-            state=functools.reduce(Layout.widened, states) if fixed else states[0],
-            observation=functools.reduce(Layout.widened, seen),
-            measures=tuple({name: None for *_, (_, measures) in trial for name in measures}),
-            fixed=fixed,
+            state=state,
+            observation=seen,
+            measures=tuple({name: None for _, measures in paid for name in measures}),
+            obstacle=obstacle,
+            actions=self.action_space,
             shape=self.ranges,
             columns=tuple(() if self.columns is None else self.columns),
-            box=None if self.counted else np.dtype((actions.dtype, actions.shape)),
+            box=None if self.counted else np.dtype((array[1], tuple(array[0]))),
             mask_size=self.action_space.size if self.legal else 0,
         )
 
@@ -154,15 +173,13 @@ class Simulator:
             given = self.start(rng)
         except Exception as error:
             raise SimulatorError.of("start", error) from error
-        if (state := as_state(given)) is None:
-            raise InputError(
-                f"the simulator's start gave {given!r:.80}. It must return a state: {_STATES}."
-            )
-        return state
+        if given is None:
+            raise InputError("the simulator's start gave None. It must return a state.")
+        return _copied(given)
 
     def advance(self, state: Any, action: Any, rng: np.random.Generator) -> Outcome:
-        """Call `step`, on copies of any arrays, and check what it gives."""
-        given = action if type(action) is int and self.counted else self.as_action(action)
+        """Call `step`, on a copy of the state, and check what it gives."""
+        given = self.as_action(action)
         try:
             result = self.step(as_state(state), given, rng)
         except Exception as error:
@@ -177,12 +194,10 @@ class Simulator:
             fault = 'A fourth item must map names to finite numbers, as in {"stockouts": 1.0}.'
         elif result[2]:
             return result[0], float(reward), True, measures
-        elif (following := as_state(result[0])) is None:
-            fault = f"The next state must be {_STATES}."
-        elif _size(following) != _size(state):
-            fault = "The next state must be a tuple of as many numbers as the first state."
+        elif result[0] is None:
+            fault = "The next state must not be None, unless it is done."
         else:
-            return following, float(reward), False, measures
+            return _copied(result[0]), float(reward), False, measures
         raise InputError(
             f"the simulator's step({state}, {action}, rng) gave {result!r:.120}. {fault}"
         )
@@ -191,7 +206,7 @@ class Simulator:
         """Give what the policy sees of a state, checked against any `shape`."""
         shown = self._shown(state)
         if self.ranges:
-            return _nested_as(shown, iter(self._label(shown)))
+            return self._first_seen.build(iter(self._label(shown)))
         if holds_nan(shown):
             raise InputError(f"the simulator's observe({state}) holds NaN. Mend what made it.")
         return shown
@@ -207,25 +222,32 @@ class Simulator:
             return as_state(state)
         try:
             given = self.observe(as_state(state))
-            shown = as_state(np.array(given) if isinstance(given, list) else given)
         except Exception as error:
             raise SimulatorError.of(f"observe({state})", error) from error
-        if shown is None:
-            raise InputError(
-                f"the simulator's observe({state}) gave {given!r:.80}. It must return {_STATES}."
-            )
-        return shown
+        return _copied(given)
+
+    @functools.cached_property
+    def _first_seen(self) -> Layout:
+        """It settles the order of a dict's keys, as the first step of a trial does."""
+        stream = RandomStream()
+        stream.reseed(0)
+        shown = self._shown(self.begin(stream.rng))
+        try:
+            return Layout.of(shown)
+        except ValueError:
+            return OPAQUE
 
     def _label(self, shown: Any) -> Label:
-        parts = flat_numbers(shown)
         try:
+            parts = self._first_seen.numbers(shown)
             label = tuple(map(int, parts))
         except (ValueError, OverflowError):
-            label = ()
+            parts, label = (shown,), ()
         ranges = self.ranges or open_ranges(len(parts))
         if label != parts:
             fault = (
-                "which is not a tuple of whole numbers. Give `observe=` a function that makes one."
+                "which is not whole numbers, nested as at first. Give `observe=` a function that "
+                "makes them."
             )
         elif len(label) != len(ranges):
             fault = f"and `shape` has {len(ranges)} parts. Mend that, or give `observe=`."
@@ -239,10 +261,13 @@ class Simulator:
         raise InputError(f"the simulator showed the state {shown!r:.120}, {fault}")
 
     def as_action(self, action: Any) -> Any:
-        if self.counted:
-            return int(action)
-        _, shape, dtype = self.action_space.form
-        return np.array(action, dtype).reshape(shape)
+        """Give what `step` takes, for an action or its code."""
+        space = self.action_space
+        if space.form[0] == "int":
+            return space.as_given(space.code(action) if isinstance(action, Enum) else int(action))
+        if self.counted and np.ndim(action) == 0:
+            action = space.members[action]
+        return np.array(action, space.form[2]).reshape(space.form[1])
 
     def any_action(self, observation: Any, chooser: np.random.Generator) -> Any:
         if self.counted:
@@ -260,7 +285,8 @@ class Simulator:
         if self.legal is None:
             return None
         try:
-            answers = [self.legal(as_state(observation), a) for a in range(self.action_space.size)]
+            actions = map(self.as_action, range(self.action_space.size))
+            answers = [self.legal(as_state(observation), action) for action in actions]
         except Exception as error:
             raise SimulatorError.of(f"legal({observation}, action)", error) from error
         if not all(isinstance(answer, NUMBERS) for answer in answers):
@@ -284,7 +310,9 @@ class SimulatorEnv(gym.Env[Any, Any]):
         self.simulator = simulator
         horizon = 1 if simulator.ranges else simulator.horizon  # A shape tells nearly all.
         seen = simulator.forms(simulator.trial(horizon)).observation
-        self._bare = seen.outline == ()
+        if seen == OPAQUE:
+            raise InputError(NEEDS_NUMBERS)
+        self._bare, self._seen = seen.names == [""], seen
         if simulator.ranges:
             parts = [spaces.Discrete(len(part), start=part.start) for part in simulator.ranges]
             self.observation_space = parts[0] if self._bare else spaces.Tuple(parts)
@@ -298,7 +326,7 @@ class SimulatorEnv(gym.Env[Any, Any]):
             self.observation_space = spaces.Box(low, high, shape, dtype)
         self.action_space = (
             copy.deepcopy(simulator.actions)
-            if isinstance(simulator.actions, spaces.Box)
+            if isinstance(simulator.actions, spaces.Space)
             else spaces.Discrete(simulator.action_space.size)
         )
         self.state: Any = None
@@ -316,8 +344,11 @@ class SimulatorEnv(gym.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self.state is None:
             raise gym.error.ResetNeeded("Call reset before step.")
-        if self.simulator.counted and not self.action_space.contains(action):
-            raise InputError(f"action {action!r} is outside {self.simulator.action_space}.")
+        if self.simulator.counted:
+            try:
+                action = self.simulator.action_space.code(action)
+            except ValueError as error:
+                raise InputError(f"action {error}.") from None
         if self._mask is not None and not self._mask[action]:
             action = self._mask.argmax()
         state, reward, done, measures = self.simulator.advance(self.state, action, self._rng)
@@ -336,10 +367,10 @@ class SimulatorEnv(gym.Env[Any, Any]):
         return PlainGenerator(self.np_random.bit_generator)
 
     def _look(self) -> None:
-        if as_state(self.state) is None:
+        if self.state is None:
             raise InputError(f"{self.state!r:.80} is not a state.")
         seen, space = self.simulator.observation(self.state), self.observation_space
-        numbers = numbers_in(seen)
+        numbers = numbers_in(in_order(seen, self._seen.form))
         if isinstance(space, spaces.Box):
             array = np.array(numbers).astype(space.dtype)
             lost = array.dtype.kind != "f" and tuple(array.tolist()) != numbers
@@ -350,7 +381,7 @@ class SimulatorEnv(gym.Env[Any, Any]):
                 )
             self._observation = array.reshape(space.shape)
         else:
-            self._observation = seen if self._bare else tuple(map(int, numbers))
+            self._observation = int(numbers[0]) if self._bare else tuple(map(int, numbers))
         self._mask = self.simulator.mask(seen)
 
     def _info(self) -> dict[str, Any]:
@@ -383,8 +414,14 @@ def _differ(names: Sequence[object]) -> bool:
     return len(distinct) == len(names)
 
 
-def _size(state: Any) -> int | None:
-    return len(state) if isinstance(state, tuple) else None
+def _copied(given: Any) -> Any:
+    try:
+        return as_state(given)
+    except Exception as error:
+        raise InputError(
+            f"the simulator gave {given!r:.80}, which cannot be copied ({describe(error)}). Keep "
+            "only data in its state."
+        ) from None
 
 
 def _is_usable(number: Any) -> bool:
@@ -400,27 +437,23 @@ def _as_measures(given: Any) -> Mapping[str, float] | None:
     return {name: float(number) for name, number in numbers.items()}
 
 
-def _nested_as(shown: Any, numbers: Iterator[int]) -> Any:
-    """Put whole numbers in the places of an observation's own."""
-    if isinstance(shown, tuple):
-        return tuple([_nested_as(part, numbers) for part in shown])
-    if isinstance(shown, np.ndarray):
-        return np.fromiter(numbers, shown.dtype, shown.size).reshape(shown.shape)
-    return next(numbers)
-
-
 def _action_space(actions: Any) -> Space:
+    if isinstance(actions, spaces.MultiDiscrete) and actions.nvec.size:
+        actions = spaces.Box(actions.start, actions.start + actions.nvec - 1, dtype=actions.dtype)
     if isinstance(actions, spaces.Box) and actions.low.size:
         kind = float if actions.low.dtype.kind == "f" else int
         low, high = (tuple(map(kind, end.flat)) for end in (actions.low, actions.high))
         columns = tuple(f"action_{part}" for part in range(len(low)))
         return Space(columns, low, high, ["array", list(actions.shape), actions.low.dtype.name])
+    if isinstance(actions, type) and issubclass(actions, Enum):
+        space = _action_space([member.name for member in actions])
+        return replace(space, form=["int", actions.__name__], enum=actions)
     names = tuple(actions) if isinstance(actions, list | tuple) else ()
     count = len(names) or actions
     if not (_is_whole(count) and 1 <= count <= MOST_ACTIONS and _differ(names)):
         raise InputError(
             f"`actions` must be a count from 1 to {MOST_ACTIONS:,}, a list of different names as "
-            f"text, or a gymnasium.spaces.Box, not {actions!r:.80}."
+            f"text, an Enum, or Gymnasium's MultiDiscrete or Box, not {actions!r:.80}."
         )
     return Space(("action",), (0,), (int(count) - 1,), names=names)
 

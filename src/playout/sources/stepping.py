@@ -8,7 +8,6 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from itertools import repeat
 from typing import Any
 
 from playout.core.arrays import Bools, Ints
@@ -16,7 +15,7 @@ from playout.core.catalog import Catalog
 from playout.core.episodes import CUT, ENDED, STOPPED, Episodes
 from playout.core.errors import CompiledMismatch, InputError, TooLarge, at_step
 from playout.core.labels import NO_STATE, Label
-from playout.core.spaces import UNCODED_ACTIONS, UNCODED_STATES, Space, numbers_in, with_time
+from playout.core.spaces import UNCODED_ACTIONS, UNCODED_STATES, Space, with_time
 from playout.policies.acting import Wave, is_listed
 from playout.policies.coded import CodedPolicy
 from playout.policies.fixed import FixedPolicy
@@ -55,6 +54,8 @@ class SteppedSource(ABC):
     hides, engine = False, STEPPED
     gives_measures = True
     """Whether a step gives measures. Otherwise it gives an `info`, which `--metric` reads."""
+    own_form: Sequence[Any] = ("any",)
+    """That of its observations before any clock is added, if the order of their keys matters."""
     steps_together = False
     """Whether its copies cannot step alone, so that it replaces `_step` and not `_step_copy`."""
 
@@ -217,11 +218,13 @@ class SteppedSource(ABC):
             observations = self._look(wave)
             if not is_plain:
                 if clock:
-                    observations = list(map(with_time, observations, repeat(wave.time)))
+                    observations = [
+                        with_time(one, wave.time, self.own_form) for one in observations
+                    ]
                 if masked:
                     wave.masks = self._masks(wave)
                 if how.observations:  # Before the policy can edit them.
-                    rows.observations += map(numbers_in, observations)
+                    rows.observations += map(self.spaces[0].numbers, observations)
                 if how.full_states:
                     rows.full_states += self._full_states(wave)
             if (actions := act(observations, wave)) is None:

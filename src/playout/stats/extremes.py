@@ -14,6 +14,8 @@ from playout.stats.tails import FEW_VALUES, KEPT, Tails, stretch
 
 _FIRM_DISCOUNT = 0.99
 """Up to this, a discount bounds a return as a horizon does."""
+_BLOCK = 256
+"""A count, which has no branch, soon shows that so many values hold nothing new."""
 
 
 def _empty_heaps() -> Floats:
@@ -88,13 +90,17 @@ def tails_of(heaps: Floats) -> Tails:
 @njit(cache=True, nogil=True)
 def keep_extremes(heaps: Floats, lows: Floats, highs: Floats) -> None:
     floor, ceiling = -heaps[0, 0], heaps[1, 0]
-    for place in range(len(lows)):
-        if lows[place] < floor:
-            _replace_least(heaps[0], -lows[place])
-            floor = -heaps[0, 0]
-        if highs[place] > ceiling:
-            _replace_least(heaps[1], highs[place])
-            ceiling = heaps[1, 0]
+    for first in range(0, len(lows), _BLOCK):
+        some_lows, some_highs, beyond = lows[first : first + _BLOCK], highs[first:], 0
+        for place in range(len(some_lows)):
+            beyond += (some_lows[place] < floor) | (some_highs[place] > ceiling)
+        for place in range(len(some_lows) if beyond else 0):
+            if some_lows[place] < floor:
+                _replace_least(heaps[0], -some_lows[place])
+                floor = -heaps[0, 0]
+            if some_highs[place] > ceiling:
+                _replace_least(heaps[1], some_highs[place])
+                ceiling = heaps[1, 0]
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -112,17 +118,15 @@ def _replace_least(heap: Floats, value: float) -> None:
 @njit(cache=True, nogil=True)
 def _keep_different(kept: Floats, values: Floats) -> None:
     """Fill the NaN places of `kept` with values that it lacks."""
-    known = 0  # Counting has no branch, so it is quick to find that there is nothing new.
-    for place in range(len(kept)):
-        if np.isnan(kept[place]):
-            if known == len(values):
-                return
-            for value in values:
-                new = True
-                for earlier in range(place):
-                    new &= kept[earlier] != value
-                if new:
-                    kept[place] = value
+    for first in range(0, len(values), _BLOCK):
+        if not np.isnan(kept[FEW_VALUES]):
+            return
+        block, known = values[first : first + _BLOCK], 0
+        for place in range(len(block)):
+            for earlier in range(FEW_VALUES):
+                known += block[place] == kept[earlier]
+        for value in block[: len(block) if known < len(block) else 0]:
+            for earlier in range(len(kept)):
+                if np.isnan(kept[earlier]) or kept[earlier] == value:
+                    kept[earlier] = value
                     break
-        for value in values:
-            known += value == kept[place]

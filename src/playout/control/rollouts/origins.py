@@ -4,7 +4,6 @@ The episode's own state is never looked at, so nothing that is hidden from a pol
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -13,10 +12,10 @@ from playout.core.arrays import Ints
 from playout.core.episodes import LONG_EPISODE
 from playout.core.errors import InputError
 from playout.core.labels import Label
-from playout.core.spaces import numbers_in
 from playout.core.table import Table
 from playout.policies.base import Policy
 from playout.simulators.forms import Forms
+from playout.simulators.layout import OPAQUE
 from playout.sources.simulator.kernel import FAULT, Run, Spec
 
 Origins = Callable[[Label], Ints | None]
@@ -35,16 +34,20 @@ def of_table(table: Table) -> Origins:
 
 def of_simulator(playouts: Playouts, random: Policy, forms: Forms, horizon: int | None) -> Origins:
     simulator, layout = playouts.simulator, playouts.layout
+    if layout == OPAQUE:
+        raise InputError(f"Rollouts cannot keep the simulator's state, since {forms.obstacle}.")
     trial = simulator.trial(horizon) if simulator.observe else []
-    if all(_is_alike(state, seen) for state, seen, _ in trial):
+    if all(
+        _is_alike(layout.numbers(state), forms.observation.numbers(seen))
+        for state, seen, _ in trial
+    ):
         return lambda numbers: layout.pack(numbers)[None].copy()
     return _sampled(
         [one for one in (playouts, Playouts(simulator, forms, random)) if not one.obstacle], horizon
     )
 
 
-def _is_alike(state: Any, seen: Any) -> bool:
-    own, shown = numbers_in(state), numbers_in(seen)
+def _is_alike(own: Label, shown: Label) -> bool:
     return len(own) == len(shown) and np.allclose(own, shown, rtol=1e-6, atol=0)
 
 
@@ -72,7 +75,7 @@ def _sampled(players: list[Playouts], horizon: int | None) -> Origins:
         raise InputError(refusal.format("its observations repeat too seldom to sample that part"))
     groups = np.split(states[np.argsort(places, kind="stable")], counts.cumsum()[:-1])
     return {
-        numbers_in(forms.observation.unpack(seen[first])): group
+        forms.observation.numbers(forms.observation.unpack(seen[first])): group
         for first, group in zip(firsts, groups, strict=True)
         if len(group) >= _FEWEST_STATES
     }.get

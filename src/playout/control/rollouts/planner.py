@@ -17,6 +17,7 @@ from playout.policies.fixed import FixedPolicy
 from playout.policies.functions import FunctionPolicy
 from playout.policies.table import PolicyTable
 from playout.simulators.checks import check_simulator
+from playout.simulators.random_stream import RandomStream
 from playout.simulators.simulator import Simulator
 from playout.stats.racing import BlockReturns, Race
 
@@ -40,7 +41,8 @@ class Planner:
             base = FunctionPolicy(forms.space, simulator.action_space, function)
             return cls(Playouts(simulator, forms, base), origins.of_table(model))
         fits = ranges and not states.clock and states.size * actions.size <= MOST_PAIRS
-        if isinstance(base, PolicyTable) and fits:
+        is_tuple = all(node.is_sequence for node in forms.observation.nodes)
+        if isinstance(base, PolicyTable) and fits and is_tuple:
             bare = states.form[0] == "int"
             function = tables.looking_up(base.answer(states.members), ranges, bare)
             base = FunctionPolicy(states, actions, function)
@@ -64,7 +66,7 @@ class Planner:
 
     def episode_length(self, most: int) -> float:
         """Give the mean steps of a few episodes of random play."""
-        simulator, rng, steps = self.playouts.simulator, np.random.default_rng(0), 0
+        simulator, rng, steps = self.playouts.simulator, RandomStream().rng, 0
         with contextlib.suppress(InputError):  # The run will name any fault on its own path.
             for _ in range(_MEASURED_EPISODES):
                 state, done, end = simulator.begin(rng), False, steps + min(most, LONG_EPISODE)

@@ -33,6 +33,7 @@ class Playouts:
 
     def __init__(self, simulator: Simulator, forms: Forms, base: Policy) -> None:
         self.simulator, self.base, self.layout = simulator, base, forms.state
+        self._form = forms.space.form
         self._kept = threading.local()  # Making a run's buffers takes longer than many playouts.
         self.obstacle = ""
         """Why they run as plain Python, if they do."""
@@ -91,7 +92,9 @@ class Playouts:
             if step:
                 seen, wave.time = simulator.observation(state), span.time + step
                 wave.masks = None if (mask := simulator.mask(seen)) is None else [mask]
-                shown = with_time(seen, wave.time) if self.base.state_space.clock else seen
+                shown = (
+                    with_time(seen, wave.time, self._form) if self.base.state_space.clock else seen
+                )
                 (action,) = self.base.act([shown], wave)
             state, reward, done, _ = simulator.advance(state, action, own.rng)
             total, weight = total + weight * reward, weight * span.discount

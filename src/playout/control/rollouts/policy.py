@@ -15,7 +15,6 @@ from playout.core.arrays import Floats
 from playout.core.episodes import steps_to_fade
 from playout.core.errors import InputError
 from playout.core.labels import Label
-from playout.core.spaces import numbers_in
 from playout.core.table import Table
 from playout.policies.acting import Wave
 from playout.policies.base import Policy
@@ -73,7 +72,8 @@ class RolloutPolicy(DirectPolicy):
         self, state: Any, rng: np.random.Generator | None = None, mask: Any = None, time: int = 0
     ) -> Any:
         """`time` counts the episode's steps so far. Under a horizon, it says how many are left."""
-        return self.act([state], replace(self._wave(state, rng, mask), time=time))[0]
+        (action,) = self.act([state], replace(self._wave(state, rng, mask), time=time))
+        return self.action_space.as_given(action)
 
     def answer(self, states: Sequence[Label]) -> Floats:
         raise InputError(
@@ -86,7 +86,7 @@ class RolloutPolicy(DirectPolicy):
 
     def _decide(self, observation: Any, wave: Wave, row: int) -> Any:
         space, planner, rng = self.action_space, self._planner, wave.rng(row)
-        numbers, time = numbers_in(observation), wave.time
+        numbers, time = self.state_space.numbers(observation), wave.time
         if self.state_space.clock:
             time = int(numbers[-1])
             numbers = numbers if isinstance(self.model, Table) else numbers[:-1]

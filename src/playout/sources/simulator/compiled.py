@@ -149,11 +149,8 @@ class CompiledSampler:
         for name, column in zip(forms.measures, out.measures[:rows].T, strict=True):
             if not (absent := np.isnan(column)).all():
                 measures[name] = np.where(absent, 0.0, column)
-        if (
-            forms.box is not None and actions.any()
-        ):  # For a Box, 1 marks an action that is outside it.
+        if forms.box is not None and actions.any():
             measures[OUTSIDE_BOX] = actions.astype(float)
-        if forms.box is not None or not self.coder:
             actions[:] = 0
         return SampledEpisodes(
             out.states[:rows],

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,11 @@ class CompiledCopies:
     def __init__(
         self, program: Program, stream: RandomStream, window: int, first: int, batched: bool
     ) -> None:
-        self._functions, self._forms = kernel.Functions.of(program), program.code.forms
+        self._program, self._forms, self._rewards = program, program.code.forms, np.zeros(2)
         self._replayer, self._window, self._batched = Replayer(program, stream), window, batched
         self._random, self._calls, self._next_replay = random.Random(first), first, 0.0
         self._lowest, self._highest = math.inf, -math.inf
+        self._move_each: Callable[[Any], int] | None = None
 
     def reset(self, wave: Wave) -> None:
         self._keep(wave, np.zeros((len(wave.episodes), self._forms.slot.itemsize // 8), np.int64))
@@ -41,9 +42,9 @@ class CompiledCopies:
         if len(wave.running) < len(self._positions):
             self._keep(wave, self._words[np.searchsorted(self._positions, wave.running)])
         layout, seen = self._forms.observation, self._seen
-        if layout.form[0] == "array" or (self._batched and layout.outline == ()):
+        if layout.form[0] == "array" or (self._batched and not layout.nodes):
             return seen["leaf0"].copy()
-        if self._batched and not any(layout.outline):  # As NumPy would stack the tuples.
+        if self._batched and layout.is_flat:  # As NumPy would stack the tuples.
             return np.column_stack([seen[name] for name in seen.dtype.names])
         return layout.read(seen)
 
@@ -54,7 +55,8 @@ class CompiledCopies:
         forms, slots, left = self._forms, self._slots, self._window - wave.time - 1
         before = self._words.copy()
         if forms.box is None:
-            slots["action"] = actions
+            is_array = forms.actions.form[0] == "array"
+            slots["action"] = list(map(forms.actions.code, actions)) if is_array else actions
         else:
             slots["box"] = np.reshape(actions, (len(slots), -1))
         stopped, rewards = self._move(before, left), slots["reward"].tolist()
@@ -71,14 +73,18 @@ class CompiledCopies:
 
     def _move(self, before: Any, left: int) -> Any:
         """Start or step every slot. Mark those that cannot be shown, if the limit allows that."""
-        slots, raised, least = self._slots, None, self._functions.least_key
+        slots, raised, least = self._slots, None, self._program.least_key
+        arguments = self._words, *self._start, before is None, self._rewards
+        self._move_each = self._move_each or kernel.prepared(
+            kernel.move_each, self._program, arguments
+        )
         try:
-            moved = kernel.move_each(self._functions, self._words, *self._start, before is None)
+            key = self._move_each(arguments)
         except Exception as error:
             if is_interrupt(error):
                 raise KeyboardInterrupt from None
-            raised, moved = error, (FAILED, 0.0, 0.0)
-        key, low, high = moved
+            raised, key = error, FAILED
+        low, high = self._rewards.tolist()
         if raised or (key < least and left > 0):
             self._check(before, slots["key"].argmin(), left, raised)
             kind = CompiledMismatch if left >= 0 else InputError

@@ -62,16 +62,15 @@ class InterpretedWaves(SimulatorWaves):
         return reward, done, False, measures
 
     def _observation(self, state: Any) -> Any:
-        observation, expected = self.simulator.observation(state), self._forms.observation.outline
-        if isinstance(observation, tuple):
-            fits = isinstance(expected, list) and len(observation) == len(expected)
-        else:
-            fits = getattr(observation, "shape", ()) == expected
-        if not fits:
+        observation, layout = self.simulator.observation(state), self._forms.observation
+        try:
+            if layout.leaves:
+                layout.numbers(observation)
+        except ValueError as error:
             raise InputError(
-                f"the simulator showed {observation!r:.80}, which differs in length from what it "
-                "showed before. Give `observe=` a function that always makes as many numbers."
-            )
+                f"the simulator showed {observation!r:.80}, which cannot be used, since {error}. "
+                "Give `observe=` a function that always makes as many numbers."
+            ) from None
         return observation
 
     def _copy_at(self, position: int) -> "_Copy":
@@ -97,6 +96,16 @@ class InterpretedSource(SimulatorSource, InterpretedWaves):
 
     def _masks(self, wave: Wave) -> Any:
         return [self.simulator.mask(self.simulator.observation(self._copies[0].state))]
+
+
+class OpaqueSource(InterpretedSource):
+    """Its states cannot be kept as numbers, so it is not `Restartable`."""
+
+    startable = None  # type: ignore[assignment]
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.hides = False  # That speaks only of restarts.
 
 
 class _Copy:

@@ -1,15 +1,15 @@
 """The compiled loop that plays a user's simulator, with a table or a compiled policy.
 
-It takes the user's functions by address, so it is itself compiled once and cached on disk. All that
-it needs to go on is in its buffers. So it can stop for a new state, for more room or because the
-user's code raised, and is then called again.
+It is written once, and joined with each program's functions. All that it needs to go on is in its
+buffers. So it can stop for a new state, for more room or because the user's code raised, and is
+then called again.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types, uint64
-from numba.core import cgutils
+from numba import uint64
 
 from playout.core.arrays import GOLDEN, Floats, Ints, with_room
 from playout.core.episodes import CUT, ENDED, STOPPED
@@ -19,7 +19,6 @@ from playout.core.jit import njit
 from playout.policies.base import Policy
 from playout.policies.population import Population
 from playout.simulators.acting import Program
-from playout.simulators.arithmetic import primitive
 from playout.simulators.forms import (
     ACTION,
     DONE,
@@ -32,9 +31,18 @@ from playout.simulators.forms import (
     SEED,
     STATE,
     TIME,
+    TOTAL,
     UNSOUND,
+    WEIGHT,
 )
-from playout.simulators.random_stream import POLICY_STREAM
+from playout.simulators.linking import (
+    Loop,
+    copy_words,
+    linked_constant,
+    linked_function,
+    local_words,
+)
+from playout.simulators.random_stream import POLICY_STREAM, seed_words
 from playout.sources.starts import Origins
 
 # Why the loop stopped.
@@ -45,24 +53,37 @@ BEGUN, EPISODES, ROWS = range(3)
 
 STRETCH = 4096
 """The rows of a run that is rewound, and so keeps only its latest steps."""
+_MOST_LOCAL = 256
+"""A slot of more words than this stays in its buffer, since copying it would cost more."""
 _POLICY_STREAM = np.uint64(POLICY_STREAM)
 
 
-class Functions(NamedTuple):
-    """The addresses of a `Program`'s functions, with 0 for one that it lacks."""
+def prepared(
+    loop: Loop, program: Program, example: tuple[Any, ...], coded: bool = False
+) -> Callable[[Any], int]:
+    forms = program.code.forms
+    measures, words = forms.words("measures"), forms.slot.itemsize // 8
+    constants = {
+        "coded": coded,
+        "has_legal": program.legal is not None,
+        "has_policy": program.policy is not None,
+        "has_box": forms.box is not None,
+        "least_key": program.least_key,
+        "measures_at": measures.start,
+        "measures": len(measures),
+        "local": words if words <= _MOST_LOCAL else 0,
+    }
+    return loop.prepared(program.parts, constants, example)
 
-    begin: int
-    advance: int
-    legal: int
-    act: int
-    least_key: int
 
-    @classmethod
-    def of(cls, program: Program) -> "Functions":
-        legal = program.legal.address if program.legal else 0
-        act = program.policy.act.address if program.policy else 0
-        code = program.code
-        return cls(code.begin.address, code.advance.address, legal, act, program.least_key)
+_begin, _advance, _legal, _act = map(linked_function, ("begin", "advance", "legal", "act"))
+_coded, _has_legal, _has_policy, _has_box = map(
+    linked_constant, ("coded", "has_legal", "has_policy", "has_box")
+)
+_least_key, _measures_at, _measures, _local = map(
+    linked_constant, ("least_key", "measures_at", "measures", "local")
+)
+_reserve = local_words("local")
 
 
 class Lookups(NamedTuple):
@@ -103,8 +124,6 @@ class Buffers(NamedTuple):
 
     slot: Ints
     progress: Ints
-    weight: Floats
-    """One number: the discount of the current episode's next reward."""
     room: int
     """No episode is begun after this many rows."""
 
@@ -115,12 +134,12 @@ class Buffers(NamedTuple):
 
     # By step.
     states: Ints
+    """Without codes these are 0. So are the actions, but for a 1 where one is outside its Box."""
     keys: Ints
     """Of the steps whose state has no code yet, and is -1."""
     actions: Ints
     rewards: Floats
     measures: Floats
-    measures_at: int
     kept: Ints
     """Some words of the slot as they were before the step, from `kept_at` on."""
     kept_at: int
@@ -139,25 +158,23 @@ class Run:
         room: int | None = None,
         kept: range = range(0),
     ) -> None:
-        forms, self.spec, self._functions = program.code.forms, spec, Functions.of(program)
-        self._vectors = np.atleast_2d(policy.vector if policy and program.policy else [])
+        forms, self.spec, self._program = program.code.forms, spec, program
+        self._vectors = np.array(policy.vector if policy and program.policy else [], float, ndmin=2)
         self._each = policy.each if isinstance(policy, Population) else 0
         self.raised: Exception | None = None
         """What the user's code raised last."""
         self.out = Buffers(
-            slot=np.zeros(forms.slot.itemsize // 8 + self._vectors.shape[1], np.int64),
+            slot=np.zeros(forms.slot.itemsize // 8, np.int64),
             progress=np.zeros(ROWS + 1, np.int64),
-            weight=np.ones(1),
             room=room or rows + 1,
             bounds=np.zeros(spec.episodes + 1, np.int64),
             endings=np.empty(spec.episodes, np.int8),
             returns=np.empty(spec.episodes),
-            states=np.empty(rows, np.int32),
+            states=np.zeros(rows, np.int32),
             keys=np.empty(rows, np.int64),
-            actions=np.empty(rows, np.int32),
+            actions=np.zeros(rows, np.int32),
             rewards=np.empty(rows),
             measures=np.empty((rows, len(forms.measures))),
-            measures_at=forms.words("measures").start,
             kept=np.empty((rows, len(kept)), np.int64),
             kept_at=kept.start,
         )
@@ -177,11 +194,11 @@ class Run:
 
     def resume(self, lookups: Lookups = Lookups()) -> int:  # noqa: B008  It is never changed.
         """Play on, and say why the loop stopped."""
+        arguments = lookups, self._vectors, self._each, self.spec, self.out
+        play = prepared(_play, self._program, arguments, lookups.coded)
         while True:
             try:
-                return play(
-                    self._functions, lookups, self._vectors, self._each, self.spec, self.out
-                )
+                return play(arguments)
             except Exception as error:
                 if is_interrupt(error):
                     raise KeyboardInterrupt from None
@@ -201,52 +218,39 @@ class Run:
         self.out.progress[ROWS] = 0
 
 
-# These kernels allocate nothing, so they do without Numba's counting of references.
-_kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+@njit(cache=False, inline="always")
+def _bits(number: float) -> Any:
+    return np.float64(number).view(np.int64)
 
 
-@primitive
-def _call(context: Any, function: Any, slot: Any) -> Any:
-    """Call the `Native` at an address, and pass on anything that it raises."""
-    given = [types.CPointer(types.int64)]
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        calling, words = context.call_conv, context.make_array(slot)(context, builder, arguments[1])
-        kind = calling.get_function_type(types.int64, given)
-        callee = builder.inttoptr(arguments[0], kind.as_pointer())
-        status, result = calling.call_function(builder, callee, types.int64, given, [words.data])
-        with cgutils.if_unlikely(builder, status.is_error):
-            calling.return_status_propagate(builder, status)
-        return result
-
-    return types.int64(types.int64, slot), build
+@njit(cache=False, inline="always")
+def _real(word: Any) -> Any:
+    return np.int64(word).view(np.float64)
 
 
-@njit(cache=True, forceinline=True, _nrt=False)
+@njit(cache=False, inline="always")
 def _seed(slot: Ints, run_seed: Any, episode: int) -> None:
     """Ready a slot for an episode, with the generators that `RandomStream.reseed` would give."""
     seed = mix(run_seed + uint64(episode) * GOLDEN)
     slot[SEED], slot[TIME], slot[ACTION], slot[REWARD], slot[DONE] = seed, 0, 0, 0, 0
-    for at, bits in ((RNG, seed), (POLICY_RNG, seed ^ _POLICY_STREAM)):
-        for word in range(3):
-            slot[at + word] = mix(bits + uint64(word + 1) * GOLDEN)
-        slot[at + 3], slot[at + 4] = 1, 0
+    slot[TOTAL], slot[WEIGHT] = 0, _bits(1.0)
+    seed_words(slot, RNG, seed)
+    if _has_policy():
+        seed_words(slot, POLICY_RNG, seed ^ _POLICY_STREAM)
 
 
-@njit(cache=True, forceinline=True, _nrt=False)
-def _move(functions: Functions, function: int, slot: Ints) -> None:
-    """Call `begin` or `advance`, find the legal actions there, and note the key."""
-    slot[KEY] = FAILED  # It stays so if the user's code raises.
-    key = _call(function, slot)
-    if functions.legal and key >= functions.least_key and not slot[DONE]:
-        key = key if _call(functions.legal, slot) else UNSOUND
+@njit(cache=False, inline="always")
+def _arrive(slot: Ints, vector: Floats, home: Ints, key: int) -> None:
+    """Find the legal actions, and note the key that `begin` or `advance` gave."""
+    if _has_legal() and key >= _least_key() and not slot[DONE]:
+        key = key if _legal(slot, vector, home) else UNSOUND
     slot[KEY] = key
 
 
 @njit(cache=True, forceinline=True, _nrt=False)
-def _draw(sums: Floats, row: int, slot: Ints) -> int:
+def _draw(sums: Floats, row: int, seed: int, time: int) -> int:
     """Draw from a row of a table. The step's number fixes the draw, whatever the policy."""
-    bits = mix((uint64(slot[SEED]) ^ _POLICY_STREAM) + uint64(slot[TIME]) * GOLDEN)
+    bits = mix((uint64(seed) ^ _POLICY_STREAM) + uint64(time) * GOLDEN)
     draw, low, size = np.int64(bits >> uint64(11)) * 2.0**-53, 0, sums.shape[1]
     while size > 1:
         half = size >> 1
@@ -255,104 +259,116 @@ def _draw(sums: Floats, row: int, slot: Ints) -> int:
     return low if draw < sums[uint64(row), uint64(low)] else NO_ACTION
 
 
-@_kernel
-def play(
-    functions: Functions, lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers
-) -> int:
+@Loop
+def _play(lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers) -> int:
     """Play on from `out.progress`, and say why it stopped.
 
     A compiled policy gets the first of the `vectors`; or if `each` is not 0, each of them in turn
     plays that many episodes.
     """
-    slot, progress, origins, known = out.slot, out.progress, spec.origins, lookups.known
-    restarts, member, row = len(origins.codes) > 0, -1, progress[ROWS]
+    # The loop works on a copy of the slot, and indexes it by constants, so it can be in registers.
+    home, progress, origins, known = out.slot, out.progress, spec.origins, lookups.known
+    slot = _reserve(home) if _local() else home
+    copy_words(slot, home, _local())
+    restarts, row, why = len(origins.codes) > 0, progress[ROWS], FINISHED
     for episode in range(progress[EPISODES], spec.episodes):
+        number = origins.streams[episode] if restarts else spec.first + episode
+        member, number = divmod(number, each) if each else (0, number)
+        vector = vectors[uint64(member)]
         if progress[BEGUN] == episode:
             if row >= out.room:
                 break
-            progress[BEGUN], out.returns[episode], out.weight[0] = episode + 1, 0.0, 1.0
-            number = origins.streams[episode] if restarts else spec.first + episode
-            whose, number = divmod(number, each) if each else (0, number)
-            if whose != member:
-                member, at = whose, len(slot) - vectors.shape[1]
-                for part in range(vectors.shape[1]):
-                    slot[at + part] = np.float64(vectors[member, part]).view(np.int64)
+            progress[BEGUN] = episode + 1
+            if restarts:
+                for part in range(origins.states.shape[1]):
+                    home[STATE + part] = origins.states[episode, part]
+                copy_words(slot, home, _local())
             _seed(slot, spec.seed, number)
             if restarts:
-                key = known.keys[origins.codes[episode]] if lookups.coded else 0
+                key = known.keys[origins.codes[episode]] if _coded() else 0
                 slot[TIME], slot[KEY] = origins.times[episode], key // max(lookups.clock, 1)
-                for part in range(origins.states.shape[1]):
-                    slot[STATE + part] = origins.states[episode, part]
             else:
-                _move(functions, functions.begin, slot)
+                slot[KEY] = FAILED  # It stays so if the user's code raises.
+                _arrive(slot, vector, home, _begin(slot, vector, home))
 
-        first = out.bounds[episode]
-        while True:
+        first, ending = out.bounds[uint64(episode)], CUT
+        end = first + spec.window + spec.run_on
+        if spec.horizon:
+            end = min(end, row + spec.horizon - slot[TIME])
+        given, stop = (
+            origins.actions[episode] if restarts else NO_ACTION,
+            min(end, len(out.rewards)),
+        )
+        while row < stop and slot[KEY] >= _least_key():
             key, code, at = slot[KEY], 0, uint64(row)
-            if key < functions.least_key:
-                if row - first < spec.window:
-                    return FAULT
-                ending = STOPPED  # Past the limit, nothing has promised to work.
-                break
-            if row == len(out.rewards):
-                return FULL
-            if lookups.coded:
+            action = given if row == first else NO_ACTION
+            if _coded():
                 key = key * lookups.clock + slot[TIME] if lookups.clock else key
                 code = find(known.keys, known.slots, known.size, key)[0]
-
-            action = NO_ACTION
-            if restarts and row == first:
-                action = origins.actions[episode]
-            elif not functions.act and code >= 0:
-                action = _draw(lookups.by_code, code, slot)
-            elif not functions.act and len(lookups.by_key):
-                action = _draw(lookups.by_key, min(key, len(lookups.by_key) - 1), slot)
-            if code < 0:
-                out.keys[at] = key
-                if not functions.act and action == NO_ACTION:
-                    return NEW_STATE
-            out.states[at] = code
-            for word in range(out.kept.shape[1]):
-                out.kept[at, word] = slot[uint64(out.kept_at + word)]
+                if not _has_policy() and action == NO_ACTION:
+                    if code >= 0:
+                        action = _draw(lookups.by_code, code, slot[SEED], slot[TIME])
+                    elif len(lookups.by_key):
+                        place = min(key, len(lookups.by_key) - 1)
+                        action = _draw(lookups.by_key, place, slot[SEED], slot[TIME])
+                if code < 0:
+                    out.keys[at] = key
+                    if not _has_policy() and action == NO_ACTION:
+                        why = NEW_STATE
+                        break
+                out.states[at] = code
+            if out.kept.shape[1]:
+                copy_words(home, slot, _local())
+                copy_words(out.kept[at], home[out.kept_at :], out.kept.shape[1])
 
             slot[TIME], slot[ACTION], slot[KEY] = slot[TIME] + 1, action, FAILED
-            if functions.act and action == NO_ACTION:
-                slot[ACTION] = action = _call(functions.act, slot)
+            if _has_policy() and action == NO_ACTION:
+                slot[ACTION] = action = _act(slot, vector, home)
             if action == NO_ACTION:
-                continue
-            _move(functions, functions.advance, slot)
+                break
+            _arrive(slot, vector, home, _advance(slot, vector, home))
 
-            reward = np.int64(slot[REWARD]).view(np.float64)
-            out.actions[at], out.rewards[at] = action, reward
-            for name in range(out.measures.shape[1]):
-                measure = np.int64(slot[uint64(out.measures_at + name)])
-                out.measures[at, name] = measure.view(np.float64)
-            out.returns[uint64(episode)] += out.weight[0] * reward
-            out.weight[0] *= spec.discount
+            out.rewards[at] = reward = _real(slot[REWARD])
+            if _coded() or _has_box():
+                out.actions[at] = action
+            for name in range(_measures()):
+                out.measures[at, name] = _real(slot[_measures_at() + name])
+            slot[TOTAL] = _bits(_real(slot[TOTAL]) + _real(slot[WEIGHT]) * reward)
+            slot[WEIGHT] = _bits(_real(slot[WEIGHT]) * spec.discount)
             progress[ROWS] = row = row + 1
-            if slot[DONE] or slot[TIME] == spec.horizon:
-                ending = CUT if row - first > spec.window else ENDED if slot[DONE] else STOPPED
+            if slot[DONE]:
                 break
-            if row - first == spec.window + spec.run_on:
-                ending = CUT
+
+        if why == NEW_STATE:
+            break
+        if slot[KEY] != FAILED and (slot[DONE] or 0 < spec.horizon == slot[TIME]):
+            ending = CUT if row - first > spec.window else ENDED if slot[DONE] else STOPPED
+        elif row < end:
+            if slot[KEY] >= _least_key() or row - first < spec.window:
+                why = FULL if slot[KEY] >= _least_key() else FAULT
                 break
-        out.endings[episode], out.bounds[episode + 1], progress[EPISODES] = ending, row, episode + 1
-    return FINISHED
+            ending = STOPPED  # Past the limit, nothing has promised to work.
+        place = uint64(episode)
+        out.endings[place], out.returns[place] = ending, _real(slot[TOTAL])
+        out.bounds[place + uint64(1)], progress[EPISODES] = row, episode + 1
+    copy_words(home, slot, _local())
+    return why
 
 
-@_kernel
-def move_each(
-    functions: Functions, slots: Ints, seed: Any, first: int, begins: bool
-) -> tuple[int, float, float]:
+@Loop
+def move_each(slots: Ints, seed: Any, first: int, begins: bool, rewards: Floats) -> int:
     """For a policy that stays in Python: begin an episode in each slot, or take its action.
 
-    Gives the lowest key, and the lowest and highest reward.
+    Gives the lowest key, and puts the lowest and the highest reward in `rewards`.
     """
-    key, low, high = 0, np.inf, -np.inf
+    key, rewards[0], rewards[1] = 0, np.inf, -np.inf
     for row in range(len(slots)):
+        slot = slots[row]
         if begins:
-            _seed(slots[row], seed, first + row)
-        _move(functions, functions.begin if begins else functions.advance, slots[row])
-        reward = np.int64(slots[row, REWARD]).view(np.float64)
-        key, low, high = min(key, slots[row, KEY]), min(low, reward), max(high, reward)
-    return key, low, high
+            _seed(slot, seed, first + row)
+        slot[KEY] = FAILED
+        found = _begin(slot, rewards, slot) if begins else _advance(slot, rewards, slot)
+        _arrive(slot, rewards, slot, found)  # None of these reads the vector.
+        reward, key = _real(slot[REWARD]), min(key, slot[KEY])
+        rewards[0], rewards[1] = min(rewards[0], reward), max(rewards[1], reward)
+    return key

@@ -8,21 +8,23 @@ from typing import Any
 
 from playout.core.errors import InputError, warn
 from playout.core.labels import Label
-from playout.core.spaces import Space, flatten
+from playout.core.spaces import Space
 from playout.notes.base import Note
 from playout.notes.sources import RanAsPlainPython
 from playout.options.shared import EstimateOptions, PlayOptions
+from playout.options.verbs import LearnOptions, RecordOptions
 from playout.policies.base import Policy
 from playout.simulators.acting import Program
 from playout.simulators.checks import check_simulator
 from playout.simulators.compiling import Compiled, Uncompilable, compiled, identify
 from playout.simulators.forms import Forms
-from playout.simulators.simulator import Simulator
+from playout.simulators.layout import OPAQUE
+from playout.simulators.simulator import NEEDS_NUMBERS, Simulator
 from playout.sources.base import OpenedSource, Source
 from playout.sources.gym.spaces import binned
 from playout.sources.simulator.acting import CompiledPolicies, CompiledWaves, compiled_inside
 from playout.sources.simulator.compiled import CompiledSource
-from playout.sources.simulator.interpreted import InterpretedSource, InterpretedWaves
+from playout.sources.simulator.interpreted import InterpretedSource, InterpretedWaves, OpaqueSource
 from playout.sources.starts import start_label
 
 
@@ -41,6 +43,11 @@ def open_simulator(
         )
     horizon = simulator.horizon if options.horizon == "default" else options.horizon
     forms = check_simulator(simulator, horizon)
+    needs_numbers = (
+        isinstance(options, LearnOptions | RecordOptions) or options.bins or options.clock
+    )
+    if forms.observation == OPAQUE and needs_numbers:
+        raise InputError(NEEDS_NUMBERS)
     start = _start(simulator, name, forms, options.start)
     if start is not None:
         simulator = replace(simulator, start=_always(forms.state.build(iter(start))))
@@ -56,7 +63,7 @@ def open_simulator(
     states = states.with_clock(horizon) if options.clock else states
     spaces = states, simulator.action_space
     no_tables = _why_no_table(simulator, name, forms, states)
-    kind = CompiledSource if code else InterpretedSource
+    kind = CompiledSource if code else OpaqueSource if forms.state == OPAQUE else InterpretedSource
 
     def lockstep(coded: bool, batched: bool, policies: Sequence[Policy]) -> Source:
         if not (policies and code and _has_compiled_legal(simulator, forms, options)):
@@ -75,7 +82,7 @@ def open_simulator(
 
     legal: Any = simulator.mask if simulator.legal else None
     if legal and options.clock:
-        legal = partial(_mask_without_clock, simulator, own)
+        legal = partial(_mask_without_clock, simulator, own, states)
     return OpenedSource(
         name,
         None if no_tables else kind(simulator, forms, states),
@@ -171,8 +178,8 @@ def _why_no_table(simulator: Simulator, name: str, forms: Forms, states: Space) 
     return ""
 
 
-def _mask_without_clock(simulator: Simulator, states: Space, observation: Any) -> Any:
-    return simulator.mask(states.rebuild(flatten(observation)[:-1]))
+def _mask_without_clock(simulator: Simulator, own: Space, states: Space, observation: Any) -> Any:
+    return simulator.mask(own.rebuild(states.numbers(observation)[:-1]))
 
 
 def _always(state: Any) -> Callable[[Any], Any]:

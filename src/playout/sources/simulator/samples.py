@@ -99,7 +99,7 @@ def _replay_episode(
         run.rewind()
     kept, last = run.out.kept, run.out.slot
     steps = last[TIME] - run.spec.origins.times.sum() - skipped
-    slots = np.vstack((kept[:steps], last[: kept.shape[1]])).view(replayer.program.code.forms.slot)
+    slots = np.vstack((kept[:steps], last)).view(replayer.program.code.forms.slot)
     slots = slots.ravel()
     chosen = _telling_rows(slots, calls)
     for row in chosen:

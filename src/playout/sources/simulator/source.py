@@ -4,13 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Self
 
-import numpy as np
-
 from playout.core.arrays import Bools
 from playout.core.catalog import Catalog
 from playout.core.errors import InputError
 from playout.core.spaces import Space
 from playout.simulators.forms import Forms
+from playout.simulators.random_stream import RandomStream
 from playout.simulators.simulator import Simulator
 from playout.sources.base import OnlyAction
 from playout.sources.starts import Pool, reached
@@ -33,18 +32,18 @@ class SimulatorSource:
 
     def is_deterministic(self, only_action: OnlyAction, steps: int) -> bool:
         """It is if nothing is drawn from `rng`, which is a simulator's only randomness."""
-        simulator, rng = self.simulator, np.random.default_rng(0)
-        before = rng.bit_generator.state
+        simulator, rng = self.simulator, RandomStream().rng
+        before = str(rng.bit_generator.state)
         try:
             state = simulator.begin(rng)
             for time in range(steps):
                 label = simulator.label(state)
                 action = only_action((*label, time) if self.state_space.clock else label)
-                if action is None or rng.bit_generator.state != before:
+                if action is None or str(rng.bit_generator.state) != before:
                     return False
                 state, _, done, _ = simulator.advance(state, action, rng)
                 if done:
                     break
         except InputError:
             return False
-        return rng.bit_generator.state == before
+        return str(rng.bit_generator.state) == before

@@ -34,7 +34,7 @@ class SimulatorWaves(SteppedSource):
     ) -> None:
         masked = simulator.legal is not None
         super().__init__(spaces, engine, coded=coded, masked=masked, tabular=tabular)
-        self.simulator, self._forms = simulator, forms
+        self.simulator, self._forms, self.own_form = simulator, forms, forms.space.form
         self._policy_streams: list[RandomStream] = []
 
     def recipe(self) -> Callable[[], Source]:
