@@ -1,4 +1,4 @@
-"""Speed and memory, as ratios to the baseline from one run. It takes about four minutes.
+"""Speed and memory, as ratios to the baseline from one run. It takes about five minutes.
 
 Run it alone, on Linux or macOS: python bootstrap.py benchmark speed [SECTION ...]
 """
@@ -14,8 +14,10 @@ import time
 from pathlib import Path
 
 import baseline
+import by_hand
 import gymnasium
 import numpy as np
+import state_forms
 from gymnasium.spaces import Discrete
 from tables import heading, row, run_sections, timed
 
@@ -171,6 +173,32 @@ def harder():
         row(title, f"{base:,.0f}", f"{own:,.0f}, {own / base:,.{0 if own > 10 * base else 2}f} ×")
 
 
+def best_rate(play):
+    """Give the most steps a second in three turns, in millions."""
+    return max(steps / time / 1e6 for steps, time in (timed(play) for _ in range(3)))
+
+
+def simulated_rate(source, policy, episodes, **keywords):
+    task = {"seed": 0, "workers": 1, "progress": False, **keywords}
+    playout.evaluate(source, policy, episodes=episodes // 10, **task)
+    return best_rate(lambda: playout.evaluate(source, policy, episodes=episodes, **task).steps)
+
+
+def hand_loops():
+    heading("Millions of steps a second, one core", "Playout", "By hand", "Ratio")
+    for name, (source, policy, keywords, loop, episodes) in by_hand.PAIRS.items():
+        own = simulated_rate(source, policy, int(episodes), **keywords)
+        hand = best_rate(lambda: loop(int(episodes))[0])  # noqa: B023
+        row(name, f"{own:.0f}", f"{hand:.0f}", f"{own / hand:.2f} ×")
+
+
+def forms():
+    heading("The state", "Against a tuple")
+    rates = {name: simulated_rate(*pair, 2_000_000) for name, pair in state_forms.FORMS.items()}
+    for name, rate in list(rates.items())[1:]:
+        row(name, f"{rate / rates['A tuple']:.2f} ×")
+
+
 def seconds(command, repeats=1, **variables):
     times = []
     for _ in range(repeats):
@@ -215,4 +243,4 @@ def processes():
 
 if __name__ == "__main__":
     print(playout.solve("FrozenLake-v1").versions, f"{os.cpu_count()} cores")
-    run_sections(throughput, harder, processes)
+    run_sections(throughput, harder, hand_loops, forms, processes)

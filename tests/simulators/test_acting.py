@@ -393,7 +393,7 @@ def test_faults_are_named_with_pythons_error(engine):
         ),
         (lambda: playout.learn(boat, epsilon=0.1, engine="interpreted"), "are a Box"),
         (lambda: replace(boat, legal=fits), "clip the action"),
-        (lambda: replace(boat, columns=["one"]).to_env(), "a name for each"),
+        (lambda: replace(boat, columns=["one"]).to_env(), "as many names"),
         (lambda: replace(boat, observe=lambda s: np.zeros(s[1] + 1)).to_env(), "changes its shape"),
         (lambda: replace(boat, observe=str).to_env(), "it holds a str"),
         (lambda: replace(boat, step=lambda s, a, r: (s, 0, True, {"a": "b"})).to_env(), "fourth"),

@@ -166,7 +166,61 @@ def shifting(line, action, rng):
     return line[1:] + [action[0] + action[2] + rng.integers(2)], total, False  # noqa: RUF005
 
 
+class Purse(NamedTuple):
+    coins: int = 0
+    rate: float = 0.5
+
+
+@dataclass(slots=True)
+class Base:
+    steps: int = 0
+
+
+@dataclass
+class Walker(Base):
+    place: float = 0.0
+    pace: float = field(init=False)
+
+    def __post_init__(self):
+        self.pace = self.place / 2
+
+
+def walking(walker, move, rng):
+    return Walker(walker.steps + int(move), walker.place + 0.5 * move), walker.pace, False
+
+
+def overlapping(state, action, rng):
+    row, grid, line = np.arange(4.0) + action, np.arange(4.0).reshape(2, 2), [1, 2, 3]
+    row[1:] += row[:-1]
+    grid += grid.T
+    grid -= grid[0]
+    line[::-1] = line
+    return state, row[3] + 10 * grid[1, 0] + 100 * line[2], False
+
+
+def tallying(counts, action, rng):
+    counts["b" if action else "a"] += 1
+    total = counts.get("a", 0) + counts.get("c", 7) + sum(counts.values())
+    for key, count in counts.items():
+        counts["b"] += key == "a"
+        total += count
+    return counts, total, False
+
+
 CASES = {
+    "a default": (
+        Simulator(lambda rng: Purse(), lambda p, a, rng: (Purse(a), p.rate, False), 2, horizon=3),
+        lambda purse: 1,
+    ),
+    "inherited slots, and an IntEnum's value": (
+        Simulator(lambda rng: Walker(), walking, Move, horizon=9),
+        lambda walker: 1 if walker.place < 1 else -1,
+    ),
+    "overlaps": (Simulator(lambda rng: 0, overlapping, 2, horizon=2), lambda state: 1),
+    "a dict that is edited as it is gone through": (
+        Simulator(lambda rng: {"a": 0, "b": 0}, tallying, 2, horizon=9),
+        lambda counts: 0,
+    ),
     "a frozen dataclass": (farm, farmer),
     "edited dataclasses": (plant, lambda plant: Move(int(plant.tanks[0] % 3) - 1)),
     "an edited dict": (shop, trader),
@@ -294,3 +348,93 @@ def test_what_cannot_be_flattened_keeps_its_meaning(start, step, why):
     with pytest.warns(PlayoutWarning, match=why):
         found = playout.evaluate(Simulator(start, step, 1, horizon=3), "random", episodes=2)
     assert found.value.mean == 6
+
+
+@dataclass
+class Capped:
+    level: int = 0
+
+    def __setattr__(self, name, value):
+        object.__setattr__(self, name, min(value, 70))
+
+
+def filling(tank, action, rng):
+    tank.level += 1
+    return tank, tank.level, False
+
+
+def joining(state, action, rng):
+    state["time"] += 1
+    if state["time"] == 70:
+        state["yours"] = state["mine"]
+    state["mine"][0] += 1
+    return state, state["yours"][0], False
+
+
+def popping(time, action, rng):
+    return time + 1, {9, 2, 16 + time}.pop() * (time == 70), False
+
+
+def lengthening(line, action, rng):
+    line[0] += 1
+    return [*line, 0] if line[0] == 70 else line, len(line), False
+
+
+@pytest.mark.parametrize(
+    ("start", "step"),
+    [
+        (lambda rng: Capped(), filling),
+        (lambda rng: {"time": 0, "mine": [0], "yours": [0]}, joining),
+        (lambda rng: 0, popping),
+        (lambda rng: [0], lengthening),
+    ],
+)
+def test_what_no_trial_meets_keeps_its_meaning(start, step):
+    state, total = start(None), 0
+    for _ in range(75):
+        state, reward, _ = step(state, 0, None)
+        total += reward
+    with pytest.warns(PlayoutWarning, match="plain Python"):
+        found = playout.evaluate(Simulator(start, step, 1, horizon=75), "random", episodes=2)
+    assert found.value.mean == total
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_number_is_an_int_enums_value(engine):
+    game = Simulator(lambda rng: 0.5, lambda x, move, rng: (x, move.value, True), Move)
+    together = playout.batched(lambda xs: np.where(xs > 0, Move.RIGHT, Move.LEFT))
+    policies = [together, "always:1", lambda x: 1, "always:right"]
+    found = playout.compare(game, policies, episodes=9, engine=engine, workers=1)
+    assert [value.mean for value in found.values] == [1, 1, 1, 1]
+
+
+SKIES = """
+from enum import Enum
+import playout
+
+Sky = Enum("Sky", "{}")
+
+def step(sky, action, rng):
+    return sky, float(action == (sky is Sky.SUN)), True
+
+def rule(sky):
+    return int(sky is Sky.SUN)
+
+game = playout.Simulator(lambda rng: rng.choice(list(Sky)), step, 2)
+"""
+
+
+def test_a_policy_has_the_simulators_own_enum(tmp_path):
+    (path := tmp_path / "skies.py").write_text(SKIES.format("SUN RAIN"))
+    (tmp_path / "rules.py").write_text("from skies import Sky\nrule = lambda sky: sky is Sky.SUN")
+    task = {"episodes": 200, "seed": 0, "workers": 1}
+    for file in (path, tmp_path / "rules.py"):
+        assert playout.evaluate(f"{path}:game", f"{file}:rule", **task).value.mean == 1
+    with pytest.raises(playout.InputError, match="their own Sky"):
+        playout.evaluate(f"{path}:game", runpy.run_path(str(path))["rule"], **task)
+    with pytest.raises(playout.InputError, match="no member"):
+        playout.evaluate(f"{path}:game", "random", start=-1, **task)
+    playout.learn(f"{path}:game", **task).save(tmp_path / "plan")
+    path.write_text(SKIES.format("RAIN SUN"))
+    with pytest.raises(playout.InputError, match="order SUN, RAIN"):
+        playout.evaluate(f"{path}:game", tmp_path / "plan", **task)

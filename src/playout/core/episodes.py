@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -101,9 +101,11 @@ class Episodes:
     """With `observations`, if the policy acted: the numbers of each step's action, as a row."""
     probabilities: Floats | None = None
     """With `raw_actions`: the probability that each had, or NaN where that is not known."""
+    tallies: "Tallies | None" = None
+    """If asked for, a table may give these in place of all the columns, which are then empty."""
 
     def __len__(self) -> int:
-        return len(self.endings)
+        return self.tallies.counts.episodes if self.tallies else len(self.endings)
 
     @property
     def times(self) -> Ints:
@@ -133,6 +135,8 @@ class Counts:
 
     @classmethod
     def of(cls, batch: Episodes) -> "Counts":
+        if batch.tallies:
+            return batch.tallies.counts
         rows, cut = len(batch.states), int(np.count_nonzero(batch.endings))
         episodes = len(batch) + batch.missed
         if not cut:
@@ -153,6 +157,20 @@ class Counts:
     @property
     def work(self) -> int:
         return self.steps + self.run_on
+
+
+class Tallies(NamedTuple):
+    """All that first-visit prediction needs of a batch."""
+
+    counts: Counts
+    returns: Floats
+    lows: Floats
+    highs: Floats
+    """Each episode's return, and the least and the greatest return of its visits."""
+    by_state: Floats
+    by_pair: Floats
+    rewards: Floats
+    """The different ones that a step can pay."""
 
 
 def steps_to_fade(discount: float, faint: float) -> int:

@@ -203,6 +203,14 @@ class Space:
             return self.names.index(value.name) if value.name in self.names else value.name
         return value if self._is_flat or self.form[0] == "array" else in_order(value, self.form)
 
+    def as_meant(self, answer: Any) -> Any:
+        """Where actions are an IntEnum's, a user's number is a value. Raises ValueError."""
+        return self.enum(answer) if type(answer) is int and self.has_values else answer
+
+    @cached_property
+    def has_values(self) -> bool:
+        return bool(self.enum) and issubclass(self.enum, int)
+
     def as_given(self, action: Any) -> Any:
         """Turn what `rebuild` gives into what a user's code takes."""
         if self.form[0] != "int" or len(self.form) == 1:

@@ -116,7 +116,9 @@ class Summariser:
 
     def batch(self, episodes: Episodes) -> Batch:
         bounds, visits = episodes.bounds, None
-        if self.needs_visits:
+        if episodes.tallies:
+            whole = episodes.tallies.returns
+        elif self.needs_visits:
             visits = Visits.of(episodes, self.discount, *self.policy.shape)
             whole = visits.returns[bounds[:-1]]
         else:
@@ -163,7 +165,9 @@ def predict(
 ) -> Prediction:
     """Play the policy's episodes, and give them to copies of these empty collectors."""
     summariser = Summariser(policy, plan.discount, collectors)
-    return carry_out(runner, plan.job(policy, summariser), plan, Prediction(summariser, plan.limit))
+    can_tally = summariser.needs_visits and all(one.takes_tallies(policy) for one in collectors)
+    job = plan.job(policy, summariser, tally_at=plan.discount if can_tally else None)
+    return carry_out(runner, job, plan, Prediction(summariser, plan.limit))
 
 
 def carry_out(runner: Runner, job: Job[Any], plan: Plan, found: Found) -> Found:

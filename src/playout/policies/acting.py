@@ -145,7 +145,8 @@ def drawn(probabilities: Floats, actions: Space, wave: Wave, row: int) -> Any:
 
 
 def _are_numbers(actions: Space, least: int, greatest: int) -> bool:
-    return actions.form[0] == "int" and bool(actions.low[0] <= least <= greatest <= actions.high[0])
+    are_codes = actions.form[0] == "int" and not actions.has_values
+    return are_codes and bool(actions.low[0] <= least <= greatest <= actions.high[0])
 
 
 def _formed(answer: Any, form: Sequence[Any]) -> Any:

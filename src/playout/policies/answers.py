@@ -50,18 +50,19 @@ def read_answer(answer: Any, state: Label, actions: Space) -> Floats:
     if not listed or actions.size == 1:
         with contextlib.suppress(ValueError):
             if not isinstance(answer, Mapping) or actions.form[0] == "dict":
-                probabilities[action_code(answer, actions)] = 1
+                probabilities[action_code(actions.as_meant(answer), actions)] = 1
                 return probabilities
     try:
         if listed:
             probabilities[:] = [float(probability) for probability in answer]
         else:
             for action, probability in answer.items():
-                probabilities[action_code(action, actions)] += float(probability)
+                probabilities[action_code(actions.as_meant(action), actions)] += float(probability)
     except (AttributeError, TypeError, ValueError):
         raise InputError(
             f"in state {spell(state)} the policy gave {answer!r:.80}. Give an action from "
-            f"{actions}, or the probabilities of all {actions.size} actions."
+            f"{actions.enum.__name__ if actions.enum else actions}, or the probabilities of all "
+            f"{actions.size} actions."
         ) from None
     return normalized(probabilities, state)
 

@@ -32,7 +32,9 @@ class FixedPolicy(Policy):
     def always(cls, states: Space, actions: Space, text: str) -> "FixedPolicy":
         with contextlib.suppress(ValueError):
             if is_listed(actions):
-                return cls(states, actions, actions.members[action_code(text, actions)])
+                is_value = actions.has_values and text.lstrip("-").isdecimal()
+                action = actions.as_meant(int(text)) if is_value else text
+                return cls(states, actions, actions.members[action_code(action, actions)])
             numbers = tuple(map(float, text.strip("()[] ").split(",")))
             ends = zip(actions.low, numbers, actions.high, strict=True)
             if all(low <= number <= high for low, number, high in ends):

@@ -1,10 +1,12 @@
 """From whatever was given as POLICY to a `Policy`."""
 
 import math
+import operator
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from enum import EnumMeta
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -35,8 +37,9 @@ from playout.policies.stable_baselines import Trained, load_model, saved_model_f
 from playout.policies.table import NO_TABLE, PolicyTable
 from playout.results.findings import Findings
 from playout.results.formats import POLICY, RECORD, read_folder, saved_policy
+from playout.simulators.objects import survey
 from playout.sources.base import OpenedSource
-from playout.user_code.loading import attribute, load_module, name_of
+from playout.user_code.loading import attribute, load_module, name_of, sharing
 from playout.user_code.seeding import seeded
 
 ALWAYS = "always:"
@@ -89,7 +92,8 @@ class GivenPolicies(NamedTuple):
             located_for(one, opened) if ".py:" in str(_path(one)) else one
             for one in options.all_policies
         ]
-        return cls.read(options, given, *opened.spaces, opened)
+        with sharing(opened.enums):
+            return cls.read(options, given, *opened.spaces, opened)
 
 
 def policy_name(given: Any) -> str:
@@ -123,8 +127,43 @@ def located(given: Any, states: Space, actions: Space) -> Any:
 
 def located_for(given: Any, opened: OpenedSource) -> Any:
     """A policy in the source's own file must see the problem that was drawn there."""
-    with seeded(opened.seed, "loading"):
-        return located(given, *opened.spaces)
+    with seeded(opened.seed, "loading"), sharing(opened.enums):
+        return _with_same_enums(located(given, *opened.spaces), opened.enums)
+
+
+def _with_same_enums(given: Any, enums: Sequence[type]) -> Any:
+    """A file that is run twice makes each Enum twice, and the two never compare equal."""
+    names = {one.__qualname__ for one in enums}
+    for one in survey(given).values if enums else ():
+        if isinstance(one, EnumMeta) and one.__qualname__ in names and one not in enums:
+            raise InputError(
+                f"The policy and the simulator each have their own {one.__name__}, whose members "
+                "are never equal. Give both as objects from one import, or both as module:name."
+            )
+    return given
+
+
+def _check_order(given: Policy, states: Space, actions: Space) -> None:
+    """A table or a network holds positions, which must still stand for the same things."""
+    pairs = [(given.action_space.names, actions.names)]
+    pairs += zip(_members(given.state_space.form), _members(states.form), strict=False)
+    if isinstance(given, NetworkPolicy) and states.form[0] == "dict":
+        pairs.append((given.state_space.columns, states.columns))
+    for old, new in pairs:
+        is_same_kind = set(old) <= set(new) or set(new) <= set(old)
+        if is_same_kind and any(map(operator.ne, old, new)):
+            raise InputError(
+                f"The policy was made for the order {', '.join(old)}, and the source has "
+                f"{', '.join(new)}. Put them back in that order, or learn the policy again."
+            )
+
+
+def _members(form: Any) -> list[Any]:
+    """List the names in each Enum of a space's form."""
+    if not isinstance(form, list | tuple):
+        return []
+    is_enum = len(form) == 2 and form[0] == "enum"
+    return [tuple(form[1])] if is_enum else [names for part in form for names in _members(part)]
 
 
 def made_policy(given: Any) -> Policy | None:
@@ -202,7 +241,9 @@ def _policy(
 ) -> Policy:
     if actions is ANYTHING:
         given = _for_model(given)
-    given = located(given, states, actions)
+    given = _with_same_enums(located(given, states, actions), on.enums if on else ())
+    if on and isinstance(given, PolicyTable | NetworkPolicy):
+        _check_order(given, states, actions)
     if isinstance(given, RolloutRequest):
         return _rollouts(given, options, on)
     if isinstance(given, str):

@@ -21,6 +21,8 @@ Into = TypeVar("Into", bound=Accumulator)
 
 _CHUNKS_PER_JOB = 256
 """A slow engine's job is cut into this many, if they are not too small or too large."""
+_CHUNKS_ON_THREADS = 64
+"""A fast engine's into fewer, since each chunk holds the interpreter's lock for a while."""
 _OVERRUN = 2
 """A job that is measured in steps gives up at this many times as many."""
 
@@ -177,7 +179,8 @@ class Runner:
         if pace.work < engine.least_chunk_steps:
             size = min(math.ceil(job.growth * pace.episodes), fitting(engine.least_chunk_steps))
             return rest[: in_waves(size)], in_waves(size)
-        share = len(rest) * pace.work // (pace.episodes * _CHUNKS_PER_JOB)
+        most = _CHUNKS_ON_THREADS if engine.threaded else _CHUNKS_PER_JOB
+        share = len(rest) * pace.work // (pace.episodes * most)
         size = fitting(min(max(share, engine.least_chunk_steps), engine.chunk_steps))
         chunks = -(-len(rest) // size)
         cursor.size = in_waves(-(-len(rest) // chunks))  # They are made even.

@@ -178,7 +178,8 @@ def _as_function(policy: Policy) -> tuple[Callable[..., Any], bool] | None:
         return None
     actions = policy.action_space
     if policy.action is not None:
-        answer = policy.action if is_listed(actions) else np.array(policy.action)
+        answer: Any = policy.action if is_listed(actions) else np.array(policy.action)
+        answer = int(actions.as_given(answer[0])) if actions.has_values else answer
         return lambda observation: answer, False
     low, high, whole = np.array(actions.low), np.array(actions.high), actions.discrete
 

@@ -16,8 +16,10 @@ from typing import Any
 
 import numpy as np
 from numba import njit, types
+from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, overload, register_jitable
+from numba.np.arrayobj import extents_may_overlap, get_array_memory_extents
 from numba.np.numpy_support import as_dtype, from_dtype
 
 from playout.core.arrays import MOST_EXACT
@@ -402,6 +404,55 @@ def clip(a: Any, low: Any, high: Any) -> Any:
     if a == types.float32:
         return lambda a, low, high: np.float32(np.minimum(np.maximum(a, low), high))
     return lambda a, low, high: np.minimum(np.maximum(a, low), high)
+
+
+def _extreme(name: str, pick: Any) -> Callable[..., Any]:
+    """Give an array's `max` or `min`. Numba's calls a library, so the state must be in memory."""
+
+    def of_row(items: Any) -> Any:
+        found = items[0]
+        for place in range(1, len(items)):
+            found = pick(found, items[place])
+        return found
+
+    @generic
+    def extreme(items: Any) -> Any:
+        if isinstance(items, types.Array) and items.ndim == 1:
+            return lambda items: checked(items)
+        return eval(f"lambda items: items.{name}()")
+
+    checked = inner_function(of_row, boundscheck=True, forceinline=True)
+    return extreme
+
+
+EXTREMES = {"max": _extreme("max", np.maximum), "min": _extreme("min", np.minimum)}
+
+
+def apart(result: Any, value: Any, target: Any) -> Amendment:
+    """For a list or an array that may be written over while it is read. Python copies it first."""
+    if isinstance(value, types.List) and value == target:
+        return value, lambda value, target: value.copy() if value is target else value
+    if isinstance(value, types.Array) and value.mutable and isinstance(target, types.Array):
+        kind = value if value.layout == "C" else value.copy(layout="A")
+        return kind, lambda value, target: value.copy() if _overlap(value, target) else value
+    return None
+
+
+@primitive
+def _overlap(context: Any, a: Any, b: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        ends: list[Any] = []
+        for kind, given in zip(signature.args, arguments, strict=True):
+            array = context.make_array(kind)(context, builder, given)
+            shape, strides = (
+                cgutils.unpack_tuple(builder, a) for a in (array.shape, array.strides)
+            )
+            ends += get_array_memory_extents(
+                context, builder, kind, array, shape, strides, array.data
+            )
+        return extents_may_overlap(context, builder, *ends)
+
+    return types.boolean(a, b), build
 
 
 def stored(result: Any, value: Any, container: Any) -> Amendment:

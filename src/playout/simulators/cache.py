@@ -64,8 +64,8 @@ def _path(key: str) -> Path:
 @functools.cache
 def _toolchain() -> str:
     """Describe all that compiled code depends on, apart from what the user wrote."""
-    own = (path.stat() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    config: Any = numba.config  # type: ignore[attr-defined]
+    own = (path.stat() for path in sorted(Path(__file__).parents[1].rglob("*.[pl][yl]")))
+    config: Any = numba.config
     versions = sys.version, np.__version__, numba.__version__, llvmlite.__version__
     processor = cpu_target.target_context.codegen().magic_tuple()
     edits = [(one.st_mtime_ns, one.st_size) for one in own]

@@ -5,6 +5,7 @@ import dataclasses
 import dis
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from types import CodeType, FunctionType
@@ -14,9 +15,16 @@ import numpy as np
 from numba import types
 from numba.core import ir
 
-from playout.simulators.arithmetic import generic, inner_function, plain, primitive
+from playout.simulators.arithmetic import (
+    COMPARISONS,
+    EXTREMES,
+    first_argument,
+    generic,
+    inner_function,
+    primitive,
+)
 from playout.simulators.editing import Editor
-from playout.simulators.objects import held
+from playout.simulators.objects import held, is_container_class
 from playout.simulators.structs import (
     Struct,
     Structs,
@@ -27,6 +35,7 @@ from playout.simulators.structs import (
     making,
     placing,
     values_of,
+    viewing,
 )
 from playout.user_code.bytecode import home_of
 
@@ -99,12 +108,11 @@ def _as_tuple(value: Any) -> Any:
     return (lambda value: values_of(value)) if is_flat and value.container is not dict else None
 
 
-@generic
-def _as_index(value: Any) -> Any:
-    """Numba cannot index by an IntEnum's member."""
-    return (
-        (lambda value: plain(value)) if isinstance(value, types.EnumMember) else lambda value: value
-    )
+@primitive
+def _as_number(context: Any, value: Any) -> Any:
+    """Numba cannot index by an IntEnum's member, nor multiply it by a float."""
+    kind = types.int64 if isinstance(value, types.IntEnumMember) else value
+    return kind(kind), first_argument
 
 
 _COPIERS: dict[Any, Any] = {
@@ -116,6 +124,10 @@ _COPIERS: dict[Any, Any] = {
 
 def _is_rewritten(function: Any) -> bool:
     return any(function is one for one in (dataclasses.replace, *_COPIERS))
+
+
+def _is_eager(function: Any) -> bool:
+    return any(function is one for one in (sum, min, max, list, sorted))
 
 
 def with_plain_spreads(code: CodeType) -> CodeType:
@@ -138,6 +150,10 @@ class ContainerRewriter(Editor):
         self._has_int_enums = any(issubclass(one, int) for one in classes.classes)
         self._spread = {a.value.name for a in self._attributes.values() if self._is_spreading(a)}
         """The dicts that are written as `{**state, ...}`."""
+        uses = [(one.value.value, False) for one in self.assigning("getiter")]
+        uses += [(a.args[0], True) for a in calls if a.args and _is_eager(self._callees[id(a)])]
+        self._at_once = {id(self.definition(one)): how for one, how in uses if one.is_temp}
+        """For what is made only to be gone through, whether no other code runs meanwhile."""
 
     def rewritten(self, statement: Any) -> Any:
         if isinstance(statement, ir.SetAttr):
@@ -149,7 +165,10 @@ class ContainerRewriter(Editor):
         if isinstance(statement, ir.Assign) and _is_rewritten(self.constant(statement.target)):
             statement.value = self.new(None)  # Numba has no type for it, and `_call` does its work.
         elif self._has_int_enums and (operation == "getitem" or isinstance(value, ir.SetItem)):
-            value.index = self.call(_as_index, value.index)
+            value.index = self.call(_as_number, value.index)
+        elif self._has_int_enums and operation in ("binop", "inplace_binop"):
+            if value.fn not in (*COMPARISONS, operator.is_, operator.is_not, operator.contains):
+                value.lhs, value.rhs = (self.call(_as_number, a) for a in (value.lhs, value.rhs))
         elif operation == "build_map":
             statement.value = self._dict(value, statement.target.name in self._spread)
         elif operation == "getiter":
@@ -186,9 +205,13 @@ class ContainerRewriter(Editor):
     def _call(self, call: Any) -> Any:
         function, attribute = held(self._callees[id(call)]), self._attributes[id(call)]
         is_method = getattr(attribute, "op", "") == "getattr" and function is None
-        method, owner = attribute.attr if is_method else None, is_method and attribute.value
+        method, owner = (attribute.attr, attribute.value) if is_method else (None, call.func)
         if method in self._classes.members:
             call.args = [owner, *call.args]
+        elif method in ("values", "items") and id(call) in self._at_once:
+            return self.call(viewing(method, self._at_once[id(call)]), owner)
+        elif method in EXTREMES and not (call.args or call.kws):
+            return self.call(EXTREMES[method], owner)
         elif method == "_replace":
             return self._make(None, [owner], dict(call.kws))
         elif method == "update" and owner.name in self._spread:
@@ -206,6 +229,10 @@ class ContainerRewriter(Editor):
             call.args = list(map(self._listed, call.args))
         elif isinstance(function, type) and dataclasses.is_dataclass(function):
             return self._initialised(self._make(function, [], self._fields(function, call)))
+        elif is_container_class(function) and getattr(function, "_field_defaults", None):
+            given = {*function._fields[: len(call.args)], *dict(call.kws)}  # Numba has no defaults.
+            left = (item for item in function._field_defaults.items() if item[0] not in given)
+            call.kws = [*call.kws, *((a, self.new(self._classes.convert(b))) for a, b in left)]
         elif isinstance(function, type) and issubclass(function, Enum):
             values = self.new(self._classes.convert([member.value for member in function]))
             return self.call(_member_of, self._listed(call.func), values, *call.args)
@@ -235,8 +262,9 @@ class ContainerRewriter(Editor):
                 made = ir.Expr.call(factory, [], (), call.loc)
                 self._callees[id(made)], self._attributes[id(made)] = field.default_factory, None
                 items[field.name] = self.new(self._call(made))
-            else:
-                items[field.name] = self.new(self._classes.convert(field.default))
+            else:  # With no default, `__post_init__` will set it.
+                default = 0 if field.default is dataclasses.MISSING else field.default
+                items[field.name] = self.new(self._classes.convert(default))
         return items
 
     def _initialised(self, made: Any) -> Any:

@@ -1,6 +1,8 @@
 """Writing and compiling the few lines that carry values between a slot and a user's function."""
 
+import dataclasses
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,7 +16,7 @@ from playout.simulators.draws import generator_at
 from playout.simulators.forms import Forms
 from playout.simulators.layout import Layout, Node
 from playout.simulators.linking import translated
-from playout.simulators.structs import MEMBER, Structs, int_member, making, opening
+from playout.simulators.structs import MEMBER, Structs, address, int_member, making, opening
 
 
 class Glue:
@@ -22,7 +24,8 @@ class Glue:
 
     def __init__(self, forms: Forms, structs: Structs, **scope: Any) -> None:
         self._forms, self._slot, self._structs = forms, forms.slot, structs
-        self._scope = globals() | {"plain": plain, "generator_at": generator_at} | scope
+        helpers = {"plain": plain, "generator_at": generator_at, "address": address}
+        self._scope = globals() | helpers | scope
 
     def constant(self, value: Any) -> str:
         name = f"constant{len(self._scope)}"
@@ -53,7 +56,7 @@ class Glue:
                 lines.append(f"action[{part}] = {code} // {stride} % {size} + {space.low[part]}")
             shape = tuple(space.form[1])
             return lines if len(shape) == 1 else [*lines, f"action = action.reshape({shape})"]
-        if space.enum and issubclass(space.enum, int):
+        if space.has_values:
             code = f"{self.constant(tuple(map(int, space.enum)))}[{code}]"
         return [
             f"action = {self._joined(Node(space.enum, (), ()), [code]) if space.enum else code}"
@@ -61,11 +64,13 @@ class Glue:
 
     def store(self, layout: Layout, field: str, value: str) -> list[str]:
         """Give lines that store a value, and clear `sound` at a NaN or a number that it changes."""
-        lines, leaves = [f"{field} = {value}"], []
+        lines, leaves, alike = [f"{field} = {value}"], [], defaultdict(list)
 
         def unpack(node: Node | None, name: str) -> None:
             if node is None:
                 return leaves.append(name)
+            if node.container.__hash__ is None or dataclasses.is_dataclass(node.container):
+                alike[node].append(f"address({name})")
             parts = [f"{name}_{place}" for place in range(len(node.parts))]
             opened = name if node.is_sequence else f"{self.constant(opening(node))}({name})"
             lines.append(f"{', '.join(parts)}, = {opened}")
@@ -74,6 +79,8 @@ class Glue:
             return None
 
         unpack(layout.nesting, field)
+        if field == "state":  # One thing in two places would be loaded as two.
+            lines += [f"sound &= distinct(({', '.join(a)}))" for a in alike.values() if a[1:]]
         return lines + store_leaves(layout, field, leaves)
 
     def _joined(self, node: Node, parts: list[str]) -> str:
@@ -149,6 +156,15 @@ def cells(value: Any) -> Any:
     if isinstance(value, types.UniTuple) or getattr(value, "ndim", 0) == 1:
         return lambda value: value
     return lambda value: np.asarray(value).ravel()
+
+
+@register_jitable(forceinline=True)
+def distinct(addresses: Any) -> bool:
+    found = True
+    for place, one in enumerate(addresses):
+        for earlier in range(place):
+            found &= (one != addresses[earlier]) | (one == 0)
+    return found
 
 
 @register_jitable(forceinline=True)

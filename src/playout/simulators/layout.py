@@ -11,7 +11,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,11 +48,18 @@ class Node(NamedTuple):
         if container is dict:
             return dict(zip(self.keys, parts, strict=True))
         if issubclass(container, Enum):
-            return container(parts[0]) if issubclass(container, int) else [*container][parts[0]]
+            return (
+                container(*parts) if issubclass(container, int) else _members(container)[parts[0]]
+            )
         made = object.__new__(container)  # As in copying, `__post_init__` must not run again.
         for name, part in zip(self.keys, parts, strict=True):
             object.__setattr__(made, name, part)
         return made
+
+
+@lru_cache
+def _members(enum: Any) -> dict[int, Enum]:
+    return dict(enumerate(enum))
 
 
 def _opened(value: Any) -> tuple[Node, Sequence[Any]]:
@@ -66,12 +73,18 @@ def _opened(value: Any) -> tuple[Node, Sequence[Any]]:
         keys, parts = getattr(value, "_fields", ()), value
     elif dataclasses.is_dataclass(container):
         keys = tuple(field.name for field in dataclasses.fields(value))
-        if set(getattr(value, "__dict__", keys)) != set(keys):
-            raise ValueError(f"a {container.__name__} has attributes beside its fields")
+        if not set(getattr(value, "__dict__", ())) <= set(keys) <= set(_attributes(value)):
+            raise ValueError(f"a {container.__name__} has other attributes than its fields")
         parts = [getattr(value, key) for key in keys]
     else:
         raise ValueError(f"it holds a {container.__name__}")
     return Node(container, keys, ()), parts
+
+
+def _attributes(instance: Any) -> list[str]:
+    """Name those that a dataclass's instance has, in its slots or not."""
+    fields = (field.name for field in dataclasses.fields(instance) if hasattr(instance, field.name))
+    return list(dict.fromkeys([*fields, *getattr(instance, "__dict__", ())]))
 
 
 def _is_leaf(value: Any) -> bool:
@@ -313,7 +326,7 @@ def as_state(given: Any, copies: dict[int, Any] | None = None) -> Any:
         made |= {key: as_state(part, copies) for key, part in given.items()}
     elif dataclasses.is_dataclass(kind):
         made = copies[id(given)] = object.__new__(kind)
-        for name in getattr(given, "__dict__", None) or [a.name for a in dataclasses.fields(kind)]:
+        for name in _attributes(given):
             object.__setattr__(made, name, as_state(getattr(given, name), copies))
     else:
         made = copy.deepcopy(given, copies)

@@ -10,6 +10,7 @@ import hashlib
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -130,7 +131,8 @@ class Loop:
     def __init__(self, function: Callable[..., int]) -> None:
         self._function = function
         self._types: tuple[Any, ...] | None = None
-        self._addresses: dict[Any, int] = {}
+        self._loaded: dict[Any, tuple[int, Any]] = {}
+        """The address of each whole, and the engine that owns its memory."""
         self._enter: Any = njit(cache=True, nogil=True, _nrt=False)(_enter)
 
     def prepared(
@@ -138,32 +140,32 @@ class Loop:
     ) -> Callable[[tuple[Any, ...]], int]:
         """Give the whole as a function of a tuple of arguments, such as `example`."""
         key = parts, *constants.values()
-        if key not in self._addresses:
-            self._addresses[key] = self._load(parts, constants, example)
-        return functools.partial(self._enter, self._addresses[key])
+        if key not in self._loaded:
+            self._loaded.setdefault(key, self._load(parts, constants, example))
+        return functools.partial(self._enter, self._loaded[key][0])
 
     @global_compiler_lock  # type: ignore[untyped-decorator]
-    def _load(self, parts: Sequence[bytes], constants: Mapping[str, int], example: Any) -> int:
+    def _load(self, parts: Sequence[bytes], constants: Mapping[str, int], example: Any) -> Any:
         if self._types is None:
             self._enter.compile((types.int64, typeof(example)))
             self._enter.disable_compile()
             self._types = tuple(typeof(example))
         title = f"{self._function.__name__} {self._types}"
-        name = "_" + hashlib.sha256(b"".join([f"{title}{constants}".encode(), *parts])).hexdigest()
-        context = cpu_target.target_context
-        engine = context.codegen()._engine._ee
-        if not engine.get_function_address(name):
-            if not (found := cache.read(name)):
-                found = _machine_code([self._bitcode(title), *parts], constants, name)
-                if not any(map(has_addresses, parts)):
-                    cache.write(name, *found)
-            code, needs = found
-            rtsys.initialize(context)
-            if not all(map(llvm.address_of_symbol, needs)):
-                context.refresh()  # It loads the rest of Numba, which is seldom needed.
-            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            engine.finalize_object()
-        return int(engine.get_function_address(name))
+        key = hashlib.sha256(b"".join([f"{title}{constants}".encode(), *parts])).hexdigest()
+        if not (found := cache.read(key)):
+            found = _machine_code([self._bitcode(title), *parts], constants)
+            if not any(map(has_addresses, parts)):
+                cache.write(key, *found)
+        code, needs = found
+        rtsys.initialize(cpu_target.target_context)
+        if not all(map(llvm.address_of_symbol, needs)):
+            cpu_target.target_context.refresh()  # It loads the rest of Numba, which takes long.
+        # In Numba's engine, the object's private functions would replace others of the same name.
+        machine = llvm.Target.from_default_triple().create_target_machine()
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        return engine.get_function_address(_OURS + _LOOP), engine
 
     @functools.cache  # noqa: B019  A loop lasts as long as the process.
     def _bitcode(self, title: str) -> bytes:
@@ -175,19 +177,18 @@ class Loop:
         return bytes(bitcode)
 
 
-def _machine_code(
-    parts: Sequence[bytes], constants: Mapping[str, int], name: str
-) -> tuple[bytes, list[str]]:
-    """Give an object file whose one function has this name, and the outside names that it needs."""
+def _machine_code(parts: Sequence[bytes], constants: Mapping[str, int]) -> tuple[bytes, list[str]]:
+    """Give an object file for the loop, and the outside names that it needs."""
     module, codegen = joined(parts), cpu_target.target_context.codegen()
     lines = (f'@"{_OURS}{key}" = constant i64 {int(value)}' for key, value in constants.items())
     module.link_in(llvm.parse_assembly("\n".join(lines)))
-    module.get_function(_OURS + _LOOP).name = name
+    module.link_in(llvm.parse_assembly(Path(__file__).with_name("allocating.ll").read_text()))
     for function in module.functions:
-        if function.name.startswith(_OURS) or _ZIGGURATS.search(function.name):
+        if function.name.startswith((_OURS, "NRT_")) or _ZIGGURATS.search(function.name):
             function.add_function_attribute("alwaysinline")
-    _hide(module, but=(name,))
-    passes, builder = codegen._module_pass_manager()
+    _hide(module, but=(_OURS + _LOOP,))
+    # The parts have vectors already. More would keep a state's short arrays out of the registers.
+    passes, builder = codegen._module_pass_manager(loop_vectorize=False)
     passes.run(module, builder)
     needs = [one.name for one in _globals(module) if one.is_declaration]
     return codegen._tm.emit_object(module), [one for one in needs if not one.startswith("llvm.")]

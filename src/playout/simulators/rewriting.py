@@ -17,6 +17,7 @@ from numba.core.analysis import compute_use_defs
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.dispatcher import Dispatcher
+from numba.core.typed_passes import NopythonTypeInference
 from numba.core.untyped_passes import LiteralUnroll
 from numba.core.utils import INPLACE_BINOPS_TO_OPERATORS
 
@@ -72,6 +73,8 @@ def pipeline(settings: Settings | None) -> type:
             self.state.metadata[__name__] = settings
             passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
             passes.add_pass_after(_AsPython, LiteralUnroll)
+            if settings:
+                passes.add_pass_after(_NoSetOrder, NopythonTypeInference)
             passes.finalize()
             return [passes]
 
@@ -101,6 +104,24 @@ class _AsPython(FunctionPass):
         containers.edit(containers.rewritten)
         state.typingctx.refresh()  # The rewriter may have made new intrinsics.
         return True
+
+
+@register_pass(mutates_CFG=False, analysis_only=True)
+class _NoSetOrder(FunctionPass):
+    _name = "playout_no_set_order"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        for call, kind in filter(operator.itemgetter(1), state.calltypes.items()):
+            given, result = (kind.recvr, *kind.args), kind.return_type
+            is_popped = isinstance(given[0], types.Set) and result == given[0].dtype
+            is_listed = isinstance(result, types.List | types.IteratorType)
+            if is_popped or (is_listed and any(isinstance(one, types.Set) for one in given)):
+                place = f'File "{call.loc.filename}", line {call.loc.line}'
+                raise TypeError(f"it takes a set's items in another order than Python\n{place}")
+        return False
 
 
 def _draw_as_in_numba(editor: Editor) -> None:
@@ -207,11 +228,14 @@ class _Rewriter(Editor):
 
     def checked(self, statement: Any) -> Any:
         if isinstance(statement, ir.SetItem | ir.StaticSetItem):
-            statement.value = self._stored(statement.value, statement.target)
+            value = self._stored(statement.value, statement.target)
+            statement.value = self._apart(value, statement.target)
         elif isinstance(statement, ir.Assign) and isinstance(value := statement.value, ir.Expr):
             if value.op == "call":
                 statement.value = self._checked_call(value)
             elif value.op in ("binop", "inplace_binop"):
+                if value.op == "inplace_binop":
+                    value.rhs = self._apart(value.rhs, value.lhs)
                 statement.value = self._amended(value, value.fn, [value.lhs, value.rhs])
             elif value.op == "unary":
                 statement.value = self._amended(value, value.fn, [value.value])
@@ -235,6 +259,8 @@ class _Rewriter(Editor):
             call.args = [self.call(GUARDS[function], call.args[0]), *call.args[1:]]
         elif function in _SMALL_TYPES:
             call.args = [self._stored(call.args[0], call.func)]
+        elif function is int and len(call.args) == 1:
+            call.args = [self.call(arithmetic.plain, call.args[0])]
         elif function is float or (_is_math(function) and function not in _TO_WHOLE):
             call.args = [self.call(arithmetic.plain, argument) for argument in call.args]
             if function is float:
@@ -272,6 +298,11 @@ class _Rewriter(Editor):
             return found.op == "unary" and found.fn is operator.neg
         constant = self.constant(variable)
         return isinstance(constant, int) and constant < 0
+
+    def _apart(self, value: Any, target: Any) -> Any:
+        if isinstance(self.definition(value), ir.Const):
+            return value
+        return self.call(amending(arithmetic.apart), value, value, target)
 
     def _stored(self, value: Any, container: Any) -> Any:
         return self.call(amending(arithmetic.stored), value, value, container)

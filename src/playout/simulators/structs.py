@@ -5,10 +5,12 @@ an edit shows under each of its names, as in Python. What is not defined here do
 """
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from llvmlite import ir
 from numba import typeof, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
@@ -16,8 +18,7 @@ from numba.core.imputils import impl_ret_borrowed, lower_builtin, lower_constant
 from numba.core.imputils import lower_getattr_generic as lower_getattr
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.experimental.jitclass.base import imp_dtor
-from numba.extending import models, overload, overload_method, register_model
+from numba.extending import models, overload, overload_method, register_jitable, register_model
 
 from playout.core.labels import unwrapped
 from playout.simulators.arithmetic import INLINED, bare, first_argument, generic, plain, primitive
@@ -39,9 +40,7 @@ class Struct(types.Type):
 
 
 class Reference(Struct):
-    def get_data_type(self) -> Struct:
-        """Give the type of what it refers to, for Numba's `imp_dtor`."""
-        return Struct(self.structs, self.container, self.fields)
+    pass
 
 
 _ADDRESSES = [("meminfo", types.MemInfoPointer(types.voidptr)), ("cell", types.voidptr)]
@@ -73,7 +72,9 @@ class Structs:
         return self._orders.get(frozenset(keys), tuple(keys))
 
     def type_of(self, container: Any, fields: Mapping[Any, Any], constant: bool = False) -> Struct:
-        kind = container, frozenset(fields)
+        kind, setter = (container, frozenset(fields)), container.__setattr__
+        if hasattr(setter, "__code__") and not is_generated(setter):
+            raise TypingError(f"{container.__name__} has a `__setattr__` of its own")
         names = self.in_order(list(fields)) if container is dict else fields
         wide = {name: self._widened(kind, name, fields[name]) for name in names}
         return (Reference if kind in self._edited and not constant else Struct)(
@@ -146,11 +147,21 @@ def _made(context: Any, builder: Any, kind: Any, items: Any, on_stack: bool = Fa
         struct.cell = builder.bitcast(cgutils.alloca_once(builder, packed.type), cgutils.voidptr_t)
     else:
         size = cgutils.intp_t(context.get_abi_sizeof(packed.type))
-        release = imp_dtor(context, builder.module, kind)
-        struct.meminfo = context.nrt.meminfo_alloc_dtor(builder, size, release)
+        release = builder.bitcast(_releasing(context, builder.module, inner), cgutils.voidptr_t)
+        struct.meminfo = context.nrt.meminfo_new_varsize_dtor(builder, size, release)
         struct.cell = context.nrt.meminfo_data(builder, struct.meminfo)
     builder.store(packed, _cell(context, builder, kind, struct._getvalue()))
     return struct._getvalue()
+
+
+def _releasing(context: Any, module: Any, values: Any) -> Any:
+    """Define a function that drops the references in a cell."""
+    kind = ir.FunctionType(ir.VoidType(), [context.get_value_type(values).as_pointer()])
+    function = ir.Function(module, kind, module.get_unique_name("release"))
+    function.linkage, builder = "internal", ir.IRBuilder(function.append_basic_block())
+    context.nrt.decref(builder, values, builder.load(function.args[0]))
+    builder.ret_void()
+    return function
 
 
 def making(
@@ -234,18 +245,35 @@ def opening(node: Node) -> Callable[..., Any]:
 
 
 def placing(enum: Any) -> Callable[..., Any]:
-    """Give a function from a member of an Enum to its position. Other values pass as they are."""
+    """Give a function from a member of an Enum, or an IntEnum's value, to its position.
+
+    Other values pass as they are.
+    """
     numbers = tuple(map(unwrapped, enum or ()))
 
     @generic
     def position(value: Any) -> Any:
-        if enum is None or class_of(value) is not enum:
+        is_number = isinstance(value, types.Integer | types.Boolean)
+        if enum is None or not (class_of(value) is enum or (is_number and issubclass(enum, int))):
             return None if isinstance(value, Struct) else lambda value: value
         if isinstance(value, Struct):
             return lambda value: values_of(value)[0]
         return lambda value: index(numbers, plain(value))
 
     return position
+
+
+@primitive
+def address(context: Any, value: Any) -> Any:
+    """Give the address of a list or a struct that can be edited, and otherwise 0."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not isinstance(kind, Reference | types.List):
+            return cgutils.intp_t(0)
+        where = builder.extract_value(arguments[0], int(isinstance(kind, Reference)))
+        return builder.ptrtoint(where, cgutils.intp_t)
+
+    return types.intp(kind := bare(value)), build
 
 
 def int_member(enum: Any) -> Callable[..., Any]:
@@ -378,7 +406,29 @@ def _set_item(struct: Any, key: Any, value: Any) -> Any:
     if _is_dict(struct) and isinstance(key, types.Literal):
         assign = assigning([key.literal_value], by_key=True)
         return lambda struct, key, value: assign(struct, (value,))
-    return None
+    if not _is_dict(struct) or len(set(struct.values)) > 1:
+        return None
+    keys, assign = struct.names, assigning(struct.names, by_key=True)
+    items = "".join(f"value if at == {n} else old[{n}], " for n in range(len(keys)))
+    put = eval(f"lambda at, value, old: ({items})")
+    put = register_jitable(forceinline=True)(put)
+    return lambda struct, key, value: assign(
+        struct, put(index(keys, key), value, values_of(struct))
+    )
+
+
+@overload_method(Struct, "get", prefer_literal=True, **INLINED)
+def _get(struct: Any, key: Any, default: Any = None) -> Any:
+    if isinstance(key, types.Literal):
+        has = key.literal_value in struct.names
+        return eval(f"lambda struct, key, default=None: {'struct[key]' if has else 'default'}")
+    keys = struct.names
+    return lambda struct, key, default=None: struct[key] if _has(keys, key) else default
+
+
+@generic
+def _has(items: Any, item: Any) -> Any:
+    return lambda items, item: item in items
 
 
 @overload(operator.or_, **INLINED)
@@ -393,14 +443,54 @@ def _update(struct: Any, other: Any) -> Any:
     return (lambda struct, other: assign(struct, values_of(other))) if assign else None
 
 
-def _dict_method(name: str, body: Callable[[Any, Any], Callable[[Any], Any]]) -> None:
+def _dict_method(name: str, body: Callable[[Any], Callable[..., Any] | None]) -> None:
     def choose(struct: Any) -> Any:
-        return body(struct.names, making(struct.structs, dict, ())) if _is_dict(struct) else None
+        return body(struct) if _is_dict(struct) else None
 
     overload_method(Struct, name, **INLINED)(choose)
 
 
-_dict_method("copy", lambda keys, copy: lambda struct: copy((struct,), ()))
-_dict_method("keys", lambda keys, _: lambda struct: keys)
-_dict_method("values", lambda *_: lambda struct: _unified(values_of(struct)))
-_dict_method("items", lambda keys, _: lambda struct: list(zip(keys, struct.values())))  # noqa: B905
+def _copy(kind: Struct) -> Callable[[Any], Any]:
+    make = making(kind.structs, dict, ())
+    return lambda struct: make((struct,), ())
+
+
+def _snapshots(kind: Struct) -> dict[str, Callable[[Any], Any]]:
+    keys = kind.names
+    return {
+        "keys": lambda struct: keys,
+        "values": lambda struct: _unified(values_of(struct)),
+        "items": lambda struct: list(zip(keys, _unified(values_of(struct)))),  # noqa: B905
+    }
+
+
+@functools.cache
+def viewing(name: str, at_once: bool) -> Callable[..., Any]:
+    """Give `values` or `items`, to go through once. Unless `at_once`, it shows edits meanwhile."""
+
+    @generic
+    def view(struct: Any) -> Any:
+        if not isinstance(struct, Reference):
+            return eval(f"lambda struct: struct.{name}()")
+        keys, live = struct.names, {"values": _live_values, "items": _live_items}[name]
+        return _snapshots(struct)[name] if at_once else lambda struct: live(struct, keys)
+
+    return view
+
+
+@register_jitable
+def _live_values(struct: Any, keys: Any) -> Any:
+    for place in range(len(keys)):
+        yield _unified(values_of(struct))[place]
+
+
+@register_jitable
+def _live_items(struct: Any, keys: Any) -> Any:
+    for place in range(len(keys)):
+        yield keys[place], _unified(values_of(struct))[place]
+
+
+_dict_method("copy", _copy)
+_dict_method("keys", lambda kind: _snapshots(kind)["keys"])
+_dict_method("values", lambda kind: _snapshots(kind)["values"] if type(kind) is Struct else None)
+_dict_method("items", lambda kind: _snapshots(kind)["items"] if type(kind) is Struct else None)

@@ -53,6 +53,8 @@ class Play:
     """The keys of Gymnasium's `info` to keep as measures."""
     clipped: bool = False
     """Whether actions are clipped to their space."""
+    tally_at: float | None = None
+    """A discount, if `Episodes.tallies` at that discount are all that is needed."""
 
 
 @dataclass(frozen=True)
@@ -204,6 +206,8 @@ class OpenedSource:
     """Those with which the source itself scales its observations."""
     plan: str = ""
     """Sentences that say why the engine, and any table of states, were chosen."""
+    enums: tuple[type, ...] = ()
+    """Those that a simulator may show. A policy must have the very same classes, to compare."""
     seed: int = 0
     """It fixed what was drawn as the source's file was loaded, and as the source was made."""
 

@@ -39,13 +39,13 @@ class Extremes:
         cls, batch: Episodes, discount: float, returns: Floats, visits: Visits | None = None
     ) -> "Extremes":
         """Take the returns of some or all of a batch's episodes, and its visits if they matter."""
-        found = cls(limited=discount <= _FIRM_DISCOUNT or bool(batch.endings.any()))
+        tallies, spans = batch.tallies, batch.tallies or visits
+        is_cut = tallies.counts.cut > 0 if tallies else bool(batch.endings.any())
+        found = cls(limited=discount <= _FIRM_DISCOUNT or is_cut)
         keep_extremes(found.episodes, returns, returns)
-        if visits and len(batch.states) == len(returns):  # Each episode is a single visit.
-            found.visits[:] = found.episodes
-        elif visits:
-            keep_extremes(found.visits, visits.lows, visits.highs)
-        _keep_different(found.rewards, batch.rewards)
+        if spans:
+            keep_extremes(found.visits, spans.lows, spans.highs)
+        _keep_different(found.rewards, (tallies or batch).rewards)
         return found
 
     @classmethod

@@ -5,8 +5,6 @@ it adds one observation `x` of weight `w` to a cell. For first visits that is th
 weight 1; for every visit, the mean of its returns, weighted by their number; off-policy, the
 return with its importance ratio. The variance of the weighted mean is then about
 sum(w² (x - mean)²) / sum(w)².
-
-Every kernel that touches a cell lives here, because Numba's cache misses edits in other files.
 """
 
 from dataclasses import dataclass
@@ -23,6 +21,8 @@ VISITS, WEIGHT, WEIGHT2, MEAN, CROSS, SQUARES, FIELDS = range(7)
 """A cell's fields, and their number. The weights are sum(w) and sum(w²). SQUARES is
 sum(w² (x - mean)²), and CROSS is sum(w² (x - mean)), which lets it move to a new mean."""
 
+_BLOCK = 2048
+"""So many steps stay in the processor's nearest cache from one loop to the next."""
 _FAINTEST = 1e-100
 """A weight is faded no further, so that its square does not vanish."""
 
@@ -40,6 +40,11 @@ class Averaging:
     step_size: float | None = None
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it is the plain mean of first visits' returns."""
+        return self.step_size is None and not self.every_visit
+
+    @property
     def keep(self) -> float:
         return 1.0 - (self.step_size or 0.0)
 
@@ -53,18 +58,9 @@ class Averaging:
 
     def by_both(self, visits: Visits) -> tuple[Floats, Floats]:
         """Give `by_state` and `by_pair`. A state's first visit is also that of one of its pairs."""
-        if self.every_visit or self.step_size is not None:
+        if not self.is_plain:
             return self.by_state(visits), self.by_pair(visits)
-        rows, width, rest = len(visits.rows), visits.width, (visits.returns, visits.owners)
-        states, pairs = np.zeros((rows, 1, FIELDS)), np.zeros((rows, width, FIELDS))
-        codes = visits.states, visits.actions
-        own, returns, owners = _gather_first(pairs.reshape(-1, FIELDS), *codes, width, *rest)
-        tried = pairs[..., VISITS] > 0
-        if np.count_nonzero(tried) == np.count_nonzero(seen := tried.any(axis=1)):
-            states[seen, 0] = pairs[tried]  # No state had a second action.
-        else:
-            _gather_first(states.reshape(-1, FIELDS), own, own, 1, returns, owners)
-        return states, pairs
+        return _first_visits(visits, visits.returns, visits.width)
 
     def overall(self, values: Floats) -> Floats:
         """Tally one value for each episode into cells of shape (1, 1, FIELDS)."""
@@ -81,15 +77,26 @@ class Averaging:
         return cells
 
     def _gather(self, visits: Visits, values: Floats, width: int) -> Floats:
+        if self.is_plain:
+            return _first_visits(visits, values, width)[1]
         cells = np.zeros((len(visits.rows), width, FIELDS))
         steps = (visits.states, visits.actions, width, values, visits.owners)
         if self.step_size is not None:
             _gather_recent(cells.reshape(-1, FIELDS), *steps, self.every_visit, self.keep)
-        elif self.every_visit:
-            _gather_every(cells.reshape(-1, FIELDS), *steps, np.ones(len(values)))
         else:
-            _gather_first(cells.reshape(-1, FIELDS), *steps)
+            _gather_every(cells.reshape(-1, FIELDS), *steps, np.ones(len(values)))
         return cells
+
+
+def _first_visits(visits: Visits, values: Floats, width: int) -> tuple[Floats, Floats]:
+    sums = first_visit_sums(len(visits.rows), width)
+    _gather_first(sums, visits.states, visits.actions, width, values, visits.owners)
+    return first_visit_cells(sums, width)
+
+
+def first_visit_sums(states: int, width: int) -> Floats:
+    """Give two rows for each pair: the second is for visits that are also their state's first."""
+    return np.zeros((2 * states * width, 4))
 
 
 def weighted(visits: Visits, weights: Floats, width: int) -> Floats:
@@ -198,44 +205,58 @@ def _key(states: Ints, actions: Ints, width: int, step: Any) -> np.uint64:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _gather_first(
-    cells: Floats, states: Ints, actions: Ints, width: int, values: Floats, owners: Ints
-) -> tuple[Ints, Floats, Ints]:
-    """The hot path: first visits with unit weights. Give their states, values and owners."""
-    # Whether a visit is the first is a coin toss to the processor. Marking the first visits and
-    # listing them without a branch, in short loops, is quicker than deciding step by step.
-    last_seen, steps = np.empty(len(cells), np.int32), len(states)
-    for cell in range(len(cells)):
-        last_seen[cell] = RUN_ON
-    keys, marks = np.empty(steps, np.uint32), np.empty(steps, np.bool_)
-    for step in range(steps):
-        keys[step] = _key(states, actions, width, step)
-    for step in range(steps):
-        marks[step] = owners[step] > last_seen[keys[step]]
-        last_seen[keys[step]] = owners[step]
-    firsts, found = np.empty(steps, np.uint32), np.uint64(0)
-    for step in range(steps):
-        firsts[found] = step
-        found += np.uint64(marks[step])
-    size = np.int64(found)
-    kept = np.empty(size, np.int32), np.empty(size), np.empty(size, np.int32)
-    # Sums about a cell's first value keep their digits, and need no division.
-    for place in range(size):
-        first = firsts[place]
-        key, value = keys[first], values[first]
-        kept[0][place], kept[1][place], kept[2][place] = states[first], value, owners[first]
-        if not cells[key, VISITS]:
-            cells[key, MEAN] = value
-        gap = value - cells[key, MEAN]
-        cells[key, VISITS] += 1
-        cells[key, CROSS] += gap
-        cells[key, SQUARES] += gap * gap
-    for cell in range(len(cells)):
-        count, total = cells[cell, VISITS], cells[cell, CROSS]
-        if count:
-            cells[cell, WEIGHT], cells[cell, WEIGHT2], cells[cell, CROSS] = count, count, 0.0
-            cells[cell, MEAN] += total / count
-            cells[cell, SQUARES] = max(cells[cell, SQUARES] - total * total / count, 0.0)
-    return kept
+    sums: Floats, states: Ints, actions: Ints, width: int, values: Floats, owners: Ints
+) -> None:
+    # Whether a visit is the first is a coin toss to the processor. Listing the first visits of a
+    # block without a branch, in short loops, is quicker than deciding step by step.
+    pair_seen = np.full(len(sums) // 2, RUN_ON, np.int32)
+    state_seen = np.full(len(pair_seen) // width, RUN_ON, np.int32)
+    keys, firsts = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    marks = np.empty(_BLOCK, np.bool_)
+    for begin in range(0, len(states), _BLOCK):
+        size, start, found = min(_BLOCK, len(states) - begin), np.uint64(begin), np.uint64(0)
+        for place in range(size):
+            keys[place] = _key(states, actions, width, start + np.uint64(place))
+        for place in range(size):
+            owner = owners[start + np.uint64(place)]
+            marks[place], pair_seen[keys[place]] = owner > pair_seen[keys[place]], owner
+        for place in range(size):
+            firsts[found] = place
+            found += np.uint64(marks[place])
+        for place in range(np.int64(found)):
+            step = start + firsts[place]
+            state, owner = np.uint32(states[step]), owners[step]
+            marks[place], state_seen[state] = owner > state_seen[state], owner
+        for place in range(np.int64(found)):
+            row = np.uint64(2) * keys[firsts[place]] + np.uint64(marks[place])
+            add_first_visit(sums, row, values[start + firsts[place]])
+
+
+@njit(cache=True, nogil=True, inline="always")
+def add_first_visit(sums: Floats, row: Any, value: float) -> None:
+    """Sums about a row's first value keep their digits, and need no division."""
+    if not sums[row, 0]:
+        sums[row, 1] = value
+    gap = value - sums[row, 1]
+    sums[row, 0] += 1
+    sums[row, 2] += gap
+    sums[row, 3] += gap * gap
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def first_visit_cells(sums: Floats, width: int) -> tuple[Floats, Floats]:
+    """Give the cells by state, and by state and action."""
+    rows = len(sums) // (2 * width)
+    by_state, by_pair = np.zeros((rows, 1, FIELDS)), np.zeros((rows, width, FIELDS))
+    for state in range(rows):
+        for place in range(2 * width):
+            count, first, total, squares = sums[2 * width * state + place]
+            if count:
+                mean, squares = first + total / count, max(squares - total * total / count, 0.0)
+                _absorb(by_pair[state, place >> 1], count, count, count, mean, 0.0, squares)
+                if place & 1:
+                    _absorb(by_state[state, 0], count, count, count, mean, 0.0, squares)
+    return by_state, by_pair
 
 
 @njit(cache=True, nogil=True, inline="always")

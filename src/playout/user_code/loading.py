@@ -5,7 +5,7 @@ import contextlib
 import hashlib
 import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,6 +22,8 @@ def load_module(where: str) -> ModuleType:
     path = Path(where).expanduser().resolve() if is_file else Path.cwd() / where
     if is_file and not path.is_file():
         raise InputError(f"There is no file {where}. Check the path.")
+    if is_file and getattr(shared := sys.modules.get(path.stem), "__name__", "") == _name(path):
+        return shared  # type: ignore[return-value]
     try:
         with _importable(path.parent):
             return _run_file(path) if is_file else importlib.import_module(where)
@@ -31,7 +33,24 @@ def load_module(where: str) -> ModuleType:
 
 def loaded_file(file: str) -> ModuleType:
     """Give the module that a file last made, and run the file only if there is none."""
-    return sys.modules.get(_module_name(Path(file).resolve())) or load_module(file)
+    return sys.modules.get(_name(Path(file).resolve())) or load_module(file)
+
+
+@contextlib.contextmanager
+def sharing(classes: Iterable[type]) -> Iterator[None]:
+    """Meanwhile, to name or import a file that made one of these does not run it again."""
+    files = [
+        sys.modules[one.__module__] for one in classes if one.__module__.startswith(FILE_MODULE)
+    ]
+    shared = {Path(str(module.__file__)).stem: module for module in files}
+    before = {name: sys.modules.get(name) for name in shared.keys() - sys.stdlib_module_names}
+    sys.modules.update({name: shared[name] for name in before})
+    try:
+        yield
+    finally:
+        for name, module in before.items():
+            del sys.modules[name]
+            sys.modules.update({name: module} if module else {})
 
 
 def attribute(module: ModuleType, where: str, name: str) -> Any:
@@ -79,13 +98,13 @@ def name_of(thing: object) -> str:
     return str(getattr(thing, "__qualname__", type(thing).__name__)).rpartition("<locals>.")[2]
 
 
-def _module_name(path: Path) -> str:
+def _name(path: Path) -> str:
     # The name is its own, so that a user's `random.py` hides nothing. Dataclasses look it up.
     return f"{FILE_MODULE}{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
 
 
 def _run_file(path: Path) -> ModuleType:
-    module = ModuleType(_module_name(path))
+    module = ModuleType(_name(path))
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))

@@ -51,6 +51,10 @@ class Collector(ABC, Generic[Summary]):
         It is sent to workers, so it may keep an option's value, but not the source or the options.
         """
 
+    def takes_tallies(self, policy: CodedPolicy) -> bool:
+        """Say whether it can do without the steps, given the returns and `Episodes.tallies`."""
+        return False
+
     @abstractmethod
     def summarise(self, batch: Batch) -> Summary:
         """Reduce a batch. This is called on an empty copy, in any thread or process."""

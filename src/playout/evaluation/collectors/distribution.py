@@ -7,6 +7,7 @@ from playout.core.episodes import Counts
 from playout.core.storing import stored
 from playout.evaluation.collectors.base import Batch, Collector
 from playout.options.shared import EstimateOptions
+from playout.policies.coded import CodedPolicy
 from playout.stats.sketch import Counted, Sketch
 from playout.stats.tallies import Averaging
 
@@ -19,6 +20,9 @@ class ReturnDistribution(Collector[Counted]):
     @classmethod
     def of(cls, source: Labelled, options: EstimateOptions, averaging: Averaging) -> Self | None:
         return None if options.average else cls()
+
+    def takes_tallies(self, policy: CodedPolicy) -> bool:
+        return True
 
     def summarise(self, batch: Batch) -> Counted:
         return Counted.of(batch.returns)

@@ -27,6 +27,9 @@ class Guesses(Collector[Guessing]):
     def of(cls, source: Labelled, options: EstimateOptions, averaging: Averaging) -> Self:
         return cls()
 
+    def takes_tallies(self, policy: CodedPolicy) -> bool:
+        return policy.guessed is None
+
     def summarise(self, batch: Batch) -> Guessing:
         return count_guesses(batch.policy, batch.episodes)
 

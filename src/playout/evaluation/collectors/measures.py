@@ -19,6 +19,7 @@ from playout.evaluation.replications import Replications
 from playout.notes.base import Note
 from playout.notes.measures import HeavyMeasure, MeasuresWithoutInterval
 from playout.options.shared import EstimateOptions
+from playout.policies.coded import CodedPolicy
 from playout.results.answer import Answer
 from playout.results.values import Estimate
 from playout.sources.base import Source
@@ -89,6 +90,9 @@ class Measures(Collector[_Summary]):
             keys = (name.removesuffix(LAST) for name in asked)
             asked = tuple(dict.fromkeys(name for key in keys for name in (key, key + LAST)))
         return cls(asked, options.confidence)
+
+    def takes_tallies(self, policy: CodedPolicy) -> bool:
+        return True
 
     def summarise(self, batch: Batch) -> _Summary:
         episodes = batch.episodes

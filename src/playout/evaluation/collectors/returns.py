@@ -11,6 +11,7 @@ from playout.core.storing import stored
 from playout.evaluation.collectors.base import ONLY_ROW, Batch, Collector
 from playout.evaluation.curve import CURVE_GROWTH
 from playout.options.shared import EstimateOptions
+from playout.policies.coded import CodedPolicy
 from playout.stats.extremes import Extremes
 from playout.stats.intervals import ReturnRange
 from playout.stats.tallies import Averaging, Tally
@@ -37,6 +38,9 @@ class EpisodeReturns(Collector[tuple[Floats, Extremes]]):
     def observed(self) -> ReturnRange:
         """The range of the returns, with what their tails call for."""
         return self.range.with_tails(self.extremes.of_episodes())
+
+    def takes_tallies(self, policy: CodedPolicy) -> bool:
+        return True
 
     def summarise(self, batch: Batch) -> tuple[Floats, Extremes]:
         extremes = Extremes.of(batch.episodes, batch.discount, batch.returns, batch.visits)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from playout.core.arrays import Floats, Ints
 from playout.core.catalog import Labelled
 from playout.core.episodes import Counts
@@ -9,6 +11,7 @@ from playout.core.spaces import UNCODED_STATES
 from playout.core.storing import stored
 from playout.evaluation.collectors.base import Batch, Collector
 from playout.options.shared import EstimateOptions
+from playout.policies.coded import CodedPolicy
 from playout.stats.tallies import VISITS, Averaging, Tally
 
 
@@ -35,7 +38,12 @@ class StateReturns(Collector[_Cells]):
     def visits(self, states: int) -> Floats:
         return self.states.cells(states)[:, 0, VISITS]
 
+    def takes_tallies(self, policy: CodedPolicy) -> bool:
+        return self.averaging.is_plain
+
     def summarise(self, batch: Batch) -> _Cells:
+        if found := batch.episodes.tallies:
+            return _Cells(np.arange(len(found.by_state)), found.by_state, found.by_pair)
         assert batch.visits
         return _Cells(batch.visits.rows, *self.averaging.by_both(batch.visits))
 

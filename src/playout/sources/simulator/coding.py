@@ -2,6 +2,7 @@
 
 import weakref
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from playout.core.label_rows import WholeLabels
 from playout.core.spaces import Space
 from playout.policies.coded import CodedPolicy
 from playout.simulators.acting import Program
+from playout.simulators.forms import NO_ACTION
 from playout.sources.simulator.kernel import Lookups
 
 _FEW, _ASK_ALL_AT, _QUICK_ANSWER = 1000, 100, 1e-5
@@ -58,10 +60,11 @@ class Coder:
             sums.may_ask_ahead = False
             if self._size * policy.shape[1] <= MOST_PAIRS:
                 sums.by_key = self._asked_ahead(policy, epsilon)
-        sums.by_code = with_room(sums.by_code, known.size)
+        sums.by_code, sums.only = (with_room(one, known.size) for one in (sums.by_code, sums.only))
         new, sums.known = slice(sums.known, known.size), known.size
-        sums.by_code[new] = _cumulative(policy.exploring(new, epsilon))
-        return Lookups(True, known, self._clock, sums.by_code, sums.by_key)
+        sums.by_code[new] = _cumulative(rows := policy.exploring(new, epsilon))
+        sums.only[new] = np.where(rows.max(axis=1) == 1, rows.argmax(axis=1), NO_ACTION)
+        return Lookups(True, known, self._clock, sums.only, sums.by_code, sums.by_key)
 
     def _caught_up(self) -> HashTable:
         if len(self._table) < len(self._labels):
@@ -92,6 +95,7 @@ class _Sums:
 
     def __init__(self, policy: CodedPolicy, epsilon: float) -> None:
         self.made_for, self.known = (policy.version, epsilon), 0
+        self.only: Any = np.zeros(0, np.int64)
         self.by_code = self.by_key = np.zeros((0, policy.shape[1]))
         if (row := policy.elsewhere) is not None:
             self.by_key = _cumulative((1 - epsilon) * row[None] + epsilon / len(row))

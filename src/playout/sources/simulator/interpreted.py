@@ -1,16 +1,19 @@
 """The `interpreted` engine: a user's simulator, stepped by the same loop as a real environment."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from playout.core.arrays import Ints
-from playout.core.errors import InputError
+from playout.core.episodes import Episodes
+from playout.core.errors import InputError, TooLarge
 from playout.core.spaces import Space
 from playout.policies.acting import Wave
+from playout.policies.coded import CodedPolicy
 from playout.simulators.forms import Forms
 from playout.simulators.random_stream import RandomStream, episode_seed
 from playout.simulators.simulator import Simulator, with_replay
+from playout.sources.base import Play
 from playout.sources.simulator.source import SimulatorSource
 from playout.sources.simulator.waves import SimulatorWaves
 from playout.sources.stepping import COPIES, STEPPED, Outcome
@@ -25,6 +28,11 @@ class InterpretedWaves(SimulatorWaves):
         super().__init__(*arguments)
         self._copies: list[_Copy] = []
         self._shown: list[Any] = []
+
+    def play(self, policy: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
+        is_batched = policy.origin is not None and policy.origin.batched
+        self._needs_numbers = self._coded or how.observations or is_batched
+        return super().play(policy, how, first, count)
 
     def _reset(self, wave: Wave, reseed: bool) -> None:
         self._give_generators(wave)
@@ -64,10 +72,10 @@ class InterpretedWaves(SimulatorWaves):
     def _observation(self, state: Any) -> Any:
         observation, layout = self.simulator.observation(state), self._forms.observation
         try:
-            if layout.leaves:
+            if layout.leaves and self._needs_numbers:
                 layout.numbers(observation)
         except ValueError as error:
-            raise InputError(
+            raise TooLarge(  # A run that can do without the values of states starts again.
                 f"the simulator showed {observation!r:.80}, which cannot be used, since {error}. "
                 "Give `observe=` a function that always makes as many numbers."
             ) from None

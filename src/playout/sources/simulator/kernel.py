@@ -55,16 +55,19 @@ STRETCH = 4096
 """The rows of a run that is rewound, and so keeps only its latest steps."""
 _MOST_LOCAL = 256
 """A slot of more words than this stays in its buffer, since copying it would cost more."""
+_WORTH_A_LOOP = 1 << 18
+"""Runs of more rows get a loop of their own, with no code to keep slots or to restart."""
 _POLICY_STREAM = np.uint64(POLICY_STREAM)
 
 
 def prepared(
-    loop: Loop, program: Program, example: tuple[Any, ...], coded: bool = False
+    loop: Loop, program: Program, example: tuple[Any, ...], coded: bool = False, plain: bool = False
 ) -> Callable[[Any], int]:
     forms = program.code.forms
     measures, words = forms.words("measures"), forms.slot.itemsize // 8
     constants = {
         "coded": coded,
+        "plain": plain,
         "has_legal": program.legal is not None,
         "has_policy": program.policy is not None,
         "has_box": forms.box is not None,
@@ -77,8 +80,8 @@ def prepared(
 
 
 _begin, _advance, _legal, _act = map(linked_function, ("begin", "advance", "legal", "act"))
-_coded, _has_legal, _has_policy, _has_box = map(
-    linked_constant, ("coded", "has_legal", "has_policy", "has_box")
+_coded, _plain, _has_legal, _has_policy, _has_box = map(
+    linked_constant, ("coded", "plain", "has_legal", "has_policy", "has_box")
 )
 _least_key, _measures_at, _measures, _local = map(
     linked_constant, ("least_key", "measures_at", "measures", "local")
@@ -94,6 +97,8 @@ class Lookups(NamedTuple):
     known: Entries = Entries.empty(0)
     clock: int = 0
     """The number of values of the clock, which is then a key's last digit. 0 for none."""
+    only: Ints = np.zeros(0, np.int64)
+    """By code, the action of a state that has just one. That is known sooner than a draw."""
     by_code: Floats = np.zeros((0, 0))
     by_key: Floats = np.zeros((0, 0))
     """For states with no code yet, or one row for them all. With no rows, the loop stops there."""
@@ -195,7 +200,9 @@ class Run:
     def resume(self, lookups: Lookups = Lookups()) -> int:  # noqa: B008  It is never changed.
         """Play on, and say why the loop stopped."""
         arguments = lookups, self._vectors, self._each, self.spec, self.out
-        play = prepared(_play, self._program, arguments, lookups.coded)
+        has_extras = self.out.kept.shape[1] or len(self.spec.origins.codes)
+        plain = not has_extras and len(self.out.rewards) > _WORTH_A_LOOP
+        play = prepared(_play, self._program, arguments, lookups.coded, plain)
         while True:
             try:
                 return play(arguments)
@@ -270,7 +277,7 @@ def _play(lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers
     home, progress, origins, known = out.slot, out.progress, spec.origins, lookups.known
     slot = _reserve(home) if _local() else home
     copy_words(slot, home, _local())
-    restarts, row, why = len(origins.codes) > 0, progress[ROWS], FINISHED
+    restarts, row, why = not _plain() and len(origins.codes) > 0, progress[ROWS], FINISHED
     for episode in range(progress[EPISODES], spec.episodes):
         number = origins.streams[episode] if restarts else spec.first + episode
         member, number = divmod(number, each) if each else (0, number)
@@ -307,7 +314,9 @@ def _play(lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers
                 code = find(known.keys, known.slots, known.size, key)[0]
                 if not _has_policy() and action == NO_ACTION:
                     if code >= 0:
-                        action = _draw(lookups.by_code, code, slot[SEED], slot[TIME])
+                        action = lookups.only[uint64(code)]
+                        if action == NO_ACTION:
+                            action = _draw(lookups.by_code, code, slot[SEED], slot[TIME])
                     elif len(lookups.by_key):
                         place = min(key, len(lookups.by_key) - 1)
                         action = _draw(lookups.by_key, place, slot[SEED], slot[TIME])
@@ -317,7 +326,7 @@ def _play(lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers
                         why = NEW_STATE
                         break
                 out.states[at] = code
-            if out.kept.shape[1]:
+            if not _plain() and out.kept.shape[1]:
                 copy_words(home, slot, _local())
                 copy_words(out.kept[at], home[out.kept_at :], out.kept.shape[1])
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from enum import EnumMeta
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,7 @@ from playout.simulators.checks import check_simulator
 from playout.simulators.compiling import Compiled, Uncompilable, compiled, identify
 from playout.simulators.forms import Forms
 from playout.simulators.layout import OPAQUE
+from playout.simulators.objects import survey
 from playout.simulators.simulator import NEEDS_NUMBERS, Simulator
 from playout.sources.base import OpenedSource, Source
 from playout.sources.gym.spaces import binned
@@ -50,7 +52,13 @@ def open_simulator(
         raise InputError(NEEDS_NUMBERS)
     start = _start(simulator, name, forms, options.start)
     if start is not None:
-        simulator = replace(simulator, start=_always(forms.state.build(iter(start))))
+        try:
+            simulator = replace(simulator, start=_always(forms.state.build(iter(start))))
+        except (KeyError, ValueError):
+            raise InputError(
+                f"--start {options.start} has a number that no member of its Enum has. Give an "
+                "IntEnum's value, or any other member's position from 0."
+            ) from None
     notes: tuple[Note, ...] = ()
     code = None
     try:
@@ -98,7 +106,15 @@ def open_simulator(
         masked=legal is not None,
         shapeless=not simulator.ranges,
         no_tables=no_tables,
+        enums=_enums(simulator, forms),
     )
+
+
+def _enums(simulator: Simulator, forms: Forms) -> tuple[type, ...]:
+    found: list[Any] = [node.container for node in forms.observation.nodes]
+    if forms.observation == OPAQUE:
+        found = survey(simulator.start, simulator.step).values
+    return tuple({one for one in found if isinstance(one, EnumMeta)})
 
 
 def _give_up(obstacle: Uncompilable, name: str, options: PlayOptions) -> None:

@@ -4,7 +4,7 @@ A step is a chain of dependent look-ups that ends in a coin toss, which a proces
 overlap nor predict. So many lanes each play a run of episodes, and take their steps together. An
 ending leads to an extra state whose outcomes are the first states, and choices are look-ups in
 pairs, so the loops have no unpredictable branch. `walk` records only which outcome each step drew,
-and `unfold` reads those records out lane by lane.
+and `unfold` or `tally` reads those records out lane by lane.
 """
 
 from typing import Any, NamedTuple
@@ -27,15 +27,15 @@ LANES, PAGE = 32, 32
 # Draw 0 gives the first state. 24 bits hold the longest episode with its run-on.
 _DRAW_BITS = np.uint64(24)
 _DRAWS = np.uint64((1 << 24) - 1)
+_HALF = np.uint64(32)
 
 # A record is an outcome's number, and then these flags.
-_REAL, _LAST, _CUT = 1, 2, 4
-_FLAG_BITS = 3
+REAL, LAST, CUT_FLAG = 1, 2, 4
+FLAG_BITS = 3
 
 _ROW = np.dtype([("first", "u4"), ("count", "u4")])
-_SLOT = np.dtype([("threshold", "u4"), ("outcome", "u4", 2)])
-_MOVE = np.dtype([("row", "u4"), ("policy_row", "u4"), ("skip", "u4"), ("record", "u4")])
-_STEP = np.dtype([("reward", "f8"), ("state", "i4"), ("action", "i4")])
+_SLOT = np.dtype([("threshold", "u8"), ("move", "u8", 2)])
+_STEP = np.dtype([("reward", "f8"), ("state", "i4"), ("pair", "u4")])
 
 
 class Transitions(NamedTuple):
@@ -44,9 +44,12 @@ class Transitions(NamedTuple):
     rows: NDArray[Any]
     """The outcomes of each state and action; then those of the extra state; then a halt."""
     slots: NDArray[Any]
-    moves: NDArray[Any]
-    """Where an outcome leads, and the draws that it skips to reach the next episode."""
+    moves: NDArray[np.uint64]
+    """The state that an outcome leads to, above its record. A restart leads to a pair's row."""
     steps: NDArray[Any]
+    shown: NDArray[np.uint32]
+    """Each state's code, and for the extra state that of the policy's last row."""
+    restarts: bool
 
     @classmethod
     def of(cls, table: Table, *, restarts: bool) -> "Transitions":
@@ -64,18 +67,18 @@ class Transitions(NamedTuple):
 
         rows = np.empty(len(offsets) - 1, _ROW)
         rows["first"], rows["count"] = offsets[:-1], np.diff(offsets)
-        slots, moves = np.empty(len(weights), _SLOT), np.empty(len(weights), _MOVE)
-        _fill(slots, 0, offsets, weights)
-        moves["row"], moves["policy_row"] = following * width, shown[following] * width
-        moves["skip"] = ends * _DRAWS
-        moves["record"] = numbers << _FLAG_BITS | (numbers < real) * _REAL | ends * _LAST
-        if restarts:  # The move leads straight to the action's row, and the policy adds 0 to that.
-            moves["row"][real:-1] += np.arange(len(starts), dtype=np.uint32) % width
-            moves["policy_row"][real:-1] = len(table.labels) * width
+        if restarts:
+            following[real:-1] = starts * width + np.arange(len(starts)) % width
+        records = numbers << FLAG_BITS | (numbers < real) * REAL | ends * LAST
+        moves = following.astype(np.uint64) << np.uint64(32) | records.astype(np.uint64)
+        slots = np.empty(len(weights), _SLOT)
+        _fill(slots, moves, offsets, weights)
         steps = np.zeros(len(weights), _STEP)
-        steps["reward"][:real], steps["action"][:real] = table.rewards[order], table.pairs % width
+        steps["reward"][:real], steps["state"] = table.rewards[order], len(table.labels)
         steps["state"][:real] = shown[table.pairs // width]
-        return cls(rows, slots, moves, steps)
+        steps["pair"] = steps["state"] * width
+        steps["pair"][:real] += (table.pairs % width).astype(np.uint32)
+        return cls(rows, slots, moves, steps, shown.astype(np.uint32), restarts)
 
     @property
     def first_start(self) -> int:
@@ -84,22 +87,45 @@ class Transitions(NamedTuple):
 
     def weigh(self, chances: Floats) -> None:
         """Set the chances of the first state and action, by state code."""
-        first = self.first_start
-        _fill(self.slots[first:-1], first, np.array([0, chances.size]), chances.ravel())
+        own = slice(self.first_start, -1)
+        _fill(self.slots[own], self.moves[own], np.array([0, chances.size]), chances.ravel())
 
 
-def _fill(slots: NDArray[Any], first: int, offsets: Ints, weights: Floats) -> None:
-    thresholds, aliases = alias_slots(offsets, weights)
-    slots["threshold"] = np.minimum(thresholds, CERTAIN - 1)
-    slots["outcome"][:, 0] = first + np.arange(len(weights))
-    slots["outcome"][:, 1] = first + aliases + np.repeat(offsets[:-1], np.diff(offsets))
+def _fill(slots: NDArray[Any], moves: NDArray[Any], offsets: Ints, weights: Floats) -> None:
+    slots["threshold"], aliases = alias_slots(offsets, weights)
+    slots["move"][:, 0] = moves
+    slots["move"][:, 1] = moves[aliases + np.repeat(offsets[:-1], np.diff(offsets))]
+
+
+@njit(cache=True, nogil=True)
+def _choices(policy: Ints, exploring: int, shown: Ints, halt: int) -> tuple[Ints, bool]:
+    """Restate a policy's slots by the table's states and rows, and say if it never has a choice.
+
+    `exploring` is the chance, out of 2³⁰, of a slot's own action, which is a uniform one.
+    """
+    width, is_fixed = policy.shape[1], True
+    choices = np.empty((len(shown) * width, 4), np.uint32)
+    for state in range(len(shown)):
+        for slot in range(width):
+            threshold, own, alias = policy[shown[state], slot]
+            if state < len(shown) - 1:
+                threshold += (CERTAIN - threshold) * exploring >> 30
+            other = halt if alias < 0 else state * width + alias
+            mine = state * width + own if threshold else other
+            other, at = mine if threshold == CERTAIN else other, state * width + slot
+            choices[at, 0], choices[at, 1], choices[at, 2] = (
+                mine,
+                other,
+                min(threshold, CERTAIN - 1),
+            )
+            is_fixed &= mine == other == choices[state * width, 0]
+    return choices, is_fixed
 
 
 @njit(cache=True, nogil=True)
 def walk(
     transitions: Transitions,
     policy: Ints,
-    width: int,
     exploring: int,
     longest: int,
     key: np.uint64,
@@ -110,60 +136,66 @@ def walk(
 ) -> int:
     """Have lane `i` play episodes `edges[i]` to `edges[i + 1]`, from page `i` on.
 
-    `policy` is the policy's slots, flattened. `exploring` is the chance, out of 2³⁰, of a random
-    action. If `given` has rows, they hold each episode's first outcome, and how far its stream is
-    from its own. Gives the number of pages that were written, or 0 if they are too few.
+    `policy` and `exploring` are as for `_choices`. If `given` has rows, they hold each episode's
+    first outcome, and how far its stream is from its own.
+
+    Gives the number of pages that were written, or 0 if they are too few.
     """
-    rows, slots, moves, _ = transitions
-    halt, lanes, used = uint32(len(rows) - 1), len(edges) - 1, 0
-    restart, first_row = halt - uint32(1), uint32(len(policy) // 3 - width)
-    wide, narrow = np.empty((4, LANES), np.uint64), np.empty((4, LANES), np.uint32)
-    position, end, bits, page = wide[0], wide[1], wide[2], wide[3]
-    row, policy_row, pair, outcome = narrow[0], narrow[1], narrow[2], narrow[3]
-    for lane in range(lanes):
-        position[lane] = uint64(edges[lane]) << _DRAW_BITS
+    rows, slots, moves, _, shown, restarts = transitions
+    extra, lanes, used = uint64(len(shown) - 1), len(edges) - 1, 0
+    width: Any = uint64(policy.shape[1])
+    choices: Any
+    choices, is_fixed = _choices(policy, exploring, shown, len(rows) - 1)
+    wide = np.zeros((6, LANES), np.uint64)
+    position, end, bits, move, page, pair = wide[0], wide[1], wide[2], wide[3], wide[4], wide[5]
+    for lane in range(lanes):  # Each lane stands at the end of the episode before its first.
+        position[lane] = (uint64(edges[lane]) << _DRAW_BITS) - uint64(1)
         end[lane] = uint64(edges[lane + 1]) << _DRAW_BITS
-        row[lane], policy_row[lane], page[lane] = restart, first_row, lane
+        move[lane], page[lane] = extra << _HALF, lane
 
     while lanes:
         if used + lanes > len(pages):
             return 0
         for place in range(PAGE):
             # Randomness is a hash of the episode and the draw, so any lane or chunk has the same.
-            for lane in range(lanes):
-                bits[lane] = mix(key + position[lane] * GOLDEN)
+            # With a fixed count, this loop takes a few vector instructions.
+            late = uint64(len(given))
+            for lane in range(LANES):
+                skip = _DRAWS * (move[lane] >> uint64(1) & uint64(1))
+                position[lane] = now = (position[lane] | skip) + uint64(1)
+                bits[lane] = mix(key + now * GOLDEN)
+                late += uint64(now & _DRAWS == uint64(longest))
             for lane in range(lanes if len(given) else 0):
                 shift = given[min(position[lane] >> _DRAW_BITS, uint64(len(given) - 1)), 1]
                 bits[lane] = mix(key + (position[lane] + (uint64(shift) << _DRAW_BITS)) * GOLDEN)
 
+            for lane in range(lanes if is_fixed else 0):
+                pair[lane] = choices[min(move[lane] >> _HALF, extra) * width, 0]
             # Times the slots, 32 bits give one of them, and leave 32 bits for its threshold.
-            for lane in range(lanes):
-                scaled = (bits[lane] >> uint64(32)) * uint64(width)
-                at = (policy_row[lane] + (scaled >> uint64(32))) * uint64(3)
-                threshold = policy[at]
-                if exploring:  # The slot's own action is a uniform one, so this is all it takes.
-                    threshold += (CERTAIN - threshold) * exploring >> 30
-                action = policy[at + uint64(1) + uint64(uint32(scaled) >= threshold)]
-                pair[lane] = min(uint64(row[lane] + action) | uint64(action >> 63), uint64(halt))
+            for lane in range(0 if is_fixed else lanes):
+                scaled = (bits[lane] >> _HALF) * width
+                at = min(move[lane] >> _HALF, extra) * width + (scaled >> _HALF)
+                pair[lane] = choices[at, uint64(uint32(scaled) >= choices[at, 2])]
+            for lane in range(lanes if restarts else 0):
+                if position[lane] & _DRAWS == uint64(1):
+                    pair[lane] = move[lane] >> _HALF
 
             for lane in range(lanes):
                 options = rows[pair[lane]]
                 scaled = uint64(uint32(bits[lane])) * uint64(options.count)
-                slot = slots[options.first + (scaled >> uint64(32))]
-                outcome[lane] = slot.outcome[uint64(uint32(scaled) >= slot.threshold)]
-            for lane in range(lanes if len(given) else 0):
-                if not position[lane] & _DRAWS:
-                    episode = min(position[lane] >> _DRAW_BITS, uint64(len(given) - 1))
-                    outcome[lane] = given[episode, 0]
+                slot = slots[options.first + (scaled >> _HALF)]
+                move[lane] = slot.move[uint64(uint32(scaled) >= slot.threshold)]
+                pages[uint64(used + lane), place] = move[lane]
 
-            for lane in range(lanes):
-                now, move, at = position[lane], moves[outcome[lane]], uint64(used + lane)
-                skip, record, state_row, own_row = move.skip, move.record, move.row, move.policy_row
-                if now & _DRAWS == uint64(longest) and not skip:
-                    skip, record = uint32(_DRAWS), uint32(record | _LAST | _CUT)
-                    state_row, own_row = uint32(restart), first_row
-                row[lane], policy_row[lane] = state_row, own_row
-                pages[at, place], position[lane] = record, (now | skip) + uint64(1)
+            for lane in range(lanes if late else 0):
+                draw, episode = position[lane] & _DRAWS, position[lane] >> _DRAW_BITS
+                if len(given) and not draw:
+                    move[lane] = moves[given[min(episode, uint64(len(given) - 1)), 0]]
+                elif draw == uint64(longest) and not move[lane] & uint64(LAST):
+                    move[lane] = (
+                        extra << _HALF | uint64(uint32(move[lane])) | uint64(LAST | CUT_FLAG)
+                    )
+                pages[uint64(used + lane), place] = move[lane]
 
         for lane in range(lanes):
             next_pages[page[lane]] = page[lane] = used + lane
@@ -172,13 +204,14 @@ def walk(
             if position[lane] >= end[lane]:
                 lanes -= 1
                 position[lane], end[lane], page[lane] = position[lanes], end[lanes], page[lanes]
-                row[lane], policy_row[lane] = row[lanes], policy_row[lanes]
+                move[lane] = move[lanes]
     return used
 
 
 @njit(cache=True, nogil=True)
 def unfold(
     steps: NDArray[Any],
+    width: int,
     edges: Ints,
     pages: Ints,
     next_pages: Ints,
@@ -198,13 +231,14 @@ def unfold(
         while episode < end:
             for place in range(PAGE):
                 before, record = record, uint64(pages[page, place])
-                step = steps[record >> uint64(_FLAG_BITS)]
-                states[row], actions[row], rewards[row] = step.state, step.action, step.reward
+                step = steps[record >> uint64(FLAG_BITS)]
+                states[row], rewards[row] = step.state, step.reward
+                actions[row] = step.pair - step.state * width
                 row += record & one
                 bounds[episode + one], endings[episode] = row, record >> uint64(2) & one
-                if record & uint64(_REAL | _LAST) == _LAST:
+                if record & uint64(REAL | LAST) == LAST:
                     if np.int64(row) - bounds[episode] < window:
-                        return np.int64(episode), np.int64(before >> uint64(_FLAG_BITS))
+                        return np.int64(episode), np.int64(before >> uint64(FLAG_BITS))
                     endings[episode] = STOPPED
                 episode += record >> one & one
                 if episode == end:

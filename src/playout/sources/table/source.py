@@ -6,17 +6,19 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from playout.core.arrays import Bools, keep_pages
-from playout.core.episodes import LONGEST_EPISODE, Episodes
+from playout.core.arrays import Bools, Floats, Ints, keep_pages
+from playout.core.episodes import LONGEST_EPISODE, Counts, Episodes, Tallies
 from playout.core.errors import at_step
 from playout.core.labels import Label
 from playout.core.spaces import Space
-from playout.core.table import Table
+from playout.core.table import END, Table
 from playout.policies.coded import CodedPolicy
 from playout.sources.base import Engine, Play
 from playout.sources.faults import check_rewards, unusable
 from playout.sources.starts import Pool, Starts, reached
 from playout.sources.table.kernel import LANES, PAGE, Transitions, cut_short, key_of, unfold, walk
+from playout.sources.table.tallying import has_cycles, tally
+from playout.stats.tallies import first_visit_cells, first_visit_sums
 
 
 def _in_time_left(batch: Episodes, how: Play, first: int, done: int) -> Episodes:
@@ -81,6 +83,20 @@ class TableSource:
         return Transitions.of(self.table, restarts=True)
 
     @cached_property
+    def _rewards(self) -> Floats:
+        return np.unique(self.table.rewards)
+
+    @cached_property
+    def _has_cycles(self) -> bool:
+        """Whether an episode can come to a state twice."""
+        table, on = self.table, self.table.following != END
+        left, reached = (
+            table.shown[table.pairs[on] // table.actions],
+            table.shown[table.following[on]],
+        )
+        return has_cycles(left.astype(np.int64), reached.astype(np.int64), len(self.labels))
+
+    @cached_property
     def _reachable(self) -> Bools:
         return np.isin(np.arange(len(self.labels)), self.table.shown[self.table.reachable()])
 
@@ -109,7 +125,7 @@ class TableSource:
 
     def play(self, coded: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
         transitions = self._transitions(how)
-        policy, width, limit = coded.slots.ravel(), self.table.actions, how.limit
+        policy, width, limit = coded.slots, self.table.actions, how.limit
         exploring, longest = round(how.epsilon * 2**30), limit.steps + limit.run_on
         given = np.zeros((0, 2), np.int64)
         if origins := how.starts and how.starts.given:
@@ -122,26 +138,57 @@ class TableSource:
             size = min(room, episodes * (longest + 1)) // PAGE + 2 * lanes
             pages = np.empty((size, PAGE), np.uint32), np.empty(size, np.uint32)
             key, own = key_of(how.seed, first + done), given[done : done + episodes]
-            used = walk(transitions, policy, width, exploring, longest, key, own, edges, *pages)
+            used = walk(transitions, policy, exploring, longest, key, own, edges, *pages)
             if not used:  # The episodes are longer than was expected.
                 most, room = max(episodes // 8, 1), room * (8 if episodes == 1 else 1)
                 continue
-            rows = used * PAGE
-            steps = np.empty(rows, np.int32), np.empty(rows, np.int32), np.empty(rows)
-            bounds, endings = np.empty(episodes + 1, np.int64), np.empty(episodes, np.int8)
-            columns = *steps, bounds, endings
-            stuck, outcome = unfold(transitions.steps, edges, *pages, limit.steps, columns)
-            if stuck >= 0:
-                fault = coded.fault(int(transitions.moves[outcome]["policy_row"]) // width)
-                raise at_step(fault, int(bounds[stuck + 1] - bounds[stuck]), first + done + stuck)
-            kept = slice(bounds[-1])
-            batch = Episodes(
-                steps[0][kept], steps[1][kept], steps[2][kept], bounds, endings, limit.steps
-            )
-            if how.starts and how.starts.horizon:
-                batch = _in_time_left(batch, how, first + done, done)
-            if not self._sound_rewards:
-                check_rewards(self, batch, first + done)
-            yield batch
+            rows, pages = used * PAGE, (pages[0][:used], pages[1])
+            batch = self._tallied(transitions, how, edges, pages)
+            yield batch or self._unfolded(transitions, coded, how, edges, pages, first + done, done)
             done += episodes
             most = max(most, min(2 * most, episodes * self.engine.chunk_steps // rows))
+
+    def _tallied(
+        self, transitions: Transitions, how: Play, edges: Ints, pages: tuple[Ints, Ints]
+    ) -> Episodes | None:
+        """Give None where the steps are needed, or are too few to be worth a cell for each pair."""
+        states, width, window = len(self.labels), self.table.actions, how.limit.steps
+        if how.tally_at is None or not self._sound_rewards or pages[0].size < states * width:
+            return None
+        sums, figures = first_visit_sums(states + 1, width), np.empty((3, edges[-1]))
+        counts, repeats = np.zeros(3, np.int64), self._has_cycles or window < states
+        found = sums, figures, counts
+        if not tally(transitions.steps, edges, pages, window, how.tally_at, repeats, found):
+            return None
+        cells = first_visit_cells(sums[: -2 * width], width)
+        (returns, lows, highs), played = figures, Counts(int(edges[-1]), *counts.tolist())
+        tallies = Tallies(played, returns, lows, highs, *cells, self._rewards)
+        none = np.zeros(0, np.int32)
+        return Episodes(none, none, np.zeros(0), none, none, window, tallies=tallies)
+
+    def _unfolded(
+        self,
+        transitions: Transitions,
+        coded: CodedPolicy,
+        how: Play,
+        edges: Ints,
+        pages: tuple[Ints, Ints],
+        first: int,
+        done: int,
+    ) -> Episodes:
+        """The batch begins with episode `first`, after `done` others of its chunk."""
+        rows, episodes, window = pages[0].size, edges[-1], how.limit.steps
+        steps = np.empty(rows, np.int32), np.empty(rows, np.int32), np.empty(rows)
+        bounds, endings = np.empty(episodes + 1, np.int64), np.empty(episodes, np.int8)
+        columns, width = (*steps, bounds, endings), self.table.actions
+        stuck, outcome = unfold(transitions.steps, width, edges, *pages, window, columns)
+        if stuck >= 0:
+            fault = coded.fault(int(transitions.shown[int(transitions.moves[outcome]) >> 32]))
+            raise at_step(fault, int(bounds[stuck + 1] - bounds[stuck]), first + stuck)
+        kept = slice(bounds[-1])
+        batch = Episodes(steps[0][kept], steps[1][kept], steps[2][kept], bounds, endings, window)
+        if how.starts and how.starts.horizon:
+            batch = _in_time_left(batch, how, first, done)
+        if not self._sound_rewards:
+            check_rewards(self, batch, first)
+        return batch
