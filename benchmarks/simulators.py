@@ -4,6 +4,7 @@ Run it alone, on Linux or macOS: python bootstrap.py benchmark simulators [SECTI
 """
 
 import json
+import os
 import random
 import subprocess
 import sys
@@ -28,9 +29,13 @@ CART_BINS = "-2.4:2.4:3,-1:1:4,-0.12:0.12:8,-1:1:8"
 
 def speed():
     heading("Blackjack, card by card", "Measured")
-    warm = f"{HERE.parent}/examples/inventory.py:shop"
-    playout.evaluate(warm, "random", episodes=1, horizon=1)  # The loop itself is cached on disk.
-    row("Compiling it", f"{timed(playout.evaluate, GAME, 'stick:19', episodes=1)[1]:.1f} s")
+    with tempfile.TemporaryDirectory() as empty:
+        line = f"-m playout evaluate {GAME} --policy stick:19 --episodes 10k"
+        run = {"env": os.environ | {"XDG_CACHE_HOME": empty}, "check": True, "capture_output": True}
+        first, later = (
+            timed(subprocess.run, [sys.executable, *line.split()], **run)[1] for _ in "12"
+        )
+    row("10k episodes, whole process: compiling; later", f"{first:.1f} s; {later:.1f} s")
     turns = [
         (
             30_000 / timed(baseline.predict, "Blackjack-v1", baseline.stick_on_19, 30_000)[1],
