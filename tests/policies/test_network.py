@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playout.core.spaces import Space
-from playout.policies.network import Architecture, NetworkPolicy
+from playout.policies.network import Architecture, Network, NetworkPolicy
 
 
 def slow_outputs(policy, observation):
@@ -18,7 +18,7 @@ def network(rng, inputs, actions, scores, hidden=8):
     outputs = actions.size if scores else len(actions.low)
     shape = Architecture(rng.normal(size=inputs), rng.random(inputs) + 0.5, hidden, outputs, scores)
     states = Space(tuple(map(str, range(inputs))), (-np.inf,) * inputs, (np.inf,) * inputs)
-    return NetworkPolicy(states, actions, shape, rng.normal(0, 0.3, shape.size))
+    return NetworkPolicy(states, actions, Network(shape, rng.normal(0, 0.3, shape.size)))
 
 
 @given(st.integers(0, 10**6), st.integers(1, 5), st.sampled_from([4, 8]), st.booleans())

@@ -42,6 +42,7 @@ RUNS = {
     "exploring starts": lambda **k: playout.learn(SIMULATOR, "exploring-starts", episodes=300, **k),
     "off-policy": lambda **k: playout.learn("CliffWalking-v1", "off-policy", episodes=300, **k),
     "search": lambda **k: playout.learn(ENV, "search", episodes=400, **k),
+    "gradient": lambda **k: playout.learn(ENV, "gradient", episodes=400, **k),
     "tune": lambda **k: playout.tune(ENV, RULE, {"shift": (0, 10**6)}, episodes=400, **k),
 }
 

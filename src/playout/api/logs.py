@@ -8,7 +8,7 @@ from playout.api.verb import verb
 from playout.logs.log import Log
 from playout.options.shared import LogOptions
 from playout.options.verbs import RecordOptions
-from playout.problems.attempts import Attempt, seed_or_drawn, with_fallback
+from playout.problems.attempts import Attempt, with_fallback
 from playout.problems.log_policies import read_given_log
 from playout.problems.recording import recorded_frames, write_recording
 
@@ -48,4 +48,4 @@ def record(options: RecordOptions) -> Log:
             log = read_log(options.out)
         return replace(log, notes=(*log.notes, *map(str, attempt.notes)))
 
-    return with_fallback(work, Attempt(seed_or_drawn(options.seed)), options.engine)
+    return with_fallback(work, Attempt.first(options), options.engine)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from playout.api.result import Result, load
@@ -30,7 +31,8 @@ def run(options: EstimateOptions, ask: Callable[[Problem], Findings]) -> Result:
             raise
 
     with holding_out(options, options.resume):
-        attempt = _resumed(options) if options.resume else Attempt(seed_or_drawn(options.seed))
+        attempt = Attempt.first(options)
+        attempt = replace(_resumed(options), timer=attempt.timer) if options.resume else attempt
         findings = with_fallback(work, attempt, options.engine)
         if isinstance(findings, Result):  # It was loaded, because the run had finished.
             return findings

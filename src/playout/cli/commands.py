@@ -174,7 +174,7 @@ def _answer(
 
 def _record(options: RecordOptions, stdout: TextIO) -> None:
     """Unlike `playout.record`, hold no log in memory."""
-    from playout.problems.attempts import Attempt, seed_or_drawn, with_fallback
+    from playout.problems.attempts import Attempt, with_fallback
     from playout.problems.recording import recorded_frames, write_recording
     from playout.show.episodes import episode_lines
 
@@ -187,7 +187,7 @@ def _record(options: RecordOptions, stdout: TextIO) -> None:
             write_recording(options, attempt, options.out)
             print(f"Recorded in {options.out} with seed {attempt.seed}")
 
-    with_fallback(work, Attempt(seed_or_drawn(options.seed)), options.engine)
+    with_fallback(work, Attempt.first(options), options.engine)
 
 
 def _print(json: bool, verbose: bool, stdout: TextIO, result: "playout.Result") -> None:

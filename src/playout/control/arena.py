@@ -15,6 +15,7 @@ from playout.policies.coded import CodedPolicy
 from playout.results.answer import Answer
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
+from playout.run.timer import FEWEST_EPISODES
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Arena:
 
         With no `episodes` the sample is as large as that of `evaluate`. `changed` are options.
         """
-        own = self.options
+        own, engine = self.options, self.runner.source.engine
         options = PredictionOptions(
             own.source,
             discount=own.discount,
@@ -63,6 +64,12 @@ class Arena:
             metrics=own.metrics,
         )
         options, runner, bar = replace(options, **changed), self.runner, self.bar
+        if (timer := runner.timer) and options.average:
+            most_steps = min(most_steps or engine.evaluation_steps, timer.affordable(1 / 8) or 1)
+        elif timer:
+            most = max(timer.affordable(1 / 3, in_episodes=True), FEWEST_EPISODES)
+            most_steps = most_steps or (None if episodes else engine.evaluation_steps)
+            options = replace(options, episodes=min(episodes or engine.evaluation_episodes, most))
         if options.average:
             return long_run_average(runner, bar, options, seed, estimate, most_steps)
         name = f"fresh episodes, seed {seed}"

@@ -49,6 +49,6 @@ def best_constant(
     settings = Settings(spans, lambda setting: always(action(setting)))
     learner = TuningLearner(Objective(arena, seed, engine, steps), settings)
     with contextlib.suppress(InputError):
-        train(learner, arena.runner, arena.bar, "Trying constant actions")
+        train(learner, arena.runner, arena.bar, "Trying constant actions", SHARE)
         return action(learner.winner)
     return None

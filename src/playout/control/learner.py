@@ -1,5 +1,6 @@
 """What every learner does, and the loop that drives one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -17,12 +18,15 @@ from playout.results.answer import Answer
 from playout.run.checkpoint import Resumable
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
+from playout.run.timer import Stage, Timer
 from playout.sources.base import Source, Tabular
 
 SETTLED, BUDGET = "settled", "budget"
 """Why a learner stopped."""
 TRIAL_GROWTH = 1.5
 """A learner holds a trial each time that its run has grown by this factor."""
+TRAINING = 0.93
+"""Of --time. The rest is for the scoring and the baselines."""
 LEAST_BUDGET = 100
 """The fewest episodes on which a search, or a scoring, is worth making."""
 _FEWEST_FRESH_EPISODES, _MOST_FRESH_EPISODES = 1_000, 1_000_000
@@ -74,6 +78,9 @@ class Learner(Resumable, Protocol):
     @property
     def budget(self) -> Budget: ...
 
+    def allow(self, total: int) -> None:
+        """Under --time, take this for the budget. It may change from one step to the next."""
+
     def prepare(self) -> None:
         """Build what a checkpoint does not hold. The state has been restored by now."""
         return
@@ -99,18 +106,41 @@ class Learner(Resumable, Protocol):
         return False
 
 
-def train(learner: Learner, runner: Runner, bar: ProgressBar, stage: str = "Learning") -> None:
-    """Step a learner until it has finished, from the runner's checkpoint if there is one."""
+def train(
+    learner: Learner,
+    runner: Runner,
+    bar: ProgressBar,
+    stage: str = "Learning",
+    share: float = TRAINING,
+) -> None:
+    """Step a learner until it has finished, from the runner's checkpoint if there is one.
+
+    Under --time it gets a share of what is left.
+    """
     runner.save_or_restore(learner)
     budget = learner.budget.after(learner.inherited.counts)
     bar.stage(stage, *budget)
     if budget.spent >= budget.total and not learner.budget.spent:
         return  # It has inherited a budget that is all spent.
     learner.prepare()
+    allowances = _allowances(learner, runner.timer, share) if runner.timer else None
     while not learner.finished:
+        if allowances and (total := next(allowances)) not in (0, learner.budget.total):
+            learner.allow(total)
+            bar.stage(stage, *learner.budget)
         learner.step()
         runner.save_or_restore(learner)
     learner.conclude(bar)
+
+
+def _allowances(learner: Learner, timer: Timer, share: float) -> Iterator[int]:
+    """Give the budget before each step, or 0 to leave it."""
+    _, spent, unit = learner.budget
+    stage = Stage(timer, timer.end_of(share), spent, is_scored=True)
+    yield 0 if spent or unit == "episodes" else timer.affordable(share)
+    yield 0  # A first step is too short to show the pace.
+    while True:
+        yield stage.revise(learner.budget.spent)
 
 
 def fresh_episodes(learning: Counts) -> int:

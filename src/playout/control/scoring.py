@@ -11,7 +11,16 @@ import numpy as np
 
 from playout.control.arena import Arena
 from playout.control.baselines import Contest
-from playout.control.learner import BUDGET, LEAST_BUDGET, Learner, Outcome, fresh_episodes, train
+from playout.control.learner import (
+    BUDGET,
+    LEAST_BUDGET,
+    TRAINING,
+    Learner,
+    Outcome,
+    fresh_episodes,
+    train,
+)
+from playout.core.episodes import LONG_EPISODE
 from playout.core.errors import InputError, Interrupted, is_interrupt
 from playout.evaluation.run_on import reporting_limit
 from playout.evaluation.scoring import evaluate_policy
@@ -27,10 +36,12 @@ from playout.run.executors import Executor
 from playout.run.jobs import stream
 from playout.run.runner import Runner
 from playout.run.snapshot import Snapshot
+from playout.run.timer import FEWEST_EPISODES
 from playout.stats.intervals import means_only
 from playout.stats.tallies import Averaging
 
-_HURRIED_SECONDS = 0.5
+_WAITS = 0.5, 3.0
+"""Seconds for the scoring after an interrupt."""
 
 
 class Learned(NamedTuple):
@@ -45,26 +56,27 @@ def train_and_score(
     arena: Arena,
     seed: int,
     baselines: Callable[[], Mapping[str, Policy]] | None = None,
+    share: float = TRAINING,
 ) -> Learned:
     """Learn, and score the policy on episodes that had no part in choosing it.
 
     `baselines` is asked for those once learning is over. If one does better, it is the result.
     """
     try:
-        found, scored = _trained(learner, arena, seed)
+        found, scored = _trained(learner, arena, seed, share)
         if baselines and verdict(found.notes) != "unanswerable":
             return _contested(Contest(arena, stream(seed, 5), baselines(), found, scored))
         return _joined(scored, found, arena)
     except BaseException as error:
         if not is_interrupt(error):
             raise
-    return _interrupted(_so_far(learner, arena), arena, stream(seed, 7))
+    return interrupted(learner, arena, seed)
 
 
-def _trained(learner: Learner, arena: Arena, seed: int) -> tuple[Outcome, Answer]:
+def _trained(learner: Learner, arena: Arena, seed: int, share: float) -> tuple[Outcome, Answer]:
     """Give the learner's outcome and its scoring, or those of an inherited policy that beats it."""
     while True:
-        train(learner, arena.runner, arena.bar)
+        train(learner, arena.runner, arena.bar, share=share)
         own, scored = _own(learner), Answer.empty(arena.runner.source)
         if own is None or verdict(own.notes) == "unanswerable":
             break
@@ -143,6 +155,8 @@ def _scored(found: Outcome, arena: Arena, seed: int) -> Answer:
         most_steps = arena.runner.source.engine.evaluation_steps
     elif not episodes and options.episodes and not options.average:
         episodes = max(options.episodes // 5, LEAST_BUDGET)
+    if (engine := arena.runner.source.engine).threaded and not episodes:
+        most_steps = engine.evaluation_steps // found.policy.compiled_slowness
     return _evaluated(found.policy, arena, seed, episodes, most_steps)
 
 
@@ -158,20 +172,23 @@ def _evaluated(
     return answer.adding([], {"scoring": scoring})
 
 
-def _interrupted(found: Outcome | None, arena: Arena, seed: int) -> Learned:
-    """Keep the policy so far, with a value from the episodes that a moment allows."""
+def interrupted(learner: Learner, arena: Arena, seed: int) -> Learned:
+    """Keep the policy so far, with a value from the episodes that a short wait allows."""
+    found, source, began = _so_far(learner, arena), arena.runner.source, time.monotonic()
     arena.bar.close()
     arena.runner.close()
     if found is None or verdict(found.notes) == "unanswerable":
         raise Interrupted from None
-    source, deadline = arena.runner.source, time.monotonic() + _HURRIED_SECONDS / 2
     here, scored = (
         replace(arena, runner=Runner(Executor(source))),
         Answer.empty(source, NotScored()),
     )
     with contextlib.suppress(KeyboardInterrupt, InputError):  # The policy matters more.
-        while time.monotonic() < deadline and not arena.options.average:
-            scored = _evaluated(found.policy, here, seed, 2 * scored.episodes or 1)
+        # Each scoring takes as long as all before it. It waits longer for enough for an interval.
+        while time.monotonic() - began < _WAITS[scored.episodes < FEWEST_EPISODES] / 2:
+            episodes = 2 * scored.episodes or (FEWEST_EPISODES if arena.options.average else 1)
+            steps = LONG_EPISODE * episodes if arena.options.average else None
+            scored = _evaluated(found.policy, here, stream(seed, 7), episodes, steps)
     found = replace(found, notes=[LearningInterrupted(), *found.notes], stopped=INTERRUPTED)
     return _joined(scored, found, arena)
 

@@ -99,6 +99,8 @@ class Episodes:
     """If asked for: the numbers that the policy saw before each step, as a row, with any clock."""
     raw_actions: NDArray[Any] | None = None
     """With `observations`, if the policy acted: the numbers of each step's action, as a row."""
+    masks: NDArray[Any] | None = None
+    """With `raw_actions`, where some actions are illegal: the legal ones, as a row."""
     probabilities: Floats | None = None
     """With `raw_actions`: the probability that each had, or NaN where that is not known."""
     tallies: "Tallies | None" = None

@@ -44,13 +44,20 @@ def long_run_average(
     The first take about so many `steps` in all, by default those of an evaluation.
     """
     engine, tried = runner.source.engine, []
+    if options.time and (timer := runner.timer):
+        for _ in range(2):  # The second shows the pace, with nothing left to compile.
+            short = replace(options, time=None, precision=None, episodes=_REPLICATIONS // 8)
+            estimate(_Replicating(runner.aside(), bar, short, Limit("horizon", _SHORTEST), 0, True))
+        steps = min(timer.affordable(1 / _MOST_GROWTH), engine.evaluation_steps) or 1
     lengths = _lengths(engine, options, steps or engine.evaluation_steps)
     for length in lengths:
         limit, last = Limit("horizon", length), length == lengths[-1]
+        left = runner.timer.left if runner.timer else 0
         answer = estimate(_Replicating(runner, bar, options, limit, stream(seed, 10, length), last))
         tried.append(length)
         troubles = [note for note in answer.notes if isinstance(note, Unsettled)]
-        if not troubles:
+        # Runs that are twice as long take twice the time.
+        if not troubles or (runner.timer and runner.timer.decide(2 * left > 3 * runner.timer.left)):
             break
     warm_up = length // BLOCKS * WARM_UP_BLOCKS
     if troubles:

@@ -24,6 +24,7 @@ from playout.results.values import Estimate
 from playout.run.jobs import stream
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
+from playout.run.timer import Stage
 from playout.sources.base import Engine
 from playout.stats.intervals import ReturnRange
 from playout.stats.tails import Tails
@@ -33,6 +34,8 @@ _CHEAP_STEPS = 500_000
 """Compiled code plays these in a moment, so it always does."""
 _SPARE, _MOST_GROWTH = 1.2, 8
 """A run is planned that many times as long as seems needed, and grows at most this much at once."""
+_PLAYING = 0.98
+"""Of --time. The rest is for the estimates."""
 PEAK = 0.1
 """The most of the sum of squares that one return may account for."""
 
@@ -74,7 +77,7 @@ class Sampling:
             averaging,
             stream(self.seed, 0),
             asked or engine.evaluation_episodes,
-            self.most_steps if asked else engine.evaluation_steps,
+            self.most_steps or (None if asked else engine.evaluation_steps),
             growth=0.5,
             name=self.name,
             metrics=self.options.info_keys,
@@ -87,15 +90,30 @@ class Sampling:
                 return further
 
             plan = replace(plan, episodes=min(plan.episodes, engine.evaluation_episodes), more=more)
+        if self.options.time and (timer := self.runner.timer):
+            plan = self._timed(plan, Stage(timer, timer.end_of(_PLAYING)))
         self.bar.stage("Evaluating", plan.episodes)
         return plan
+
+    def _timed(self, plan: Plan, stage: Stage) -> Plan:
+        """Play on until the time is up, or until any precision is reached."""
+
+        def more(found: Found) -> int:
+            further = stage.further(found.counts.episodes)
+            further = min(further, plan.more(found)) if plan.more else further
+            self.bar.stage("Evaluating", stage.total, found.counts.episodes)
+            return further
+
+        return replace(plan, episodes=1, most_steps=None, more=more)
 
     def judged(self, answer: Answer, estimates: Sequence[Estimate]) -> Answer:
         """Say so if the precision was not reached."""
         precision, widest = self.options.precision, _widest(estimates)
         if not precision or widest <= precision or verdict(answer.notes) == "unanswerable":
             return answer
-        missed = PrecisionMissed(precision, widest, capped=bool(self.options.episodes))
+        missed = PrecisionMissed(
+            precision, widest, bool(self.options.episodes or self.options.time)
+        )
         return replace(answer, notes=[missed, *answer.notes])
 
 

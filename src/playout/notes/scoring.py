@@ -100,7 +100,7 @@ class HandedOver(Note):
     def __str__(self) -> str:
         outcome = "did better" if self.gained else "did no better"
         unsuited = "this task or this budget" if self.cut_short else "this task"
-        return f"A table did not suit {unsuited}, since {self.cause}, and policy search {outcome}."
+        return f"A table did not suit {unsuited}, since {self.cause}, and a network {outcome}."
 
 
 class BeganAfresh(Note):

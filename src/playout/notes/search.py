@@ -1,6 +1,17 @@
-"""Notes on policy search."""
+"""Notes on learning a network."""
 
 from playout.notes.base import Note, Weak
+
+
+class Chosen(Note):
+    method: str
+
+    is_prominent = True
+
+    def __str__(self) -> str:
+        if self.method == "gradient":
+            return "Policy gradient did better than policy search in a trial, and went on."
+        return "Policy search was kept, as policy gradient did no better in a trial."
 
 
 class Levelled(Note):
@@ -10,27 +21,27 @@ class Levelled(Note):
 
     def __str__(self) -> str:
         how = "had stopped improving" if self.early else "used its budget, and was gaining little"
-        return f"The search {how}, though a better policy may exist."
+        return f"Learning {how}, though a better policy may exist."
 
 
 class StillImproving(Weak):
     gain: float
 
-    advice = "Search for longer (--episodes), or go on from this result (--policy)."
+    advice = "Learn for longer (--time or --episodes), or go on from this result (--policy)."
 
     def __str__(self) -> str:
         return (
-            "The search was still improving when its budget ran out: its later half gained "
+            "Learning was still improving when its budget ran out: its later half gained "
             f"about {self.gain:.2g}."
         )
 
 
 class MayBeImproving(Weak):
-    advice = "Search for longer (--episodes)."
+    advice = "Learn for longer (--time or --episodes)."
 
     def __str__(self) -> str:
         return (
-            "The search used its budget, and its trials were too noisy to tell whether it was "
+            "Learning used its budget, and its trials were too noisy to tell whether it was "
             "still improving."
         )
 

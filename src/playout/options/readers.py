@@ -19,6 +19,7 @@ Count = int | float | str
 Folder = str | os.PathLike[str]
 Horizon = int | Literal["default"] | None
 
+_LONGEST_TIME = 366 * 24 * 3600
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9}
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -42,6 +43,21 @@ def count(flag: str, given: Count, most: int = MOST_EPISODES) -> int:
     if number > most:
         raise InputError(f"{flag} can be at most {most:,}, not {given}.")
     return int(number)
+
+
+def duration(flag: str, given: Any) -> str:
+    """Read 90, 90s, 10m or 2h, as seconds. After a slash may come what repeats a run."""
+    number = r"\d+(?:\.\d*)?(?:e\+?\d\d?)?"
+    found = re.fullmatch(
+        rf"({number}) ?(|s|secs?|seconds?|m|mins?|minutes?|h|hours?)(/(?:{number},?)*)?",
+        str(given).strip().lower(),
+    )
+    seconds = float(found[1]) * {"m": 60, "h": 3600}.get(found[2][:1], 1) if found else 0
+    if not (found and 1 <= seconds <= _LONGEST_TIME):
+        raise InputError(
+            f"{flag} must be from a second to a year, such as 90s, 10m or 2h, not {given!r}."
+        )
+    return f"{seconds:.10g}s{(found[3] or '').rstrip(',')}"
 
 
 def fraction(interval: str) -> Callable[[str, Any], float]:

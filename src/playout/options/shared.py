@@ -94,6 +94,14 @@ class PlayOptions(TaskOptions):
         SIMULATOR,
         setting=False,
     )
+    time: Option[float | str | None, str | None] = Option(
+        None,
+        read.duration,
+        "TIME",
+        SAMPLING,
+        "Such as 90s, 10m or 2h: play for so long, in place of --episodes.",
+        SIMULATOR,
+    )
     seed: Option[int | None, int | None] = Option(
         None, read.seed, "N", SAMPLING, "Default: drawn, and printed.", setting=False
     )
@@ -117,6 +125,10 @@ class PlayOptions(TaskOptions):
     progress: Option[bool, bool] = Option(
         True, read.switch, None, None, "Show a progress bar in a terminal.", setting=False
     )
+
+    def refuse_two_budgets(self) -> None:
+        if self.time and self.episodes:
+            raise refusal("--episodes", "a run with --time")
 
     @property
     def info_keys(self) -> tuple[str, ...]:

@@ -24,14 +24,16 @@ from playout.options.shared import (
     TaskOptions,
 )
 
-AUTO, EXPLORING_STARTS, EPSILON_GREEDY, OFF_POLICY, SEARCH, TREE = METHODS = (
+AUTO, EXPLORING_STARTS, EPSILON_GREEDY, OFF_POLICY, SEARCH, GRADIENT, TREE = METHODS = (
     "auto",
     "exploring-starts",
     "epsilon-greedy",
     "off-policy",
     "search",
+    "gradient",
     "tree",
 )
+NETWORK_METHODS = SEARCH, GRADIENT
 _TEXTBOOK = ("behavior", "epsilon", "final_epsilon", "round", "visits", "step_size")
 EPSILON, HOLDOUT, DEPTH = 0.1, 0.2, 2
 """Defaults that hold only for some methods or sources, and so are None in the signature."""
@@ -119,8 +121,8 @@ class LearnOptions(AveragingOptions):
         read.one_of(*METHODS),
         "METHOD",
         LEARNING,
-        "auto chooses. search finds a small network; tree, on a log, a few nested questions; or "
-        "the textbook's exploring-starts, epsilon-greedy, off-policy.",
+        "auto chooses. search finds a small network, and gradient a larger one; tree, on a log, a "
+        "few nested questions; or the textbook's exploring-starts, epsilon-greedy, off-policy.",
         setting=False,
     )
     _: KW_ONLY
@@ -129,7 +131,7 @@ class LearnOptions(AveragingOptions):
         read.later,
         "POLICY",
         LEARNING,
-        "Return no policy that is worse than this one. Search also starts from it.",
+        "Return no policy that is worse than this one. A network also starts from it.",
         SIMULATOR,
         repeated=read.typed_policy,
     )
@@ -189,20 +191,23 @@ class LearnOptions(AveragingOptions):
     )
 
     def __post_init__(self) -> None:
-        self.refuse_with_average(*_TEXTBOOK, *(() if self.method == SEARCH else ("method",)))
+        self.refuse_with_average(
+            *_TEXTBOOK, *(() if self.method in NETWORK_METHODS else ("method",))
+        )
         if self.depth is not None and self.method not in (AUTO, TREE):
             raise refusal("--depth", f"the method {self.method}")
         if (self.depth or 0) > _DEEPEST:
             raise InputError(f"--depth may be at most {_DEEPEST}. For a finer policy, use auto.")
-        for name, option in self.given().items() if self.method == SEARCH else ():
+        for name, option in self.given().items() if self.method in NETWORK_METHODS else ():
             if name in (*_TEXTBOOK, "bins"):
-                raise refusal(option.flag, "policy search")
+                raise refusal(option.flag, f"policy {self.method}")
 
     @property
     def asks_for_table(self) -> bool:
-        textbook = self.method not in (AUTO, SEARCH) or not self.given().keys().isdisjoint(
-            _TEXTBOOK
-        )
+        textbook = self.method not in (
+            AUTO,
+            *NETWORK_METHODS,
+        ) or not self.given().keys().isdisjoint(_TEXTBOOK)
         return textbook or self.bins is not None
 
 
@@ -296,8 +301,8 @@ class RecordOptions(PlayOptions, OnePolicy):
     )
 
     def __post_init__(self) -> None:
-        if self.episodes is None:
-            raise InputError("Say how many episodes to record with --episodes.")
+        if self.episodes is None and self.time is None:
+            raise InputError("Say how many episodes to record with --episodes, or give --time.")
 
 
 VERBS: dict[str, type[TaskOptions]] = {

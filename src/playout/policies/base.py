@@ -104,6 +104,11 @@ class Policy(ABC):
         return False
 
     @property
+    def compiled_slowness(self) -> int:
+        """Inside a compiled loop, how many times a simple step's time it takes to act."""
+        return 1
+
+    @property
     def slowness(self) -> float:
         """How many ordinary steps in Python one of its decisions is known to take as long as."""
         return 1.0

@@ -78,12 +78,30 @@ def from_table(parts: tuple[Any, ...], legal: Any, rng: Any) -> Any:
     return draw(probabilities, rng)
 
 
+@functools.cache
+def arrays() -> list[Any]:
+    return list(map(np.array, POLICY["layers"]))
+
+
+def network_outputs(seen: Any) -> Any:
+    """A small network has one hidden layer, which its inputs also skip. A deep one has two."""
+    inputs, layers = np.nan_to_num((seen - POLICY["centre"]) / POLICY["scale"]), arrays()
+    if len(layers) == 2:
+        first, second = layers
+        sums = first[0] + np.clip(inputs, -1e6, 1e6) @ first[1:]
+        hidden, outputs = sums[: len(second)], sums[len(second) :]
+        return outputs + hidden / (1 + np.abs(hidden)) @ second
+    units = np.clip(inputs, -10, 10)
+    for number, knots in zip(np.nan_to_num(seen, nan=-np.inf), POLICY["knots"], strict=True):
+        place = np.interp(number, knots, range(len(knots))) if knots else 0
+        units = np.append(units, np.maximum(1 - np.abs(place - np.arange(len(knots))), 0))
+    for layer in layers[:-1]:
+        units = np.maximum(layer[0] + units @ layer[1:], 0)
+    return layers[-1][0] + units @ layers[-1][1:]
+
+
 def from_network(parts: tuple[Any, ...], legal: Any, rng: Any) -> Any:
-    first, second = np.array(POLICY["first"]), np.array(POLICY["second"])
-    inputs = (np.array(parts, float) - POLICY["centre"]) / POLICY["scale"]
-    sums = first[0] + np.clip(np.nan_to_num(inputs), -1e6, 1e6) @ first[1:]
-    hidden, outputs = sums[: len(second)], sums[len(second) :]
-    outputs = outputs + hidden / (1 + np.abs(hidden)) @ second
+    outputs = network_outputs(np.array(parts, float))
     if POLICY["actions"]:  # Each has a score.
         scores = outputs if legal is None else np.where(legal, outputs, -np.inf)
         return POLICY["actions"][int(scores.argmax())]

@@ -1,4 +1,4 @@
-"""A small network as a policy: what policy search finds."""
+"""A network as a policy: the small one of policy search, or the deep one of policy gradient."""
 
 import functools
 from collections.abc import Sequence
@@ -14,11 +14,10 @@ from playout.core.spaces import UNBOUNDED, Space, numbers_in
 from playout.core.storing import stored
 from playout.policies import network_kernel as kernel
 from playout.policies.acting import UNLISTED, Wave, is_listed
+from playout.policies.deep_kernel import deep_forward
 from playout.policies.direct import DirectPolicy
 
-NETWORK = "network"
-"""The family of them all, since their sizes are part of the vector."""
-
+_DEEP_SLOWNESS = 8
 _ALL_LEGAL = np.zeros(0, bool)
 
 
@@ -39,36 +38,81 @@ class Architecture:
     def size(self) -> int:
         return (1 + len(self.centre)) * (self.hidden + self.outputs) + self.hidden * self.outputs
 
-    def layers(self, weights: Floats) -> tuple[Floats, Floats]:
-        """See the weights as the two layers of `network_kernel.py`."""
+    def layers(self, weights: Floats) -> list[Floats]:
+        """See the weights as the layers of its kernel."""
         split = self.size - self.hidden * self.outputs
         first = weights[:split].reshape(1 + len(self.centre), -1)
-        return first, weights[split:].reshape(self.hidden, self.outputs)
+        return [first, weights[split:].reshape(self.hidden, self.outputs)]
+
+
+@stored("deep architecture", 1, "centre", "scale", "hidden", "outputs", "scores", "knots")
+@dataclass(frozen=True, eq=False)
+class Deep(Architecture):
+    """With two hidden layers, and float32 weights, as in `deep_kernel.py`."""
+
+    knots: Floats
+    """A rising row for each input, with no numbers or at least two."""
+
+    @property
+    def size(self) -> int:
+        features = 1 + len(self.centre) + self.knots.size
+        return features * self.hidden + (1 + self.hidden) * (self.hidden + self.outputs)
+
+    def layers(self, weights: Floats) -> list[Floats]:
+        last = len(weights) - (1 + self.hidden) * self.outputs
+        hidden = weights[:last].reshape(-1, self.hidden)
+        second = len(hidden) - 1 - self.hidden
+        return [hidden[:second], hidden[second:], weights[last:].reshape(-1, self.outputs)]
+
+
+@stored("network", 1, "architecture", "weights")
+@dataclass(frozen=True)
+class Network:
+    architecture: Architecture
+    weights: Floats
+
+
+@stored("network with values", 1, "architecture", "weights", "value")
+@dataclass(frozen=True)
+class Valued(Network):
+    value: Network
+    """It gives the return that follows an observation and, as one more input, the time."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkPolicy(DirectPolicy):
-    architecture: Architecture
-    weights: Floats
+    network: Network
+    noise: float = 0.0
+    """While it is trained, a deep network draws its actions, with so much noise in its outputs."""
 
     def __post_init__(self) -> None:
-        shape = self.architecture
+        shape, weights = self.architecture, self.weights
         inputs = len(shape.centre)
-        sizes = inputs, shape.hidden, shape.outputs, shape.scores
+        head = (inputs, shape.hidden, shape.outputs, shape.scores), np.zeros(inputs + shape.outputs)
+        if isinstance(shape, Deep):
+            packed = np.append(weights, weights[: len(weights) % 2]).view(float)
+            weights = np.concatenate(((self.noise, shape.knots.shape[1]), *shape.knots, packed))
         ranges = amount_ranges(self.action_space.low, self.action_space.high).ravel()
-        parts = (
-            np.zeros(inputs + shape.outputs),
-            shape.centre,
-            1 / shape.scale,
-            self.weights,
-            ranges,
-        )
-        vars(self).update(family=NETWORK, vector=np.concatenate((sizes, *parts)))
+        vector = np.concatenate((*head, shape.centre, 1 / shape.scale, weights, ranges))
+        # Sizes are part of the vector, so all networks of one kernel are a family.
+        vars(self).update(family=type(shape), vector=vector, draws=bool(self.noise))
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.network.architecture
+
+    @property
+    def weights(self) -> Floats:
+        return self.network.weights
 
     @property
     def tabular(self) -> bool:
         states = self.state_space
-        return states.discrete and not (states.edges or self.masked)
+        return states.discrete and not (states.edges or self.masked or self.family is Deep)
+
+    @property
+    def compiled_slowness(self) -> int:
+        return _DEEP_SLOWNESS if self.family is Deep else 1
 
     @property
     def content(self) -> tuple[Any, ...]:
@@ -81,20 +125,29 @@ class NetworkPolicy(DirectPolicy):
         if not is_listed(self.action_space):
             raise InputError(UNLISTED)
         space = self.action_space
-        if self.architecture.scores or len(space.low) == 1:
+        if self.family is not Deep and (self.architecture.scores or len(space.low) == 1):
             numbers = np.array(states, float).reshape(len(states), len(self.architecture.centre))
             return one_hot(kernel.choices(self.vector.copy(), numbers), space.size)
         actions = self.act(states, Wave(0, range(0), []))
         return one_hot(np.array(list(map(space.code, actions)), np.int64), space.size)
 
     def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
-        shape, space, net, actions = self.architecture, self.action_space, self.vector.copy(), []
-        end = kernel.FIRST_INPUT + len(shape.centre)
+        shape, space, actions = self.architecture, self.action_space, []
+        end, is_deep = kernel.FIRST_INPUT + len(shape.centre), self.family is Deep
+        net = self.vector[: end + shape.outputs if is_deep else None].copy()
         for row, observation in enumerate(observations):
             net[kernel.FIRST_INPUT : end] = self._numbers(observation)
-            code = kernel.forward(net, _ALL_LEGAL if wave.masks is None else wave.masks[row])
+            legal = _ALL_LEGAL if wave.masks is None else wave.masks[row]
+            if is_deep:
+                draw = wave.rng(row).random() if self.noise else 0.0
+                code = deep_forward(self.vector, net, legal, draw)
+            else:
+                code = kernel.forward(net, legal)
             if shape.scores:
                 actions.append(space.rebuild(space.members[code]))
+            elif space.form[0] == "array":
+                _, size, dtype = space.form
+                actions.append(net[end : end + shape.outputs].astype(dtype).reshape(size))
             else:
                 amounts = net[end : end + shape.outputs].tolist()
                 kinds = zip(space.low, amounts, strict=True)
@@ -118,21 +171,27 @@ class NetworkPolicy(DirectPolicy):
 
     def _exported(self) -> dict[str, Any]:
         shape, space = self.architecture, self.action_space
-        first, second = shape.layers(self.weights)
-        found = {"kind": "network", "first": first, "second": second}
+        found: dict[str, Any] = {"kind": "network", "layers": shape.layers(self.weights)}
+        found |= {"knots": shape.knots} if isinstance(shape, Deep) else {}
         found |= {"centre": shape.centre, "scale": shape.scale, "edges": ()}
         found["actions"] = space.members if shape.scores else []
         return found | {"ranges": amount_ranges(space.low, space.high)}
 
     def _ignoring_clock(self) -> "NetworkPolicy":
         """Add a last input that has no weight."""
-        shape, (first, second) = self.architecture, self.architecture.layers(self.weights)
+        shape, (first, *_) = self.architecture, self.architecture.layers(self.weights)
         wider = replace(shape, centre=np.append(shape.centre, 0), scale=np.append(shape.scale, 1))
-        weights = np.concatenate((first.ravel(), np.zeros(first.shape[1]), second.ravel()))
+        rows = [len(wider.centre)]
+        if isinstance(wider, Deep):
+            rows += [len(first)] * wider.knots.shape[1]
+            wider = replace(wider, knots=np.vstack((wider.knots, np.arange(len(rows) - 1))))
+        weights = np.append(np.insert(first, rows, 0, axis=0), self.weights[first.size :])
         states = replace(self.state_space, clock=True)
-        return replace(self, state_space=states, architecture=wider, weights=weights)
+        return replace(self, state_space=states, network=Network(wider, weights))
 
     def _numbers(self, observation: Any) -> Any:
+        if type(observation) is np.ndarray and observation.shape == self.architecture.centre.shape:
+            return observation
         observation = self._selected(observation)
         plain = isinstance(observation, np.ndarray)
         try:

@@ -6,6 +6,8 @@ The first layer has a row for the constant and one for each input, and a column 
 and then each output. So an output is linear in the inputs, plus what the hidden units add.
 """
 
+from typing import Any
+
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints
@@ -59,27 +61,32 @@ def forward(net: Floats, legal: Bools) -> int:
             net[out + output] += ahead + (
                 c * net[at + two * outputs] + d * net[at + three * outputs]
             )
-    at = second + hidden * outputs
+    return decided(net, net, second + hidden * outputs, legal)
 
+
+@njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+def decided(net: Floats, head: Floats, at: Any, legal: Bools) -> int:
+    """Choose by the outputs in `head`, and by the action ranges in `net` from `at` on."""
+    outputs, out = np.uint64(net[OUTPUTS]), np.uint64(FIRST_INPUT + net[INPUTS])
     best, top = 0, -np.inf
     if net[SCORES]:
         for action in range(outputs):
-            if net[out + action] > top and (not len(legal) or legal[action]):
-                best, top = int(np.int64(action)), net[out + action]
+            if head[out + action] > top and (not len(legal) or legal[action]):
+                best, top = int(np.int64(action)), head[out + action]
         return best
     for output in range(outputs):
         place = np.int64(at)
         low, high, whole = net[place + LOW], net[place + HIGH], net[place + WHOLE]
-        amount = net[place + MIDDLE] + net[place + HALF] * net[out + output]
+        amount = net[place + MIDDLE] + net[place + HALF] * head[out + output]
         if len(legal):  # There is then one amount, and the nearest legal one is taken.
             for action in range(len(legal)):
                 if legal[action] and -abs(low + action - amount) > top:
                     best, top = action, -abs(low + action - amount)
             amount = low + best
-        net[out + output] = min(max(np.floor(amount + 0.5) if whole else amount, low), high)
+        head[out + output] = min(max(np.floor(amount + 0.5) if whole else amount, low), high)
         at += np.uint64(RANGE_FIELDS)
     at -= outputs * np.uint64(RANGE_FIELDS)
-    return int(net[out] - net[at + np.uint64(LOW)]) if net[at + np.uint64(WHOLE)] else 0
+    return int(head[out] - net[at + np.uint64(LOW)]) if net[at + np.uint64(WHOLE)] else 0
 
 
 @njit(cache=True, nogil=True)

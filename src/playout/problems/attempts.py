@@ -2,16 +2,20 @@
 
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from playout.core.errors import CompiledMismatch, TooLarge, warn
 from playout.notes.base import Note
 from playout.notes.sources import RanAsPlainPython, TooManyForValues
+from playout.options.shared import PlayOptions
 from playout.results.findings import Findings
 from playout.run.checkpoint import Saved
+from playout.run.timer import Timer
 
 Outcome = TypeVar("Outcome")
+_SAVING = 1.0
+"""Of --time, the seconds that are kept for drawing the pictures and writing the folder."""
 
 
 class TooManyStates(TooLarge):
@@ -30,13 +34,20 @@ class Attempt:
     """With `--resume` and no checkpoint, the result that the folder holds."""
     by_state: bool = True
     """False once the states have proved too many to have values."""
+    timer: Timer | None = None
+
+    @classmethod
+    def first(cls, options: PlayOptions) -> "Attempt":
+        spare = _SAVING if getattr(options, "out", None) else 0.0
+        timer = Timer(options.time, spare) if options.time else None
+        return cls(seed_or_drawn(options.seed), timer=timer)
 
     @property
     def method(self) -> str | None:
         """That of the run which is being carried on."""
         if self.checkpoint:
             return str(self.checkpoint.identity["method"])
-        return self.earlier.method if self.earlier else None
+        return self.earlier.inputs.get("method", self.earlier.method) if self.earlier else None
 
     @property
     def notes(self) -> list[Note]:
@@ -61,4 +72,4 @@ def with_fallback(work: Callable[[Attempt], Outcome], attempt: Attempt, engine: 
             raise
         warn(f"Starting again in plain Python. {difference}")
         second = Attempt(attempt.seed, str(difference), by_state=attempt.by_state)
-    return with_fallback(work, second, engine)
+    return with_fallback(work, replace(second, timer=attempt.timer), engine)

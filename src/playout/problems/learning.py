@@ -10,10 +10,10 @@ import numpy as np
 from playout.control.arena import Arena
 from playout.control.candidates.objective import Objective
 from playout.control.constant import best_constant
-from playout.control.learner import LEAST_BUDGET, SETTLED
+from playout.control.learner import LEAST_BUDGET, SETTLED, TRAINING
 from playout.control.methods import make_learner, resolved_options
+from playout.control.networks import NetworkLearning
 from playout.control.scoring import Learned, train_and_score
-from playout.control.search.learner import SearchLearner
 from playout.control.search.task import Task
 from playout.control.tuning.learner import TuningLearner
 from playout.control.tuning.settings import Settings
@@ -22,7 +22,7 @@ from playout.core.errors import InputError, is_interrupt
 from playout.core.labels import Label, spell
 from playout.notes.learning import LearningInterrupted, ModelMisleads
 from playout.notes.scoring import CONSTANT, RANDOM, START, HandedOver
-from playout.options.verbs import SEARCH, LearnOptions, TuneOptions
+from playout.options.verbs import AUTO, SEARCH, LearnOptions, TuneOptions
 from playout.policies.acting import is_listed
 from playout.policies.base import Policy
 from playout.policies.fixed import ConstantPolicy, FixedPolicy
@@ -45,24 +45,35 @@ from playout.stats.intervals import FEWEST_RETURNS
 
 _MOST_RARE = 0.1
 """If more than this share of a table's states were hardly seen, there are many more to come."""
+_TABLES_TIME = 0.3
+"""Of --time: what a table gets if its states have no known end, and the least for a network."""
 
 Found = tuple[Answer, Policy]
 
 
-def search(
+def learn_network(
     options: LearnOptions, opened: OpenedSource, attempt: Attempt, given: GivenPolicies
 ) -> Findings:
     if (options.episodes or LEAST_BUDGET) < LEAST_BUDGET:
-        raise InputError(f"Policy search needs at least {LEAST_BUDGET} --episodes. Raise it.")
+        raise InputError(f"A network needs at least {LEAST_BUDGET} --episodes. Raise it.")
+    method = SEARCH if (options.method, attempt.method) == (AUTO, SEARCH) else options.method
     task = Task(*opened.spaces, opened.masked)
-    source = _source(opened, [task.playing(task.blank()), *given.targets])
+    policies = [task.playing(task.blank()), *given.targets]
+    source = (
+        _source(opened, policies) if method == SEARCH else acting_source(opened, policies, False)
+    )
     run = OnlineRun(options, opened, attempt, given.targets, source)
 
     def work(runner: Runner, bar: ProgressBar) -> Found:
         learning = _Learning(run, options, given)
-        return learning.kept(learning.by_search(_arena(run, options, runner, bar), task))
+        return learning.kept(learning.by_network(_arena(run, options, runner, bar), task, method))
 
-    return run.carry_out(SEARCH, work, MOST_PAIRS)
+    found = run.carry_out(method, work, MOST_PAIRS)
+    if found.method != AUTO:
+        return found
+    return replace(
+        found, method=found.diagnostics["network"], inputs=found.inputs | {"method": AUTO}
+    )
 
 
 def fill_table(run: OnlineRun, options: LearnOptions, given: GivenPolicies) -> Findings:
@@ -120,9 +131,12 @@ class _Learning:
             action = best_constant(arena, stream(seed, 8), actions, always)
             return self._baselines(FixedPolicy(states, actions), always, action)
 
-        return train_and_score(learner, arena, seed, baselines)
+        may_grow = opened.shapeless and can_search_instead(self.options, opened)
+        return train_and_score(
+            learner, arena, seed, baselines, _TABLES_TIME if may_grow else TRAINING
+        )
 
-    def by_search(self, arena: Arena, task: Task) -> Learned:
+    def by_network(self, arena: Arena, task: Task, method: str) -> Learned:
         opened, seed = self.run.opened, stream(self.run.attempt.seed, 1)
 
         def always(action: Label) -> Policy:
@@ -132,22 +146,23 @@ class _Learning:
         engine = arena.runner.source.engine
         if self.given.targets:  # A start that stays in Python plays little, and lowers no budget.
             engine = _source(opened, [task.playing(task.blank())]).engine
-        objective = Objective(arena, seed, engine, task.most_steps)
-        learner = SearchLearner(objective, task, next(iter(self.given.targets), None), action)
         baselines = partial(self._baselines, task.random(), always, action)
-        return train_and_score(learner, arena, seed, baselines)
+        learning = NetworkLearning(arena, seed, engine, task, action, baselines)
+        return learning.by(method, next(iter(self.given.targets), None))
 
     def handed_over(self, arena: Arena, table: Learned, cause: str) -> Learned:
-        """Search as well, on a budget of its own, and give whichever policy scores higher."""
-        opened = self.run.opened
+        """Learn a network too, on a budget of its own, and give whichever scores higher."""
+        opened, timer = self.run.opened, arena.runner.timer
         if (self.options.episodes or LEAST_BUDGET) < LEAST_BUDGET:
+            return table
+        if timer and timer.decide(timer.left < _TABLES_TIME * timer.seconds):
             return table
         arena.runner.close()
         interrupted = table.answer.adding([LearningInterrupted()], {"stopped": INTERRUPTED})
         try:
             task = Task(*opened.spaces, opened.masked)
             with arena.acting(arena, [task.playing(task.blank()), *self.given.targets]) as acting:
-                network = self.by_search(acting, task)
+                network = self.by_network(acting, task, AUTO)
         except InputError:  # No network suits the task, or one has met a fault that no table did.
             return table
         except BaseException as error:

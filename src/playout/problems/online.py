@@ -15,6 +15,7 @@ from playout.evaluation.scoring import evaluate_policy
 from playout.offpolicy.prediction import evaluate_off_policy
 from playout.options.shared import EstimateOptions, PredictionOptions
 from playout.options.verbs import (
+    NETWORK_METHODS,
     SEARCH,
     TREE,
     CompareOptions,
@@ -81,24 +82,24 @@ class OnlineProblem:
 
     def learn(self, options: LearnOptions) -> Findings:
         # The other verbs start sooner without this.
-        from playout.problems.learning import fill_table, search
+        from playout.problems.learning import fill_table, learn_network
 
         if options.method == TREE:
             raise InputError("--method tree learns from a log. `record` one with --epsilon first.")
         attempt, given = self._attempt, self._given()
         if not attempt.by_state:
             plan = _TOO_MANY
-        elif SEARCH in (options.method, attempt.method):
+        elif options.method in NETWORK_METHODS or attempt.method == SEARCH:
             plan = Plan(False, "that is the run's method")
         elif not can_search_instead(options, self._opened):
             plan = Plan(True, "the options or the task's own table ask for one")
         else:
             plan = plan_for(self._opened, [], learns=True, average=options.average)
         opened = self._planned(
-            "A table is learned" if plan.by_state else "Policy search is used", plan
+            "A table is learned" if plan.by_state else "A network is learned", plan
         )
         if not plan.by_state:
-            return search(options, opened, attempt, given)
+            return learn_network(options, opened, attempt, given)
         behavior = [] if given.behavior is None else [given.behavior]
         _refuse_raw_readers(behavior)
         run = OnlineRun(options, opened, attempt, [*given.targets, *behavior], opened.for_tables())

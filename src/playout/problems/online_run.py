@@ -69,7 +69,7 @@ class OnlineRun:
             identity = setup.identity | {"inputs": setup.inputs}
             checkpointer = Checkpointer(options.out, identity, source.labels, attempt.checkpoint)
         executor = make_executor(source, options.workers, options.cluster)
-        with running(executor, attempt.seed, options.progress, checkpointer) as (runner, bar):
+        with running(executor, attempt, options.progress, checkpointer) as (runner, bar):
             if (rewards := self.opened.rewards) and not options.average:
                 runner.return_range = rewards.return_range(self.opened.horizon, options.discount)
             answer, policy = work(runner, bar)
@@ -81,7 +81,10 @@ class OnlineRun:
             policy = replace(policy, masked=masks_of(source.labels) is not None)
         elif isinstance(policy, DirectPolicy):
             policy = replace(policy, legal=self.opened.legal)
-        return setup.findings(answer.adding([], {"plan": self.opened.plan}), policy)
+        account = {"plan": self.opened.plan}
+        if attempt.timer and not attempt.checkpoint:
+            account["time"] = str(attempt.timer)
+        return setup.findings(answer.adding([], account), policy)
 
     def _setup(self, method: str) -> Setup:
         options, opened, attempt, policies = self.options, self.opened, self.attempt, self.policies

@@ -23,6 +23,7 @@ from playout.sources.opening import open_source
 def opened_to_play(
     options: PlayOptions, attempt: Attempt
 ) -> contextlib.AbstractContextManager[OpenedSource]:
+    options.refuse_two_budgets()
     engine = "interpreted" if attempt.difference else options.engine
     changed = replace(with_policy_bins(options), seed=attempt.seed, engine=engine)
     return opened_for(options.all_policies, changed)
@@ -60,16 +61,19 @@ def refuse_time(opened: OpenedSource) -> None:
 
 @contextlib.contextmanager
 def running(
-    executor: Executor, seed: int, progress: bool, checkpointer: Checkpointer | None = None
+    executor: Executor, attempt: Attempt, progress: bool, checkpointer: Checkpointer | None = None
 ) -> Iterator[tuple[Runner, ProgressBar]]:
     """Give a runner and its progress bar, and close the executor afterwards."""
     try:
-        with contextlib.closing(executor), ProgressBar(progress) as bar:
-            yield Runner(executor, bar.advance, checkpointer), bar
+        timing = attempt.timer.running() if attempt.timer else contextlib.nullcontext()
+        with contextlib.closing(executor), ProgressBar(progress) as bar, timing:
+            yield Runner(executor, bar.advance, checkpointer, attempt.timer), bar
     except Exception as error:
         if is_interrupt(error):
             raise KeyboardInterrupt from None
         if isinstance(error, SimulatorError):
-            again = f"To play up to it again, repeat the run with --seed {seed} --workers 1."
+            again = (
+                f"To play up to it again, repeat the run with --seed {attempt.seed} --workers 1."
+            )
             error.advice = error.advice or again
         raise

@@ -24,6 +24,7 @@ from playout.problems.playing import opened_to_play, running
 from playout.problems.policies import GivenPolicies
 from playout.run.choosing import make_executor
 from playout.run.jobs import stream
+from playout.run.timer import Stage
 from playout.sources.choosing import source_for
 from playout.stats.tallies import Averaging
 
@@ -53,12 +54,13 @@ def recorded_frames(
         limit = replace(Limit.of(opened.own_horizon, 1.0, source.engine.safety_cap), run_on=0)
         plan = Plan(1.0, limit, Averaging(), stream(attempt.seed, 0), options.episodes or 0)
         raw = policy.acts or bool(source.state_space.edges)
-        job = plan.job(policy, _itself, epsilon=epsilon, observations=raw)
+        job = plan.job(policy, _itself, epsilon=epsilon, observations=raw, probabilities=raw)
         first, visits, known = 0, np.zeros(0), True
         executor = make_executor(source, options.workers)
-        with running(executor, attempt.seed, options.progress) as (runner, bar):
+        with running(executor, attempt, options.progress) as (runner, bar):
             bar.stage("Recording", plan.episodes)
-            played = runner.run(job, range(plan.episodes))
+            parts = Stage(attempt.timer).parts() if attempt.timer else [range(plan.episodes)]
+            played = (batch for part in parts for batch in runner.run(job, part))
             for counts, batch in (
                 list(played) if final and source.engine.name == "compiled" else played
             ):

@@ -25,7 +25,8 @@ _FLAGS = {
 def finished(setup: Setup, attempt: Attempt) -> Findings | None:
     """Give the result if the run to resume has already finished. Raise if it is another run."""
     earlier, out = attempt.earlier, setup.given.out
-    saved = attempt.checkpoint.identity if attempt.checkpoint else earlier and vars(earlier)
+    saved = vars(earlier) | {"method": attempt.method} if earlier else None
+    saved = attempt.checkpoint.identity if attempt.checkpoint else saved
     if saved and (differences := _differences(saved, setup.identity)):
         raise InputError(
             f"Cannot resume the run in {out}, because {'; and '.join(differences)}. Give what it "

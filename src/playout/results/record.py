@@ -15,7 +15,7 @@ from playout.files.digests import BLANK, with_own_digest
 from playout.policies.base import Policy, Provenance
 from playout.policies.fitted import FittedPolicy, Rules
 from playout.policies.named import NamedPolicy, Reference
-from playout.policies.network import Architecture, NetworkPolicy
+from playout.policies.network import Architecture, Deep, Network, NetworkPolicy, Valued
 from playout.policies.network_kernel import GROUP
 from playout.policies.table import PolicyTable
 from playout.policies.tree import Tree
@@ -63,16 +63,30 @@ class NetworkRecord:
     second: Floats
     scores: bool
 
-    def policy(self, states: Space, actions: Space, masked: bool) -> NetworkPolicy:
-        """Check the arrays, since the kernel does not check its indices."""
-        outputs = actions.size if self.scores else len(actions.low)
+    last: Floats | None = None
+    knots: Floats | None = None
+    """A deep network has these too."""
+
+    @classmethod
+    def of(cls, network: Network) -> "NetworkRecord":
+        shape = network.architecture
+        first, second, *last = shape.layers(network.weights)
+        deep = (last[0], shape.knots) if isinstance(shape, Deep) else (None, None)
+        return cls(shape.centre, shape.scale, first, second, shape.scores, *deep)
+
+    def network(self, inputs: int, outputs: int) -> Network:
+        """Check the arrays, since the kernels do not check their indices."""
         shape = Architecture(self.centre, self.scale, len(self.second), outputs, self.scores)
-        weights = np.append(self.first, self.second)
-        fits = self.centre.shape == self.scale.shape == (len(states.columns),)
-        fits &= len(weights) == shape.size and shape.hidden % GROUP == 0
+        weights, fits = np.append(self.first, self.second), len(self.second) % GROUP == 0
+        if self.last is not None:
+            knots = np.asarray(self.knots, float)
+            shape = Deep(self.centre, self.scale, len(self.last) - 1, outputs, self.scores, knots)
+            weights = np.append(weights, self.last).astype(np.float32)
+            fits = shape.hidden > 0 and knots.shape[:-1] == (inputs,) and knots.shape[1] != 1
+        fits &= self.centre.shape == self.scale.shape == (inputs,) and len(weights) == shape.size
         if not (fits and np.isfinite(weights).all() and (self.scale > 0).all()):
             raise ValueError("the network's arrays do not fit together")
-        return NetworkPolicy(states, actions, shape, weights, masked=masked)
+        return Network(shape, weights)
 
 
 @dataclass
@@ -83,6 +97,7 @@ class PolicyRecord:
     rules: dict[str, Any] | None = None
     provenance: Provenance | None = None
     network: NetworkRecord | None = None
+    value_network: NetworkRecord | None = None
     reference: Reference | None = None
     observations: Space | None = None
     actions: Space | None = None
@@ -143,9 +158,9 @@ def _policy_record(policy: Policy, table: PolicyTable) -> dict[str, Any]:
     record: dict[str, Any] = {"states": len(table), "elsewhere": table.elsewhere}
     spaces = {"observations": policy.state_space, "actions": policy.action_space}
     if isinstance(policy, NetworkPolicy):
-        shape = policy.architecture
-        layers = shape.layers(policy.weights)
-        record |= {"network": NetworkRecord(shape.centre, shape.scale, *layers, shape.scores)}
+        record["network"] = NetworkRecord.of(policy.network)
+        if isinstance(policy.network, Valued):
+            record["value_network"] = NetworkRecord.of(policy.network.value)
         return record | spaces
     if isinstance(policy, NamedPolicy):
         # A choice such as a function or a tuple does not come back from JSON as it was.
@@ -181,7 +196,14 @@ def read_policy(found: dict[str, Any]) -> Policy:
     states = _checked(own.observations or record.state_space)
     actions = _checked(own.actions or record.action_space)
     if own.network:
-        return own.network.policy(states, actions, masked)
+        inputs = len(states.columns)
+        network = own.network.network(
+            inputs, actions.size if own.network.scores else len(actions.low)
+        )
+        if own.value_network:
+            value = own.value_network.network(inputs + 1, 1)
+            network = Valued(network.architecture, network.weights, value)
+        return NetworkPolicy(states, actions, network, masked=masked)
     if own.reference:
         return NamedPolicy(states, actions, own.reference, found["parameters"])
     rules = None if own.rules is None else _read_rules(own.rules)

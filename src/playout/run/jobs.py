@@ -49,6 +49,8 @@ class Job(Generic[Part]):
     """Jobs of one kind have episodes of like length. None for a trial that may halt at once."""
     most_work: int | None = None
     """If given, a chunk that has taken this many steps leaves out its other episodes."""
+    least_steps: int | None = None
+    """The least that is worth a chunk, if the policy is so slow that the engine's is too much."""
     growth: float = 3.0
     """While the pace is being learned, a chunk has this many episodes for each so far."""
 

@@ -16,6 +16,7 @@ from playout.core.storing import stored
 from playout.run.checkpoint import Checkpointer, Resumable
 from playout.run.executors import Executor
 from playout.run.jobs import Accumulator, Job, Played
+from playout.run.timer import Timer
 
 Into = TypeVar("Into", bound=Accumulator)
 
@@ -51,8 +52,9 @@ class Runner:
         executor: Executor,
         advance: Callable[[Counts], None] = lambda _: None,
         checkpointer: Checkpointer | None = None,
+        timer: Timer | None = None,
     ) -> None:
-        self.source, self.checkpointer = executor.source, checkpointer
+        self.source, self.checkpointer, self.timer = executor.source, checkpointer, timer
         self._executor, self._advance = executor, advance
         self._paces: dict[str, Counts] = {}
 
@@ -96,13 +98,13 @@ class Runner:
 
     def on(self, executor: Executor) -> "Runner":
         """Give a runner for the same run on another executor."""
-        runner = Runner(executor, self._advance, self.checkpointer)
+        runner = Runner(executor, self._advance, self.checkpointer, self.timer)
         runner.return_range = self.return_range
         return runner
 
     def aside(self) -> "Runner":
         """Give a runner on the same workers, for a short task that a resumed run does again."""
-        return Runner(self._executor, self._advance)
+        return Runner(self._executor, self._advance, timer=self.timer)
 
     def close(self) -> None:
         self._executor.close()
@@ -137,6 +139,8 @@ class Runner:
         """Give each batch, and None at the end of each chunk, where the cursor is up to date."""
         if steps:
             job = replace(job, most_work=4 * self.source.engine.chunk_steps)
+        if self.timer:
+            self.timer.begin_job()
         while cursor.next < cursor.end:
             episodes, size = self._next_chunks(job, cursor, steps)
             with closing(self._executor.play(job, episodes, size)) as chunks:
@@ -144,6 +148,8 @@ class Runner:
                     for counts, part in chunk:
                         yield counts, part
                         cursor.played += counts
+                        if self.timer:
+                            self.timer.note(counts)
                         if job.kind:
                             self._advance(counts)
                         if job.halted(counts, part):
@@ -162,6 +168,7 @@ class Runner:
     def _next_chunks(self, job: Job[Any], cursor: _Cursor, steps: int | None) -> tuple[range, int]:
         """Give one small chunk while the pace is not known, and then all the rest."""
         engine, rest = self.source.engine, range(cursor.next, cursor.end)
+        least = job.least_steps or engine.least_chunk_steps
         if cursor.size:
             return rest, cursor.size
         pace = cursor.pace + cursor.played
@@ -176,12 +183,12 @@ class Runner:
 
         if steps:
             rest = rest[: fitting(steps - cursor.played.work)]
-        if pace.work < engine.least_chunk_steps:
-            size = min(math.ceil(job.growth * pace.episodes), fitting(engine.least_chunk_steps))
+        if pace.work < least:
+            size = min(math.ceil(job.growth * pace.episodes), fitting(least))
             return rest[: in_waves(size)], in_waves(size)
         most = _CHUNKS_ON_THREADS if engine.threaded else _CHUNKS_PER_JOB
         share = len(rest) * pace.work // (pace.episodes * most)
-        size = fitting(min(max(share, engine.least_chunk_steps), engine.chunk_steps))
+        size = fitting(min(max(share, least), engine.chunk_steps))
         chunks = -(-len(rest) // size)
         cursor.size = in_waves(-(-len(rest) // chunks))  # They are made even.
         cursor.end = rest.stop

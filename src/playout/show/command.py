@@ -28,7 +28,8 @@ def command(findings: Findings) -> tuple[str, bool]:
 def _options(findings: Findings) -> dict[str, Any]:
     """Give the run's options by their keywords, with the policies as they were typed."""
     settings, inputs = findings.settings, findings.inputs
-    options: dict[str, Any] = {"policy": None, "set": findings.options, "method": findings.method}
+    options: dict[str, Any] = {"policy": None, "set": findings.options}
+    options["method"] = inputs.get("method", findings.method)
     options |= {"discount": findings.discount} | settings
     for role in ("policy", "behavior"):
         if settings.get(role) is not None:
@@ -39,6 +40,7 @@ def _options(findings: Findings) -> dict[str, Any]:
         options["horizon"] = findings.horizon or "none"
     options["engine"] = inputs.get("engine", None if findings.engine == "log" else findings.engine)
     sampling = {"confidence": findings.confidence, "episodes": findings.budget}
+    options["time"] = findings.diagnostics.get("time", settings.get("time"))
     return options | sampling | {"seed": findings.seed}
 
 

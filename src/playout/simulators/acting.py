@@ -12,10 +12,11 @@ from playout.options.parameters import Span
 from playout.policies.acting import is_listed
 from playout.policies.answers import ROUNDING
 from playout.policies.base import Policy
+from playout.policies.deep_kernel import deep_forward
 from playout.policies.fixed import FixedPolicy
 from playout.policies.functions import DrawingPolicy, FunctionPolicy
-from playout.policies.network import NetworkPolicy
-from playout.policies.network_kernel import FIRST_INPUT, SCORES, forward
+from playout.policies.network import Deep, NetworkPolicy
+from playout.policies.network_kernel import FIRST_INPUT, INPUTS, OUTPUTS, SCORES, forward
 from playout.simulators.arithmetic import plain
 from playout.simulators.checks import is_random
 from playout.simulators.cloning import Cloner, refresh_jitted
@@ -87,7 +88,7 @@ def compiled_policy(policy: Policy, forms: Forms) -> CompiledPolicy | None:
     if forms.box is not None and is_listed(actions):
         return None
     if isinstance(policy, NetworkPolicy):
-        return CompiledPolicy(*remembered(_network, None, forms, clock))
+        return CompiledPolicy(*remembered(_network, None, forms, clock, policy.family is Deep))
     if isinstance(policy, FixedPolicy) and policy.action is None and is_listed(actions):
         return CompiledPolicy(*remembered(_random, None, forms, actions.size))
     if (found := _as_function(policy)) is None:
@@ -150,15 +151,17 @@ def _random(structs: Structs, _: None, forms: Forms, count: int) -> Native:
     return Native(Glue(forms, structs).compile("act", lines, "policy_rng"), 0.0)
 
 
-def _network(structs: Structs, _: None, forms: Forms, clock: bool) -> Native:
-    glue, inputs = (
-        Glue(forms, structs, forward=forward, carray=carray),
-        list(places(forms.observation, "seen")),
-    )
+def _network(structs: Structs, _: None, forms: Forms, clock: bool, is_deep: bool) -> Native:
+    glue = Glue(forms, structs, forward=deep_forward if is_deep else forward, carray=carray)
+    inputs, mask = list(places(forms.observation, "seen")), glue.array("mask")
     lines = [f"net, at = carray(vector, {_LONGEST_VECTOR}), {FIRST_INPUT}"]
     for leaf in [*inputs, "slot.time - 1"] if clock else inputs:
         lines.append(f"for number in cells({leaf}): net[at], at = number, at + 1")
-    lines.append(f"code = forward(net, {glue.array('mask')})")
+    if is_deep:
+        noise = f"net[at + int(net[{OUTPUTS}] + 2 * net[{INPUTS}])]"
+        lines.append(f"code = forward(net, net, {mask}, rng.random() if {noise} else 0.0)")
+    else:
+        lines.append(f"code = forward(net, {mask})")
     actions = forms.actions
     amounts = f"net[at : at + {len(actions.low)}]"
     if forms.box is not None:
@@ -166,7 +169,7 @@ def _network(structs: Structs, _: None, forms: Forms, clock: bool) -> Native:
     elif len(actions.low) > 1:
         ends = glue.constant(np.array([actions.low, actions.high]))
         lines.append(f"if not net[{SCORES}]: code = {glue.constant(_code)}({amounts}, {ends})")
-    return Native(glue.compile("act", [*lines, "return code"]), 0.0)
+    return Native(glue.compile("act", [*lines, "return code"], "policy_rng"), 0.0)
 
 
 def _as_function(policy: Policy) -> tuple[Callable[..., Any], bool] | None:

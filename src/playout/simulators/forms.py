@@ -67,8 +67,8 @@ class Forms:
         form = self.actions.form
         flat = (form[2], (len(self.actions.low),)) if form[0] == "array" else None
         boxes = {"box": flat, "box_copy": flat} if flat else {}
-        values = {"state": self.state.dtype, "seen": self.observation.dtype}
-        values |= {"copy": self.state.dtype} if self.state.has_arrays else {}
+        states = dict.fromkeys(("state", "copy")[: 1 + self.state.has_arrays], self.state.dtype)
+        values = states | {"seen": self.observation.dtype}
         lists = {"measures": (float, (len(self.measures),)), "mask": (bool, (self.mask_size,))}
         return record(_HEAD | values | lists | boxes)
 
@@ -83,6 +83,12 @@ class Forms:
         assert self.slot.fields
         kind, offset, *_ = self.slot.fields[field]
         return range(offset // 8, (offset + kind.itemsize) // 8)
+
+    @functools.cached_property
+    def choice(self) -> np.dtype[Any]:
+        """The end of the slot, from the observation on, which has all that a choice was made of."""
+        names = self.slot.names or ()
+        return record({name: self.slot[name] for name in names[names.index("seen") :]})
 
     def measures_in(self, row: list[float]) -> dict[str, float]:
         return {name: x for name, x in zip(self.measures, row, strict=True) if not math.isnan(x)}

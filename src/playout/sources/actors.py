@@ -54,7 +54,7 @@ class Acting(Actor):
     def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
         how, rows, space = self._how, self._rows, self._space
         states = [self._code(one, wave) for one in observations] if self._code else None
-        if how.observations:
+        if how.probabilities:
             actions: Sequence[Any] = self._act_with_probabilities(observations, wave)
         else:
             actions = self.policy.act(observations, wave)

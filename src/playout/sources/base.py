@@ -49,6 +49,8 @@ class Play:
     """Whether a simulator is to fill `Episodes.full_states`."""
     observations: bool = False
     """Whether to fill `Episodes.observations`, and the columns that go with it."""
+    probabilities: bool = False
+    """With those, whether to fill `Episodes.probabilities` too."""
     metrics: tuple[str, ...] = ()
     """The keys of Gymnasium's `info` to keep as measures."""
     clipped: bool = False

@@ -26,6 +26,7 @@ class Rows:
     """The state's code times the number of actions, plus the action's code."""
     full_states: list[list[int]] = field(default_factory=list)
     observations: list[Any] = field(default_factory=list)
+    masks: list[bytes] = field(default_factory=list)
     probabilities: list[float] = field(default_factory=list)
     raw_actions: dict[int, Floats] = field(default_factory=dict)
     """An array for each step of a wave, under the number of its first row."""
@@ -46,7 +47,13 @@ class Rows:
 
     def drop_unfinished_step(self) -> None:
         end = len(self.owners)
-        for column in (self.pairs, self.full_states, self.observations, self.probabilities):
+        for column in (
+            self.pairs,
+            self.full_states,
+            self.observations,
+            self.masks,
+            self.probabilities,
+        ):
             del column[end:]
         self.raw_actions.pop(end, None)
         while self.measures and next(reversed(self.measures)) >= end:
@@ -72,9 +79,12 @@ class Rows:
                 measures[OUTSIDE_BOX] = outside.max(axis=1).astype(float)
             if how.observations:
                 columns["raw_actions"] = taken.astype(np.int64) if space.discrete else taken
+            if how.probabilities:
                 columns["probabilities"] = np.array(self.probabilities)
         if self.observations:
             columns["observations"] = _as_array(self.observations, spaces[0])
+        if self.masks:
+            columns["masks"] = np.frombuffer(b"".join(self.masks), bool).reshape(len(order), -1)
         if self.full_states:
             columns["full_states"] = np.array(self.full_states, np.int64)
         return Episodes(

@@ -225,6 +225,7 @@ class SteppedSource(ABC):
                     wave.masks = self._masks(wave)
                 if how.observations:  # Before the policy can edit them.
                     rows.observations += map(self.spaces[0].numbers, observations)
+                    rows.masks += () if wave.masks is None else map(bytes, wave.masks)
                 if how.full_states:
                     rows.full_states += self._full_states(wave)
             if (actions := act(observations, wave)) is None:

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from playout.control.candidates.evolution import FEWEST_EPISODES
-from playout.control.candidates.objective import Objective
+from playout.control.candidates.objective import Objective, cost
 from playout.control.learner import Budget, Learner
 from playout.evaluation.curve import Point
 from playout.results.values import Estimate
@@ -36,7 +36,10 @@ class CandidateLearner(Learner):
         counts, episodes = self.spending.counts, self.objective.options.episodes
         if episodes:
             return Budget(episodes, counts.episodes)
-        return Budget(self.objective.steps, counts.work, "steps at most")
+        return Budget(self.objective.steps, cost(counts), "steps at most")
+
+    def allow(self, total: int) -> None:
+        self.spending.allowed = total
 
     @property
     def finished(self) -> bool:

@@ -1,7 +1,7 @@
 """Playing candidate policies for their returns, within a budget."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,7 +19,11 @@ _STEPS_PER_START = 4
 """To begin an episode costs about as much as this many steps."""
 
 
-@stored("spending", 2, "length", "counts", "latest", "rounds")
+def cost(counts: Counts) -> int:
+    return counts.work + _STEPS_PER_START * counts.episodes
+
+
+@stored("spending", 3, "length", "counts", "latest", "rounds", "allowed")
 @dataclass
 class Spending:
     length: int = LONG_EPISODE
@@ -28,6 +32,11 @@ class Spending:
     latest: Counts = field(default_factory=Counts)
     """Of the last round."""
     rounds: int = 0
+    allowed: int = 0
+    """Under --time, the budget in steps."""
+
+    def add(self, played: Counts) -> None:
+        self.counts, self.latest, self.rounds = self.counts + played, played, self.rounds + 1
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class Objective:
     @property
     def steps(self) -> int:
         """The default budget. Under --episodes it still bounds how long episodes are made."""
-        return min(self.engine.learning_steps, self.most_steps)
+        return self.spending.allowed or min(self.engine.learning_steps, self.most_steps)
 
     @property
     def progress(self) -> float:
@@ -103,9 +112,13 @@ class Objective:
         name = f"{kind} {spending.rounds}"
         runner, acts = self.arena.runner, self.arena.acts
         scores = play_round(runner, acts, policies, how, discount, episodes, kind, name)
-        spending.counts += scores.counts
-        spending.latest, spending.rounds = scores.counts, spending.rounds + 1
+        spending.add(scores.counts)
         return scores
+
+    def aside(self) -> "Objective":
+        """Give one whose play is no part of this one's account."""
+        arena = replace(self.arena, runner=self.arena.runner.aside())
+        return replace(self, arena=arena, spending=replace(self.spending))
 
     def _allowed(self, steps: int) -> int:
         """Give the length of an episode that is wanted to have so many steps."""
@@ -124,8 +137,10 @@ class Objective:
     def _share_of_all(self, counts: Counts) -> float:
         if self.options.episodes:
             return counts.episodes / self.options.episodes
-        share = (counts.work + _STEPS_PER_START * counts.episodes) / self.steps
-        if isinstance(self.options, TuneOptions) and not self.engine.threaded:
+        share = cost(counts) / self.steps
+        if isinstance(self.options, TuneOptions) and not (
+            self.engine.threaded or self.options.time
+        ):
             # A model's steps are its decisions, which say little of its time.
             return max(share, counts.episodes / self.engine.learning_episodes)
         return share

@@ -28,11 +28,19 @@ class Observed(NamedTuple):
         )
 
 
-def observe(source: Source, policy: Policy, seed: int, longest: int) -> Observed:
+def observe(
+    source: Source, policy: Policy, seed: int, longest: int, epsilon: float = 0.0
+) -> Observed:
     """Play a little in this process, in ten or more episodes of at most `longest`."""
     acts = not isinstance(source, Tabular)
     coded = CodedPolicy.asking(policy, source, acts=acts)
-    how = Play(seed, Limit("horizon", min(longest, PROBE_STEPS // 10)), observations=acts)
+    how = Play(
+        seed,
+        Limit("horizon", min(longest, PROBE_STEPS // 10)),
+        epsilon,
+        observations=acts,
+        probabilities=acts and epsilon > 0,
+    )
     batches: list[Episodes] = []
     played = episodes = 0
     while played < PROBE_STEPS:

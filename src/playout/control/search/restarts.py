@@ -1,19 +1,20 @@
 """The restarts of a search: where they begin, and their generations."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from playout.control.candidates.evolution import FEWEST_EPISODES, evolve
 from playout.control.candidates.objective import Objective
-from playout.control.search.observations import Observed, observe
-from playout.control.search.task import Network, Task, fresh_weights
+from playout.control.search.observations import Observed
+from playout.control.search.task import Task, fresh_weights
 from playout.core.arrays import Floats
 from playout.core.storing import stored
+from playout.policies.acting import is_listed
 from playout.policies.base import Policy
-from playout.policies.network import Architecture, NetworkPolicy
-from playout.run.jobs import stream
+from playout.policies.network import Architecture, Network, NetworkPolicy
 from playout.stats.cma import Cma
 
 FIRST_CUT = 0.12
@@ -29,7 +30,7 @@ _WIDEST = 10.0
 _MOST_PAIRS = 16
 _LEAST_GENERATIONS = 200
 """A generation takes at most one part in this many of the budget."""
-_AVERAGED_SHARE = 0.2
+_AVERAGED_SHARE, _EPSILON = 0.2, 0.1
 
 
 @stored("restart", 2, "architecture", "cma", "best", "averaged", "generations")
@@ -70,6 +71,7 @@ class Restarting:
 
     objective: Objective
     task: Task
+    observed: Callable[..., Observed]
 
     def first(self, known: Policy, is_given: bool) -> list[Restart]:
         """Begin near the best policy that is known, which may be the user's, and from nothing.
@@ -78,9 +80,11 @@ class Restarting:
         """
         objective, task, rng = self.objective, self.task, self.objective.rng
         by_chance, seen = task.architectures(self.observed(task.random())), self.observed(known)
-        own = task.architectures(seen, by_chance[0].scale)
-        if is_given and isinstance(known, NetworkPolicy):
-            near = [Network(known.architecture, known.weights)]
+        # Random actions show how far inputs can move. Without them, lost sales end 7% worse.
+        varied = self.observed(known, _EPSILON) if is_listed(task.actions) else seen
+        own = task.architectures(varied, by_chance[0].scale)
+        if is_given and isinstance(known, NetworkPolicy) and known.family is Architecture:
+            near = [known.network]
         else:
             near = [task.imitation(shape, seen, rng) for shape in (own if is_given else own[-1:])]
         restarts = [Restart.at(network, _NEAR, task.reach(seen)) for network in near]
@@ -109,7 +113,3 @@ class Restarting:
         for restart, (samples, means) in zip(restarts, found, strict=True):
             restart.advance(samples[means.argmax()])
         return episodes
-
-    def observed(self, policy: Policy) -> Observed:
-        source, seed = self.objective.arena.runner.source, stream(self.objective.seed, 3)
-        return observe(source, policy, seed, self.objective.length)

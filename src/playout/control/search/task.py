@@ -10,12 +10,11 @@ from playout.core.arrays import Floats, one_hot
 from playout.core.errors import InputError
 from playout.core.labels import Label
 from playout.core.spaces import UNBOUNDED, Space
-from playout.core.storing import stored
 from playout.policies import network_kernel as kernel
 from playout.policies.acting import is_listed
 from playout.policies.base import Policy
 from playout.policies.fixed import FixedPolicy
-from playout.policies.network import Architecture, NetworkPolicy, amount_ranges
+from playout.policies.network import Architecture, Network, NetworkPolicy, amount_ranges
 
 MOST_INPUTS, MOST_WEIGHTS = 1000, 50_000
 HIDDEN = 8
@@ -25,13 +24,6 @@ _USUAL_WEIGHTS = 36
 _RIDGE = 1e-3
 _ROOM, _LEAST_REACH = 4, 1e-5
 """Outputs may reach that many times the size of the actions, and at least this far."""
-
-
-@stored("network", 1, "architecture", "weights")
-@dataclass(frozen=True)
-class Network:
-    architecture: Architecture
-    weights: Floats
 
 
 @dataclass(frozen=True)
@@ -47,14 +39,13 @@ class Task:
         unlisted = self.states.form[0] == "array" and np.prod(self.states.form[1]) > inputs
         if unlisted or inputs > MOST_INPUTS or self.blank().architecture.size > MOST_WEIGHTS:
             raise InputError(
-                f"Policy search takes observations of at most {MOST_INPUTS:,} numbers, and "
-                f"networks of at most {MOST_WEIGHTS:,} weights. Show it a few features, with "
-                "`observe=`, --observe or a wrapper."
+                f"A network takes observations of at most {MOST_INPUTS:,} numbers, and search at "
+                f"most {MOST_WEIGHTS:,} weights. Show it a few features, with `observe=`, "
+                "--observe or a wrapper. For pictures, use Stable-Baselines3 or CleanRL."
             )
 
     def playing(self, network: Network) -> NetworkPolicy:
-        shape, weights = network.architecture, network.weights
-        return NetworkPolicy(self.states, self.actions, shape, weights, masked=self.masked)
+        return NetworkPolicy(self.states, self.actions, network, masked=self.masked)
 
     def random(self) -> Policy:
         """Give random play. An action with no bounds is drawn from the range of a unit output."""

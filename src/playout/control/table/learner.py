@@ -68,15 +68,20 @@ class TableLearner(Learner):
         self.stopped: str | None = None
         self.scorings = 0
         self._final: Outcome | None = None
+        self._allowed = 0
 
     @property
     def rounds(self) -> Rounds:
         earlier = self.inherited.counts
-        return Rounds(self._runner, self._options, self._limit, self._seed, earlier, self.played)
+        task = self._runner, self._options, self._limit, self._seed
+        return Rounds(*task, earlier, self.played, self._allowed)
 
     @property
     def budget(self) -> Budget:
         return self.rounds.budget
+
+    def allow(self, total: int) -> None:
+        self._allowed = total
 
     @property
     def finished(self) -> bool:

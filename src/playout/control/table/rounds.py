@@ -110,6 +110,8 @@ class Rounds:
     earlier: Counts
     """What was spent of the budget before `played` began."""
     played: Progress
+    allowed: int = 0
+    """Under --time, the budget in steps."""
 
     @property
     def source(self) -> Source:
@@ -128,7 +130,7 @@ class Rounds:
             steps = STEPS_PER_RUN * episodes if episodes else min(steps, MOST_STEPS)
         elif episodes:
             return Budget(episodes, counts.episodes)
-        return Budget(steps, counts.work, "steps at most")
+        return Budget(self.allowed or steps, counts.work, "steps at most")
 
     @property
     def progress(self) -> float:

@@ -104,6 +104,9 @@ class TextbookLearner(Learner):
     def budget(self) -> Budget:
         return Budget(self._total, self.counts.episodes)
 
+    def allow(self, total: int) -> None:
+        self._total = self._episodes = max(total, self.counts.episodes + 1)
+
     @property
     def finished(self) -> bool:
         """Whether the budget is spent, or enough episodes have shown that none ever ends."""

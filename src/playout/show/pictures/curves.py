@@ -13,7 +13,12 @@ from playout.show import wording
 from playout.show.pictures import style
 from playout.show.pictures.style import BLUE, ORANGE, count_axis, key_below, new_figure
 
-_CURVES = {"auto": "policy in trials", "search": "best in trials", "race": "leader of the race"}
+_CURVES = {
+    "auto": "policy in trials",
+    "search": "best in trials",
+    "gradient": "best in trials",
+    "race": "leader of the race",
+}
 
 
 def column(findings: Findings, key: str) -> Floats:

@@ -61,7 +61,9 @@ class CompiledWaves(SimulatorWaves):
         self._samplers.clear()
 
     def play(self, policy: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
-        if not (how.observations or how.epsilon) and (sampler := self._sampler(policy)):
+        if not (how.probabilities or how.clipped or how.epsilon) and (
+            sampler := self._sampler(policy)
+        ):
             return sampler.play(policy, how, first, count)
         batched = policy.origin is not None and policy.origin.batched
         self._copies = CompiledCopies(self._program, self._stream, how.limit.steps, first, batched)

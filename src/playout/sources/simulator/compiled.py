@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -82,13 +83,19 @@ class CompiledSampler:
             drawn = drawn._replace(streams=first + drawn.streams)
             origins = Origins(*(np.ascontiguousarray(column, np.int64) for column in drawn))
             spec = spec._replace(origins=origins, horizon=how.starts.horizon or 0)
-        kept = self.program.code.forms.words("state") if how.full_states else range(0)
+        forms = self.program.code.forms
+        kept = forms.words("state") if how.full_states else range(0)
+        if keeps_choices := how.observations and self.program.policy is not None:
+            kept = range(forms.words("seen").start, forms.slot.itemsize // 8)
+        keeping: Any = {"room": self.room, "kept": kept, "keeps_choices": keeps_choices}
         while spec.episodes:
             part = spec.part(0, self.room)
             rows = min(self.room * 9 // 8, part.episodes * (part.window + run_on))
-            run = Run(self.program, policy.origin, part, rows, room=self.room, kept=kept)
+            run = Run(self.program, policy.origin, part, rows, **keeping)
             self._finish(run, policy, how)
             batch = self._batch(run, how)
+            if keeps_choices:
+                batch = self._with_choices(batch, run, policy)
             yield batch
             spec = spec.part(len(batch), spec.episodes)
 
@@ -164,3 +171,22 @@ class CompiledSampler:
             measures=measures,
             sample=Sample.of(run),
         )
+
+    def _with_choices(
+        self, batch: SampledEpisodes, run: Run, policy: CodedPolicy
+    ) -> SampledEpisodes:
+        """Add what the policy saw and did, from the words that were kept."""
+        forms, count = self.program.code.forms, len(batch.rewards)
+        kept = run.out.kept[:count].view(forms.choice).ravel()
+        seen = [kept["seen"][name].reshape(count, -1) for name in kept["seen"].dtype.names or ()]
+        if policy.origin is not None and policy.origin.state_space.clock:
+            seen.append(batch.times[:, None])
+        taken = (
+            kept["box"].copy()
+            if forms.box is not None
+            else np.array(forms.actions.members)[batch.actions]
+        )
+        masks = kept["mask"].copy() if forms.mask_size else None
+        codes = batch.actions if self.coder else np.zeros_like(batch.actions)
+        rows = np.hstack(seen, dtype=float)
+        return replace(batch, actions=codes, observations=rows, raw_actions=taken, masks=masks)

@@ -148,6 +148,8 @@ class Buffers(NamedTuple):
     kept: Ints
     """Some words of the slot as they were before the step, from `kept_at` on."""
     kept_at: int
+    keeps_choices: bool
+    """Whether they are kept only once the policy has chosen. The actions are then filled in too."""
 
 
 class Run:
@@ -162,6 +164,7 @@ class Run:
         *,
         room: int | None = None,
         kept: range = range(0),
+        keeps_choices: bool = False,
     ) -> None:
         forms, self.spec, self._program = program.code.forms, spec, program
         self._vectors = np.array(policy.vector if policy and program.policy else [], float, ndmin=2)
@@ -182,6 +185,7 @@ class Run:
             measures=np.empty((rows, len(forms.measures))),
             kept=np.empty((rows, len(kept)), np.int64),
             kept_at=kept.start,
+            keeps_choices=keeps_choices,
         )
 
     def restart(self, spec: Spec) -> None:
@@ -252,6 +256,12 @@ def _arrive(slot: Ints, vector: Floats, home: Ints, key: int) -> None:
     if _has_legal() and key >= _least_key() and not slot[DONE]:
         key = key if _legal(slot, vector, home) else UNSOUND
     slot[KEY] = key
+
+
+@njit(cache=False, inline="always")
+def _keep(slot: Ints, out: Buffers, row: Any) -> None:
+    copy_words(out.slot, slot, _local())
+    copy_words(out.kept[row], out.slot[out.kept_at :], out.kept.shape[1])
 
 
 @njit(cache=True, forceinline=True, _nrt=False)
@@ -327,14 +337,16 @@ def _play(lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers
                         break
                 out.states[at] = code
             if not _plain() and out.kept.shape[1]:
-                copy_words(home, slot, _local())
-                copy_words(out.kept[at], home[out.kept_at :], out.kept.shape[1])
+                _keep(slot, out, at)
 
             slot[TIME], slot[ACTION], slot[KEY] = slot[TIME] + 1, action, FAILED
             if _has_policy() and action == NO_ACTION:
                 slot[ACTION] = action = _act(slot, vector, home)
             if action == NO_ACTION:
                 break
+            if not _plain() and out.keeps_choices:
+                _keep(slot, out, at)
+                out.actions[at] = action
             _arrive(slot, vector, home, _advance(slot, vector, home))
 
             out.rewards[at] = reward = _real(slot[REWARD])

@@ -80,7 +80,9 @@ def open_simulator(
             return InterpretedWaves(simulator, forms, spaces, coded, engine)
         outside = [one for one in policies if not _goes_inside(one, code, states, coded, options)]
         if not outside:
-            return CompiledPolicies(simulator, forms, spaces, coded, CompiledPolicies.ENGINE)
+            engine, slowness = CompiledPolicies.ENGINE, max(a.compiled_slowness for a in policies)
+            engine = replace(engine, evaluation_steps=engine.evaluation_steps // slowness)
+            return CompiledPolicies(simulator, forms, spaces, coded, engine)
         # The slowest policy sets the defaults, and a batched one still gets its whole wave.
         engine = CompiledWaves.BATCHED
         if not all(policy.batched for policy in outside):

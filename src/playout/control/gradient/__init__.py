@@ -1,0 +1,1 @@
+"""Policy gradient, for a network with two hidden layers."""
