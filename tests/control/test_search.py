@@ -144,10 +144,10 @@ def test_a_stepped_environment_with_nested_spaces():
 
 
 def test_a_table_can_be_searched_and_the_network_solved():
-    result = playout.learn("Blackjack-v1", "search", episodes="10k", **QUICK)
+    result = playout.learn("Blackjack-v1", "search", episodes="60k", **QUICK)
     exact = playout.solve("Blackjack-v1", result).value.mean
     assert result.engine == "table"
-    assert exact > -0.15
+    assert exact > -0.1
     assert abs(result.value.mean - exact) < z_bound() * result.value.stderr
 
 

@@ -65,3 +65,13 @@ def test_a_log_is_recorded_for_so_long(clock):
 def test_a_bad_time_is_refused(given):
     with pytest.raises(playout.InputError, match="--time"):
         playout.evaluate("Blackjack-v1", "random", **given)
+
+
+def test_a_source_that_is_too_slow_does_not_keep_the_user_waiting(clock):
+    clock.pace = 100
+    with pytest.raises(playout.InputError, match="too short"):
+        RUNS["the long run"](time=5, seed=0)
+    clock.seconds = 0
+    found = RUNS["a network"](time=30, seed=0)
+    assert found.verdict == "weak"
+    assert clock.seconds < 40

@@ -14,7 +14,7 @@ from toys import z_bound
 import playout
 from playout import Simulator
 from playout.core.errors import PlayoutWarning, SimulatorError
-from playout.options.verbs import METHODS, TREE
+from playout.options.verbs import METHODS, NETWORK_METHODS, TREE
 
 ENGINES = ["compiled", "interpreted"]
 PRIZE = [1, 2.5]
@@ -44,10 +44,10 @@ def test_every_method_learns_and_keeps_to_legal_actions(engine, method):
     assert found.engine == engine
     assert [found.policy((level,)) for level in range(4)] == [1] * 4
     assert {action for _, action in found.action_values} == (
-        set() if method == "search" else {0, 1}
+        set() if method in NETWORK_METHODS else {0, 1}
     )
     assert abs(found.value.mean - 7.29) < z_bound(8) * found.value.stderr
-    assert "Climb" in str(found) or method == "search"
+    assert "Climb" in str(found) or method in NETWORK_METHODS
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -137,8 +137,8 @@ def _allowances(learner: Learner, timer: Timer, share: float) -> Iterator[int]:
     """Give the budget before each step, or 0 to leave it."""
     _, spent, unit = learner.budget
     stage = Stage(timer, timer.end_of(share), spent, is_scored=True)
-    yield 0 if spent or unit == "episodes" else timer.affordable(share)
-    yield 0  # A first step is too short to show the pace.
+    for _ in range(2):  # A first step is too short to show the learner's own pace.
+        yield 0 if spent or unit == "episodes" else timer.affordable(share)
     while True:
         yield stage.revise(learner.budget.spent)
 

@@ -8,12 +8,11 @@ from playout.control.arena import Arena
 from playout.control.candidates.objective import Objective, cost
 from playout.control.gradient.learner import GradientLearner
 from playout.control.learner import SETTLED, Learner, train
-from playout.control.scoring import Learned, interrupted, train_and_score
+from playout.control.scoring import Learned, cut_short, train_and_score
 from playout.control.search.champions import NetworkLearner
 from playout.control.search.learner import SearchLearner
 from playout.control.search.restarts import RESTART_EPISODES
 from playout.control.search.task import Task
-from playout.core.errors import is_interrupt
 from playout.core.labels import Label
 from playout.notes.search import Chosen
 from playout.options.verbs import AUTO, GRADIENT, SEARCH
@@ -21,6 +20,7 @@ from playout.policies.base import Policy
 from playout.run.jobs import stream
 from playout.run.snapshot import Snapshot
 from playout.sources.base import Engine
+from playout.sources.probe import PROBE_STEPS
 
 _TRIAL = 0.12
 """Of --time or --episodes, for each method."""
@@ -48,16 +48,16 @@ class NetworkLearning:
     _begun: list[NetworkLearner] = field(default_factory=list)
 
     def by(self, method: str, start: Policy | None) -> Learned:
-        episodes = self.arena.options.episodes
-        if method != AUTO or (episodes and _TRIAL * episodes < RESTART_EPISODES):
+        episodes, timer = self.arena.options.episodes, self.arena.runner.timer
+        is_small = episodes and _TRIAL * episodes < RESTART_EPISODES
+        if method != AUTO or is_small or (timer and timer.affordable(_TRIAL) < PROBE_STEPS):
             learner = self._learner(SEARCH if method == AUTO else method, start, episodes)
             return self._named(self._scored(learner), learner)
         try:
             learner = self._winner(start)
         except BaseException as error:
-            if not is_interrupt(error):
-                raise
-            return self._named(interrupted(self._begun[0], self.arena, self.seed), self._begun[0])
+            search = self._begun[0]
+            return self._named(cut_short(search, self.arena, self.seed, error), search)
         found = self._named(self._scored(learner), learner)
         if len(self._begun) == 1:
             return found
@@ -76,7 +76,7 @@ class NetworkLearning:
         gradient = self._learner(GRADIENT, start, each, steps)
         train(gradient, arena.runner, arena.bar, "Trying gradient", _TRIAL / (1 - _TRIAL))
         winner = gradient if search.is_clearly_beaten_by(gradient) else search
-        if winner is search and (search.stopped == SETTLED or not (each or options.time)):
+        if winner is search and not options.time and (search.stopped == SETTLED or not each):
             return search
         spent = sum(one.spending.counts.episodes for one in self._begun)
         best = self.task.playing(winner.champions[-1])

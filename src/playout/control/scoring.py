@@ -26,7 +26,7 @@ from playout.evaluation.run_on import reporting_limit
 from playout.evaluation.scoring import evaluate_policy
 from playout.notes.base import Severity, verdict
 from playout.notes.learning import LearningInterrupted
-from playout.notes.scoring import KEPT, BeganAfresh, NotScored
+from playout.notes.scoring import KEPT, BeganAfresh, NotScored, TimeRanOut
 from playout.policies.base import Policy
 from playout.policies.table import PolicyTable
 from playout.results.answer import Answer
@@ -36,7 +36,7 @@ from playout.run.executors import Executor
 from playout.run.jobs import stream
 from playout.run.runner import Runner
 from playout.run.snapshot import Snapshot
-from playout.run.timer import FEWEST_EPISODES
+from playout.run.timer import FEWEST_EPISODES, OutOfTime
 from playout.stats.intervals import means_only
 from playout.stats.tallies import Averaging
 
@@ -68,9 +68,7 @@ def train_and_score(
             return _contested(Contest(arena, stream(seed, 5), baselines(), found, scored))
         return _joined(scored, found, arena)
     except BaseException as error:
-        if not is_interrupt(error):
-            raise
-    return interrupted(learner, arena, seed)
+        return cut_short(learner, arena, seed, error)
 
 
 def _trained(learner: Learner, arena: Arena, seed: int, share: float) -> tuple[Outcome, Answer]:
@@ -172,13 +170,15 @@ def _evaluated(
     return answer.adding([], {"scoring": scoring})
 
 
-def interrupted(learner: Learner, arena: Arena, seed: int) -> Learned:
-    """Keep the policy so far, with a value from the episodes that a short wait allows."""
+def cut_short(learner: Learner, arena: Arena, seed: int, error: BaseException) -> Learned:
+    """After Ctrl-C or `OutOfTime`, keep the policy so far, and score it in a short while."""
+    if not ((is_late := isinstance(error, OutOfTime)) or is_interrupt(error)):
+        raise error
     found, source, began = _so_far(learner, arena), arena.runner.source, time.monotonic()
     arena.bar.close()
     arena.runner.close()
     if found is None or verdict(found.notes) == "unanswerable":
-        raise Interrupted from None
+        raise error if is_late else Interrupted from None
     here, scored = (
         replace(arena, runner=Runner(Executor(source))),
         Answer.empty(source, NotScored()),
@@ -189,7 +189,8 @@ def interrupted(learner: Learner, arena: Arena, seed: int) -> Learned:
             episodes = 2 * scored.episodes or (FEWEST_EPISODES if arena.options.average else 1)
             steps = LONG_EPISODE * episodes if arena.options.average else None
             scored = _evaluated(found.policy, here, stream(seed, 7), episodes, steps)
-    found = replace(found, notes=[LearningInterrupted(), *found.notes], stopped=INTERRUPTED)
+    note, stopped = (TimeRanOut(), BUDGET) if is_late else (LearningInterrupted(), INTERRUPTED)
+    found = replace(found, notes=[note, *found.notes], stopped=stopped)
     return _joined(scored, found, arena)
 
 

@@ -19,6 +19,7 @@ from playout.results.values import Estimate
 from playout.run.jobs import stream
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
+from playout.run.timer import FEWEST_EPISODES
 from playout.sources.base import Engine, Source
 from playout.stats.tallies import Averaging
 
@@ -45,10 +46,16 @@ def long_run_average(
     """
     engine, tried = runner.source.engine, []
     if options.time and (timer := runner.timer):
-        for _ in range(2):  # The second shows the pace, with nothing left to compile.
-            short = replace(options, time=None, precision=None, episodes=_REPLICATIONS // 8)
-            estimate(_Replicating(runner.aside(), bar, short, Limit("horizon", _SHORTEST), 0, True))
-        steps = min(timer.affordable(1 / _MOST_GROWTH), engine.evaluation_steps) or 1
+        short, began = replace(options, time=None, precision=None, episodes=2), timer.now
+        for length in (BLOCKS, _SHORTEST, _SHORTEST * _MOST_GROWTH):  # These show the pace.
+            estimate(_Replicating(runner.aside(), bar, short, Limit("horizon", length), 0, True))
+            if timer.decide(timer.now - began > timer.seconds / 100):
+                break
+        steps = min(timer.affordable(1 / _MOST_GROWTH), engine.evaluation_steps)
+        if 2 * _MOST_GROWTH * steps < FEWEST_EPISODES * _SHORTEST:
+            raise timer.too_short()
+    if runner.timer and steps and steps < _REPLICATIONS * _SHORTEST:
+        options = replace(options, episodes=max(steps // _SHORTEST, FEWEST_EPISODES))
     lengths = _lengths(engine, options, steps or engine.evaluation_steps)
     for length in lengths:
         limit, last = Limit("horizon", length), length == lengths[-1]

@@ -34,6 +34,10 @@ class Lead(Note):
         return weak_if(self.needed and not self._is_clear)
 
     @property
+    def is_prominent(self) -> bool:  # type: ignore[override]
+        return self.baseline == CONSTANT and not self._is_clear
+
+    @property
     def _is_clear(self) -> bool:
         return self.low is not None and self.low > 0
 
@@ -118,6 +122,13 @@ class BeganAfresh(Note):
         if self.kept:
             return f"{said}, and found nothing better than its policy on the budget that was left."
         return f"{said} on the budget that was left."
+
+
+class TimeRanOut(Weak):
+    advice = "Allow more time (--time)."
+
+    def __str__(self) -> str:
+        return "The time ran out before learning had been checked, since this source is slow."
 
 
 class NotScored(Weak):

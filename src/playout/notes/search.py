@@ -32,7 +32,7 @@ class StillImproving(Weak):
     def __str__(self) -> str:
         return (
             "Learning was still improving when its budget ran out: its later half gained "
-            f"about {self.gain:.2g}."
+            f"about {float(f'{self.gain:.2g}'):g}."
         )
 
 

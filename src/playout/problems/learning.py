@@ -39,6 +39,7 @@ from playout.run.choosing import make_executor
 from playout.run.jobs import stream
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
+from playout.run.timer import OutOfTime
 from playout.sources.base import OpenedSource, Source, Tabular
 from playout.sources.choosing import acting_source, can_search_instead
 from playout.stats.intervals import FEWEST_RETURNS
@@ -57,7 +58,7 @@ def learn_network(
     if (options.episodes or LEAST_BUDGET) < LEAST_BUDGET:
         raise InputError(f"A network needs at least {LEAST_BUDGET} --episodes. Raise it.")
     method = SEARCH if (options.method, attempt.method) == (AUTO, SEARCH) else options.method
-    task = Task(*opened.spaces, opened.masked)
+    task = Task(*opened.spaces, opened.masked, opened.horizon)
     policies = [task.playing(task.blank()), *given.targets]
     source = (
         _source(opened, policies) if method == SEARCH else acting_source(opened, policies, False)
@@ -160,10 +161,10 @@ class _Learning:
         arena.runner.close()
         interrupted = table.answer.adding([LearningInterrupted()], {"stopped": INTERRUPTED})
         try:
-            task = Task(*opened.spaces, opened.masked)
+            task = Task(*opened.spaces, opened.masked, opened.horizon)
             with arena.acting(arena, [task.playing(task.blank()), *self.given.targets]) as acting:
                 network = self.by_network(acting, task, AUTO)
-        except InputError:  # No network suits the task, or one has met a fault that no table did.
+        except (InputError, OutOfTime):  # No network suits the task, or has met a new fault.
             return table
         except BaseException as error:
             if not is_interrupt(error):

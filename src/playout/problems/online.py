@@ -38,6 +38,7 @@ from playout.sources.base import OpenedSource
 from playout.sources.choosing import Plan, can_search_instead, plan_for, source_for
 from playout.stats.tallies import Averaging
 
+_AFTER_PROBE = 0.75
 _TOO_MANY = Plan(False, "the states proved too many")
 
 
@@ -94,7 +95,9 @@ class OnlineProblem:
         elif not can_search_instead(options, self._opened):
             plan = Plan(True, "the options or the task's own table ask for one")
         else:
-            plan = plan_for(self._opened, [], learns=True, average=options.average)
+            plan = plan_for(
+                self._opened, [], learns=True, average=options.average, is_late=self._is_late
+            )
         opened = self._planned(
             "A table is learned" if plan.by_state else "A network is learned", plan
         )
@@ -111,6 +114,11 @@ class OnlineProblem:
 
         return tune(options, self._opened, self._attempt)
 
+    def _is_late(self) -> bool:
+        """Say whether a probe has had its share of --time."""
+        timer = self._attempt.timer
+        return bool(timer and timer.decide(timer.left < _AFTER_PROBE * timer.seconds))
+
     def _given(self) -> GivenPolicies:
         return GivenPolicies.for_source(self._options, self._opened)
 
@@ -121,7 +129,11 @@ class OnlineProblem:
             _refuse_raw_readers(policies)
             source = opened.for_tables()
         else:
-            plan = plan_for(opened, targets) if self._attempt.by_state else _TOO_MANY
+            plan = (
+                plan_for(opened, targets, is_late=self._is_late)
+                if self._attempt.by_state
+                else _TOO_MANY
+            )
             source = source_for(opened, targets, plan)
             opened = self._planned(f"States get {'values' if plan.by_state else 'no values'}", plan)
         return OnlineRun(self._options, opened, self._attempt, policies, source)

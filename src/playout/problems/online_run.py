@@ -68,13 +68,15 @@ class OnlineRun:
             set_aside(options.out, [CHECKPOINT])
             identity = setup.identity | {"inputs": setup.inputs}
             checkpointer = Checkpointer(options.out, identity, source.labels, attempt.checkpoint)
+        learns = isinstance(options, LearnOptions | TuneOptions)
+        if attempt.timer:
+            attempt.timer.is_strict = learns
         executor = make_executor(source, options.workers, options.cluster)
         with running(executor, attempt, options.progress, checkpointer) as (runner, bar):
             if (rewards := self.opened.rewards) and not options.average:
                 runner.return_range = rewards.return_range(self.opened.horizon, options.discount)
             answer, policy = work(runner, bar)
             if OUTSIDE in answer.diagnostics:
-                learns = isinstance(options, LearnOptions | TuneOptions)
                 scored = list(map(self.coded, [_as_played(policy)] if learns else self.policies))
                 answer = with_clipping_notes(answer, source, scored, self.limit)
         if isinstance(policy, PolicyTable):
@@ -82,7 +84,7 @@ class OnlineRun:
         elif isinstance(policy, DirectPolicy):
             policy = replace(policy, legal=self.opened.legal)
         account = {"plan": self.opened.plan}
-        if attempt.timer and not attempt.checkpoint:
+        if attempt.timer and attempt.timer.is_strict == learns and not attempt.checkpoint:
             account["time"] = str(attempt.timer)
         return setup.findings(answer.adding([], account), policy)
 

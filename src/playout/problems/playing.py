@@ -16,6 +16,7 @@ from playout.run.checkpoint import Checkpointer
 from playout.run.executors import Executor
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
+from playout.run.timer import OutOfTime
 from playout.sources.base import OpenedSource
 from playout.sources.opening import open_source
 
@@ -68,6 +69,9 @@ def running(
         timing = attempt.timer.running() if attempt.timer else contextlib.nullcontext()
         with contextlib.closing(executor), ProgressBar(progress) as bar, timing:
             yield Runner(executor, bar.advance, checkpointer, attempt.timer), bar
+    except OutOfTime:
+        assert attempt.timer
+        raise attempt.timer.too_short() from None
     except Exception as error:
         if is_interrupt(error):
             raise KeyboardInterrupt from None

@@ -1,6 +1,7 @@
 """The account of what was run, which makes an answer into findings and tells two runs apart."""
 
 import platform
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from importlib.metadata import version
@@ -51,13 +52,18 @@ class Setup:
             codes=list(dict.fromkeys(note.code for note in [cause, *notes] if note is not None)),
             assumptions=[str(note) for note in notes if note.severity == Severity.ASSUMPTION],
             cause=None if cause is None else str(cause),
-            next_step=None if cause is None else cause.advice,
+            next_step=None if cause is None else self._advice(cause),
             remarks=[str(note) for note in sorted(remarks, key=lambda note: note.severity)],
             inputs=self.inputs,
             scene=dict(self.scene),
             versions=dict(_VERSIONS),
             policy=policy,
         )
+
+    def _advice(self, cause: Note) -> str | None:
+        if cause.advice and getattr(self.given, "time", None):
+            return re.sub("(--time or )?--episodes", "--time", cause.advice)
+        return cause.advice
 
     @property
     def identity(self) -> dict[str, Any]:

@@ -11,11 +11,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from playout.core.episodes import Counts
+from playout.core.errors import InputError
 
-FEWEST_EPISODES = 32
+FEWEST_EPISODES = 16
 """A scoring or a comparison has at least so many, however short the time."""
 _MOST_GROWTH = 4
 _RECENT_SECONDS = 1.0
+_GRACE = 0.1
+"""Of the time: a learner that is so late is stopped."""
+
+
+class OutOfTime(Exception):
+    """The least that a learner has to play has taken longer than the time allows."""
 
 
 class Timer:
@@ -23,7 +30,10 @@ class Timer:
         """`given` is as its option has it. The last `spare` seconds are not for play."""
         self._limit, _, decided = given.partition("/")
         self.seconds = float(self._limit.removesuffix("s"))
-        self._end, self._noted = time.monotonic() + self.seconds - spare, 0.0
+        self._began, self._spare, self._noted = time.monotonic(), spare, 0.0
+        self.is_strict = False
+        """Whether to raise `OutOfTime`. A run that is repeated never does."""
+        self._is_repeat = bool(decided)
         self._compiler: Any = None
         self._given = iter(map(float, decided.split(",") if decided else ()))
         self._decided: list[str] = []
@@ -36,7 +46,9 @@ class Timer:
 
     @property
     def left(self) -> float:
-        return self._end - time.monotonic()
+        """Compiling counts, but may take only half of the time away from play."""
+        whole = self.seconds - self._spare - (time.monotonic() - self._began)
+        return max(whole, self.seconds / 2 - (self.now - self._began))
 
     @property
     def now(self) -> float:
@@ -47,9 +59,8 @@ class Timer:
     def running(self) -> Iterator[None]:
         from numba.core import event
 
-        with event.install_listener(
-            "numba:compiler_lock", event.TimingListener()
-        ) as self._compiler:
+        self._compiler = event.TimingListener()
+        with event.install_listener("numba:compiler_lock", self._compiler):
             yield
 
     def decide(self, amount: float) -> int:
@@ -64,6 +75,16 @@ class Timer:
         seconds, self._noted = max(self.now - self._noted, 0), self.now
         kept, new = math.exp(-seconds / _RECENT_SECONDS), (seconds, played.work, played.episodes)
         self._recent = [kept * old + one for old, one in zip(self._recent, new, strict=True)]
+        if self.is_strict and not self._is_repeat and self.left < -_GRACE * self.seconds - 1:
+            self.is_strict = False
+            raise OutOfTime
+
+    def too_short(self) -> InputError:
+        seconds, steps, _ = self._recent
+        return InputError(
+            f"--time {self._limit} is too short for a source that plays {steps / seconds:,.0f} "
+            "steps a second. Allow more time."
+        )
 
     def affordable(self, share: float, in_episodes: bool = False) -> int:
         """Give the play that a share of the time left allows, at the recent pace. 0 if unknown."""

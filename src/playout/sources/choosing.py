@@ -1,7 +1,7 @@
 """Choosing how a run plays: whether states get a table, and whether its policies act."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,7 +35,12 @@ def can_search_instead(options: LearnOptions, opened: OpenedSource) -> bool:
 
 
 def plan_for(
-    opened: OpenedSource, policies: Sequence[Policy], *, learns: bool = False, average: bool = False
+    opened: OpenedSource,
+    policies: Sequence[Policy],
+    *,
+    learns: bool = False,
+    average: bool = False,
+    is_late: Callable[[], bool] = bool,
 ) -> Plan:
     """Decide by the spaces if they settle it, and otherwise by a probe."""
     states, actions = opened.spaces
@@ -56,6 +61,8 @@ def plan_for(
     longest = PROBE_STEPS if is_unasked else _PROBE_HORIZON
 
     def is_enough(so_far: Probe) -> bool:
+        if is_late():
+            return True
         if is_unasked:
             return so_far.states > _FEW_STATES
         return so_far.steps >= PROBE_STEPS and _repeats(so_far)

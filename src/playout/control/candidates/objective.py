@@ -80,8 +80,10 @@ class Objective:
         return self.episodes_for(1 - self.progress)
 
     def few(self, episodes: int) -> int:
-        """Give so many episodes, or fewer where --episodes is very small."""
-        return max(2, min(episodes, (self.options.episodes or 50 * episodes) // 50))
+        """Give so many episodes, or fewer where the budget is very small."""
+        is_timed = self.spending.allowed and self.spending.rounds
+        most = self.episodes_for(1) if is_timed else self.options.episodes or 50 * episodes
+        return max(2, min(episodes, most // 50))
 
     @property
     def length(self) -> int:

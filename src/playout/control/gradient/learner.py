@@ -46,8 +46,20 @@ class Defaults(NamedTuple):
     """The budget."""
 
 
-COMPILED = Defaults(Settings(1, 16, 0.7, 2e-3, 0.06), 16_384, 32, 500, 20_000_000)
-STEPPED = Defaults(Settings(4, 64, 0.9, 5e-4, 0.01), 4096, 8, 200, 3_000_000)
+COMPILED = Defaults(
+    Settings(passes=1, stretch=16, lam=0.7, step_size=2e-3, entropy=0.06),
+    round_steps=16_384,
+    round_episodes=32,
+    look_ahead=500,
+    steps=20_000_000,
+)
+STEPPED = Defaults(
+    Settings(passes=4, stretch=64, lam=0.9, step_size=5e-4, entropy=0.01),
+    round_steps=4096,
+    round_episodes=8,
+    look_ahead=200,
+    steps=3_000_000,
+)
 _LAST_NOISE = 0.1
 _TRAINING = 1 - 3 * TRIAL_SHARE
 """The rest of the budget is for one more round and two trials."""
@@ -125,17 +137,12 @@ class GradientLearner(NetworkLearner):
             shape = shape_for(task, self.observed(task.random()), objective.engine.threaded)
             policy = fresh(shape, objective.rng)
         assert isinstance(policy.architecture, Deep)
-        value = fresh(value_shape(policy.architecture, self._horizon), objective.rng)
+        value = fresh(value_shape(policy.architecture, self._task.horizon), objective.rng)
         if isinstance(policy, Valued) and policy.value.architecture.size == value.architecture.size:
             value = policy.value
         self.trainees, self.champions = [trainee(policy), trainee(value)], [policy]
         if policy.architecture.scores:
             self.trainees[0].shape.layers(self.trainees[0].weights)[-1] *= _SOFTENED
-
-    @property
-    def _horizon(self) -> int | None:
-        """The task's own. Where play stops for any other reason, the task would go on."""
-        return None if self.objective.options.average else self.objective.arena.limit.horizon
 
     def _network(self) -> Network:
         policy, value = copy.deepcopy(self.trainees)
@@ -196,7 +203,7 @@ class GradientLearner(NetworkLearner):
     def _longest(self) -> int:
         """Steps that the discount has all but wiped out would only distract the policy."""
         discount = self.objective.options.discount
-        return min(steps_to_fade(discount, 0.01), _MOST_ROWS) if discount < 1 else _MOST_ROWS
+        return min(1 + steps_to_fade(discount, 0.01), _MOST_ROWS) if discount < 1 else _MOST_ROWS
 
     def _discount(self, played: _Columns) -> float:
         """Returns that look further ahead than the task remembers would only be noisier."""
@@ -208,10 +215,10 @@ class GradientLearner(NetworkLearner):
         memory = np.var(means / played.lengths) * length / 2 / (played.rewards.var() or 1)
         self.memory += 0.1 * (np.clip(memory, _SHORTEST_MEMORY, LONG_EPISODE) - self.memory)
         self.spending.length = int(np.clip(10 * self.memory, LONG_EPISODE, LONGEST_WAIT))
-        return 1 - 1 / self.memory
+        return float(1 - 1 / self.memory)
 
     def _steps(self, played: _Columns) -> Steps:
-        lasts, count, horizon = played.lengths.cumsum() - 1, len(played.rewards), self._horizon
+        lasts, count, horizon = played.lengths.cumsum() - 1, len(played.rewards), self._task.horizon
         times = np.arange(count) - np.repeat(lasts + 1 - played.lengths, played.lengths)
         is_last, is_cut = np.zeros((2, count), bool)
         is_last[lasts], is_cut[lasts] = True, (played.endings == CUT) & (played.lengths != horizon)

@@ -46,7 +46,8 @@ def _knots(numbers: Floats, count: int, bends: bool) -> Floats:
     """A whole number with few values gets a knot at each, and at as many that are yet to come."""
     span = int(np.ptp(numbers))
     if not (numbers % 1).any() and span < count:
-        return np.arange(min(1 + 2 * span, count) if span > 1 else 0) + float(numbers.min())
+        first = float(numbers.min())
+        return np.arange(first, first + min(1 + 2 * span, count) * (span > 1), dtype=float)
     return np.unique(np.quantile(numbers, np.linspace(0, 1, count * bends)))
 
 

@@ -73,7 +73,7 @@ class Trainee:
         shape, (first, second, last) = self.shape, self.shape.layers(self.weights)
         inputs, knots = _inputs(seen, shape.centre, 1 / shape.scale, shape.knots)
         sums = inputs @ first[: inputs.shape[1]]
-        _add_knots(sums, *knots, first[inputs.shape[1] :])
+        _add_knots(sums, knots, first[inputs.shape[1] :])
         lower = _rectified(sums)
         upper = _rectified(lower @ second)
         return [knots, inputs, lower, upper, upper @ last]
@@ -86,7 +86,7 @@ class Trainee:
             np.matmul(below.T, slopes, out=part)
             slopes = _gated(np.dot(slopes, layer[1:].T), below)
         np.matmul(inputs.T, slopes, out=first[: inputs.shape[1]])
-        _spread_to_knots(slopes, *knots, first[inputs.shape[1] :])
+        _spread_to_knots(slopes, knots, first[inputs.shape[1] :])
         return gradient
 
     def ascend(self, units: list[Any], slopes: Any, step_size: float) -> None:
@@ -262,7 +262,8 @@ def _inputs(seen: Floats, centre: Floats, inverse_scale: Floats, knots: Floats) 
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _add_knots(sums: Any, lows: Ints, shares: Any, weights: Any) -> None:
+def _add_knots(sums: Any, knots: Any, weights: Any) -> None:
+    lows, shares = knots
     for row in range(len(lows)):
         for part in range(lows.shape[1]):
             low, share = lows[row, part], shares[row, part]
@@ -271,7 +272,8 @@ def _add_knots(sums: Any, lows: Ints, shares: Any, weights: Any) -> None:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _spread_to_knots(slopes: Any, lows: Ints, shares: Any, gradient: Any) -> None:
+def _spread_to_knots(slopes: Any, knots: Any, gradient: Any) -> None:
+    lows, shares = knots
     for row in range(len(lows)):
         for part in range(lows.shape[1]):
             low, share = lows[row, part], shares[row, part]

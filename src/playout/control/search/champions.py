@@ -17,6 +17,7 @@ from playout.policies.network import Network
 from playout.run.jobs import stream
 from playout.run.snapshot import Snapshot
 from playout.sources.base import Source
+from playout.sources.probe import PROBE_STEPS
 from playout.stats.racing import Race
 
 CHAMPIONS = ("champions", "next_trial", "random_value", "constant_value", "gain", "extent")
@@ -53,8 +54,14 @@ class NetworkLearner(CandidateLearner):
         return Outcome(self._task.playing(best))
 
     def observed(self, policy: Policy, epsilon: float = 0.0) -> Observed:
-        source, seed = self.objective.arena.runner.source, stream(self.objective.seed, 3)
-        return observe(source, policy, seed, self.objective.length, epsilon)
+        runner, seed, steps = (
+            self.objective.arena.runner,
+            stream(self.objective.seed, 3),
+            PROBE_STEPS,
+        )
+        if runner.timer and not runner.source.engine.threaded:
+            steps = min(max(runner.timer.affordable(TRIAL_SHARE), PROBE_STEPS // 100), steps)
+        return observe(runner.source, policy, seed, steps, self.objective.length, epsilon)
 
     def _measure_simple(self) -> Policy | None:
         """Measure random play and the constant action, and give any policy to start from."""
@@ -119,9 +126,10 @@ class NetworkLearner(CandidateLearner):
     def _notes(self) -> list[Note]:
         (gain, error, margin), tolerance = self.gain, self._tolerance
         said: list[Note] = [notes.Levelled(self.stopped == SETTLED)]
-        if self.stopped == BUDGET and gain - error > LARGE_LOSS * tolerance:
+        may_gain = self.stopped == BUDGET and not self.is_perfect
+        if may_gain and gain - error > LARGE_LOSS * tolerance:
             said = [notes.StillImproving(gain)]
-        elif self.stopped == BUDGET and gain + margin > _UNKNOWN_GAIN * tolerance:
+        elif may_gain and gain + margin > _UNKNOWN_GAIN * tolerance:
             said = [notes.MayBeImproving()]
         if self.misled:
             said.append(notes.ShortRunsMisled(self.objective.length))

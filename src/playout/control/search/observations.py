@@ -9,7 +9,6 @@ from playout.core.episodes import Episodes, Limit
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.sources.base import Play, Source, Tabular
-from playout.sources.probe import PROBE_STEPS
 
 
 class Observed(NamedTuple):
@@ -29,22 +28,22 @@ class Observed(NamedTuple):
 
 
 def observe(
-    source: Source, policy: Policy, seed: int, longest: int, epsilon: float = 0.0
+    source: Source, policy: Policy, seed: int, steps: int, longest: int, epsilon: float = 0.0
 ) -> Observed:
-    """Play a little in this process, in ten or more episodes of at most `longest`."""
+    """Play so many steps in this process, in ten or more episodes of at most `longest`."""
     acts = not isinstance(source, Tabular)
     coded = CodedPolicy.asking(policy, source, acts=acts)
     how = Play(
         seed,
-        Limit("horizon", min(longest, PROBE_STEPS // 10)),
+        Limit("horizon", min(longest, steps // 10)),
         epsilon,
         observations=acts,
         probabilities=acts and epsilon > 0,
     )
     batches: list[Episodes] = []
     played = episodes = 0
-    while played < PROBE_STEPS:
-        count = max(1, min(episodes, (PROBE_STEPS - played) * episodes // max(played, 1)))
+    while played < steps:
+        count = max(1, min(episodes, (steps - played) * episodes // max(played, 1)))
         batches += source.play(coded, how, episodes, count)
         played, episodes = sum(len(batch.rewards) for batch in batches), episodes + count
     states, actions = zip(*(_numbers(source, batch) for batch in batches), strict=True)

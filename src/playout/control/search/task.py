@@ -33,6 +33,7 @@ class Task:
     states: Space
     actions: Space
     masked: bool
+    horizon: int | None = None
 
     def __post_init__(self) -> None:
         inputs = len(self.states.columns)

@@ -83,7 +83,9 @@ class TuningLearner(CandidateLearner):
         return Outcome(settings.policy(best), parameters=values_at(settings.parameters, best))
 
     def step(self) -> None:
-        if not len(self.entered):
+        if not self.spending.rounds:
+            self.objective.play([self._settings.policy(self._settings.middle)], 2, "pace")
+        elif not len(self.entered):
             self._begin()
         elif self.searches:
             self._search()
@@ -102,7 +104,6 @@ class TuningLearner(CandidateLearner):
 
     def _begin(self) -> None:
         objective, settings = self.objective, self._settings
-        objective.play([settings.policy(settings.middle)], 2, "pace")
         affordable = objective.episodes_for(_STAGE_SHARE) // _FIRST_EPISODES
         room = min(affordable, MOST_CHOICES)
         if settings.count <= max(room, _FEW_SETTINGS):

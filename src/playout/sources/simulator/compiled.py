@@ -26,6 +26,9 @@ from playout.sources.simulator.source import SimulatorSource
 from playout.sources.starts import Origins
 from playout.sources.table.source import TableSource
 
+_FIRST_WORDS = 1 << 22
+"""The room for wide observations grows from this, as it is needed."""
+
 
 class CompiledSource(SimulatorSource):
     """It draws from policies as tables."""
@@ -91,6 +94,7 @@ class CompiledSampler:
         while spec.episodes:
             part = spec.part(0, self.room)
             rows = min(self.room * 9 // 8, part.episodes * (part.window + run_on))
+            rows = min(rows, _FIRST_WORDS // len(kept)) if keeps_choices else rows
             run = Run(self.program, policy.origin, part, rows, **keeping)
             self._finish(run, policy, how)
             batch = self._batch(run, how)
