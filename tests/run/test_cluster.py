@@ -56,6 +56,7 @@ RUNS = {
         Machine, "random", average=True, metrics=["broken"], horizon=400, **k
     ),
     "search": lambda **k: playout.learn(f"{FILE}:hopper", "search", episodes=600, **k),
+    "gradient": lambda **k: playout.learn(f"{FILE}:Wanderer", "gradient", episodes=300, **k),
     "tune": lambda **k: playout.tune(
         f"{FILE}:Wanderer", f"{FILE}:rule", {"shift": (0, 2)}, episodes=300, **k
     ),

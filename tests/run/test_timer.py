@@ -18,11 +18,15 @@ def rule(place, edge):
 
 
 WALK = playout.Simulator(lambda rng: 0.0, walk, 2)
+COINS = playout.Simulator(
+    lambda rng: 0, lambda s, a, rng: (rng.integers(3), rng.normal(), False), 2
+)
 RUNS = {
     "evaluate": lambda **k: playout.evaluate("Blackjack-v1", "stick:19", **k),
     "compare": lambda **k: playout.compare("Blackjack-v1", ["stick:17", "random"], **k),
     "the long run": lambda **k: playout.evaluate(WALK, lambda x: x < 0, average=True, **k),
     "a table": lambda **k: playout.learn("Blackjack-v1", **k),
+    "a table with no shape": lambda **k: playout.learn(COINS, horizon=5, tolerance=1e-6, **k),
     "the textbook": lambda **k: playout.learn("Blackjack-v1", "epsilon-greedy", **k),
     "a network": lambda **k: playout.learn(WALK, horizon=20, tolerance=1e-6, **k),
     "tune": lambda **k: playout.tune(

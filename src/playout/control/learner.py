@@ -135,10 +135,13 @@ def train(
 
 def _allowances(learner: Learner, timer: Timer, share: float) -> Iterator[int]:
     """Give the budget before each step, or 0 to leave it."""
-    _, spent, unit = learner.budget
+    total, spent, unit = learner.budget
     stage = Stage(timer, timer.end_of(share), spent, is_scored=True)
     for _ in range(2):  # A first step is too short to show the learner's own pace.
-        yield 0 if spent or unit == "episodes" else timer.affordable(share)
+        if spent:  # It goes on, and must not end before its pace is known.
+            yield 2 * spent if spent > TRAINING * total else 0
+        else:
+            yield 0 if unit == "episodes" else timer.affordable(share)
     while True:
         yield stage.revise(learner.budget.spent)
 

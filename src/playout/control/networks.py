@@ -1,5 +1,6 @@
 """Learning a network, by search, by gradient, or by whichever of the two does better in a trial."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from playout.control.search.champions import NetworkLearner
 from playout.control.search.learner import SearchLearner
 from playout.control.search.restarts import RESTART_EPISODES
 from playout.control.search.task import Task
+from playout.core.errors import SimulatorError
 from playout.core.labels import Label
 from playout.notes.search import Chosen
 from playout.options.verbs import AUTO, GRADIENT, SEARCH
@@ -74,8 +76,10 @@ class NetworkLearning:
         share = _COMPILED if self.engine.threaded else _STEPPED
         steps = max(int(share.of_search * cost(search.spending.counts)), share.least_steps)
         gradient = self._learner(GRADIENT, start, each, steps)
-        train(gradient, arena.runner, arena.bar, "Trying gradient", _TRIAL / (1 - _TRIAL))
-        winner = gradient if search.is_clearly_beaten_by(gradient) else search
+        winner = search
+        with contextlib.suppress(SimulatorError):  # It may fail where no better policy goes.
+            train(gradient, arena.runner, arena.bar, "Trying gradient", _TRIAL / (1 - _TRIAL))
+            winner = gradient if search.is_clearly_beaten_by(gradient) else search
         if winner is search and not options.time and (search.stopped == SETTLED or not each):
             return search
         spent = sum(one.spending.counts.episodes for one in self._begun)

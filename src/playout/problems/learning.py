@@ -10,11 +10,12 @@ import numpy as np
 from playout.control.arena import Arena
 from playout.control.candidates.objective import Objective
 from playout.control.constant import best_constant
-from playout.control.learner import LEAST_BUDGET, SETTLED, TRAINING
+from playout.control.learner import BUDGET, LEAST_BUDGET, SETTLED
 from playout.control.methods import make_learner, resolved_options
 from playout.control.networks import NetworkLearning
 from playout.control.scoring import Learned, train_and_score
 from playout.control.search.task import Task
+from playout.control.table.learner import TableLearner
 from playout.control.tuning.learner import TuningLearner
 from playout.control.tuning.settings import Settings
 from playout.core.catalog import MOST_PAIRS
@@ -47,7 +48,7 @@ from playout.stats.intervals import FEWEST_RETURNS
 _MOST_RARE = 0.1
 """If more than this share of a table's states were hardly seen, there are many more to come."""
 _TABLES_TIME = 0.3
-"""Of --time: what a table gets if its states have no known end, and the least for a network."""
+"""Of --time: when to ask whether a table suits a task with no `shape`; a network's least."""
 
 Found = tuple[Answer, Policy]
 
@@ -132,10 +133,13 @@ class _Learning:
             action = best_constant(arena, stream(seed, 8), actions, always)
             return self._baselines(FixedPolicy(states, actions), always, action)
 
-        may_grow = opened.shapeless and can_search_instead(self.options, opened)
-        return train_and_score(
-            learner, arena, seed, baselines, _TABLES_TIME if may_grow else TRAINING
-        )
+        if arena.runner.timer and opened.shapeless and can_search_instead(self.options, opened):
+            found = train_and_score(learner, arena, seed, baselines, _TABLES_TIME)
+            if found.outcome.stopped != BUDGET or _unsuited(found):
+                return found
+            assert isinstance(learner, TableLearner)
+            learner.reopen()
+        return train_and_score(learner, arena, seed, baselines)
 
     def by_network(self, arena: Arena, task: Task, method: str) -> Learned:
         opened, seed = self.run.opened, stream(self.run.attempt.seed, 1)

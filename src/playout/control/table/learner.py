@@ -208,7 +208,7 @@ class TableLearner(Learner):
             if fresh.high - fresh.low > 2 * (span.high - span.low):
                 self.evidence.span, self._final = span.joined(fresh), None
                 if is_vouched_for:
-                    self.stopped, self.scorings = None, self.scorings + 1
+                    self.reopen()
                     return True
                 self._final = self._outcome(len(self.policy))  # Not the states of the scoring.
                 return False
@@ -216,6 +216,9 @@ class TableLearner(Learner):
         if not is_vouched_for and found.promise is not None and high < found.promise:
             self._final = replace(found, notes=[*found.notes, ModelMisleads()])
         return False
+
+    def reopen(self) -> None:
+        self.stopped, self._final, self.scorings = None, None, self.scorings + 1
 
     def outcome(self) -> Outcome | None:
         if not self.played.counts.work:
