@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 from tables import heading, row, run_sections, timed
 
 import playout
@@ -67,49 +68,49 @@ def stepped():
         study(name, name, "5m", reference, seeds=1)
 
 
-def pace():
-    """PPO has the same networks, passes and batches. Playout's time includes trials and scoring."""
-    import torch
-    from gymnasium.wrappers import TimeLimit
-    from stable_baselines3 import PPO
-    from stable_baselines3.common.env_util import make_vec_env
-
-    heading("Steps trained on each second", "PPO", "Playout", "Ratio")
-    shop, trained = lost_sales.shop(), []
+def own_pace(source, options):
+    """The time includes trials, baselines and scoring, and the steps do not."""
+    trained = []
 
     def counting(policy, value, steps, *others):
         trained.append(len(steps.rewards))
         improve(policy, value, steps, *others)
 
-    for name, source, make, options, defaults, copies in (
-        (
-            "Lost sales",
-            shop,
-            lambda: TimeLimit(shop.to_env(), 1000),
-            {"horizon": 1000},
-            COMPILED,
-            256,
-        ),
-        ("Hopper-v5", "Hopper-v5", "Hopper-v5", {}, STEPPED, 32),
+    with mock.patch.object(learner, "improve", counting):
+        seconds = timed(playout.learn, source, "gradient", time="1m", seed=0, **options)[1]
+    return sum(trained) / seconds
+
+
+def ppo_pace(make, settings, copies, threads):
+    """It has the same networks, passes and batches."""
+    import torch
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.env_util import make_vec_env
+
+    torch.set_num_threads(threads)
+    model = PPO(
+        "MlpPolicy",
+        make_vec_env(make, copies),
+        n_steps=settings.stretch,
+        batch_size=256,
+        n_epochs=settings.passes,
+        policy_kwargs={"net_arch": [128, 128], "activation_fn": torch.nn.ReLU},
+    )
+    seconds = timed(model.learn, 25 * copies * settings.stretch)[1]
+    return model.num_timesteps / seconds
+
+
+def pace():
+    """Playout goes first, since it puts off starting workers once PyTorch is loaded."""
+    heading("Steps trained on each second", "PPO", "Playout", "Ratio")
+    shop = lost_sales.shop()
+    own = {"Lost sales": own_pace(shop, {"horizon": 1000}), "Hopper-v5": own_pace("Hopper-v5", {})}
+    for name, *task in (
+        ("Lost sales", lambda: TimeLimit(shop.to_env(), 1000), COMPILED.settings, 256),
+        ("Hopper-v5", "Hopper-v5", STEPPED.settings, 32),
     ):
-        settings, rates = defaults.settings, []
-        for threads in (1, 2):
-            torch.set_num_threads(threads)
-            model = PPO(
-                "MlpPolicy",
-                make_vec_env(make, copies),
-                n_steps=settings.stretch,
-                batch_size=256,
-                n_epochs=settings.passes,
-                policy_kwargs={"net_arch": [128, 128], "activation_fn": torch.nn.ReLU},
-            )
-            seconds = timed(model.learn, 25 * copies * settings.stretch)[1]
-            rates.append(model.num_timesteps / seconds)
-        with mock.patch.object(learner, "improve", counting):
-            trained.clear()
-            seconds = timed(playout.learn, source, "gradient", time="30s", seed=0, **options)[1]
-        own = sum(trained) / seconds
-        row(name, f"{max(rates):,.0f}", f"{own:,.0f}", f"{own / max(rates):.1f} ×")
+        best = max(ppo_pace(*task, threads) for threads in (1, 2))
+        row(name, f"{best:,.0f}", f"{own[name]:,.0f}", f"{own[name] / best:.1f} ×")
 
 
 if __name__ == "__main__":
