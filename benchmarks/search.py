@@ -1,4 +1,4 @@
-"""Policy search, `tune` and rollouts, with default options. It takes half an hour."""
+"""Policy search, `tune` and rollouts, at their defaults. It takes half an hour."""
 
 import sys
 from functools import partial
@@ -20,7 +20,8 @@ COLUMNS = ("Best possible", "Median", "Worst", "Longest run", "`ok`")
 
 
 def study(name, source, best=None, seeds=5, exact=None, **options):
-    runs = [timed(playout.learn, source, seed=n, progress=False, **options) for n in range(seeds)]
+    options["progress"] = False
+    runs = [timed(playout.learn, source, "search", seed=n, **options) for n in range(seeds)]
     values = [exact(found.policy) if exact else found.value.mean for found, _ in runs]
     figures = (f"{x:.5g}" if x else "" for x in (best, np.median(values), min(values)))
     ok = sum(found.verdict == "ok" for found, _ in runs)

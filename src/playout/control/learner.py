@@ -136,7 +136,7 @@ def train(
 def _allowances(learner: Learner, timer: Timer, share: float) -> Iterator[int]:
     """Give the budget before each step, or 0 to leave it."""
     total, spent, unit = learner.budget
-    stage = Stage(timer, timer.end_of(share), spent, is_scored=True)
+    stage = Stage(timer, share, spent, is_scored=True)
     for _ in range(2):  # A first step is too short to show the learner's own pace.
         if spent:  # It goes on, and must not end before its pace is known.
             yield 2 * spent if spent > TRAINING * total else 0

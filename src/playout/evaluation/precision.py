@@ -91,7 +91,7 @@ class Sampling:
 
             plan = replace(plan, episodes=min(plan.episodes, engine.evaluation_episodes), more=more)
         if self.options.time and (timer := self.runner.timer):
-            plan = self._timed(plan, Stage(timer, timer.end_of(_PLAYING)))
+            plan = self._timed(plan, Stage(timer, _PLAYING))
         self.bar.stage("Evaluating", plan.episodes)
         return plan
 

@@ -91,10 +91,6 @@ class Timer:
         seconds, *played = self._recent
         return self.decide(share * self.left * played[in_episodes] / (seconds or 1))
 
-    def end_of(self, share: float) -> float:
-        """Give the seconds that will be left once a share of those now left has gone."""
-        return (1 - share) * self.left
-
     @property
     def scoring_seconds(self) -> float:
         """What the smallest scoring, and two such comparisons, would take at the recent pace."""
@@ -106,18 +102,20 @@ class Stage:
     """Says how much work there is time for, and looks again at a few points on the way."""
 
     def __init__(
-        self, timer: Timer, end: float = 0, done: int = 0, is_scored: bool = False
+        self, timer: Timer, share: float = 1.0, done: int = 0, is_scored: bool = False
     ) -> None:
-        """It is to end with `end` seconds left, or more if its policy's scoring needs more."""
-        self._timer, self._end, self._is_scored = timer, end, is_scored
+        """It gets a share of the time that compiling leaves, or less if a scoring needs more."""
+        self._timer, self._share, self._is_scored, self._began = timer, share, is_scored, timer.now
         self.total, self.next_look, self._then = 0, done + 1, (timer.now, done)
 
     def revise(self, done: int) -> int:
         if done >= self.next_look:
             (began, before), self._then = self._then, (self._timer.now, done)
             pace = (done - before) / max(self._timer.now - began, 1e-6)
-            end = max(self._end, self._timer.scoring_seconds * self._is_scored)
-            more = self._timer.decide(pace * (self._timer.left - end))
+            left, used = self._timer.left, self._timer.now - self._began
+            scoring = self._timer.scoring_seconds * self._is_scored
+            seconds = min(self._share * (left + used) - used, left - scoring)
+            more = self._timer.decide(pace * seconds)
             self.total, is_near = done + more, more < done / 8
             self.next_look = min(_MOST_GROWTH * done, done + more // (1 if is_near else 2) + 1)
         return self.total

@@ -62,7 +62,9 @@ def whose(findings: Findings) -> str:
         return f"{findings.settings['policy']} with {setting_text(findings.parameters)}"
     if findings.diagnostics.get("returned", "learned") != "learned":
         return "the returned policy"
-    if findings.method in ("auto", "search", "gradient"):
+    if findings.method == "auto" or (
+        findings.method == "search" and "chosen" not in findings.codes
+    ):
         return "the learned policy"
     return f"the policy learned by {findings.method}"
 
