@@ -1,10 +1,11 @@
 # The public names. `__init__.py` reads this file, and needs one name on each line.
 from playout.api.logs import read_log as read_log
 from playout.api.logs import record as record
+from playout.api.planners import MCTS as MCTS
+from playout.api.planners import Rollout as Rollout
 from playout.api.report import report as report
 from playout.api.result import Result as Result
 from playout.api.result import load as load
-from playout.api.rollout import Rollout as Rollout
 from playout.api.verbs import compare as compare
 from playout.api.verbs import evaluate as evaluate
 from playout.api.verbs import learn as learn
@@ -22,6 +23,7 @@ from playout.policies.functions import batched as batched
 from playout.results.distribution import Distribution as Distribution
 from playout.results.values import Estimate as Estimate
 from playout.results.values import Values as Values
+from playout.simulators.game import Game as Game
 from playout.simulators.model import Model as Model
 from playout.simulators.simulator import Simulator as Simulator
 

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from playout.control.rollouts.playouts import Span
 from toys import z_bound
 
 import playout
-from playout.control.rollouts.playouts import Span
 
 QUICK = {"seed": 0, "workers": 1}
 

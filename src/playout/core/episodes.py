@@ -27,6 +27,12 @@ LONG_EPISODE = 1000
 """Where the task sets no limit, every episode is followed for at least this many steps."""
 OUTSIDE_BOX = "action outside its space"
 """A measure of Playout's own. A batch has it only if it is 1 at some step."""
+SEAT, REWARD_OF = "the seat that acts", "the reward of seat"
+"""In a game this is a measure too, and so is each seat's reward."""
+
+
+def reward_of(seat: int) -> str:
+    return f"{REWARD_OF} {seat}"
 
 
 @stored("limit", 1, "kind", "steps", "run_on")

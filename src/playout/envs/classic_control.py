@@ -181,7 +181,7 @@ def acrobot() -> Simulator:
         cos, sin = math.cos(shoulder), math.sin(shoulder)
         return np.array((cos, sin, math.cos(elbow), math.sin(elbow), swing, bend), np.float32)
 
-    return Simulator(start, step, 3, observe=observe)
+    return Simulator(start, step, 3, observe=observe, resample=lambda state, rng: state)
 
 
 def _rounding() -> Callable[[Any], float]:

@@ -16,6 +16,7 @@ from playout.evaluation.collectors.distribution import ReturnDistribution
 from playout.evaluation.collectors.guesses import Guesses
 from playout.evaluation.collectors.measures import Measures
 from playout.evaluation.collectors.returns import EpisodeReturns
+from playout.evaluation.collectors.seats import Seats
 from playout.evaluation.collectors.settling import Settling
 from playout.evaluation.collectors.states import StateReturns
 from playout.evaluation.replications import ReplicatedJob
@@ -35,6 +36,7 @@ COLLECTORS: tuple[Kind, ...] = (
     ReturnDistribution,
     Guesses,
     Measures,
+    Seats,
     Settling,
     StepsInBins,
     Dependence,

@@ -1,11 +1,13 @@
 """From the differences between policies to which is best, if any can be said to be."""
 
+import graphlib
 import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from playout.notes.base import Note
 from playout.notes.evaluation import Best, JointIntervals, NoClearBest, Tied
+from playout.notes.games import Circle
 from playout.results.values import Estimate
 
 
@@ -45,6 +47,13 @@ def rank(names: Sequence[str], difference: Callable[[int, int], Estimate]) -> Ra
         listed = [names[i] for i in (unbeaten if len(unbeaten) > 1 else places)]
         outcome = NoClearBest(listed, any(one.mean is not None for one in differences))
     notes: list[Note] = [outcome]
+    try:
+        graphlib.TopologicalSorter(
+            {j: [i for i in places if (i, j) in beats] for j in places}
+        ).prepare()
+    except graphlib.CycleError as error:  # Only in a game.
+        circle = Circle([names[place] for place in error.args[1][:-1]], not unbeaten)
+        notes = [outcome, circle] if unbeaten else [circle]
     if len(found) > 1:
         notes.append(JointIntervals(len(found)))
     if not winners:

@@ -61,6 +61,9 @@ class TaskOptions(Options):
 class PlayOptions(TaskOptions):
     """How to play its episodes."""
 
+    opponent: Option[Any, Any] = Option(
+        None, read.later, "POLICY", TASK, "Who plays a game's other seats.", SIMULATOR
+    )
     bins: Option[Any, Any] = Option(
         None, read.later, "SPEC", TASK, "Cut continuous states: 8, or each N, LOW:HIGH:N or A/B/C."
     )

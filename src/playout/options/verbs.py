@@ -41,7 +41,7 @@ _DEEPEST = 6
 
 POLICY_FORMS = (
     "a policy table, a result folder, file.py:function, model.zip, random, always:ACTION, "
-    "rollout:N, or for Blackjack stick:N"
+    "mcts:N, rollout:N, or for Blackjack stick:N"
 )
 
 

@@ -39,6 +39,11 @@ class Wave:
     """If they are wanted: by row, the probabilities that this step's action was drawn from."""
     time: int = 0
     """The number of the step to come."""
+    state: "Callable[[Wave, int], tuple[Any, int]] | None" = None
+    """Gives a row's whole state or its environment, and the time by the task's own rules.
+
+    Users' policies never see it. A planner may use only what the observation tells of it.
+    """
     _generators: dict[int, np.random.Generator] = field(default_factory=dict)
 
     def rng(self, row: int) -> np.random.Generator:

@@ -104,6 +104,8 @@ def from_network(parts: tuple[Any, ...], legal: Any, rng: Any) -> Any:
     outputs = network_outputs(np.array(parts, float))
     if POLICY["actions"]:  # Each has a score.
         scores = outputs if legal is None else np.where(legal, outputs, -np.inf)
+        if POLICY["noise"]:
+            return draw(np.exp((scores - scores.max()) / POLICY["noise"]), rng)
         return POLICY["actions"][int(scores.argmax())]
     low, high, middle, half, whole = np.array(POLICY["ranges"]).T
     amounts = middle + half * outputs

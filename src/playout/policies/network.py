@@ -72,18 +72,22 @@ class Network:
     weights: Floats
 
 
-@stored("network with values", 1, "architecture", "weights", "value")
+@stored("network with values", 1, "architecture", "weights", "value", "discount", "usual")
 @dataclass(frozen=True)
 class Valued(Network):
     value: Network
     """It gives the return that follows an observation and, as one more input, the time."""
+    discount: float = 1.0
+    usual: float = 0.0
+    """That return has this discount, and is of each reward less the usual one."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkPolicy(DirectPolicy):
     network: Network
     noise: float = 0.0
-    """While it is trained, a deep network draws its actions, with so much noise in its outputs."""
+    """A deep network draws its actions with so much noise in its outputs: in training, or where a
+    game hides something."""
 
     def __post_init__(self) -> None:
         shape, weights = self.architecture, self.weights
@@ -95,7 +99,7 @@ class NetworkPolicy(DirectPolicy):
         ranges = amount_ranges(self.action_space.low, self.action_space.high).ravel()
         vector = np.concatenate((*head, shape.centre, 1 / shape.scale, weights, ranges))
         # Sizes are part of the vector, so all networks of one kernel are a family.
-        vars(self).update(family=type(shape), vector=vector, draws=bool(self.noise))
+        vars(self).update(family=type(shape), vector=vector, draws=self.noise and not shape.scores)
 
     @property
     def architecture(self) -> Architecture:
@@ -125,6 +129,8 @@ class NetworkPolicy(DirectPolicy):
         if not is_listed(self.action_space):
             raise InputError(UNLISTED)
         space = self.action_space
+        if self.noise:
+            return np.array([self._softmax(state, _ALL_LEGAL) for state in states])
         if self.family is not Deep and (self.architecture.scores or len(space.low) == 1):
             numbers = np.array(states, float).reshape(len(states), len(self.architecture.centre))
             return one_hot(kernel.choices(self.vector.copy(), numbers), space.size)
@@ -141,6 +147,8 @@ class NetworkPolicy(DirectPolicy):
             if is_deep:
                 draw = wave.rng(row).random() if self.noise else 0.0
                 code = deep_forward(self.vector, net, legal, draw)
+                if self.noise and wave.probabilities is not None:
+                    wave.probabilities[row] = self._softmax(observation, legal)
             else:
                 code = kernel.forward(net, legal)
             if shape.scores:
@@ -153,6 +161,31 @@ class NetworkPolicy(DirectPolicy):
                 kinds = zip(space.low, amounts, strict=True)
                 actions.append(space.rebuild(tuple([type(low)(x) for low, x in kinds])))
         return actions
+
+    def scores(self, observation: Any) -> Floats:
+        """Give a deep network's outputs, with no noise."""
+        end = kernel.FIRST_INPUT + len(self.architecture.centre)
+        head = np.zeros(end + self.architecture.outputs)
+        head[kernel.FIRST_INPUT : end] = self._numbers(observation)
+        deep_forward(self._without_noise, head, _ALL_LEGAL, 0.0)
+        return head[end:]
+
+    @functools.cached_property
+    def _without_noise(self) -> Floats:
+        return replace(self, noise=0.0).vector
+
+    def _softmax(self, observation: Any, legal: Any) -> Floats:
+        scores = np.where(legal if len(legal) else True, self.scores(observation), -np.inf)
+        weights = np.exp((scores - scores.max()) / self.noise)
+        return np.asarray(weights / weights.sum())
+
+    def values(self) -> "NetworkPolicy":
+        """Give the value network as one whose clock is the time, and whose one score is a value."""
+        assert isinstance(self.network, Valued)
+        shape, weights = self.network.value.architecture, self.network.value.weights
+        scale = np.append(shape.scale[:-1], shape.scale[-1] if shape.centre[-1] else np.inf)
+        network = Network(replace(shape, scale=scale, scores=True), weights)  # Untimed, it was 0.
+        return NetworkPolicy(replace(self.state_space, clock=True), self.action_space, network)
 
     def restated(self, states: Space, actions: Space, masked: bool) -> "NetworkPolicy":
         """Restate it in a source's spaces."""
@@ -174,6 +207,7 @@ class NetworkPolicy(DirectPolicy):
         found: dict[str, Any] = {"kind": "network", "layers": shape.layers(self.weights)}
         found |= {"knots": shape.knots} if isinstance(shape, Deep) else {}
         found |= {"centre": shape.centre, "scale": shape.scale, "edges": ()}
+        found["noise"] = self.noise
         found["actions"] = space.members if shape.scores else []
         return found | {"ranges": amount_ranges(space.low, space.high)}
 

@@ -14,7 +14,12 @@ from playout.results.formats import RECORD, TABLES
 def check_inputs(options: TaskOptions, outputs: Iterable[Path]) -> None:
     """Refuse to write over a file that the run reads, by whatever name or link."""
     sources = options.source if isinstance(options.source, list | tuple) else [options.source]
-    inputs = [*sources, *options.all_policies, *(options.set or {}).values()]
+    inputs = [
+        *sources,
+        *options.all_policies,
+        getattr(options, "opponent", None),
+        *(options.set or {}).values(),
+    ]
     existing = [path for path in outputs if os.path.exists(path)]
     if not existing:
         return

@@ -68,7 +68,7 @@ def learn_network(
 
     def work(runner: Runner, bar: ProgressBar) -> Found:
         learning = _Learning(run, options, given)
-        return learning.kept(learning.by_network(_arena(run, options, runner, bar), task, method))
+        return learning.kept(learning.by_network(arena_of(run, options, runner, bar), task, method))
 
     found = run.carry_out(method, work, MOST_PAIRS)
     if found.method != AUTO:
@@ -85,7 +85,7 @@ def fill_table(run: OnlineRun, options: LearnOptions, given: GivenPolicies) -> F
     learning = _Learning(run, options, given)
 
     def work(runner: Runner, bar: ProgressBar) -> Found:
-        arena = _arena(run, options, runner, bar)
+        arena = arena_of(run, options, runner, bar)
         found = learning.by_table(arena)
         if may_search and (cause := _unsuited(found)):
             found = learning.handed_over(arena, found, cause)
@@ -98,6 +98,7 @@ def fill_table(run: OnlineRun, options: LearnOptions, given: GivenPolicies) -> F
 
 
 def tune(options: TuneOptions, opened: OpenedSource, attempt: Attempt) -> Findings:
+    opened.refuse_open_seats()
     states, actions = opened.spaces
     rule = Rule(located_for(options.policy, opened), options.params)
     settings = Settings(rule.parameters, partial(rule.policy, states=states, actions=actions))
@@ -105,7 +106,7 @@ def tune(options: TuneOptions, opened: OpenedSource, attempt: Attempt) -> Findin
     run = OnlineRun(options, opened, attempt, [first], _source(opened, [first]))
 
     def work(runner: Runner, bar: ProgressBar) -> Found:
-        arena = _arena(run, options, runner, bar)
+        arena = arena_of(run, options, runner, bar)
         learner = TuningLearner(Objective(arena, seed, run.source.engine), settings)
         answer, outcome, _ = train_and_score(learner, arena, seed)
         reference, values = Reference.to(options.policy), dict(answer.parameters)
@@ -223,7 +224,7 @@ def _unsuited(found: Learned) -> str | None:
     return "its states kept growing" if keeps_growing and outcome.stopped != SETTLED else None
 
 
-def _arena(
+def arena_of(
     run: OnlineRun, options: LearnOptions | TuneOptions, runner: Runner, bar: ProgressBar
 ) -> Arena:
     @contextlib.contextmanager
@@ -232,7 +233,7 @@ def _arena(
         with contextlib.closing(
             make_executor(second.source, options.workers, options.cluster)
         ) as executor:
-            yield _arena(second, options, first.runner.on(executor), bar)
+            yield arena_of(second, options, first.runner.on(executor), bar)
 
     return Arena(runner, bar, options, run.limit, run.acts, acting)
 

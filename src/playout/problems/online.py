@@ -12,6 +12,7 @@ from playout.evaluation.paired_scoring import compare_policies
 from playout.evaluation.precision import Sampling
 from playout.evaluation.run_on import reporting_limit
 from playout.evaluation.scoring import evaluate_policy
+from playout.evaluation.tournament import lineups, tournament
 from playout.offpolicy.prediction import evaluate_off_policy
 from playout.options.shared import EstimateOptions, PredictionOptions
 from playout.options.verbs import (
@@ -34,8 +35,9 @@ from playout.results.answer import Answer
 from playout.results.findings import Findings
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
+from playout.simulators.simulator import Simulator
 from playout.sources.base import OpenedSource
-from playout.sources.choosing import Plan, can_search_instead, plan_for, source_for
+from playout.sources.choosing import Plan, acting_source, can_search_instead, plan_for, source_for
 from playout.stats.tallies import Averaging
 
 _AFTER_PROBE = 0.75
@@ -69,6 +71,8 @@ class OnlineProblem:
             return run.carry_out(f"{options.visits}-visit", work, MOST_PAIRS)
 
     def compare(self, options: CompareOptions) -> Findings:
+        if self._opened.game:
+            return self._tournament(options, self._opened.game)
         run = self._run(given := self._given())
 
         def work(runner: Runner, bar: ProgressBar) -> tuple[Answer, Policy]:
@@ -81,12 +85,28 @@ class OnlineProblem:
         with self._or_without_states(_can_drop_states(run, given)):
             return run.carry_out("common-random-numbers", work, most_pairs)
 
+    def _tournament(self, options: CompareOptions, game: Simulator) -> Findings:
+        policies, opened = self._given().targets, self._opened
+        source = acting_source(opened, lineups(policies, game), False)
+        run = OnlineRun(options, opened, self._attempt, policies, source)
+
+        def work(runner: Runner, bar: ProgressBar) -> tuple[Answer, Policy]:
+            sampling = Sampling(runner, bar, options, run.limit, run.attempt.seed)
+            return tournament(sampling, policies, game, run.coded), _kept(
+                run, run.coded(policies[0])
+            )
+
+        return run.carry_out("tournament", work, MOST_PAIRS)
+
     def learn(self, options: LearnOptions) -> Findings:
         # The other verbs start sooner without this.
+        from playout.problems.games import self_play
         from playout.problems.learning import fill_table, learn_network
 
         if options.method == TREE:
             raise InputError("--method tree learns from a log. `record` one with --epsilon first.")
+        if self._opened.game:
+            return self_play(options, self._opened, self._attempt)
         attempt, given = self._attempt, self._given()
         if not attempt.by_state:
             plan = _TOO_MANY

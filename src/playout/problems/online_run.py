@@ -98,6 +98,8 @@ class OnlineRun:
                     map(policy_name, options.all_policies), policies, strict=True
                 )
             )
+        if opponent := opened.opponent:
+            marks["opponent"] = file_digest(opponent.name) or fingerprint(*opponent.content)
         code = [
             one.content for one in policies if one.reads_observations and (self.acts or one.batched)
         ]

@@ -11,7 +11,7 @@ from playout.core.spaces import CLOCK
 from playout.options.shared import PlayOptions
 from playout.problems.attempts import Attempt
 from playout.problems.log_policies import is_log
-from playout.problems.policies import brings_clock, with_policy_bins
+from playout.problems.policies import brings_clock, opponent_for, with_policy_bins
 from playout.run.checkpoint import Checkpointer
 from playout.run.executors import Executor
 from playout.run.progress import ProgressBar
@@ -44,7 +44,20 @@ def opened_for(
             parts = map(plain_name, plain.spaces[0].columns)
             options = replace(options, clock=CLOCK not in parts)
     with open_source(options, needs_table=needs_table) as opened:
-        yield opened
+        yield opened if options.opponent is None else _with_opponent(opened, options)
+
+
+def _with_opponent(opened: OpenedSource, options: PlayOptions) -> OpenedSource:
+    from playout.simulators.seated import Seated  # These load the compiler.
+    from playout.sources.simulator.opening import open_simulator
+
+    if opened.game is None:
+        raise InputError(f"--opponent needs a playout.Game, and {opened.name} has one player.")
+    seated = Seated(opened.game, opponent_for(options, opened), opened.horizon)
+    filled = open_simulator(seated, opened.name, options, False)
+    return replace(
+        filled, notes=tuple(dict.fromkeys(opened.notes + filled.notes)), seed=opened.seed
+    )
 
 
 def refuse_time(opened: OpenedSource) -> None:

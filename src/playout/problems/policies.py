@@ -19,7 +19,6 @@ from playout.envs import stick
 from playout.options.readers import literal
 from playout.options.shared import PlayOptions, ResultOptions, TaskOptions
 from playout.options.verbs import POLICY_FORMS, CompareOptions
-from playout.policies import rollouts
 from playout.policies.acting import is_listed
 from playout.policies.answers import action_codes, read_answer
 from playout.policies.base import Policy
@@ -31,8 +30,8 @@ from playout.policies.functions import FunctionPolicy
 from playout.policies.models import has_predict, policy_of
 from playout.policies.named import NamedPolicy
 from playout.policies.network import NetworkPolicy
+from playout.policies.planners import KINDS, Request, TreeRequest, typed_request
 from playout.policies.reading import read_policy_file, read_policy_frame, read_policy_header
-from playout.policies.rollouts import RolloutRequest
 from playout.policies.stable_baselines import Trained, load_model, saved_model_files
 from playout.policies.table import NO_TABLE, PolicyTable
 from playout.results.findings import Findings
@@ -96,12 +95,19 @@ class GivenPolicies(NamedTuple):
             return cls.read(options, given, *opened.spaces, opened)
 
 
+def opponent_for(options: PlayOptions, opened: OpenedSource) -> Policy:
+    given = options.opponent
+    with sharing(opened.enums):
+        found = located_for(given, opened) if ".py:" in str(_path(given)) else given
+        return replace(_policy(found, *opened.spaces, options, opened), name=policy_name(given))
+
+
 def policy_name(given: Any) -> str:
     if isinstance(given, Findings):
         return f"from {given.verb}"
-    if isinstance(given, RolloutRequest):
+    if isinstance(given, Request):
         base = policy_name(given.base)
-        return f"{rollouts.PREFIX}{given.playouts}{'' if base == 'random' else ':' + base}"
+        return f"{given.prefix}{given.playouts}{'' if base == 'random' else ':' + base}"
     return str(given) if isinstance(given, str | os.PathLike) else name_of(given)
 
 
@@ -174,7 +180,7 @@ def made_policy(given: Any) -> Policy | None:
     if path := _path(given):
         return saved_policy(path.parent if path.name in (RECORD, POLICY) else path)
     given = _unwrapped(given)
-    if isinstance(given, RolloutRequest):
+    if isinstance(given, Request):
         return made_policy(given.base)
     return given if isinstance(given, PolicyTable | DirectPolicy) else None
 
@@ -210,7 +216,7 @@ def _path(given: Any) -> Path | None:
     """Read text as a file's name, unless it is a built-in policy's word."""
     if isinstance(given, str):
         word = given.strip().lower()
-        if word == "random" or word.startswith((stick.PREFIX, ALWAYS, rollouts.PREFIX)):
+        if word == "random" or word.startswith((stick.PREFIX, ALWAYS, *KINDS)):
             return None
     return Path(os.path.expanduser(given)) if isinstance(given, str | os.PathLike) else None
 
@@ -221,7 +227,7 @@ def _unwrapped(given: Any) -> Any:
         return given.policy if isinstance(given, Findings) else given
     kind, colon, argument = given.strip().partition(":")
     word = kind.lower() + colon + argument
-    return RolloutRequest.typed(word) if word.startswith(rollouts.PREFIX) else word
+    return typed_request(word) if word.startswith(tuple(KINDS)) else word
 
 
 def _has_clock(table: Any, states: Space) -> bool:
@@ -244,8 +250,8 @@ def _policy(
     given = _with_same_enums(located(given, states, actions), on.enums if on else ())
     if on and isinstance(given, PolicyTable | NetworkPolicy):
         _check_order(given, states, actions)
-    if isinstance(given, RolloutRequest):
-        return _rollouts(given, options, on)
+    if isinstance(given, Request):
+        return _planner(given, options, on)
     if isinstance(given, str):
         return _built_in(given, states, actions)
     if isinstance(given, PolicyTable) and given.follows_rules and not given.state_space.edges:
@@ -273,28 +279,29 @@ def _is_model(given: Any) -> bool:
     return isinstance(given, Trained) or has_predict(given)
 
 
-def _rollouts(request: RolloutRequest, options: TaskOptions, on: OpenedSource | None) -> Policy:
-    from playout.control.rollouts.policy import RolloutPolicy  # It loads the compiler.
+def _planner(request: Request, options: TaskOptions, on: OpenedSource | None) -> Policy:
+    from playout.control.tree_search.policy import SearchPolicy  # It loads the compiler.
 
     if on is None or on.model is None:
         raise InputError(
-            "Rollouts play from a state of their choosing, which needs a playout.Simulator or an "
-            "environment with a transition table. Write the task as one, or use `learn`."
+            "A planner plays on from the current state, which needs a playout.Simulator or Game, "
+            "or a single Gymnasium environment. Write the task as one, or use `learn`."
         )
     states, actions = on.spaces
     if not is_listed(actions):
         raise InputError(
-            "Rollouts try each action in turn, so they need a count or a list of them."
+            "A planner tries each action in turn, so it needs a count or list of them."
         )
     base = replace(
         _policy(request.base, states, actions, options, on), name=policy_name(request.base)
     )
     returns = options if isinstance(options, ResultOptions) else ResultOptions(options.source)
     task = on.horizon, returns.discount, returns.average
-    policy = RolloutPolicy(
+    policy = SearchPolicy(
         states,
         actions,
         request.playouts,
+        isinstance(request, TreeRequest),
         base,
         on.model(),
         *task,
@@ -303,7 +310,7 @@ def _rollouts(request: RolloutRequest, options: TaskOptions, on: OpenedSource | 
         masked=on.masked,
     )
     if policy.obstacle:
-        warn(f"Playing the rollouts as plain Python. {policy.obstacle}.")
+        warn(f"Planning as plain Python. {policy.obstacle}.")
     return policy
 
 
@@ -319,7 +326,7 @@ def _for_model(given: Any) -> Any:
         if callable(given) or _is_model(given):
             return given
     raise InputError(
-        "A Model does not list its actions or states, so it cannot take `random`, rollouts or "
+        "A Model does not list its actions or states, so it cannot take `random`, a planner or "
         "a table. Give a function of the observation, or of that and `rng`."
     )
 

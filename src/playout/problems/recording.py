@@ -46,6 +46,7 @@ def recorded_frames(
 ) -> Iterator["pl.DataFrame"]:
     """Give the episodes as they are played; if `final`, only once no replay can void them."""
     with opened_to_play(options, attempt) as opened:
+        opened.refuse_open_seats()
         if options.policy is None:
             raise InputError("Say who plays with --policy, such as --policy random.")
         (given,) = GivenPolicies.for_source(options, opened).targets

@@ -11,6 +11,7 @@ from playout.results.findings import Findings
 _CHANGED = {
     "source": "the source's code or data",
     "policy": "a policy's code or table",
+    "opponent": "the opponent's code or table",
     "weights": "one of a policy's weights",
 }
 _FLAGS = {

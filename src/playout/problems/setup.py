@@ -14,7 +14,7 @@ from playout.options.parameters import spelled
 from playout.options.shared import EstimateOptions
 from playout.options.verbs import CompareOptions, SolveOptions, TuneOptions
 from playout.policies.base import Policy
-from playout.problems.policies import policy_names
+from playout.problems.policies import policy_name, policy_names
 from playout.results.answer import Answer, Estimates
 from playout.results.as_json import bins_text, jsonable, typed
 from playout.results.findings import Findings
@@ -105,6 +105,8 @@ class Setup:
         given = self.given
         settings = given.settings(LOG if self.engine == "log" else SIMULATOR)
         settings |= self._by_role(policy_names(given))
+        if settings.get("opponent") is not None:
+            settings["opponent"] = policy_name(settings["opponent"])
         if self.start is not None:
             settings["start"] = spell(self.start)
         if settings.get("bins") is not None:
@@ -125,6 +127,8 @@ class Setup:
         inputs |= {"engine": given.engine, "horizon": given.horizon != "default"}
         if any(str(value).startswith("<") for value in self.options.values()):
             inputs["objects"] = True
+        if (opponent := getattr(given, "opponent", None)) is not None:
+            inputs["opponent"] = typed(opponent)
         if self.difference:
             inputs["difference"] = self.difference
         if not self.by_state:

@@ -39,6 +39,10 @@ class Estimates:
     """If there is a best policy: the one that comes nearest to it."""
     lead: Estimate | None = None
     """The best policy's value less the runner-up's."""
+    seats: list[Estimate] = field(default_factory=list)
+    """On a game: the policy's return in each seat."""
+    head_to_head: list[list[Estimate | None]] = field(default_factory=list)
+    """After a tournament: each policy's return against each other, over all seats."""
     metrics: dict[str, Estimate] = field(default_factory=dict)
     """Each further measure's sum over an episode, or with `average` its rate per step."""
     metric_values: dict[str, list[Estimate]] = field(default_factory=dict)

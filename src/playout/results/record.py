@@ -98,6 +98,9 @@ class PolicyRecord:
     provenance: Provenance | None = None
     network: NetworkRecord | None = None
     value_network: NetworkRecord | None = None
+    value_terms: tuple[float, ...] = ()
+    """The discount and the usual reward that the value network was trained with."""
+    noise: float = 0.0
     reference: Reference | None = None
     observations: Space | None = None
     actions: Space | None = None
@@ -161,7 +164,8 @@ def _policy_record(policy: Policy, table: PolicyTable) -> dict[str, Any]:
         record["network"] = NetworkRecord.of(policy.network)
         if isinstance(policy.network, Valued):
             record["value_network"] = NetworkRecord.of(policy.network.value)
-        return record | spaces
+            record["value_terms"] = policy.network.discount, policy.network.usual
+        return record | spaces | {"noise": policy.noise}
     if isinstance(policy, NamedPolicy):
         # A choice such as a function or a tuple does not come back from JSON as it was.
         lost = policy.reference.lost or repr(jsonable(policy.values)) != repr(policy.values)
@@ -202,8 +206,8 @@ def read_policy(found: dict[str, Any]) -> Policy:
         )
         if own.value_network:
             value = own.value_network.network(inputs + 1, 1)
-            network = Valued(network.architecture, network.weights, value)
-        return NetworkPolicy(states, actions, network, masked=masked)
+            network = Valued(network.architecture, network.weights, value, *own.value_terms)
+        return NetworkPolicy(states, actions, network, own.noise, masked=masked)
     if own.reference:
         return NamedPolicy(states, actions, own.reference, found["parameters"])
     rules = None if own.rules is None else _read_rules(own.rules)

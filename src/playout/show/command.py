@@ -31,7 +31,7 @@ def _options(findings: Findings) -> dict[str, Any]:
     options: dict[str, Any] = {"policy": None, "set": findings.options}
     options["method"] = inputs.get("method", findings.method)
     options |= {"discount": findings.discount} | settings
-    for role in ("policy", "behavior"):
+    for role in ("policy", "behavior", "opponent"):
         if settings.get(role) is not None:
             typed = inputs.get(role, settings[role])
             listed = typed if isinstance(typed, list) else [typed]

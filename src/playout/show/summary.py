@@ -91,12 +91,18 @@ def _unit(findings: Findings) -> str:
 def _answer(findings: Findings) -> str:
     source = re.sub("^The ", "the ", findings.source)
     where = f"On {source}{wording.from_where(findings)}"
+    if opponent := findings.settings.get("opponent"):
+        where += f' against "{opponent}"'
+    elif findings.seats and findings.verb != "compare":
+        where += " in the first seat against itself"
     if findings.verb != "compare":
         if findings.value.mean is None:
             return f"{where}, this data cannot tell how good {wording.whose(findings)} is."
         value = _stated(findings.value, findings, _unit(findings))
         return f"{where}, {wording.whose(findings)} averages {value}."
     names = findings.settings["policy"]
+    if findings.codes[:1] == ["circle"] and findings.best is None:
+        return f"{where}, none of the {len(names)} policies beats all the others."
     if findings.best is None:
         among = " or ".join(f'"{name}"' for name in names) + " is better"
         among = f"whether {among}" if len(names) == 2 else f"which of {len(names)} policies is best"
@@ -108,7 +114,8 @@ def _answer(findings: Findings) -> str:
 def _against(findings: Findings) -> str:
     baselines, value = findings.baselines, findings.value.mean
     if findings.lead:
-        return f'It leads "{findings.runner_up}" by {_stated(findings.lead, findings)}.'
+        it = "Head to head, it" if findings.head_to_head else "It"
+        return f'{it} leads "{findings.runner_up}" by {_stated(findings.lead, findings)}.'
     if findings.verb == "compare":
         first, second, *others = findings.settings["policy"]
         if others or not findings.differences or findings.differences[0].low is None:
@@ -116,6 +123,8 @@ def _against(findings: Findings) -> str:
         return f'"{second}" less "{first}" is {_stated(findings.differences[0], findings)}.'
     if value is None:
         return ""
+    if score := findings.diagnostics.get("against_random"):
+        return f"Against random play it averages {_stated(Estimate(**score), findings)}."
     player = findings.diagnostics.get("player_value")
     if findings.gain and findings.gain.mean is not None:
         text = _lead(findings, findings.gain, "the logged player", player)
@@ -162,6 +171,10 @@ def _counts(findings: Findings) -> str:
     held_out = findings.diagnostics.get("held_out_episodes")
     if findings.engine == "log" and held_out and findings.settings.get("holdout") is not None:
         episodes = f"learned from {episodes}, scored on {held_out:,} others"
+    elif findings.head_to_head:
+        episodes = (
+            f"{findings.diagnostics['games']:,} games on {counted(findings.episodes, 'deal')}"
+        )
     elif findings.verb == "compare" and findings.engine != "log":
         episodes += " each"
     return episodes if findings.seed is None else f"{episodes}, seed {findings.seed}"

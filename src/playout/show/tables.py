@@ -19,7 +19,9 @@ def main_tables(findings: Findings) -> dict[str, Rows]:
     level, mean = wording.level(findings), "per step" if findings.per_step else "per episode"
     if findings.verb != "compare":
         rows = [[name, *wording.cells(found)] for name, found in findings.metrics.items()]
-        return _with_rows({"Measures": [["measure", mean, level], *rows]})
+        seats = [[str(seat), *wording.cells(found)] for seat, found in enumerate(findings.seats)]
+        tables = {"Seats": [["seat", "value", level], *seats]}
+        return _with_rows(tables | {"Measures": [["measure", mean, level], *rows]})
     gap, names = [level, "difference", level], findings.settings["policy"]
     policies = [["policy", f"value{wording.per_step(findings)}", *gap]]
     policies += _compared(wording.policy_names(findings), findings.values, findings.differences)
@@ -27,7 +29,13 @@ def main_tables(findings: Findings) -> dict[str, Rows]:
     for name, values in findings.metric_values.items():
         rows = _compared(names, values, findings.metric_differences[name])
         measures += [[name, *row] for row in rows]
-    return _with_rows({"Policies": policies, "Measures": measures})
+    pairs = [["policy", "against", "value", level]] + [
+        [names[i], names[j], *wording.cells(found)]
+        for i, row in enumerate(findings.head_to_head)
+        for j, found in enumerate(row)
+        if found
+    ]
+    return _with_rows({"Policies": policies, "Head to head": pairs, "Measures": measures})
 
 
 def detail_tables(findings: Findings) -> dict[str, Rows]:

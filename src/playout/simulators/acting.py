@@ -8,6 +8,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numba.np.numpy_support import carray
 
+from playout.core.arrays import Floats, Ints
 from playout.options.parameters import Span
 from playout.policies.acting import is_listed
 from playout.policies.answers import ROUNDING
@@ -15,6 +16,7 @@ from playout.policies.base import Policy
 from playout.policies.deep_kernel import deep_forward
 from playout.policies.fixed import FixedPolicy
 from playout.policies.functions import DrawingPolicy, FunctionPolicy
+from playout.policies.lineup import Lineup
 from playout.policies.network import Deep, NetworkPolicy
 from playout.policies.network_kernel import FIRST_INPUT, INPUTS, OUTPUTS, SCORES, forward
 from playout.simulators.arithmetic import plain
@@ -23,6 +25,7 @@ from playout.simulators.cloning import Cloner, refresh_jitted
 from playout.simulators.compiling import Compiled, Native, compiled, remembered
 from playout.simulators.forms import NO_ACTION, OUTSIDE, Forms
 from playout.simulators.glue import Glue, cells, numbers, places, put
+from playout.simulators.linking import linked_call, merged, renamed
 from playout.simulators.objects import survey
 from playout.simulators.simulator import Simulator
 from playout.simulators.structs import Structs, placing
@@ -53,8 +56,7 @@ class Program(NamedTuple):
     def acting(cls, simulator: Simulator, forms: Forms) -> "Program":
         """Compile what any policy needs that acts at each step, or raise `Uncompilable`."""
         code = compiled(simulator, forms)
-        legal = remembered(_legal, simulator.legal, code.forms) if simulator.legal else None
-        return cls(simulator, code, bool(simulator.ranges), legal)
+        return cls(simulator, code, bool(simulator.ranges), compiled_legal(simulator, code.forms))
 
     @property
     def least_key(self) -> int:
@@ -63,6 +65,18 @@ class Program(NamedTuple):
     @property
     def parts(self) -> tuple[bytes, ...]:
         return tuple(part.bitcode for part in (self.code, self.legal, self.policy) if part)
+
+    def seat_opponent(self, slots: Ints) -> Floats:
+        """Point slots to a new copy of any opponent's vector. Keep that while they are in use."""
+        if not self.simulator.opponent:
+            return np.zeros(0)
+        vector = np.array(self.simulator.opponent.vector, float)
+        slots[..., self.code.forms.words("opponent").start] = vector.ctypes.data
+        return vector
+
+
+def compiled_legal(simulator: Simulator, forms: Forms) -> Native | None:
+    return remembered(_legal, simulator.legal, forms) if simulator.legal else None
 
 
 def _legal(structs: Structs, function: Any, forms: Forms) -> Native:
@@ -87,6 +101,8 @@ def compiled_policy(policy: Policy, forms: Forms) -> CompiledPolicy | None:
     actions, clock = policy.action_space, policy.state_space.clock
     if forms.box is not None and is_listed(actions):
         return None
+    if isinstance(policy, Lineup):
+        return _lineup(policy, forms)
     if isinstance(policy, NetworkPolicy):
         return CompiledPolicy(*remembered(_network, None, forms, clock, policy.family is Deep))
     if isinstance(policy, FixedPolicy) and policy.action is None and is_listed(actions):
@@ -97,6 +113,25 @@ def compiled_policy(policy: Policy, forms: Forms) -> CompiledPolicy | None:
     parameters = (policy.family.parameters if policy.family else {}).items()
     kinds = {name: one.whole if isinstance(one, Span) else one for name, one in parameters}
     return CompiledPolicy(*remembered(_rule, function, forms, clock, draws, kinds))
+
+
+def _lineup(lineup: Lineup, forms: Forms) -> CompiledPolicy | None:
+    one, others = (compiled_policy(member, forms) for member in (lineup.one, lineup.others))
+    if not (one and others):
+        return None
+    parts = renamed(one.bitcode, act="one"), renamed(others.bitcode, act="others")
+    whole = merged(remembered(_by_seat, None, forms).bitcode, *parts)
+    return CompiledPolicy(whole, max(one.precision, others.precision))
+
+
+def _by_seat(structs: Structs, _: None, forms: Forms) -> Native:
+    glue = Glue(forms, structs, carray=carray, one=linked_call("one"), others=linked_call("others"))
+    lines = [
+        "first = np.int64(carray(vector, 2).ctypes.data)",
+        "if slot.turn == vector[0]: return one(slot, first + 8 * 2)",
+        "return others(slot, first + 8 * int(vector[1]))",
+    ]
+    return Native(glue.compile("act", lines))
 
 
 def _rule(
@@ -123,7 +158,7 @@ def _rule(
         line = f"return chosen({answer}, {glue.constant(ends)}, {actions.size}, {mask}, rng)"
     else:
         line = f"return boxed({answer}, {glue.array('box')}, {glue.constant(ends)})"
-    return Native(glue.compile("act", [line], "policy_rng"), cloner.precision)
+    return Native(glue.compile("act", [line], forms.policy_stream), cloner.precision)
 
 
 def _parameter(glue: Glue, kind: bool | list[Any], number: str) -> str:
@@ -148,7 +183,7 @@ def _random(structs: Structs, _: None, forms: Forms, count: int) -> Native:
             "    action += left >= 0",
             "return action",
         ]
-    return Native(Glue(forms, structs).compile("act", lines, "policy_rng"), 0.0)
+    return Native(Glue(forms, structs).compile("act", lines, forms.policy_stream), 0.0)
 
 
 def _network(structs: Structs, _: None, forms: Forms, clock: bool, is_deep: bool) -> Native:
@@ -169,7 +204,7 @@ def _network(structs: Structs, _: None, forms: Forms, clock: bool, is_deep: bool
     elif len(actions.low) > 1:
         ends = glue.constant(np.array([actions.low, actions.high]))
         lines.append(f"if not net[{SCORES}]: code = {glue.constant(_code)}({amounts}, {ends})")
-    return Native(glue.compile("act", [*lines, "return code"], "policy_rng"), 0.0)
+    return Native(glue.compile("act", [*lines, "return code"], forms.policy_stream), 0.0)
 
 
 def _as_function(policy: Policy) -> tuple[Callable[..., Any], bool] | None:

@@ -26,8 +26,10 @@ _USE_RNG = "Draw from the `rng` argument alone, as in rng.random() or rng.intege
 
 def check_simulator(simulator: Simulator, horizon: int | None) -> Forms:
     """Refuse a simulator that would mislead. Give the forms of its state and observation."""
-    code = simulator.start, simulator.step, simulator.observe, simulator.legal
-    for function in survey(*code).functions:
+    if simulator.is_stepped:
+        return simulator.forms(simulator.trial(horizon))
+    code = simulator.start, simulator.step, simulator.observe, simulator.legal, simulator.turn
+    for function in survey(*code, simulator.resample).functions:
         _check_randomness(function)
     _check_names(simulator)
     refresh_jitted(*code)

@@ -27,7 +27,7 @@ from playout.simulators.cloning import Cloner
 from playout.simulators.forms import OUTSIDE, UNSOUND, Forms
 from playout.simulators.glue import Glue, numbers, places, store_leaves
 from playout.simulators.layout import Layout, Node
-from playout.simulators.linking import has_addresses, joined
+from playout.simulators.linking import has_addresses, merged
 from playout.simulators.measures import is_row, possible_names, put_measures
 from playout.simulators.objects import is_object, survey, unbound
 from playout.simulators.simulator import Simulator
@@ -73,18 +73,20 @@ def identify(simulator: Simulator) -> str:
         if simulator.action_space.form[0] == "int"
         else (str(simulator.action_space), simulator.action_space.form)
     )
-    return fingerprint(*(getattr(simulator, name) for name in names), *box)
+    game = (simulator.players, simulator.turn) if simulator.turn else ()
+    return fingerprint(*(getattr(simulator, name) for name in names), *box, *game)
 
 
 def compiled(simulator: Simulator, forms: Forms) -> Compiled:
     """Compile a simulator, or raise `Uncompilable`."""
     if forms.obstacle:
         raise Uncompilable(f"Its state cannot be compiled, since {forms.obstacle}")
-    entries = simulator.step, simulator.start, simulator.observe
+    entries = simulator.step, simulator.start, simulator.observe, simulator.turn
     bitcode, facts = remembered(_compile, entries, forms)
     state, seen = forms.state.of_types(facts["state"]), forms.observation.of_types(facts["seen"])
     wide = replace(forms, state=state, observation=seen, measures=tuple(facts["measures"]))
-    return Compiled(bitcode, wide, facts["precision"], facts["jitted"])
+    own = Compiled(bitcode, wide, facts["precision"], facts["jitted"])
+    return Compiled(*simulator.around(own))
 
 
 def remembered(make: Callable[..., Native], code: Any, forms: Forms, *settings: Any) -> Native:
@@ -147,17 +149,18 @@ def _is_foreign(function: Any) -> bool:
     return not (is_plain or is_known or unbound(function) or is_object(function))
 
 
-def _compile(structs: Structs, entries: tuple[Any, Any, Any], forms: Forms) -> Native:
-    step, start, observe = entries
+def _compile(structs: Structs, entries: tuple[Any, ...], forms: Forms) -> Native:
+    step, start, observe, turn = entries
     possible = possible_names(survey(step).functions, forms.measures)
     in_state = [0] if forms.state.has_arrays else []
     in_step = [*in_state, 1] if forms.actions.form[0] == "array" else in_state
-    alone = not any(one is observe for one in survey(step, start).values)
+    alone = not any(one is observe for one in survey(step, start, turn).values)
     shows = observe if alone and set(forms.observation.kinds) == {"f"} else None
     cloner = Cloner(structs, *entries, arrays=bool(in_step), measures=possible, shows=shows)
-    step, start, observe = map(cloner.entry, entries, (in_step, [], in_state))
+    step, start, observe, turn = map(cloner.entry, entries, (in_step, [], in_state, in_state))
+    scope = {"start": start, "step": step, "observe": observe, "turn": turn}
     while True:  # A part that starts as 0 may later be a float.
-        glue = Glue(forms, structs, start=start, step=step, observe=observe, measure=put_measures)
+        glue = Glue(forms, structs, **scope, measure=put_measures)
         bitcode = _glued(glue, forms, possible, observe is not None)
         results = _results(step)
         states = [*_results(start), *(result[0] for result in results)]
@@ -208,6 +211,9 @@ def _glued(glue: Glue, forms: Forms, possible: tuple[str, ...], observes: bool) 
     """Compile the two functions that move a state between its slot and the user's code."""
     state = glue.load(forms.state, "state", copy=True)
     showing = ["key, inside, sound = 0, True, True", *glue.store(forms.state, "state", "state")]
+    if forms.players > 1:
+        showing += [f"seat = plain(turn({state}))", "slot.turn = seat"]
+        showing.append(f"sound &= (slot.turn == seat) & (seat >= 0) & (seat < {forms.players})")
     if observes:
         showing += glue.store(forms.observation, "seen", f"observe({state})")
     else:
@@ -220,20 +226,32 @@ def _glued(glue: Glue, forms: Forms, possible: tuple[str, ...], observes: bool) 
         ]
     showing.append(f"return (key if inside else {OUTSIDE}) if sound else {UNSOUND}")
 
-    stepping = [*glue.action("slot.action"), f"result = step({state}, action, rng)"]
+    action = glue.action("slot.move" if forms.is_seated else "slot.action")
+    stepping = [*action, f"result = step({state}, action, rng)"]
     if forms.measures:
         names, at = forms.measures, tuple(map(possible.index, forms.measures))
         stepping.append(f"measure(slot.measures, {glue.constant(names)}, {at}, result)")
+    reward = "reward[0]" if forms.players > 1 else "reward"
     stepping += [
         f"if len(result) > {4 if possible else 3}: raise ValueError('a bad result')",
         "state, reward, done = result[:3]",
-        "slot.reward, slot.done = float(plain(reward)), 1 if done else 0",
+        *(_paying(forms) if forms.players > 1 else ()),
+        f"slot.reward, slot.done = float(plain({reward})), 1 if done else 0",
         f"if not abs(slot.reward) <= {LARGEST_REWARD}: raise ValueError('a bad reward')",
         "if done: return 0",
     ]
     advance = glue.compile("advance", [*stepping, *showing])
     begin = glue.compile("begin", ["state = start(rng)", *showing])
-    return bytes(joined([advance, begin]).as_bitcode())
+    return merged(advance, begin)
+
+
+def _paying(forms: Forms) -> Iterator[str]:
+    """Give lines that do as `Game.paid` does."""
+    yield f"if len(reward) != {forms.players}: raise ValueError('bad rewards')"
+    for seat in range(forms.players):
+        yield f"slot.measures[{seat}] = float(plain(reward[{seat}]))"
+        yield f"if not abs(slot.measures[{seat}]) <= {LARGEST_REWARD}: raise ValueError('a reward')"
+    yield f"slot.measures[{forms.players}] = slot.turn"
 
 
 def _obstacle(functions: list[FunctionType], error: Exception) -> str:

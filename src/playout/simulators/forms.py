@@ -32,9 +32,10 @@ _HEAD = {
     "weight": "f8",
     "rng": "5u8",
     "policy_rng": "5u8",
+    "turn": "i8",  # The seat that acts in the state.
 }
-SEED, TIME, ACTION, REWARD, DONE, KEY, TOTAL, WEIGHT, RNG, POLICY_RNG, STATE = itertools.accumulate(
-    (np.dtype(kind).itemsize // 8 for kind in _HEAD.values()), initial=0
+SEED, TIME, ACTION, REWARD, DONE, KEY, TOTAL, WEIGHT, RNG, POLICY_RNG, TURN, STATE = (
+    itertools.accumulate((np.dtype(kind).itemsize // 8 for kind in _HEAD.values()), initial=0)
 )
 """The words at which those fields and the state begin, for the loop that serves every simulator."""
 
@@ -60,6 +61,11 @@ class Forms:
     """The shape and dtype of an action, if actions are too many to count."""
     mask_size: int
     """The number of actions, or 0 if all are always legal."""
+    players: int = 1
+    is_seated: bool = False
+    """Whether an opponent plays all seats but one."""
+    policy_stream: str = "policy_rng"
+    """The generator that a policy draws from."""
 
     @functools.cached_property
     def slot(self) -> np.dtype[Any]:
@@ -67,8 +73,12 @@ class Forms:
         form = self.actions.form
         flat = (form[2], (len(self.actions.low),)) if form[0] == "array" else None
         boxes = {"box": flat, "box_copy": flat} if flat else {}
-        states = dict.fromkeys(("state", "copy")[: 1 + self.state.has_arrays], self.state.dtype)
-        values = states | {"seen": self.observation.dtype}
+        values: dict[str, Any] = {"state": self.state.dtype}
+        if self.is_seated:  # The rest of a `Position`, the latest move, and a vector's address.
+            values |= dict.fromkeys(("seat", "turns", "over"), "i8")
+            values |= {"owed": (float, (len(self.measures),)), "move": "i8", "opponent": "i8"}
+        values |= {"copy": self.state.dtype} if self.state.has_arrays else {}
+        values |= {"seen": self.observation.dtype}
         lists = {"measures": (float, (len(self.measures),)), "mask": (bool, (self.mask_size,))}
         return record(_HEAD | values | lists | boxes)
 
@@ -83,6 +93,11 @@ class Forms:
         assert self.slot.fields
         kind, offset, *_ = self.slot.fields[field]
         return range(offset // 8, (offset + kind.itemsize) // 8)
+
+    @property
+    def restart(self) -> range:
+        """The words that a restart needs."""
+        return range(STATE, self.words("owed" if self.is_seated else "state").stop)
 
     @functools.cached_property
     def choice(self) -> np.dtype[Any]:

@@ -160,6 +160,9 @@ class Layout:
             raise ValueError("its length changes")
         return flat_numbers(tuple(leaves))
 
+    def leaves_in(self, value: Any) -> Iterator[Any]:
+        return _leaves_in(value, self.nesting)
+
     def keeps_dtypes(self, value: Any) -> bool:
         """Say whether a value's arrays have the dtypes that they would be rebuilt with."""
         pairs = zip(_leaves_in(value, self.nesting), self.leaves, strict=True)
@@ -235,14 +238,6 @@ class Layout:
 
     def unpack(self, words: Ints) -> Any:
         return self.read(words.view(self.dtype))[0]
-
-    def pack(self, numbers: Sequence[Any]) -> Ints:
-        """Write a value's numbers as compiled code has them. Raises ValueError for other ones."""
-        if len(numbers) != len(self.kinds):
-            raise ValueError(numbers)
-        words = np.zeros(self.dtype.itemsize // 8, np.int64)
-        words.view(self.dtype)[0] = tuple(self._leaves_from(iter(numbers)))
-        return words
 
     def pack_loosely(self, state: Any) -> list[int]:
         """Write a state with each number's type beside it, since plain Python may vary them."""

@@ -50,11 +50,25 @@ def translated(function: Any, name: str, arguments: Any, result: Any, **options:
     return bytes(module.as_bitcode())
 
 
-def joined(parts: Sequence[bytes]) -> Any:
+def _joined(parts: Sequence[bytes]) -> Any:
     module, *others = map(llvm.parse_bitcode, parts)
     for other in others:
         module.link_in(other)
     return module
+
+
+@functools.lru_cache(16)
+def merged(*parts: bytes) -> bytes:
+    return bytes(_joined(parts).as_bitcode())
+
+
+@functools.lru_cache(16)
+def renamed(bitcode: bytes, **names: str) -> bytes:
+    """Give functions other names, so that a part can be joined with another of its kind."""
+    module = llvm.parse_bitcode(bitcode)
+    for old, new in names.items():
+        module.get_function(_OURS + old).name = _OURS + new
+    return bytes(module.as_bitcode())
 
 
 def has_addresses(bitcode: bytes) -> bool:
@@ -71,18 +85,34 @@ def linked_function(name: str) -> Callable[..., Any]:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pairs = zip(signature.args, arguments, strict=True)
         slot, vector, home = (context.make_array(a)(context, builder, one) for a, one in pairs)
-        given = [types.CPointer(types.int64), types.CPointer(types.float64)]
-        kind = context.call_conv.get_function_type(types.int64, given)
-        callee = cgutils.get_or_insert_function(builder.module, kind, _OURS + name)
-        status, value = context.call_conv.call_function(
-            builder, callee, types.int64, given, [slot.data, vector.data]
-        )
+        status, value = _call(context, builder, name, slot.data, vector.data)
         with cgutils.if_unlikely(builder, status.is_error):
             cgutils.raw_memmove(builder, home.data, slot.data, slot.nitems, 8)
             context.call_conv.return_status_propagate(builder, status)
         return value
 
     return primitive(lambda context, slot, vector, home: (types.int64(slot, vector, home), build))
+
+
+def linked_call(name: str) -> Callable[..., Any]:
+    """Give the same for one function of a slot to call another, with a vector's address."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        slot = builder.bitcast(arguments[0], ir.IntType(64).as_pointer())
+        vector = builder.inttoptr(arguments[1], ir.DoubleType().as_pointer())
+        status, value = _call(context, builder, name, slot, vector)
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return value
+
+    return primitive(lambda context, slot, address: (types.int64(slot, types.int64), build))
+
+
+def _call(context: Any, builder: Any, name: str, *pointers: Any) -> Any:
+    given = [types.CPointer(types.int64), types.CPointer(types.float64)]
+    kind = context.call_conv.get_function_type(types.int64, given)
+    callee = cgutils.get_or_insert_function(builder.module, kind, _declared(name))
+    return context.call_conv.call_function(builder, callee, types.int64, given, pointers)
 
 
 def linked_constant(name: str) -> Callable[[], int]:
@@ -118,8 +148,14 @@ def copy_words(context: Any, target: Any, source: Any, count: Any) -> Any:
 
 
 def _read(builder: Any, name: str) -> Any:
-    known = builder.module.globals.get(_OURS + name)
-    return builder.load(known or ir.GlobalVariable(builder.module, ir.IntType(64), _OURS + name))
+    known = builder.module.globals.get(symbol := _declared(name))
+    return builder.load(known or ir.GlobalVariable(builder.module, ir.IntType(64), symbol))
+
+
+def _declared(name: str) -> str:
+    """Numba loads a loop's helpers on their own too, though it never runs them so."""
+    llvm.add_symbol(_OURS + name, 1)
+    return _OURS + name
 
 
 class Loop:
@@ -179,7 +215,7 @@ class Loop:
 
 def _machine_code(parts: Sequence[bytes], constants: Mapping[str, int]) -> tuple[bytes, list[str]]:
     """Give an object file for the loop, and the outside names that it needs."""
-    module, codegen = joined(parts), cpu_target.target_context.codegen()
+    module, codegen = _joined(parts), cpu_target.target_context.codegen()
     lines = (f'@"{_OURS}{key}" = constant i64 {int(value)}' for key, value in constants.items())
     module.link_in(llvm.parse_assembly("\n".join(lines)))
     module.link_in(llvm.parse_assembly(Path(__file__).with_name("allocating.ll").read_text()))

@@ -79,7 +79,7 @@ class Replayer:
         return simulator.as_action(slot["box"])
 
     def state(self, slot: Any) -> Any:
-        return self.program.code.forms.state.nest(slot["state"].item())
+        return self.program.simulator.state_in(slot, self.program.code.forms)
 
     def _seen(self, slot: Any) -> Any:
         return self.program.code.forms.observation.nest(slot["seen"].item())
@@ -129,6 +129,7 @@ class Replayer:
         seen, masks = as_state(self._seen(before)), [before["mask"]] if self.program.legal else None
         self.stream.words[:] = before["policy_rng"]
         wave = Wave(int(before["seed"]), range(1), [0], masks, generator=lambda _: self.stream.rng)
+        wave.state = lambda *_: (self.state(before), int(before["time"]))
         form = self.program.code.forms.observation.form
         shown = with_time(seen, int(before["time"]), form) if policy.state_space.clock else seen
         (mine,) = policy.act([shown], wave)

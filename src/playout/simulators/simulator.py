@@ -24,6 +24,7 @@ from playout.simulators.random_stream import PlainGenerator, RandomStream, plain
 
 Outcome = tuple[Any, float, bool, Mapping[str, float]]
 """The next state, the reward, whether the episode is over, and any further measures."""
+Paid = tuple[float, Mapping[str, float]]
 
 _TRIAL_STEPS = 40
 _MOST_LEAVES = 512
@@ -33,6 +34,10 @@ NEEDS_NUMBERS = (
     "This needs numbers, and the simulator's state is not always as many of them. Give `observe=` "
     "a function from the state to the numbers that the policy sees."
 )
+
+
+class BadResult(Exception):
+    """The message says what `step` should give."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +61,8 @@ class Simulator:
     """From a state to the numbers that the policy sees. By default it sees the state."""
     legal: Callable[..., Any] | None = None
     """`legal(observation, action)` says whether an action may be taken."""
+    resample: Callable[..., Any] | None = None
+    """`resample(state, rng)` draws anew all that `observe` hides, so that a planner may use it."""
     horizon: int | None = None
     """The task's own time limit."""
     columns: Sequence[str] | None = None
@@ -63,13 +70,20 @@ class Simulator:
     action_space: Space = field(init=False)
     ranges: tuple[range, ...] = field(init=False)
     """`shape`, with a range for each part. Without a shape there are none."""
+    players: int = field(default=1, init=False)
+    turn: Any = field(default=None, init=False)
+    opponent: Any = field(default=None, init=False)
+    """Only a game has these."""
+
+    is_stepped = False
+    """Whether its state is a real environment, which cannot be copied or compiled."""
 
     def __post_init__(self) -> None:
-        for name in ("start", "step", "observe", "legal"):
+        for name in ("start", "step", "observe", "legal", "resample"):
             given = getattr(self, name)
             if not callable(given) and (given is not None or name in ("start", "step")):
                 raise InputError(f"A Simulator's `{name}` must be a function, not {given!r:.60}.")
-        if self.horizon is not None and not (_is_whole(self.horizon) and self.horizon > 0):
+        if self.horizon is not None and not (is_whole(self.horizon) and self.horizon > 0):
             raise InputError(f"`horizon` must be a number of steps or None, not {self.horizon!r}.")
         vars(self).update(action_space=_action_space(self.actions), ranges=_ranges(self.shape))
         names = [] if self.columns is None else list(self.columns)
@@ -165,6 +179,7 @@ class Simulator:
             columns=tuple(() if self.columns is None else self.columns),
             box=None if self.counted else np.dtype((array[1], tuple(array[0]))),
             mask_size=self.action_space.size if self.legal else 0,
+            players=self.players,
         )
 
     def begin(self, rng: np.random.Generator) -> Any:
@@ -177,34 +192,57 @@ class Simulator:
             raise InputError("the simulator's start gave None. It must return a state.")
         return _copied(given)
 
-    def advance(self, state: Any, action: Any, rng: np.random.Generator) -> Outcome:
+    def advance(self, state: Any, action: Any, rng: np.random.Generator, /) -> Outcome:
         """Call `step`, on a copy of the state, and check what it gives."""
         given = self.as_action(action)
         try:
             result = self.step(as_state(state), given, rng)
         except Exception as error:
             raise SimulatorError.of(f"step({state}, {action}, rng)", error) from error
-        if not (isinstance(result, tuple) and len(result) in (3, 4)):
-            fault = "It must return (next_state, reward, done)."
-        elif not isinstance(result[2], int | np.bool_ | np.integer):
-            fault = "It must return (next_state, reward, done), where done is True or False."
-        elif not _is_usable(reward := plain_number(result[1])):
-            fault = f"Make every reward a finite number, at most {LARGEST_REWARD:g} in size."
-        elif (measures := _as_measures(result[3]) if len(result) == 4 else _NO_MEASURES) is None:
-            fault = 'A fourth item must map names to finite numbers, as in {"stockouts": 1.0}.'
-        elif result[2]:
-            return result[0], float(reward), True, measures
-        elif result[0] is None:
-            fault = "The next state must not be None, unless it is done."
-        else:
-            return _copied(result[0]), float(reward), False, measures
-        raise InputError(
-            f"the simulator's step({state}, {action}, rng) gave {result!r:.120}. {fault}"
-        )
+        try:
+            if not (isinstance(result, tuple) and len(result) in (3, 4)):
+                raise BadResult("It must return (next_state, reward, done).")
+            if not isinstance(done := result[2], int | np.bool_ | np.integer):
+                raise BadResult(
+                    "It must return (next_state, reward, done), where done is True or False."
+                )
+            reward, measures = self.paid(state, result[1])
+            if len(result) == 4:
+                measures = {**measures, **_as_measures(result[3])}
+            if result[0] is None and not done:
+                raise BadResult("The next state must not be None, unless it is done.")
+        except BadResult as fault:
+            raise InputError(
+                f"the simulator's step({state}, {action}, rng) gave {result!r:.120}. {fault}"
+            ) from None
+        return result[0] if done else _copied(result[0]), reward, bool(done), measures
+
+    def paid(self, state: Any, given: Any) -> Paid:
+        """Read what `step` gave as its reward."""
+        if not is_usable(reward := plain_number(given)):
+            raise BadResult(
+                f"Make every reward a finite number, at most {LARGEST_REWARD:g} in size."
+            )
+        return float(reward), _NO_MEASURES
+
+    def seat(self, state: Any) -> int:
+        """Say who acts."""
+        return 0
+
+    def located(self, state: Any, time: int, /) -> tuple[Any, int]:
+        """Give a state and its time as the user's own rules have them."""
+        return state, time
+
+    def state_in(self, slot: Any, forms: Forms) -> Any:
+        return forms.state.nest(slot["state"].item())
+
+    def around(self, code: Any) -> Any:
+        """Given the user's functions compiled, give all that `begin` and `advance` do."""
+        return code
 
     def observation(self, state: Any) -> Any:
         """Give what the policy sees of a state, checked against any `shape`."""
-        shown = self._shown(state)
+        shown = self.shown(state)
         if self.ranges:
             return self._first_seen.build(iter(self._label(shown)))
         if holds_nan(shown):
@@ -213,9 +251,9 @@ class Simulator:
 
     def label(self, state: Any) -> Label:
         """Give what the policy sees of a state, as a table has it."""
-        return self._label(self._shown(state))
+        return self._label(self.shown(state))
 
-    def _shown(self, state: Any) -> Any:
+    def shown(self, state: Any, /) -> Any:
         if holds_nan(state):
             raise InputError(f"the simulator's state {state!r:.120} holds NaN. Mend what made it.")
         if self.observe is None:
@@ -231,7 +269,7 @@ class Simulator:
         """It settles the order of a dict's keys, as the first step of a trial does."""
         stream = RandomStream()
         stream.reseed(0)
-        shown = self._shown(self.begin(stream.rng))
+        shown = self.shown(self.begin(stream.rng))
         try:
             return Layout.of(shown)
         except ValueError:
@@ -397,14 +435,14 @@ def outgrown(shown: Any) -> TooLarge:
 
 def with_replay(error: InputError, seed: int, actions: list[Any], state: Any) -> InputError:
     """Add the call that plays a failed episode again."""
-    if isinstance(error, SimulatorError) and len(actions) <= 1000:
+    if isinstance(error, SimulatorError) and len(actions) <= 1000 and not error.advice:
         start = "" if state is None else f", state={state!r}"
         listed = [np.asarray(action).tolist() for action in actions]
         error.advice = f"To replay the episode: simulator.replay({seed}, {listed}{start})"
     return error
 
 
-def _is_whole(value: Any) -> bool:
+def is_whole(value: Any) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
@@ -424,17 +462,16 @@ def _copied(given: Any) -> Any:
         ) from None
 
 
-def _is_usable(number: Any) -> bool:
+def is_usable(number: Any) -> bool:
     return isinstance(number, int | float) and abs(number) <= LARGEST_REWARD
 
 
-def _as_measures(given: Any) -> Mapping[str, float] | None:
-    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
-        return None
-    numbers = {name: plain_number(number) for name, number in given.items()}
-    if not all(map(_is_usable, numbers.values())):
-        return None
-    return {name: float(number) for name, number in numbers.items()}
+def _as_measures(given: Any) -> Mapping[str, float]:
+    if isinstance(given, Mapping) and all(isinstance(name, str) for name in given):
+        numbers = {name: plain_number(number) for name, number in given.items()}
+        if all(map(is_usable, numbers.values())):
+            return {name: float(number) for name, number in numbers.items()}
+    raise BadResult('A fourth item must map names to finite numbers, as in {"stockouts": 1.0}.')
 
 
 def _action_space(actions: Any) -> Space:
@@ -450,7 +487,7 @@ def _action_space(actions: Any) -> Space:
         return replace(space, form=["int", actions.__name__], enum=actions)
     names = tuple(actions) if isinstance(actions, list | tuple) else ()
     count = len(names) or actions
-    if not (_is_whole(count) and 1 <= count <= MOST_ACTIONS and _differ(names)):
+    if not (is_whole(count) and 1 <= count <= MOST_ACTIONS and _differ(names)):
         raise InputError(
             f"`actions` must be a count from 1 to {MOST_ACTIONS:,}, a list of different names as "
             f"text, an Enum, or Gymnasium's MultiDiscrete or Box, not {actions!r:.80}."
@@ -462,7 +499,7 @@ def _ranges(shape: Any) -> tuple[range, ...]:
     if shape is None:
         return ()
     parts = shape if isinstance(shape, list | tuple) else [shape]
-    ranges = tuple(range(part) if _is_whole(part) else part for part in parts)
+    ranges = tuple(range(part) if is_whole(part) else part for part in parts)
     if not ranges or not all(isinstance(r, range) and r and r.step == 1 for r in ranges):
         raise InputError(
             f"`shape` must give a size or a range for each part, as in (21, range(-5, 6)), not "

@@ -3,8 +3,9 @@
 Test for a capability with `isinstance`, as in `isinstance(source, Restartable)`.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -82,6 +83,12 @@ class Engine:
     """Whether a `Population` may stand for its members."""
     own_processes: bool = False
     """Whether it plays in processes of its own, so that workers would only compete with them."""
+
+    def slowed(self, slowness: float) -> "Engine":
+        """Give the sizes for steps that take so many times as long."""
+        names = "least_chunk_steps", "evaluation_steps", "learning_steps"
+        sizes: Any = {name: math.ceil(getattr(self, name) / max(slowness, 1)) for name in names}
+        return replace(self, **sizes)
 
 
 class Sampler(Protocol):
@@ -200,8 +207,13 @@ class OpenedSource:
     """Why there is no `source`, if the spaces are not the cause."""
     masked: bool = False
     """Whether some actions may be illegal."""
-    model: "Callable[[], Simulator | Table] | None" = None
-    """Gives what can be played from any state, if there is such a thing."""
+    model: Callable[[], Any] | None = None
+    """Gives what a planner can play on: a simulator, a table, or an environment to copy."""
+    game: "Simulator | None" = None
+    """A game whose seats are all for the policies."""
+    opponent: Policy | None = None
+    no_values: str = ""
+    """A clause that says why states are to get no values, whatever their number."""
     rewards: RewardBounds | None = None
     """What a step can pay, if the task is a known one."""
     statistics: Statistics | None = None
@@ -212,6 +224,10 @@ class OpenedSource:
     """Those that a simulator may show. A policy must have the very same classes, to compare."""
     seed: int = 0
     """It fixed what was drawn as the source's file was loaded, and as the source was made."""
+
+    def refuse_open_seats(self) -> None:
+        if self.game:
+            raise InputError(self.no_tables)
 
     def for_tables(self) -> Source:
         """Give `source`, or say why there is none."""

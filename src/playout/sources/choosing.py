@@ -1,8 +1,6 @@
 """Choosing how a run plays: whether states get a table, and whether its policies act."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from playout.core.catalog import MOST_PAIRS
@@ -44,6 +42,8 @@ def plan_for(
 ) -> Plan:
     """Decide by the spaces if they settle it, and otherwise by a probe."""
     states, actions = opened.spaces
+    if opened.no_values:
+        return Plan(False, opened.no_values)
     if not states.discrete:
         return Plan(False, "the states are continuous")
     if learns and opened.source is None and not _fits(opened, learns):
@@ -121,12 +121,7 @@ def acting_source(opened: OpenedSource, policies: Sequence[Policy], coded: bool)
     batched = any(one.batched for one in policies)
     batched &= all(one.batched or not one.reads_observations for one in policies)
     source = opened.lockstep(coded, batched, policies)
-    slowness = max(policy.slowness for policy in policies)
-    if slowness > 1 and isinstance(source, SteppedSource):
-        engine = source.engine
-        source.engine = replace(
-            engine,
-            least_chunk_steps=math.ceil(engine.least_chunk_steps / slowness),
-            evaluation_steps=math.ceil(engine.evaluation_steps / slowness),
-        )
+    slowness = max(one.slowness for one in (*policies, opened.opponent) if one is not None)
+    if isinstance(source, SteppedSource):
+        source.engine = source.engine.slowed(slowness)
     return source

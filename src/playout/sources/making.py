@@ -18,6 +18,7 @@ from playout.simulators.model import Model
 from playout.simulators.simulator import Simulator
 from playout.sources.gym.vec_env import FromVecEnv
 from playout.sources.gym.wrappers import Env
+from playout.sources.petting_zoo import as_game, is_petting_zoo
 from playout.user_code.digests import NamedDigests, snapshot
 from playout.user_code.loading import attribute, load_module, name_of
 from playout.user_code.networks import is_stable_baselines
@@ -72,11 +73,11 @@ def _made(
 ) -> Iterator[tuple[Made, bool]]:
     """Also say whether anything was drawn at random meanwhile."""
     drew: list[bool] = []
-    source = _as_gymnasium(source)
+    source = _adapted(source)
     if isinstance(source, str | os.PathLike):
         name = str(source)
         with _watched(seed, "loading", None, drew):
-            source = _as_gymnasium(_find(name))
+            source = _adapted(_find(name))
     elif isinstance(source, _ENVIRONMENTS):
         spec = source.unwrapped.spec
         name = spec.id if spec else name_of(source.unwrapped)
@@ -117,7 +118,9 @@ def _watched(seed: int, purpose: str, user: Any, drew: list[bool]) -> Iterator[N
         drew.append(generators.positions() != before)
 
 
-def _as_gymnasium(source: Any) -> Any:
+def _adapted(source: Any) -> Any:
+    if is_petting_zoo(source):
+        return as_game(source)
     return FromVecEnv(source) if is_stable_baselines(source, "VecEnv") else source
 
 
@@ -171,7 +174,7 @@ def _make(
     if not (isinstance(source, str | EnvSpec) or callable(source)):
         raise InputError(
             f"{name} is not a Gymnasium environment. Give an id, a gymnasium.Env, a "
-            "playout.Simulator or Model, or a function that makes one."
+            "playout.Simulator, Game or Model, or a function that makes one."
         )
     try:
         if isinstance(source, str | EnvSpec):
@@ -180,7 +183,7 @@ def _make(
                 env = gym.make(source, **{"disable_env_checker": True, **options})
         else:
             with _watched(seed, "making", source, drew):
-                env = _as_gymnasium(source(**options))
+                env = _adapted(source(**options))
     except InputError:
         raise
     except gym.error.Error as error:
@@ -196,7 +199,7 @@ def _make(
     if not isinstance(env, _ENVIRONMENTS | Simulator | Model):
         raise InputError(
             f"{name} gave a {type(env).__name__}. It must return a gymnasium.Env or a "
-            "playout.Simulator or Model."
+            "playout.Simulator, Game or Model."
         )
     return env
 

@@ -93,6 +93,10 @@ class SteppedSource(ABC):
         """Mark the legal actions of the running episodes, after `_look`."""
         return None
 
+    def _state(self, wave: Wave, row: int) -> tuple[Any, int]:
+        """Give what `Wave.state` does, if the source has a `model` that a planner needs it for."""
+        return None, wave.time
+
     def _step(self, wave: Wave, actions: Sequence[Any]) -> Outcomes:
         outcomes = map(self._step_copy, wave.running, actions)
         rewards, ended, cut, infos = zip(*outcomes, strict=True)
@@ -131,6 +135,7 @@ class SteppedSource(ABC):
                     if not following and how.limit.kind == "safety":
                         width = 1  # If episodes never end, one should find that out, and not many.
                     wave = Wave(how.seed, range(following, following + width), [*range(width)])
+                    wave.state = self._state
                     # Seeding is slow. Episode 1 may be the first to need the other copies.
                     reseed = how.paired or following in (start, 1)
                     self._play_wave(wave, actor, how, rows, reseed, origins.get(following))

@@ -7,7 +7,7 @@ trial sets it, without noise, against the best so far. So a run that diverges ke
 import contextlib
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -78,12 +78,12 @@ class _Round:
     counts: Counts = field(default_factory=Counts)
     parts: list[list[Any]] = field(default_factory=list)
 
-    def absorb(self, counts: Counts, part: "_Columns") -> None:
+    def absorb(self, counts: Counts, part: "Columns") -> None:
         self.counts += counts
         self.parts.append(list(part))
 
 
-class _Columns(NamedTuple):
+class Columns(NamedTuple):
     observations: Any
     actions: Any
     masks: Any
@@ -92,18 +92,20 @@ class _Columns(NamedTuple):
     endings: Ints
 
     @classmethod
-    def of(cls, batch: Episodes) -> "_Columns":
+    def of(cls, batch: Episodes) -> "Columns":
         masks = np.zeros((len(batch.rewards), 0), bool) if batch.masks is None else batch.masks
         rows = batch.observations, batch.raw_actions, masks, batch.rewards.copy()
         return cls(*rows, np.diff(batch.bounds), batch.endings)
 
-    def recoded(self, codes: Ints) -> "_Columns":
+    def recoded(self, codes: Ints) -> "Columns":
         return self
 
 
 class GradientLearner(NetworkLearner):
     method = GRADIENT
-    kept = Schema.of("gradient learner", 1, *KEPT, *CHAMPIONS, "trainees", "rounds", "memory")
+    kept = Schema.of(
+        "gradient learner", 1, *KEPT, *CHAMPIONS, "trainees", "rounds", "memory", "terms"
+    )
 
     def __init__(
         self, objective: Objective, task: Task, start: Policy | None, constant: Label | None
@@ -116,6 +118,8 @@ class GradientLearner(NetworkLearner):
         self.rounds = 0
         self.memory = float(_SHORTEST_MEMORY)
         """For a long-run average: the steps over which rewards stay alike."""
+        self.terms = [1.0, 0.0]
+        """The discount and the usual reward of the latest round."""
 
     def step(self) -> None:
         objective = self.objective
@@ -147,7 +151,9 @@ class GradientLearner(NetworkLearner):
     def _network(self) -> Network:
         policy, value = copy.deepcopy(self.trainees)
         value.rescale(0.0, 1.0)
-        return Valued(policy.shape, policy.weights, Network(value.shape, value.weights))
+        return Valued(
+            policy.shape, policy.weights, Network(value.shape, value.weights), *self.terms
+        )
 
     def _trial(self) -> None:
         entrants = [self._network(), self.champions[-1], self.champions[0]]
@@ -157,15 +163,29 @@ class GradientLearner(NetworkLearner):
         self._crown(entrants, race, int(-behind.gaps[1] > behind.errors[1]))
         self.next_trial = TRIAL_GROWTH * self.rounds
 
-    def _round(self) -> None:
+    def _scheduled(self) -> Settings:
         left, settings = 1 - self.objective.progress / _TRAINING, self._defaults.settings
-        settings = settings._replace(
+        return settings._replace(
             step_size=left * settings.step_size,
             entropy=left * settings.entropy,
             noise=_LAST_NOISE + left * (settings.noise - _LAST_NOISE),
         )
+
+    def _for_round(self, playing: NetworkPolicy) -> tuple[Policy, Callable[[Episodes], Columns]]:
+        """Give who plays, and what to learn from."""
+        return playing, Columns.of
+
+    def _round(self) -> None:
+        settings = self._scheduled()
         played = self._play(1.0 if self.trainees[0].shape.scores else settings.noise)
+        if not len(played.rewards):  # In a game, a seat may have had no turn.
+            self.rounds += 1
+            return
         settings = settings._replace(discount=self._discount(played))
+        self.terms = [
+            settings.discount,
+            float(played.rewards.mean()) * self.objective.options.average,
+        ]
         actions, rng = self._task.actions, self.objective.rng
         policy, value = copy.deepcopy(self.trainees)  # An interrupt leaves the old ones whole.
         with one_thread(), self._beside() as mapping, np.errstate(all="ignore"):
@@ -181,7 +201,7 @@ class GradientLearner(NetworkLearner):
         with ThreadPoolExecutor(1) as pool:
             yield map if self.objective.options.workers == 1 else pool.map
 
-    def _play(self, noise: float) -> _Columns:
+    def _play(self, noise: float) -> Columns:
         objective, defaults, policy = self.objective, self._defaults, self.trainees[0]
         latest, spending = self.spending.latest, self.spending
         length = latest.work / latest.episodes
@@ -191,10 +211,11 @@ class GradientLearner(NetworkLearner):
         limit = Limit("horizon", min(objective.length, self._longest))
         how = Play(stream(objective.seed, 1, spending.rounds), limit, observations=True)
         chunk = max(int(episodes * length / _CHUNKS), 1)
-        job = Job(objective.arena.coded(playing), how, _Columns.of, kind="round", least_steps=chunk)
+        acting, columns = self._for_round(playing)
+        job = Job(objective.arena.coded(acting), how, columns, kind="round", least_steps=chunk)
         found = objective.arena.runner.fold(job, range(math.ceil(episodes) or 1), _Round())
         spending.add(found.counts)
-        played = _Columns(*map(np.concatenate, zip(*found.parts, strict=True)))
+        played = Columns(*map(np.concatenate, zip(*found.parts, strict=True)))
         if (ended := played.lengths[played.endings == ENDED]).size:
             spending.length = max(spending.length, patience(ended.mean()))
         return played
@@ -205,7 +226,7 @@ class GradientLearner(NetworkLearner):
         discount = self.objective.options.discount
         return min(1 + steps_to_fade(discount, 0.01), _MOST_ROWS) if discount < 1 else _MOST_ROWS
 
-    def _discount(self, played: _Columns) -> float:
+    def _discount(self, played: Columns) -> float:
         """Returns that look further ahead than the task remembers would only be noisier."""
         options, length = self.objective.options, float(played.lengths.mean())
         if not options.average:
@@ -217,7 +238,7 @@ class GradientLearner(NetworkLearner):
         self.spending.length = int(np.clip(10 * self.memory, LONG_EPISODE, LONGEST_WAIT))
         return float(1 - 1 / self.memory)
 
-    def _steps(self, played: _Columns) -> Steps:
+    def _steps(self, played: Columns) -> Steps:
         lasts, count, horizon = played.lengths.cumsum() - 1, len(played.rewards), self._task.horizon
         times = np.arange(count) - np.repeat(lasts + 1 - played.lengths, played.lengths)
         is_last, is_cut = np.zeros((2, count), bool)
@@ -228,11 +249,11 @@ class GradientLearner(NetworkLearner):
             sizes = np.subtract(space.high, space.low) + 1
             actions = np.ravel_multi_index(tuple(places), sizes)[:, None].astype(float)
         # In the long run only differences from the usual reward matter, and they need no discount.
-        rewards = played.rewards - (played.rewards.mean() if self.objective.options.average else 0)
+        rewards = played.rewards - self.terms[1]
         seen = np.column_stack((played.observations, times * bool(horizon))).astype(float)
         return Steps(seen, actions, played.masks, rewards, is_last, is_cut)
 
-    def _restandardise(self, played: _Columns) -> None:
+    def _restandardise(self, played: Columns) -> None:
         """Follow the observations of all the rounds so far, unless the network was given."""
         if isinstance(self._start, NetworkPolicy) and self._start.family is Deep:
             return

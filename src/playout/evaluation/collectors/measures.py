@@ -9,7 +9,7 @@ import numpy as np
 
 from playout.core.arrays import Floats
 from playout.core.catalog import Labelled
-from playout.core.episodes import OUTSIDE_BOX, Counts
+from playout.core.episodes import OUTSIDE_BOX, REWARD_OF, SEAT, Counts
 from playout.core.errors import InputError, warn
 from playout.core.storing import stored
 from playout.evaluation.collectors.base import ONLY_ROW, Batch, Collector
@@ -44,7 +44,7 @@ class _Summary(NamedTuple):
 
 @stored("measure sums", 1, "tally", "extremes")
 @dataclass
-class _Sums:
+class Sums:
     """What is kept of one number for each episode. Episodes that are not added count as 0."""
 
     tally: Tally = field(default_factory=lambda: Tally(1))
@@ -54,9 +54,9 @@ class _Sums:
         self.tally.merge(ONLY_ROW, Averaging().overall(sums))
         self.extremes += extremes
 
-    def among(self, episodes: int) -> "_Sums":
+    def among(self, episodes: int) -> "Sums":
         """Give the same over all of a run's episodes."""
-        own, whole = self.tally.cells(1), _Sums(extremes=self.extremes)
+        own, whole = self.tally.cells(1), Sums(extremes=self.extremes)
         absent, zeros = episodes - int(own[0, 0, VISITS]), np.zeros((1, 1, FIELDS))
         zeros[..., [VISITS, WEIGHT, WEIGHT2]] = absent
         whole.tally.merge(ONLY_ROW, own)
@@ -77,8 +77,8 @@ class _Sums:
 class Measures(Collector[_Summary]):
     def __init__(self, asked: tuple[str, ...], confidence: float) -> None:
         self.asked, self.confidence, self.episodes = asked, confidence, 0
-        self.sums: dict[str, _Sums] = {}
-        self.gaps: dict[str, _Sums] = {}
+        self.sums: dict[str, Sums] = {}
+        self.gaps: dict[str, Sums] = {}
         """In `compare`: the sums less those of the first policy in the same episodes."""
         self.info_keys: list[str] = []
 
@@ -98,6 +98,8 @@ class Measures(Collector[_Summary]):
         episodes = batch.episodes
         summary = _Summary(len(episodes), {}, {}, episodes.info_keys)
         for name, column in episodes.measures.items():
+            if name.startswith((SEAT, REWARD_OF)):
+                continue
             sums = episode_returns(column, episodes.bounds, episodes.window, 1.0)
             summary.sums[name] = sums
             summary.extremes[name] = Extremes.of(replace(episodes, rewards=column), 1.0, sums)
@@ -114,12 +116,12 @@ class Measures(Collector[_Summary]):
         self.info_keys = self.info_keys or list(summary.info_keys)
         for name, sums in summary.sums.items():
             if name in self.asked or not name.endswith(LAST):  # An older checkpoint has none.
-                self.sums.setdefault(name, _Sums()).add(sums, summary.extremes[name])
+                self.sums.setdefault(name, Sums()).add(sums, summary.extremes[name])
 
     def pair(self, own: Sequence[_Summary], first: Sequence[_Summary]) -> None:
         for name in dict.fromkeys(name for one in (*own, *first) for name in one.sums):
             gaps = _joined(own, name) - _joined(first, name)
-            self.gaps.setdefault(name, _Sums()).add(gaps, Extremes.of_values(gaps))
+            self.gaps.setdefault(name, Sums()).add(gaps, Extremes.of_values(gaps))
 
     @classmethod
     def report(cls, answer: Answer, by_policy: Mapping[str, Self], source: Labelled) -> Answer:
@@ -160,15 +162,15 @@ class Measures(Collector[_Summary]):
             if name not in first.sums and (near := get_close_matches(name, others, 1, 0.75)):
                 warn(f"No step has given {name!r} so far. If you meant {near[0]!r}, start again.")
 
-    def _own(self, name: str) -> _Sums:
-        return self.sums.get(name, _Sums()).among(self.episodes)
+    def _own(self, name: str) -> Sums:
+        return self.sums.get(name, Sums()).among(self.episodes)
 
     def _value(self, name: str, certain: bool) -> Estimate:
         own = self._own(name)
         return Intervals(self.confidence, None).estimate(own.cell, own.observed, certain)
 
     def _difference(self, name: str, first: Self, level: float, certain: bool) -> Estimate:
-        gaps = self.gaps.get(name, _Sums()).among(self.episodes)
+        gaps = self.gaps.get(name, Sums()).among(self.episodes)
         if certain and gaps.observed.is_point:
             return Intervals(level, None).estimate(gaps.cell, gaps.observed, certain)
         own, other = self._own(name).observed, first._own(name).observed

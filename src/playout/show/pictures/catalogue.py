@@ -39,6 +39,9 @@ def pictures(findings: Findings) -> dict[str, Kind]:
     if findings.verb == "compare":
         caption = "Each policy's value, and its difference from the first."
         kinds = {"comparison": Kind(intervals.comparison, caption)}
+        if findings.head_to_head:
+            caption = "What each row's policy earns against each column's."
+            kinds = {"head_to_head": Kind(intervals.head_to_head, caption)} | kinds
         if findings.distributions:
             caption = "The policies' returns: a curve that lies to the right is better."
             kinds["distribution"] = Kind(distributions.together, caption)

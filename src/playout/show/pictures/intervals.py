@@ -13,7 +13,7 @@ from playout.show import wording
 from playout.show.names import Names
 from playout.show.pictures.style import BLUE, key_below, label, new_figure, titled
 
-_MOST_STATES = 40
+_MOST_STATES, _MOST_IN_FULL = 40, 4
 
 
 def states(findings: Findings) -> Figure:
@@ -59,6 +59,24 @@ def comparison(findings: Findings) -> Figure:
     below.set_xlabel(
         f"Difference from {label(findings.settings['policy'][0], 32)}", parse_math=False
     )
+    return figure
+
+
+def head_to_head(findings: Findings) -> Figure:
+    names = [label(name, 24) for name in findings.settings["policy"]]
+    table, places = findings.head_to_head, range(len(names))
+    means = np.array([[one and one.mean for one in row] for row in table], float)
+    figure = new_figure(2.2 + 0.6 * len(names))
+    axes, leads = figure.subplots(), means - means.T
+    reach = 1.6 * np.nanmax(np.abs(leads)) or 1  # Pale enough to write on.
+    axes.imshow(leads, "RdBu", vmin=-reach, vmax=reach, aspect="auto")
+    for (i, j), _ in np.ndenumerate(means):
+        if found := table[i][j]:
+            words = "\n".join(wording.cells(found)[: 2 if len(names) <= _MOST_IN_FULL else 1])
+            axes.text(j, i, words, ha="center", va="center", fontsize=9)
+    axes.set_xticks(places, names, rotation=20, ha="right", parse_math=False)
+    axes.set_yticks(places, names, parse_math=False)
+    axes.set_xlabel("The opponent. Blue is where the row earned more than its opponent.")
     return figure
 
 

@@ -93,6 +93,7 @@ def open_environment(
         notes = tuple(map(ConstantSeed, constant_seeds(*resets)))
         own_horizon = wrappers.tightest(liftable) if keeps_limit else horizon
     spaces = states.with_clock(horizon) if options.clock else states, actions
+    has_table = known_models.has_table(env) and not states.edges
     with wrappers.lifted(liftable if keeps_limit else liftable + embedded), cleanup:
         if engine == TABLE:
             source = TableSource(table, *spaces)
@@ -110,7 +111,7 @@ def open_environment(
             notes,
             scene={} if states.edges or options.clock else scene_of(env),
             masked=masked,
-            model=read_model if known_models.has_table(env) and not states.edges else None,
+            model=read_model if has_table else partial(wrappers.peeled, env),
             rewards=rewards,
             plan=plan,
         )

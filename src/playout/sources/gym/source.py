@@ -96,6 +96,9 @@ class GymSource(SteppedSource):
             masks.append(self._read_mask(offered, wave.wants_masks))
         return masks
 
+    def _state(self, wave: Wave, row: int) -> tuple[Any, int]:
+        return self._copies[wave.running[row]].env, wave.time
+
     def _step_copy(self, position: int, action: Any) -> Outcome:
         copy = self._copies[position]
         try:

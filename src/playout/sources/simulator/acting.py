@@ -120,6 +120,9 @@ class CompiledWaves(SimulatorWaves):
     def _look(self, wave: Wave) -> Any:
         return self._copies.look(wave)
 
+    def _state(self, wave: Wave, row: int) -> tuple[Any, int]:
+        return self.simulator.located(self._copies.state(row), wave.time)
+
     def _masks(self, wave: Wave) -> Any:
         return self._copies.masks()
 

@@ -87,7 +87,7 @@ class CompiledSampler:
             origins = Origins(*(np.ascontiguousarray(column, np.int64) for column in drawn))
             spec = spec._replace(origins=origins, horizon=how.starts.horizon or 0)
         forms = self.program.code.forms
-        kept = forms.words("state") if how.full_states else range(0)
+        kept = forms.restart if how.full_states else range(0)
         if keeps_choices := how.observations and self.program.policy is not None:
             kept = range(forms.words("seen").start, forms.slot.itemsize // 8)
         keeping: Any = {"room": self.room, "kept": kept, "keeps_choices": keeps_choices}

@@ -34,6 +34,7 @@ class CompiledCopies:
 
     def reset(self, wave: Wave) -> None:
         self._keep(wave, np.zeros((len(wave.episodes), self._forms.slot.itemsize // 8), np.int64))
+        self._opponents_vector = self._program.seat_opponent(self._words)
         self._start = np.uint64(wave.seed), wave.episodes.start
         self._move(None, self._window)
 
@@ -47,6 +48,9 @@ class CompiledCopies:
         if self._batched and layout.is_flat:  # As NumPy would stack the tuples.
             return np.column_stack([seen[name] for name in seen.dtype.names])
         return layout.read(seen)
+
+    def state(self, row: int) -> Any:
+        return self._replayer.state(self._slots[row : row + 1].copy()[0])
 
     def masks(self) -> Any:
         return self._slots["mask"].copy() if self._forms.mask_size else None

@@ -58,6 +58,9 @@ class InterpretedWaves(SimulatorWaves):
     def _masks(self, wave: Wave) -> Any:
         return list(map(self.simulator.mask, self._shown)) if self.simulator.legal else None
 
+    def _state(self, wave: Wave, row: int) -> tuple[Any, int]:
+        return self.simulator.located(self._copies[wave.running[row]].state, wave.time)
+
     def _step_copy(self, position: int, action: Any) -> Outcome:
         copy = self._copies[position]
         copy.actions.append(action)

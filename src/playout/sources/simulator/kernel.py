@@ -61,8 +61,15 @@ _POLICY_STREAM = np.uint64(POLICY_STREAM)
 
 
 def prepared(
-    loop: Loop, program: Program, example: tuple[Any, ...], coded: bool = False, plain: bool = False
+    loop: Loop,
+    program: Program,
+    example: tuple[Any, ...],
+    coded: bool = False,
+    plain: bool = False,
+    parts: tuple[bytes, ...] = (),
+    **more: int,
 ) -> Callable[[Any], int]:
+    """Join a loop with a program, and with any further parts and constants."""
     forms = program.code.forms
     measures, words = forms.words("measures"), forms.slot.itemsize // 8
     constants = {
@@ -76,17 +83,17 @@ def prepared(
         "measures": len(measures),
         "local": words if words <= _MOST_LOCAL else 0,
     }
-    return loop.prepared(program.parts, constants, example)
+    return loop.prepared(program.parts + parts, constants | more, example)
 
 
-_begin, _advance, _legal, _act = map(linked_function, ("begin", "advance", "legal", "act"))
+_begin, advance, _legal, act = map(linked_function, ("begin", "advance", "legal", "act"))
 _coded, _plain, _has_legal, _has_policy, _has_box = map(
     linked_constant, ("coded", "plain", "has_legal", "has_policy", "has_box")
 )
-_least_key, _measures_at, _measures, _local = map(
+least_key, measures_at, _measures, local = map(
     linked_constant, ("least_key", "measures_at", "measures", "local")
 )
-_reserve = local_words("local")
+reserve = local_words("local")
 
 
 class Lookups(NamedTuple):
@@ -187,6 +194,7 @@ class Run:
             kept_at=kept.start,
             keeps_choices=keeps_choices,
         )
+        self._opponents_vector = program.seat_opponent(self.out.slot)
 
     def restart(self, spec: Spec) -> None:
         """Turn to other episodes, no more of them than at first. It is quicker than a new run."""
@@ -235,12 +243,12 @@ def _bits(number: float) -> Any:
 
 
 @njit(cache=False, inline="always")
-def _real(word: Any) -> Any:
+def real(word: Any) -> Any:
     return np.int64(word).view(np.float64)
 
 
 @njit(cache=False, inline="always")
-def _seed(slot: Ints, run_seed: Any, episode: int) -> None:
+def seed_slot(slot: Ints, run_seed: Any, episode: int) -> None:
     """Ready a slot for an episode, with the generators that `RandomStream.reseed` would give."""
     seed = mix(run_seed + uint64(episode) * GOLDEN)
     slot[SEED], slot[TIME], slot[ACTION], slot[REWARD], slot[DONE] = seed, 0, 0, 0, 0
@@ -251,16 +259,16 @@ def _seed(slot: Ints, run_seed: Any, episode: int) -> None:
 
 
 @njit(cache=False, inline="always")
-def _arrive(slot: Ints, vector: Floats, home: Ints, key: int) -> None:
+def arrive(slot: Ints, vector: Floats, home: Ints, key: int) -> None:
     """Find the legal actions, and note the key that `begin` or `advance` gave."""
-    if _has_legal() and key >= _least_key() and not slot[DONE]:
+    if _has_legal() and key >= least_key() and not slot[DONE]:
         key = key if _legal(slot, vector, home) else UNSOUND
     slot[KEY] = key
 
 
 @njit(cache=False, inline="always")
 def _keep(slot: Ints, out: Buffers, row: Any) -> None:
-    copy_words(out.slot, slot, _local())
+    copy_words(out.slot, slot, local())
     copy_words(out.kept[row], out.slot[out.kept_at :], out.kept.shape[1])
 
 
@@ -285,8 +293,8 @@ def _play(lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers
     """
     # The loop works on a copy of the slot, and indexes it by constants, so it can be in registers.
     home, progress, origins, known = out.slot, out.progress, spec.origins, lookups.known
-    slot = _reserve(home) if _local() else home
-    copy_words(slot, home, _local())
+    slot = reserve(home) if local() else home
+    copy_words(slot, home, local())
     restarts, row, why = not _plain() and len(origins.codes) > 0, progress[ROWS], FINISHED
     for episode in range(progress[EPISODES], spec.episodes):
         number = origins.streams[episode] if restarts else spec.first + episode
@@ -299,14 +307,14 @@ def _play(lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers
             if restarts:
                 for part in range(origins.states.shape[1]):
                     home[STATE + part] = origins.states[episode, part]
-                copy_words(slot, home, _local())
-            _seed(slot, spec.seed, number)
+                copy_words(slot, home, local())
+            seed_slot(slot, spec.seed, number)
             if restarts:
                 key = known.keys[origins.codes[episode]] if _coded() else 0
                 slot[TIME], slot[KEY] = origins.times[episode], key // max(lookups.clock, 1)
             else:
                 slot[KEY] = FAILED  # It stays so if the user's code raises.
-                _arrive(slot, vector, home, _begin(slot, vector, home))
+                arrive(slot, vector, home, _begin(slot, vector, home))
 
         first, ending = out.bounds[uint64(episode)], CUT
         end = first + spec.window + spec.run_on
@@ -316,7 +324,7 @@ def _play(lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers
             origins.actions[episode] if restarts else NO_ACTION,
             min(end, len(out.rewards)),
         )
-        while row < stop and slot[KEY] >= _least_key():
+        while row < stop and slot[KEY] >= least_key():
             key, code, at = slot[KEY], 0, uint64(row)
             action = given if row == first else NO_ACTION
             if _coded():
@@ -341,21 +349,21 @@ def _play(lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers
 
             slot[TIME], slot[ACTION], slot[KEY] = slot[TIME] + 1, action, FAILED
             if _has_policy() and action == NO_ACTION:
-                slot[ACTION] = action = _act(slot, vector, home)
+                slot[ACTION] = action = act(slot, vector, home)
             if action == NO_ACTION:
                 break
             if not _plain() and out.keeps_choices:
                 _keep(slot, out, at)
                 out.actions[at] = action
-            _arrive(slot, vector, home, _advance(slot, vector, home))
+            arrive(slot, vector, home, advance(slot, vector, home))
 
-            out.rewards[at] = reward = _real(slot[REWARD])
+            out.rewards[at] = reward = real(slot[REWARD])
             if _coded() or _has_box():
                 out.actions[at] = action
             for name in range(_measures()):
-                out.measures[at, name] = _real(slot[_measures_at() + name])
-            slot[TOTAL] = _bits(_real(slot[TOTAL]) + _real(slot[WEIGHT]) * reward)
-            slot[WEIGHT] = _bits(_real(slot[WEIGHT]) * spec.discount)
+                out.measures[at, name] = real(slot[measures_at() + name])
+            slot[TOTAL] = _bits(real(slot[TOTAL]) + real(slot[WEIGHT]) * reward)
+            slot[WEIGHT] = _bits(real(slot[WEIGHT]) * spec.discount)
             progress[ROWS] = row = row + 1
             if slot[DONE]:
                 break
@@ -365,14 +373,14 @@ def _play(lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers
         if slot[KEY] != FAILED and (slot[DONE] or 0 < spec.horizon == slot[TIME]):
             ending = CUT if row - first > spec.window else ENDED if slot[DONE] else STOPPED
         elif row < end:
-            if slot[KEY] >= _least_key() or row - first < spec.window:
-                why = FULL if slot[KEY] >= _least_key() else FAULT
+            if slot[KEY] >= least_key() or row - first < spec.window:
+                why = FULL if slot[KEY] >= least_key() else FAULT
                 break
             ending = STOPPED  # Past the limit, nothing has promised to work.
         place = uint64(episode)
-        out.endings[place], out.returns[place] = ending, _real(slot[TOTAL])
+        out.endings[place], out.returns[place] = ending, real(slot[TOTAL])
         out.bounds[place + uint64(1)], progress[EPISODES] = row, episode + 1
-    copy_words(home, slot, _local())
+    copy_words(home, slot, local())
     return why
 
 
@@ -386,10 +394,10 @@ def move_each(slots: Ints, seed: Any, first: int, begins: bool, rewards: Floats)
     for row in range(len(slots)):
         slot = slots[row]
         if begins:
-            _seed(slot, seed, first + row)
+            seed_slot(slot, seed, first + row)
         slot[KEY] = FAILED
-        found = _begin(slot, rewards, slot) if begins else _advance(slot, rewards, slot)
-        _arrive(slot, rewards, slot, found)  # None of these reads the vector.
-        reward, key = _real(slot[REWARD]), min(key, slot[KEY])
+        found = _begin(slot, rewards, slot) if begins else advance(slot, rewards, slot)
+        arrive(slot, rewards, slot, found)  # None of these reads the vector.
+        reward, key = real(slot[REWARD]), min(key, slot[KEY])
         rewards[0], rewards[1] = min(rewards[0], reward), max(rewards[1], reward)
     return key

@@ -12,9 +12,11 @@ from playout.core.labels import Label
 from playout.core.spaces import Space
 from playout.notes.base import Note
 from playout.notes.sources import RanAsPlainPython
+from playout.options.declaring import refusal
 from playout.options.shared import EstimateOptions, PlayOptions
 from playout.options.verbs import LearnOptions, RecordOptions
 from playout.policies.base import Policy
+from playout.policies.rules import Rule
 from playout.simulators.acting import Program
 from playout.simulators.checks import check_simulator
 from playout.simulators.compiling import Compiled, Uncompilable, compiled, identify
@@ -28,6 +30,7 @@ from playout.sources.simulator.acting import CompiledPolicies, CompiledWaves, co
 from playout.sources.simulator.compiled import CompiledSource
 from playout.sources.simulator.interpreted import InterpretedSource, InterpretedWaves, OpaqueSource
 from playout.sources.starts import start_label
+from playout.user_code.digests import fingerprint
 
 
 def open_simulator(
@@ -43,7 +46,10 @@ def open_simulator(
             "--action-mask is for Gymnasium environments, and --bins for those and for a Simulator "
             "with no `shape`. Give the Simulator `observe=` or `legal=`."
         )
+    if simulator.turn:
+        _refuse_for_game(options)
     horizon = simulator.horizon if options.horizon == "default" else options.horizon
+    options = replace(options, engine="interpreted") if simulator.is_stepped else options
     forms = check_simulator(simulator, horizon)
     needs_numbers = (
         isinstance(options, LearnOptions | RecordOptions) or options.bins or options.clock
@@ -71,7 +77,14 @@ def open_simulator(
     states = states.with_clock(horizon) if options.clock else states
     spaces = states, simulator.action_space
     no_tables = _why_no_table(simulator, name, forms, states)
-    kind = CompiledSource if code else OpaqueSource if forms.state == OPAQUE else InterpretedSource
+    is_opaque = forms.state == OPAQUE or forms.is_seated
+    kind = CompiledSource if code else OpaqueSource if is_opaque else InterpretedSource
+    game, no_values = simulator if simulator.turn and not forms.is_seated else None, ""
+    if game:
+        no_values = "several seats act in them"
+        no_tables = f"This needs one player, and {name} is a game. Fill its seats with --opponent."
+    elif simulator.opponent and simulator.opponent.slowness > 1:
+        no_values = "the opponent takes long over each"
 
     def lockstep(coded: bool, batched: bool, policies: Sequence[Policy]) -> Source:
         if not (policies and code and _has_compiled_legal(simulator, forms, options)):
@@ -100,16 +113,25 @@ def open_simulator(
         lockstep,
         horizon,
         horizon,
-        identify(simulator),
+        fingerprint(name, simulator.players) if simulator.is_stepped else identify(simulator),
         start,
         notes,
         legal=legal,
-        model=lambda: simulator,
+        model=None if simulator.is_stepped else lambda: getattr(simulator, "game", simulator),
+        game=game,
+        opponent=simulator.opponent,
+        no_values=no_values,
         masked=legal is not None,
         shapeless=not simulator.ranges,
         no_tables=no_tables,
         enums=_enums(simulator, forms),
     )
+
+
+def _refuse_for_game(options: PlayOptions) -> None:
+    for name, option in options.given().items():
+        if name in ("start", "clock", "bins", "discount", "average"):
+            raise refusal(option.flag, "a game")
 
 
 def _enums(simulator: Simulator, forms: Forms) -> tuple[type, ...]:
@@ -146,8 +168,8 @@ def _goes_inside(
     try:
         return compiled_inside(policy, code, states, coded) is not None
     except Uncompilable as obstacle:
-        if options.engine == "compiled" or policy.family:
-            what = "the rule" if policy.family else f"the policy {policy.name}"
+        if (is_rule := isinstance(policy.family, Rule)) or options.engine == "compiled":
+            what = "the rule" if is_rule else f"the policy {policy.name}"
             warn(f"Running {what} as plain Python. {obstacle}.")
         return False
 

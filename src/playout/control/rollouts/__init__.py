@@ -1,1 +1,0 @@
-"""Rollouts: planning each decision by playing a base policy out from every action."""

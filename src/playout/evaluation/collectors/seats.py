@@ -1,0 +1,69 @@
+"""In a game: the policy's return in each seat."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Self
+
+from playout.core.arrays import Floats
+from playout.core.catalog import Labelled
+from playout.core.episodes import SEAT, Counts, Episodes, reward_of
+from playout.core.storing import stored
+from playout.evaluation.collectors.base import Batch, Collector
+from playout.evaluation.collectors.measures import Sums
+from playout.evaluation.estimates import Intervals
+from playout.options.shared import EstimateOptions
+from playout.results.answer import Answer
+from playout.stats.extremes import Extremes
+from playout.stats.intervals import ReturnRange
+from playout.stats.returns import episode_returns
+from playout.stats.tallies import Averaging
+
+_Summary = list[tuple[Floats, Extremes]]
+
+
+def seat_returns(episodes: Episodes, seat: int) -> Floats:
+    rewards = episodes.measures[reward_of(seat)]
+    return episode_returns(rewards, episodes.bounds, episodes.window, 1.0)
+
+
+@stored("seats", 1, "has_opponent", "confidence", "sums")
+class Seats(Collector[_Summary]):
+    def __init__(self, players: int, has_opponent: bool, confidence: float) -> None:
+        self.has_opponent, self.confidence = has_opponent, confidence
+        self.sums = [Sums() for _ in range(players)]
+
+    @classmethod
+    def of(cls, source: Labelled, options: EstimateOptions, averaging: Averaging) -> Self | None:
+        game = getattr(source, "simulator", None)
+        if game is None or not game.turn:
+            return None
+        return cls(game.players, game.opponent is not None, options.confidence)
+
+    def summarise(self, batch: Batch) -> _Summary:
+        episodes, seats = batch.episodes, range(len(self.sums))
+        if self.has_opponent:
+            taken = episodes.measures[SEAT][episodes.bounds[:-1]]
+            each = [batch.returns[taken == seat] for seat in seats]
+        else:
+            each = [seat_returns(episodes, seat) for seat in seats]
+        return [(returns, Extremes.of_values(returns)) for returns in each]
+
+    def merge(self, summary: _Summary, played: Counts) -> None:
+        for sums, (returns, extremes) in zip(self.sums, summary, strict=True):
+            if len(returns):
+                sums.add(returns, extremes)
+
+    @classmethod
+    def report(cls, answer: Answer, by_policy: Mapping[str, Self], source: Labelled) -> Answer:
+        if answer.value.mean is None:
+            return answer
+        first = next(iter(by_policy.values()))
+        # If one seat's returns are all equal, the others' show how far off a rare one may be.
+        span = functools.reduce(ReturnRange.joined, (one.observed for one in first.sums))
+        intervals = Intervals(
+            first.confidence, None, None if span.is_point else (span.low, span.high)
+        )
+        is_exact = answer.value.stderr == 0 and answer.value.low == answer.value.high
+        seats = [intervals.estimate(one.cell, one.observed, is_exact) for one in first.sums]
+        return replace(answer, seats=seats)
