@@ -73,6 +73,7 @@ def main(task="", *arguments):
         if arguments[0] == "speed" and not install("benchmark"):
             print("Going on without envpool and JAX.", file=sys.stderr)
         extras = {
+            "games": "games",
             "gradient": "networks,robots",
             "networks": "networks",
             "search_peers": "networks",

@@ -138,7 +138,9 @@ def pig_values(rolls=None):
                             rest = own[mine, theirs, total + 2 : total + 7].sum()
                             roll = (1 - other[theirs, mine, 0] + rest) / 6
                             hold = 1 - other[theirs, mine + total, 0] if total else -1.0
-                            rolling = rolls[mine, theirs, total] if who and is_fixed else roll > hold
+                            rolling = (
+                                rolls[mine, theirs, total] if who and is_fixed else roll > hold
+                            )
                             own[mine, theirs, total] = roll if rolling else hold
                             if not who:
                                 choices[mine, theirs, total] = rolling
@@ -168,7 +170,7 @@ def pig_play(seeds=3):
     for seed in range(seeds):
         found = playout.learn(pig.game, time=30, seed=seed)
         print(
-            f"  after 30 s of self-play the exact best reply wins {best_reply_in_pig(found.policy):.2%}"
+            f"  after 30 s the exact best reply wins {best_reply_in_pig(found.policy):.2%}"
             f", and the short search's {found.diagnostics['best_reply']['mean']:.2%}"
         )
 
@@ -200,7 +202,9 @@ def best_reply_in_kuhn(probabilities):
 
 def kuhn(seeds=3):
     found = playout.evaluate(kuhn_poker.game, kuhn_poker.equilibrium, episodes="10M", seed=0).value
-    print(f"Kuhn poker: equilibrium play is worth {-1 / 18:.4f}; {found.low:.4f} to {found.high:.4f}")
+    print(
+        f"Kuhn poker: equilibrium play is worth {-1 / 18:.4f}; {found.low:.4f} to {found.high:.4f}"
+    )
     for seed in range(seeds):
         learned = playout.learn(kuhn_poker.game, time=20, seed=seed)
         gain = best_reply_in_kuhn(functools.cache(learned.policy.probabilities))
@@ -228,7 +232,10 @@ def coverage(repeats=400):
     policies = [kuhn_poker.equilibrium, lambda seen: (0.5, 0.5), lambda seen: (0.1, 0.9)]
     deals = [kuhn_poker.Hand(a, b) for a in range(3) for b in range(3) if a != b]
     first = np.array(
-        [[np.mean([kuhn_value((a, b), hand) for hand in deals]) for b in policies] for a in policies]
+        [
+            [np.mean([kuhn_value((a, b), hand) for hand in deals]) for b in policies]
+            for a in policies
+        ]
     )
     print("The share of intervals that miss")
     for episodes in (100, 2000):
@@ -238,7 +245,9 @@ def coverage(repeats=400):
             found = playout.evaluate(kuhn_poker.game, policies[0], opponent=policies[2], **run)
             seats += zip(found.seats, (first[0, 2], -first[2, 0]), strict=True)
             table = playout.compare(kuhn_poker.game, policies, **run).head_to_head
-            pairs += [(table[i][j], (first[i, j] - first[j, i]) / 2) for i, j in ((0, 1), (0, 2), (1, 2))]
+            pairs += [
+                (table[i][j], (first[i, j] - first[j, i]) / 2) for i, j in ((0, 1), (0, 2), (1, 2))
+            ]
         missed = (np.mean([not e.low <= x <= e.high for e, x in one]) for one in (seats, pairs))
         print("  {:,} deals: of seats {:.1%}, of pairs {:.1%}".format(episodes, *missed))
 

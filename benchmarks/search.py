@@ -1,4 +1,4 @@
-"""Policy search, `tune` and rollouts, at their defaults. It takes half an hour."""
+"""Policy search and `tune`, at their defaults. It takes half an hour."""
 
 import sys
 from functools import partial
@@ -125,20 +125,5 @@ def tuning(runs=20):
             )
 
 
-def rollouts(games=40):
-    heading("2048", "Games", "Points", "A game on one core")
-    playout.evaluate(game_2048.game, "rollout:4", episodes=1)
-    for policy in ("rollout:40", "rollout:200"):
-        found, seconds = timed(
-            playout.evaluate, game_2048.game, policy, episodes=games, seed=0, workers=1
-        )
-        row(
-            f"`{policy}`",
-            games,
-            f"{found.value.mean:,.0f} ± {found.value.stderr:,.0f}",
-            f"{seconds / games:.1f} s",
-        )
-
-
 if __name__ == "__main__":
-    run_sections(seen, unseen, tuning, rollouts)
+    run_sections(seen, unseen, tuning)

@@ -5,7 +5,6 @@ worked out from all the games of one deal.
 """
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -101,7 +100,7 @@ def _figures(returns: Floats) -> Iterator[tuple[str, Floats]]:
 @dataclass
 class _Tournament:
     counts: Counts = field(default_factory=Counts)
-    sums: dict[str, Sums] = field(default_factory=lambda: defaultdict(Sums))
+    sums: dict[str, Sums] = field(default_factory=dict)
 
     def absorb(self, counts: Counts, part: _Deals) -> None:
         self.counts += counts
@@ -142,7 +141,7 @@ def tournament(
     plan, playing = sampling.plan(Averaging(), look), tuple(map(coded, lineups(policies, game)))
     how, halts = Play(plan.seed, limit, paired=True), any_capped if limit.kind == "safety" else None
     sizes = {"entrants": len(policies), "players": game.players}
-    job = _Job(playing[0], how, _Deals, halts, "tournament", lineups=playing, **sizes)
+    job = _Job(playing[0], how, Counts.of, halts, "tournament", lineups=playing, **sizes)
     found = carry_out(sampling.runner, job, replace(plan, limit=limit), _Tournament())
     if limit.exceeded(found.counts):
         unknown = [Estimate()] * len(policies)

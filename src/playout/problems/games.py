@@ -10,6 +10,7 @@ from playout.control.learner import LEAST_BUDGET, train
 from playout.control.scoring import cut_short, train_and_score
 from playout.control.search.task import Task
 from playout.core.catalog import MOST_PAIRS
+from playout.core.episodes import Counts
 from playout.core.errors import InputError
 from playout.evaluation.tournament import lineups, tournament
 from playout.notes.games import AgainstRandom, BestReply
@@ -20,7 +21,7 @@ from playout.problems.attempts import Attempt
 from playout.problems.learning import Found, arena_of
 from playout.problems.online_run import OnlineRun
 from playout.results.answer import Answer
-from playout.results.findings import Findings
+from playout.results.findings import INTERRUPTED, Findings
 from playout.results.values import Estimate, figures_of
 from playout.run.jobs import stream
 from playout.run.progress import ProgressBar
@@ -29,10 +30,10 @@ from playout.simulators.simulator import Simulator
 from playout.sources.base import OpenedSource
 from playout.sources.choosing import acting_source
 
-_SELF_PLAY, _REPLY = 0.72, 0.65
+_SELF_PLAY, _REPLY = 0.75, 0.7
 """Each one's share of the --time that is left."""
-_REPLYS_SHARE = 5
-"""Otherwise the search for a reply gets one part in so many of what self-play took."""
+_PARTS = 5
+"""Otherwise the search for a reply, and each match, gets one part in so many of self-play's."""
 
 
 def self_play(options: LearnOptions, opened: OpenedSource, attempt: Attempt) -> Findings:
@@ -56,42 +57,44 @@ def self_play(options: LearnOptions, opened: OpenedSource, attempt: Attempt) -> 
 
 
 def _learned(arena: Arena, task: Task, game: Simulator, seed: int) -> Found:
-    engine = arena.runner.source.engine
-    learner = SelfPlayLearner(Objective(arena, seed, engine), task, game)
+    learner = SelfPlayLearner(Objective(arena, seed, arena.runner.source.engine), task, game)
     try:
         train(learner, arena.runner, arena.bar, "Playing itself", _SELF_PLAY)
-        learned = learner.outcome()
-        assert learned
-        policy, spent = learned.policy, learned.counts
-        steps = spent.work // _REPLYS_SHARE
-        random = _match(arena, [policy, replace(task.random(), name=RANDOM)], game, seed, steps)
+        policy, spent = learner.policy, learner.spending.counts
+        random = _match(arena, policy, replace(task.random(), name=RANDOM), game, seed, spent)
         if random.value.mean is not None:  # The policy may play one and the same game with itself.
             low, high = random.diagnostics["return_range"]["episodes"]
             arena.runner.return_range = (low, high) if low < high else None
-        episodes = arena.options.episodes and max(spent.episodes // _REPLYS_SHARE, LEAST_BUDGET)
-        aside = replace(arena, options=replace(arena.options, episodes=episodes))
-        replier = SelfPlayLearner(
-            Objective(aside, stream(seed, 10), engine, steps), task, game, policy
-        )
-        train(replier, arena.runner, arena.bar, "Seeking a reply", _REPLY)
-        reply = replace(replier.outcome().policy, name="reply")  # type: ignore[union-attr]
-        replied = _match(arena, [reply, policy], game, stream(seed, 11), steps)
+        answer, outcome, _ = train_and_score(learner, arena, seed)
+        if outcome.stopped == INTERRUPTED or not answer.seats:
+            return answer, policy
+        reply = _best_reply(arena, task, game, policy, stream(seed, 10), spent)
     except BaseException as error:
-        return cut_short(learner, arena, seed, error).answer, learner.outcome().policy  # type: ignore[union-attr]
-    answer = train_and_score(learner, arena, seed).answer
-    if not answer.seats or random.value.mean is None:
-        return answer.adding(random.notes * bool(answer.seats)), policy
-    lead, own = random.differences[0].negated(), _mean(answer.seats)
-    figures = {"against_random": figures_of(random.value), "best_reply": figures_of(replied.value)}
-    figures["baseline_values"] = {RANDOM: random.values[1].mean}
-    notes = AgainstRandom(lead), BestReply(replied.value, own)
-    return replace(answer.adding(notes, figures), baselines={RANDOM: lead}), policy
+        answer, outcome, _ = cut_short(learner, arena, seed, error)
+        return answer, outcome.policy
+    own = sum(one.mean or 0 for one in answer.seats) / game.players
+    lead, figures = random.differences[0].negated(), {"best_reply": figures_of(reply)}
+    if lead.mean is not None:
+        figures["against_random"] = figures_of(random.value)
+        figures["baseline_values"] = {RANDOM: random.values[1].mean}
+        answer = replace(answer, baselines={RANDOM: lead})
+    return answer.adding([AgainstRandom(lead), BestReply(reply, own)], figures), policy
 
 
-def _match(arena: Arena, pair: list[Policy], game: Simulator, seed: int, steps: int) -> Answer:
-    estimate = partial(tournament, policies=pair, game=game, coded=arena.coded)
-    return arena.sample(estimate, stream(seed, 12), None, steps)
+def _best_reply(
+    arena: Arena, task: Task, game: Simulator, policy: Policy, seed: int, spent: Counts
+) -> Estimate:
+    """Train a copy of the policy against it, and give what that then earns on fresh deals."""
+    episodes = arena.options.episodes and max(spent.episodes // _PARTS, LEAST_BUDGET)
+    own = replace(arena, options=replace(arena.options, episodes=episodes))
+    objective = Objective(own, seed, arena.runner.source.engine, spent.work // _PARTS)
+    learner = SelfPlayLearner(objective, task, game, policy)
+    train(learner, arena.runner, arena.bar, "Seeking a reply", _REPLY)
+    return _match(arena, replace(learner.policy, name="reply"), policy, game, seed, spent).value
 
 
-def _mean(seats: list[Estimate]) -> float:
-    return sum(one.mean or 0 for one in seats) / len(seats)
+def _match(
+    arena: Arena, one: Policy, other: Policy, game: Simulator, seed: int, spent: Counts
+) -> Answer:
+    estimate = partial(tournament, policies=[one, other], game=game, coded=arena.coded)
+    return arena.sample(estimate, stream(seed, 12), None, spent.work // _PARTS)

@@ -18,14 +18,15 @@ from playout.policies.network import Network, NetworkPolicy
 from playout.simulators.simulator import Simulator
 from playout.sources.base import Source
 
-_LEAST_ENTROPY = 0.05
-"""Where something is hidden, play with no reward for randomness would go round in circles."""
+_MORE_ENTROPY, _LEAST_ENTROPY, _RECENCY = 4.5, 0.03, 3
+"""Where something is hidden, the networks go round in circles. So randomness is paid for, as by
+Sokota et al. (arXiv:2206.05825), and the result is their mean (Shamir and Zhang, 2013)."""
 
 
 class SelfPlayLearner(GradientLearner):
     """It plays every seat; or with a `rival`, one seat after another against that.
 
-    Against a moving opponent no trial can name a best network, so the latest is the result.
+    Against a moving opponent no trial can name a best network, so the result is the latest.
     """
 
     def __init__(
@@ -43,10 +44,16 @@ class SelfPlayLearner(GradientLearner):
 
     def _scheduled(self) -> Settings:
         settings = super()._scheduled()
-        return settings._replace(entropy=settings.entropy + _LEAST_ENTROPY * self._is_random)
+        if not self._is_random:
+            return settings
+        return settings._replace(entropy=_MORE_ENTROPY * settings.entropy + _LEAST_ENTROPY)
 
     def _trial(self) -> None:
-        self.champions, self.next_trial = [self._network()], self.rounds + 1
+        """Take the latest network into the mean, in which later ones count for more."""
+        latest, mean = self._network(), self.champions[-1].weights
+        share = _RECENCY / (_RECENCY + self.rounds) if self._is_random else 1
+        self.champions = [replace(latest, weights=mean + share * (latest.weights - mean))]
+        self.next_trial = self.rounds
 
     def _finish(self, stopped: str) -> None:
         self.stopped = stopped
@@ -54,8 +61,11 @@ class SelfPlayLearner(GradientLearner):
     def outcome(self) -> Outcome | None:
         if not self.champions:
             return None
-        policy = self._playing(self.champions[-1])
-        return Outcome(policy, self.spending.counts, stopped=self.stopped)
+        return Outcome(self.policy, self.spending.counts, stopped=self.stopped)
+
+    @property
+    def policy(self) -> Policy:
+        return self._playing(self.champions[-1])
 
     def outcome_of(self, best: Network, source: Source) -> Outcome:
         return Outcome(self._playing(best))

@@ -8,6 +8,7 @@ import copy
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -27,7 +28,7 @@ _DRAWS, _MOST_DRAWS, _REPEATS = 32, 512, 16
 """A step is drawn anew so often; or more, until whole observations have repeated enough."""
 _MEND = "Write the task as a playout.Simulator, with `resample` for what is hidden."
 
-Call = Callable[[Any], Any]
+Call = Callable[[Any, int], Any]
 
 
 def check_copies(original: Any, actions: Space, masked: bool) -> float:
@@ -35,9 +36,8 @@ def check_copies(original: Any, actions: Space, masked: bool) -> float:
     rng, steps = np.random.default_rng(0), 0
     try:
         env = copy.deepcopy(original)
+        _refuse_secrets(env, _reset, "reset", follows_code=True)
         for episode in range(_EPISODES):
-            if not episode:
-                _refuse_secrets(env, lambda one: one.reset()[:1], "reset", follows_code=True)
             with seeded(episode, "copies"):
                 seen, info = env.reset(seed=episode)
             for time in range(_STEPS):
@@ -47,7 +47,7 @@ def check_copies(original: Any, actions: Space, masked: bool) -> float:
                     legal = np.flatnonzero(mask)
                 action = actions.rebuild(actions.members[rng.choice(legal)])
                 if time < 8 or not time & (time - 1):
-                    _refuse_secrets(env, lambda one, a=action: one.step(a)[:4], "a step")  # type: ignore[misc]
+                    _refuse_secrets(env, partial(_step, action), "a step")
                 (seen, _, *over, info), steps = _stepped_alike(env, action), steps + 1
                 if any(over):
                     break
@@ -59,6 +59,14 @@ def check_copies(original: Any, actions: Space, masked: bool) -> float:
             f"{_MEND}"
         ) from error
     return steps / _EPISODES
+
+
+def _reset(env: Any, number: int) -> Any:
+    return env.reset(seed=number)[0]
+
+
+def _step(action: Any, env: Any, number: int) -> Any:
+    return env.step(action)[:4]
 
 
 def _stepped_alike(env: Any, action: Any) -> Any:
@@ -80,7 +88,7 @@ def _refuse_secrets(env: Any, call: Call, what: str, follows_code: bool = False)
     held: list[dict[str, list[float]]] = []
     while len(shown) < _MOST_DRAWS:
         with seeded(len(shown), "copies"):
-            shown.append(numbers_in(call(one := redrawn(env, len(shown)))))
+            shown.append(numbers_in(call(one := redrawn(env, len(shown)), len(shown))))
         held.append(_numbers_by_name(one, follows_code))
         repeats = len(shown) - len(set(shown))
         if len(shown) >= _DRAWS and (repeats >= _REPEATS or np.any(np.array(shown) % 1)):
@@ -89,7 +97,7 @@ def _refuse_secrets(env: Any, call: Call, what: str, follows_code: bool = False)
     # Where observations seldom repeat, a number is known if it rises or falls with one of theirs.
     groups = np.unique(seen, axis=0, return_inverse=True)[1].ravel()
     for name in held[0]:
-        rows = [own[name] for own in held]
+        rows = [own.get(name, []) for own in held]
         if len(set(map(len, rows))) > 1:
             rows = [[zlib.crc32(repr(row).encode())] for row in rows]
         columns = np.nan_to_num(np.array(rows, float)).T
@@ -111,10 +119,11 @@ def _follows(numbers: Floats, cause: Any, in_order: bool) -> bool:
 
 
 def _numbers_by_name(env: Any, follows_code: bool) -> dict[str, list[float]]:
-    found, passed = defaultdict(list), (gym.Space, *(() if follows_code else (type,)))
+    found: dict[str, list[float]] = defaultdict(list)
+    passed = gym.Space if follows_code else (gym.Space, type)
     for name, thing, content, _ in walk(env, stop=lambda thing: isinstance(thing, passed)):
         is_numeric = isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind in "biuf"
         is_numeric |= isinstance(thing, float)
         is_numeric |= isinstance(thing, int) and abs(thing) < 2**53
         found[name] += np.ravel(thing).tolist() if is_numeric else [zlib.crc32(content)]
-    return found
+    return {name: row for name, row in found.items() if not name.endswith("._np_random_seed")}

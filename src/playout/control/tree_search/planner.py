@@ -83,7 +83,7 @@ class CompiledSearch:
         self._parts = (renamed(valuing.bitcode, act="value"),) if valuing else ()
         self._vectors = [np.array(one.vector if one else [], float) for one in (base, values)]
         seen, mask = forms.words("seen"), forms.words("mask")
-        self._constants = {"players": forms.players, "has_values": bool(values)}
+        self._constants: dict[str, Any] = {"players": forms.players, "has_values": bool(values)}
         self._constants |= {"seen_at": seen.start, "seen": len(seen)}
         self._constants |= {"mask_at": mask.start, "mask": forms.mask_size}
         self._call: Callable[[Any], int] | None = None

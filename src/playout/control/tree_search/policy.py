@@ -70,7 +70,7 @@ class SearchPolicy(DirectPolicy):
     def slowness(self) -> float:
         steps = 2 if self._valued else self.model.episode_length(self._settings(0).steps) / 2
         each = self.model.step_cost * self.base.compiled_slowness ** (1 + bool(self._valued))
-        return (self.simulations * steps * each + _DECISION) / _ORDINARY_STEP
+        return float(self.simulations * steps * each + _DECISION) / _ORDINARY_STEP
 
     def __repr__(self) -> str:
         kind = "simulations with" if self.grows else "playouts of"
@@ -132,7 +132,12 @@ class SearchPolicy(DirectPolicy):
         if discount < 1:
             steps = min(steps, steps_to_fade(discount, FAINT))
         is_random = isinstance(base, FixedPolicy) and base.action is None
-        return Settings(int(steps), float(discount), float(usual), 0.0 if is_random else _TRUST)
+        return Settings(
+            int(steps),
+            float(discount),
+            float(usual),
+            0.0 if is_random else _TRUST,
+        )
 
     @cached_property
     def _valued(self) -> Valued | None:

@@ -23,7 +23,6 @@ from playout.simulators.simulator import Simulator
 from playout.sources.faults import bad_reward
 from playout.sources.gym.masks import OfferedMask, mask_method
 from playout.user_code.seeding import seed_global_generators
-from playout.user_code.walk import GENERATORS
 
 
 class World(ABC):
@@ -156,7 +155,7 @@ def redrawn(env: Any, seed: int) -> Any:
     for one in copies.values():
         if isinstance(one, random.Random | np.random.RandomState):
             one.seed(int(rng.integers(2**32)))
-        elif isinstance(one, GENERATORS):
+        elif isinstance(one, np.random.Generator):
             one.bit_generator.state = type(one.bit_generator)(rng.integers(2**63)).state
     seed_global_generators(*rng.integers(2**32, size=2).tolist())
     return made

@@ -62,7 +62,8 @@ class Tree(NamedTuple):
     def empty(cls, nodes: int, actions: int, players: int) -> "Tree":
         nodes = min(nodes, _MOST_CELLS // actions)
         _, keys, slots = Entries.empty(nodes)
-        by_node = np.zeros(1, int), np.empty(nodes, int), *np.empty((2, nodes, actions + 1))
+        visits, sums = np.empty((2, nodes, actions + 1))
+        by_node = np.zeros(1, int), np.empty(nodes, int), visits, sums
         by_seat = np.full(players, np.inf), np.full(players, -np.inf), np.empty(players)
         flags = np.empty(players, bool), np.ones(actions, bool)
         path = np.empty((nodes, 3), int), np.empty((nodes, 2))

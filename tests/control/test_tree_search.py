@@ -1,11 +1,14 @@
 from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import pytest
-from playout.control.rollouts.playouts import Span
 from toys import z_bound
 
 import playout
+from playout.control.tree_search.origins import Known
+from playout.control.tree_search.planner import best as searched
+from playout.control.tree_search.search import Tree
 
 QUICK = {"seed": 0, "workers": 1}
 
@@ -39,10 +42,11 @@ def best(own, raised):
     return max(stop, best(own, raised + 1), swap)
 
 
-def test_it_nears_the_optimum_of_a_game_with_a_hidden_card_and_cannot_beat_it():
+@pytest.mark.parametrize("planner", ["rollout:300", "mcts:300"])
+def test_it_nears_the_optimum_of_a_game_with_a_hidden_card_and_cannot_beat_it(planner):
     optimum = np.mean([best(card, 0) for card in range(5)])
-    found = playout.evaluate(HIDDEN, "rollout:300", episodes=2500, **QUICK).value
-    seeing = playout.evaluate(OPEN, "rollout:300", episodes=1500, **QUICK).value
+    found = playout.evaluate(HIDDEN, planner, episodes=2500, **QUICK).value
+    seeing = playout.evaluate(OPEN, planner, episodes=1500, **QUICK).value
     assert (
         optimum - 0.15 - z_bound(2) * found.stderr
         < found.mean
@@ -60,28 +64,42 @@ def test_it_does_not_see_the_episodes_own_draws():
     assert abs(found.mean) < z_bound() * found.stderr
 
 
-def test_compiled_playouts_agree_with_their_twin_and_share_their_draws():
-    planner = playout.Rollout(10).on(HIDDEN)._planner
-    playouts, origins = planner.playouts, planner.origins
-    arguments = origins((1, 0)), np.array([1, 2, 1]), 7, 50, Span(0, 3, 0.9)
-    found = playouts.returns(*arguments)
-    assert not playouts.obstacle
-    assert (found == playouts.in_python(*arguments)).all()
-    assert (found[0] == found[2]).all()
+@pytest.mark.parametrize("nodes", [0, 100])
+def test_the_compiled_search_agrees_with_its_twin(nodes):
+    policy, found = playout.MCTS(10).on(HIDDEN, discount=0.9), []
+    origins = policy.model.origins(Known((1, 0), (1, 0), None), 50, np.random.default_rng(0))
+    for exploring in policy.model.ways(origins, 7, 0):
+        tree, sums = Tree.empty(nodes, 3, 1), np.zeros(3)
+        exploring(tree, policy._settings(0), np.arange(3), 0, 50, sums)
+        found.append((sums.tolist(), tree.sums[: tree.size[0]].tolist()))
+    compiled, twin = found
+    assert compiled == twin
+    assert bool(twin[1]) == bool(nodes)
 
 
-def test_it_keeps_to_its_playouts_and_spends_most_on_the_close_actions(monkeypatch):
-    policy, spent = playout.Rollout(400).on(OPEN), np.zeros(3)
-    rng = np.random.default_rng(0)
+def test_it_keeps_to_its_simulations_and_spends_most_on_the_close_actions():
+    rng, spent = np.random.default_rng(0), np.zeros(3)
 
-    def returns(origins, actions, seed, count, span):
+    def exploring(tree, settings, actions, first, count, sums):
         spent[actions] += count
-        return rng.normal(np.array([[0], [0], [-5]]), size=(3, count))[actions]
+        sums[actions] += count * rng.normal([0, 0, -5], 0.1)[actions]
+        return True
 
-    monkeypatch.setattr(policy._planner.playouts, "returns", returns)
-    assert policy((0, 0, 0)) != 2
-    assert 300 < spent.sum() <= 400
-    assert spent[2] * 4 < spent[0] == spent[1]
+    assert searched(exploring, Tree.empty(0, 3, 1), None, np.arange(3), 400) != 2
+    assert 390 < spent.sum() <= 400
+    assert spent[2] * 2 < spent[0] == spent[1]
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_a_tree_finds_the_one_good_path_that_random_playouts_miss(scale):
+    """Action 0 ends the episode, and pays 0.6 at the first step. Four of action 1 pay 1."""
+    moves, rewards = np.zeros((2, 5, 5)), np.zeros((5, 2))
+    moves[0, :, 4] = moves[1, 4, 4] = 1
+    moves[1, range(4), range(1, 5)] = 1
+    rewards[0, 0], rewards[3, 1] = 0.6 * scale, scale
+    table, rng = playout.from_arrays(moves, rewards), np.random.default_rng(0)
+    assert playout.Rollout(400).on(table)(0, rng) == 0
+    assert playout.MCTS(400).on(table)(0, rng) == 1
 
 
 def test_a_base_policy_is_improved_on_as_far_as_one_greedy_step_goes():
@@ -110,7 +128,7 @@ def test_it_knows_the_time_left_and_the_discount():
 def test_a_learned_table_is_a_compiled_base_and_any_other_runs_in_python():
     table = {(a, b, c): int(a > b) for a in range(5) for b in range(5) for c in range(3)}
     assert not playout.Rollout(10, table).on(OPEN).obstacle
-    with pytest.warns(playout.PlayoutWarning, match="rollouts as plain Python"):
+    with pytest.warns(playout.PlayoutWarning, match="Planning as plain Python"):
         policy = playout.Rollout(40, playout.batched(lambda seen: 0 * seen[:, 0])).on(OPEN)
     assert (policy((4, 0, 0)), policy((2, 4, 0))) == (1, 0)
 
@@ -123,7 +141,6 @@ def test_an_illegal_action_of_the_base_is_named():
 @pytest.mark.parametrize(
     ("source", "policy", "more", "words"),
     [
-        ("CartPole-v1", "rollout:10", {"engine": "gymnasium"}, "needs a playout.Simulator"),
         ("Pendulum-v1", "rollout:10", {"engine": "interpreted"}, "each action in turn"),
         (OPEN, "rollout:none", {}, "number of playouts"),
         (OPEN, "rollout:10:", {}, "rollout:N:POLICY"),
@@ -143,3 +160,57 @@ def test_hidden_state_that_cannot_be_sampled_is_refused():
     )
     with pytest.raises(playout.InputError, match="repeat too seldom"):
         playout.evaluate(hiding, "rollout:10")
+
+
+@pytest.mark.parametrize("resample", [lambda state, rng: deal(rng), lambda state, rng: None])
+def test_a_resample_must_keep_what_is_seen(resample):
+    with pytest.raises(playout.InputError, match="sees the same"):
+        playout.evaluate(replace(HIDDEN, resample=resample), "mcts:30", **QUICK)
+
+
+class Coin(gym.Env):
+    """Call a coin, which is tossed by the step or, if `early`, by the reset."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def __init__(self, early=False):
+        self.early = early
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = self.np_random.integers(2) if self.early else None
+        return 0, {}
+
+    def step(self, action):
+        side = self.side if self.early else self.np_random.integers(2)
+        return 0, float(action == side), True, False, {}
+
+
+class Forgetful(Coin):
+    def __deepcopy__(self, memo):
+        made = Forgetful()
+        made.step = lambda action: (0, 5.0, True, False, {})
+        return made if self._np_random else Forgetful()
+
+
+def test_copies_of_an_environment_draw_anew():
+    found = playout.evaluate(Coin, "mcts:2", episodes=400, **QUICK).value
+    assert abs(found.mean - 0.5) < z_bound() * found.stderr
+
+
+def test_an_environment_is_planned_on_as_it_stands():
+    env = gym.make("FrozenLake-v1", is_slippery=False, desc=["SFG"])
+    env = gym.wrappers.TransformReward(env, lambda reward: reward - 0.1)
+    policy, rng = playout.MCTS(60).on(env), np.random.default_rng(0)
+    seen, _ = env.reset(seed=0)
+    for _ in range(2):
+        seen, reward, *_ = env.step(policy(seen, rng))
+    assert reward == 0.9
+
+
+@pytest.mark.parametrize(
+    ("env", "words"), [(Coin(early=True), "side may hold"), (Forgetful(), "does not play as")]
+)
+def test_copies_that_hide_something_or_play_otherwise_are_refused(env, words):
+    with pytest.raises(playout.InputError, match=words):
+        playout.evaluate(env, "mcts:2", **QUICK)
