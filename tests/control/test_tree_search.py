@@ -67,8 +67,8 @@ def test_it_does_not_see_the_episodes_own_draws():
 @pytest.mark.parametrize("nodes", [0, 100])
 def test_the_compiled_search_agrees_with_its_twin(nodes):
     policy, found = playout.MCTS(10).on(HIDDEN, discount=0.9), []
-    origins = policy.model.origins(Known((1, 0), (1, 0), None), 50, np.random.default_rng(0))
-    for exploring in policy.model.ways(origins, 7, 0):
+    known = Known((1, 0), (1, 0), None)
+    for exploring in policy.model.ways(known, 50, np.random.default_rng(0), 0):
         tree, sums = Tree.empty(nodes, 3, 1), np.zeros(3)
         exploring(tree, policy._settings(0), np.arange(3), 0, 50, sums)
         found.append((sums.tolist(), tree.sums[: tree.size[0]].tolist()))
@@ -160,6 +160,16 @@ def test_hidden_state_that_cannot_be_sampled_is_refused():
     )
     with pytest.raises(playout.InputError, match="repeat too seldom"):
         playout.evaluate(hiding, "rollout:10")
+
+
+def test_a_compiled_resample_draws_anew_for_each_simulation():
+    """With the middle card, stopping is worth 0, whichever card is really hidden."""
+    game = replace(HIDDEN, resample=lambda state, rng: (state[0], rng.integers(5), state[2]))
+    policy, sums = playout.MCTS(10).on(game), np.zeros(3)
+    assert policy.model.compiled.resamples
+    ways = policy.model.ways(Known((2, 0), (2, 0), (2, 0, 0)), 1, np.random.default_rng(0), 0)
+    next(ways)(Tree.empty(0, 3, 1), policy._settings(0), np.arange(1), 0, 10_000, sums)
+    assert abs(sums[0]) < z_bound() * (0.8 * 10_000) ** 0.5
 
 
 @pytest.mark.parametrize("resample", [lambda state, rng: deal(rng), lambda state, rng: None])

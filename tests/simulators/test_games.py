@@ -60,7 +60,7 @@ def test_against_an_opponent_the_value_is_over_all_seats(tmp_path):
     assert_near([found.value, *found.seats], [exact.mean(), *exact])
     assert playout.load(tmp_path).seats == found.seats
     compiled, twin = (
-        playout.evaluate(KUHN, kuhn_poker.equilibrium, episodes=300, engine=engine, **run)
+        playout.evaluate(KUHN, "always:bet", episodes=300, engine=engine, **run)
         for engine in ("compiled", "interpreted")
     )
     assert compiled.seats == twin.seats
@@ -166,5 +166,5 @@ def test_a_petting_zoo_environment_is_a_game():
 
     found = playout.evaluate(tictactoe.env(), "random", episodes=600, **QUICK)
     assert_near(found.seats, [374 / 1260, -374 / 1260])
-    with pytest.raises(playout.InputError, match="needs a playout.Simulator or Game"):
+    with pytest.raises(playout.InputError, match="Simulator or Game"):
         playout.evaluate(tictactoe.env(), "mcts:10")

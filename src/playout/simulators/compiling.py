@@ -207,8 +207,8 @@ def _widened(layout: Layout, kind: Any) -> Layout:
     return layout.of_types(list(map(wide, layout.leaves, leaves(layout.nesting, kind))))
 
 
-def _glued(glue: Glue, forms: Forms, possible: tuple[str, ...], observes: bool) -> bytes:
-    """Compile the two functions that move a state between its slot and the user's code."""
+def _showing(glue: Glue, forms: Forms, observes: bool) -> list[str]:
+    """Give lines that store `state`, whose turn it is and what is seen, and that return its key."""
     state = glue.load(forms.state, "state", copy=True)
     showing = ["key, inside, sound = 0, True, True", *glue.store(forms.state, "state", "state")]
     if forms.players > 1:
@@ -224,8 +224,25 @@ def _glued(glue: Glue, forms: Forms, possible: tuple[str, ...], observes: bool) 
             f"inside &= (part >= {allowed.start}) & (part < {allowed.stop}) & (part == int(part))",
             f"key = key * {allowed.stop - allowed.start} + (int(part) - {allowed.start})",
         ]
-    showing.append(f"return (key if inside else {OUTSIDE}) if sound else {UNSOUND}")
+    return [*showing, f"return (key if inside else {OUTSIDE}) if sound else {UNSOUND}"]
 
+
+def compiled_resample(simulator: Simulator, forms: Forms) -> Native:
+    return remembered(_resample, (simulator.resample, simulator.observe, simulator.turn), forms)
+
+
+def _resample(structs: Structs, entries: tuple[Any, ...], forms: Forms) -> Native:
+    in_state = [0] if forms.state.has_arrays else []
+    cloner = Cloner(structs, *entries, arrays=bool(in_state))
+    resample, observe, turn = (cloner.entry(one, in_state) for one in entries)
+    glue = Glue(forms, structs, resample=resample, observe=observe, turn=turn)
+    drawing = f"state = resample({glue.load(forms.state, 'state', copy=True)}, rng)"
+    return Native(glue.compile("resample", [drawing, *_showing(glue, forms, observes=True)]))
+
+
+def _glued(glue: Glue, forms: Forms, possible: tuple[str, ...], observes: bool) -> bytes:
+    """Compile the two functions that move a state between its slot and the user's code."""
+    state, showing = glue.load(forms.state, "state", copy=True), _showing(glue, forms, observes)
     action = glue.action("slot.move" if forms.is_seated else "slot.action")
     stepping = [*action, f"result = step({state}, action, rng)"]
     if forms.measures:

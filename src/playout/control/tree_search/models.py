@@ -27,6 +27,8 @@ from playout.simulators.random_stream import RandomStream
 from playout.simulators.simulator import Simulator
 
 _MEASURED_EPISODES = 4
+_CHECKED = 2
+"""Where `resample` is compiled, each decision checks so many of its draws in Python."""
 _PYTHON_STEP = 100
 """What a step in plain Python costs, in compiled ones."""
 
@@ -68,11 +70,17 @@ class SimulatorModel:
             raise InputError(f"{known.observation!r:.80} is not a state of the simulator.")
         return self._origins.draw(known._replace(numbers=numbers), count, rng)
 
-    def ways(self, origins: Any, seed: int, time: int) -> Iterator[Explore]:
-        """Should compiled code fail, plain Python names the fault, or does without one."""
-        if self.compiled and (packed := self.compiled.packed(origins)) is not None:
-            yield self.compiled.exploring(packed, seed, time)
-        yield in_python(self._world, origins, seed, time)
+    def ways(
+        self, known: Known, count: int, rng: np.random.Generator, time: int
+    ) -> Iterator[Explore]:
+        """Give none if no state is known. After a fault in compiled code, Python names it."""
+        seed, compiled = int(rng.integers(2**63)), self.compiled
+        is_drawn = compiled and compiled.resamples and known.state is not None
+        if (origins := self.origins(known, _CHECKED if is_drawn else count, rng)) is not None:
+            if compiled and (packed := compiled.packed(origins)) is not None:
+                yield compiled.exploring(packed, seed, time)
+            origins = self.origins(known, count, rng) if is_drawn else origins
+            yield in_python(self._world, origins, seed, time)
 
     def episode_length(self, most: int) -> float:
         """Give the mean steps of a few episodes of random play."""
@@ -110,11 +118,10 @@ class EnvironmentModel:
     def read(self, given: Any) -> tuple[Any, Any]:
         return given, self._env
 
-    def origins(self, known: Known, count: int, rng: np.random.Generator) -> Any:
-        return [known.state]
-
-    def ways(self, origins: Any, seed: int, time: int) -> Iterator[Explore]:
-        yield in_python(self._world, origins, seed, time)
+    def ways(
+        self, known: Known, count: int, rng: np.random.Generator, time: int
+    ) -> Iterator[Explore]:
+        yield in_python(self._world, [known.state], int(rng.integers(2**63)), time)
 
     def episode_length(self, most: int) -> float:
         return min(self._length, most)

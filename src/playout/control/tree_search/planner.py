@@ -1,5 +1,6 @@
 """Choosing one action: the search's root, which shares the simulations out among the actions."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from playout.core.errors import InputError, is_interrupt, within
 from playout.policies.base import Policy
 from playout.policies.network import NetworkPolicy
 from playout.simulators.acting import Program, compiled_policy
-from playout.simulators.compiling import Uncompilable
+from playout.simulators.compiling import Uncompilable, compiled_resample
 from playout.simulators.forms import Forms
 from playout.simulators.linking import Loop, renamed
 from playout.simulators.simulator import Simulator
@@ -80,12 +81,21 @@ class CompiledSearch:
         if not self.program.policy:
             raise Uncompilable("The base is no plain function")
         valuing = values and compiled_policy(values, forms)
-        self._parts = (renamed(valuing.bitcode, act="value"),) if valuing else ()
+        self._parts = [renamed(valuing.bitcode, act="value")] if valuing else []
+        self.resamples = False
+        if simulator.resample and simulator.observe:
+            with contextlib.suppress(Uncompilable):  # The origins are then drawn in Python.
+                self._parts.append(compiled_resample(simulator, forms).bitcode)
+                self.resamples = True
         self._vectors = [np.array(one.vector if one else [], float) for one in (base, values)]
         seen, mask = forms.words("seen"), forms.words("mask")
         self._constants: dict[str, Any] = {"players": forms.players, "has_values": bool(values)}
         self._constants |= {"seen_at": seen.start, "seen": len(seen)}
-        self._constants |= {"mask_at": mask.start, "mask": forms.mask_size}
+        self._constants |= {
+            "mask_at": mask.start,
+            "mask": forms.mask_size,
+            "resamples": self.resamples,
+        }
         self._call: Callable[[Any], int] | None = None
 
     def packed(self, states: Any) -> Ints | None:
@@ -108,7 +118,7 @@ class CompiledSearch:
         def exploring(*more: Any) -> Any:
             arguments = *world, *more
             self._call = self._call or kernel.prepared(
-                _explore, self.program, arguments, parts=self._parts, **self._constants
+                _explore, self.program, arguments, parts=tuple(self._parts), **self._constants
             )
             try:
                 return self._call(arguments)

@@ -106,22 +106,20 @@ class SearchPolicy(DirectPolicy):
         with contextlib.suppress(TypeError, ValueError):  # The model will say so, if it needs them.
             numbers = self.state_space.numbers(observation)
         time = int(numbers[-1]) if self.state_space.clock and numbers else time
-        count = sum(each for _, each in planner.rounds(len(legal), self.simulations))
-        origins = model.origins(Known(observation, numbers, state), count, rng)
         alone = Wave(wave.seed, range(1), [0], masks, generator=lambda episode: rng, time=time)
         usual = self.base.act([observation], alone)[0]
-        if origins is None or len(legal) == 1:
+        if len(legal) == 1:
             return usual
         # Ties go to the base policy's own action, and then by chance.
         order = np.where(legal == space.code(usual), -1, rng.random(len(legal))).argsort()
+        count = sum(each for _, each in planner.rounds(len(legal), self.simulations))
         settings = self._settings(time)
-        for exploring in model.ways(origins, int(rng.integers(2**63)), time):
+        for exploring in model.ways(Known(observation, numbers, state), count, rng, time):
             tree = Tree.empty(self.simulations * self.grows, space.size, model.players)
             best = planner.best(exploring, tree, settings, legal[order], self.simulations)
             if best is not None:
-                break
-        assert best is not None
-        return space.rebuild(space.members[best])
+                return space.rebuild(space.members[best])
+        return usual
 
     def _settings(self, time: int) -> Settings:
         steps = _DEEPEST_FOR_AVERAGE if self.average else LONGEST_WAIT
@@ -132,12 +130,7 @@ class SearchPolicy(DirectPolicy):
         if discount < 1:
             steps = min(steps, steps_to_fade(discount, FAINT))
         is_random = isinstance(base, FixedPolicy) and base.action is None
-        return Settings(
-            int(steps),
-            float(discount),
-            float(usual),
-            0.0 if is_random else _TRUST,
-        )
+        return Settings(int(steps), float(discount), float(usual), 0.0 if is_random else _TRUST)
 
     @cached_property
     def _valued(self) -> Valued | None:

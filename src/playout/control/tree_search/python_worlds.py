@@ -38,12 +38,13 @@ class World(ABC):
     def prepare(self, origins: Sequence[Any], seed: int, time: int) -> None:
         self._origins, self._seed, self._first_time = origins, seed, time
 
-    def begin(self, number: int) -> None:
+    def begin(self, number: int) -> bool:
         seed = episode_seed(self._seed, number)
         self._draws.reseed(seed ^ POLICY_STREAM)
         self._wave = Wave(seed, range(1), [0], generator=lambda episode: self._draws.rng)
         self._wave.time = self._first_time
         self._restore(self._origins[number % len(self._origins)], seed)
+        return True
 
     def move(self, action: int) -> bool:
         self._wave.time += 1

@@ -80,7 +80,8 @@ def explore(
     """
     for number in range(first, first + count):
         for action in actions:
-            on.begin(world, number)
+            if not on.begin(world, number):
+                return False
             sums[action] += _simulated(world, tree, settings, action)
             if math.isnan(sums[action]):
                 return False

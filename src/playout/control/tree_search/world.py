@@ -11,13 +11,14 @@ from numba.extending import overload
 from playout.core.arrays import GOLDEN, Bools, Floats, Ints
 from playout.core.hashing import mix
 from playout.policies.network_kernel import FIRST_INPUT, INPUTS
-from playout.simulators.forms import ACTION, DONE, KEY, REWARD, TIME, TURN
+from playout.simulators.forms import ACTION, DONE, KEY, REWARD, TIME, TURN, UNSOUND
 from playout.simulators.linking import copy_words, linked_constant, linked_function
 from playout.sources.simulator import kernel
 
 INLINED: Any = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
 
-_value = linked_function("value")
+_value, _resample = map(linked_function, ("value", "resample"))
+_resamples = linked_constant("resamples")
 _players, _has_values, _seen_at, _seen, _mask_at, _mask = map(
     linked_constant, ("players", "has_values", "seen_at", "seen", "mask_at", "mask")
 )
@@ -54,18 +55,19 @@ def has_values(world: Slot) -> int:
 
 
 @_either
-def begin(world: Slot, number: int) -> None:
+def begin(world: Slot, number: int) -> Any:
+    """This and `move` say whether it went well. In Python, a fault raises."""
     row = number % len(world.origins)
     for part in range(world.origins.shape[1]):
         world.home[TURN + part] = world.origins[row, part]
     copy_words(world.words, world.home, kernel.local())
     kernel.seed_slot(world.words, world.seed, number)
     world.words[TIME] = world.time
+    return not _resamples() or _resample(world.words, world.vector, world.home) != UNSOUND
 
 
 @_either
 def move(world: Slot, action: int) -> bool:
-    """Say whether it went well. In Python, a fault raises."""
     slot, vector, home = world.words, world.vector, world.home
     slot[TIME], slot[ACTION] = slot[TIME] + 1, action
     kernel.arrive(slot, vector, home, kernel.advance(slot, vector, home))
