@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 from numba import from_dtype, types
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import register_jitable
+from numba.np.arrayobj import make_array, populate_array
 
 from playout.core.masks import dimension_sizes
 from playout.simulators.arithmetic import first_argument, generic, plain, primitive
@@ -148,6 +150,19 @@ def view(context: Any, array: Any, dtype: Any) -> Any:
     return types.Array(dtype.dtype, array.ndim, "C")(array, dtype), first_argument
 
 
+@primitive
+def flat(context: Any, array: Any) -> Any:
+    """Do as `ravel` does to a contiguous array, without its call out of the compiled loop."""
+    kind = array.copy(ndim=1)
+
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        old, new = make_array(array)(context, builder, given[0]), make_array(kind)(context, builder)
+        populate_array(new, old.data, [old.nitems], [old.itemsize], old.itemsize, old.meminfo)
+        return impl_ret_borrowed(context, builder, kind, new._getvalue())
+
+    return kind(array), build
+
+
 @generic
 def cells(value: Any) -> Any:
     """Make a flat sequence of a number, a tuple, a list or an array."""
@@ -155,6 +170,8 @@ def cells(value: Any) -> Any:
         return lambda value: (value,)
     if isinstance(value, types.UniTuple) or getattr(value, "ndim", 0) == 1:
         return lambda value: value
+    if getattr(value, "layout", "") == "C":
+        return lambda value: flat(value)
     return lambda value: np.asarray(value).ravel()
 
 
