@@ -114,7 +114,7 @@ def perfect(board, rng):
 
 
 def noughts():
-    found = playout.compare(NOUGHTS, ["mcts:2000", perfect], episodes=1000, seed=0)
+    found = playout.compare(NOUGHTS, ["mcts:2000", perfect], episodes=1000, seed=0, workers=1)
     print(f"Noughts and crosses: mcts:2000 loses {-found.value.mean:.2%} to a perfect player")
 
 

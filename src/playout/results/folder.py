@@ -18,7 +18,7 @@ REPORT = "report.html"
 PICTURES = tuple(
     f"{kind}.png"
     for kind in (
-        *("values", "policy", "comparison", "convergence", "learning"),
+        *("values", "policy", "comparison", "head_to_head", "convergence", "learning"),
         *("estimators", "weights", "coverage", "distribution", "parameters", "tree"),
     )
 )

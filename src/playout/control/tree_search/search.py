@@ -16,7 +16,7 @@ from playout.core.arrays import Bools, Floats, Ints
 from playout.core.hashing import Entries, find
 from playout.simulators.forms import NO_ACTION
 
-_EXPLORATION = 1.0
+_EXPLORATION = 2.0
 _MOST_CELLS = 1 << 22
 """A tree stops growing at so many pairs of a node and an action."""
 
