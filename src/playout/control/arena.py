@@ -61,7 +61,7 @@ class Arena:
             horizon=own.horizon,
             confidence=own.confidence,
             return_range=own.return_range,
-            metrics=own.metrics,
+            metrics=own.measures,
         )
         options, runner, bar = replace(options, **changed), self.runner, self.bar
         if (timer := runner.timer) and options.average:

@@ -13,6 +13,7 @@ from playout.evaluation.prediction import Found, Plan
 from playout.evaluation.replications import BLOCKS, WARM_UP_BLOCKS
 from playout.notes.average import LongestRuns, LongRun, Unsettled
 from playout.notes.base import Severity
+from playout.options.measures import parts_of
 from playout.options.shared import PredictionOptions
 from playout.results.answer import Answer
 from playout.results.values import Estimate
@@ -124,7 +125,7 @@ def _withheld(answer: Answer, troubles: Sequence[Unsettled], source: Source) -> 
         causes = [
             note.severity
             for note in troubles
-            if note.series.measure == measure
+            if note.series.measure in (measure, *(parts_of(measure) if measure else ()))
             and (is_gap or (note.series.place == place and not note.series.is_gap))
         ]
         if not causes:

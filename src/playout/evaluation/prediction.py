@@ -15,6 +15,7 @@ from playout.evaluation.collectors.dependence import Dependence
 from playout.evaluation.collectors.distribution import ReturnDistribution
 from playout.evaluation.collectors.guesses import Guesses
 from playout.evaluation.collectors.measures import Measures
+from playout.evaluation.collectors.ratios import Ratios
 from playout.evaluation.collectors.returns import EpisodeReturns
 from playout.evaluation.collectors.seats import Seats
 from playout.evaluation.collectors.settling import Settling
@@ -36,6 +37,7 @@ COLLECTORS: tuple[Kind, ...] = (
     ReturnDistribution,
     Guesses,
     Measures,
+    Ratios,
     Seats,
     Settling,
     StepsInBins,

@@ -1,7 +1,7 @@
 """Playing one round of a race: many candidates on the same episodes, for their returns alone."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +11,16 @@ from playout.core.catalog import MOST_PAIRS
 from playout.core.episodes import CUT, Counts, Episodes
 from playout.core.errors import naming
 from playout.core.storing import stored
+from playout.evaluation.collectors.measures import episode_sums
 from playout.evaluation.replications import never_ending
+from playout.options.measures import Requirement, parts_of
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.policies.population import Population
 from playout.run.jobs import Job, Played
 from playout.run.runner import Runner
 from playout.sources.base import Play, Sampler
+from playout.sources.infos import LAST
 from playout.stats.racing import BlockReturns
 from playout.stats.returns import episode_returns
 
@@ -31,6 +34,9 @@ class _Batch(NamedTuple):
     returns: Floats
     drifts: Floats
     capped: Bools
+    measures: list[Floats]
+    given: set[str]
+    keys: set[str]
 
 
 class _Chunk(NamedTuple):
@@ -40,19 +46,26 @@ class _Chunk(NamedTuple):
         return self
 
 
-@stored("round scores", 1, "returns", "drifts", "capped", "counts")
+@stored("round scores", 2, "returns", "drifts", "capped", "counts", "measures", "given", "keys")
 class Scores:
-    def __init__(self, candidates: int, episodes: int) -> None:
+    def __init__(self, candidates: int, episodes: int, requirements: int = 0) -> None:
         self.returns = BlockReturns.blank(candidates, episodes)
         self.drifts = BlockReturns.blank(candidates, episodes)
         """For a long-run average: the reward per step late in a run, less that early in it."""
         self.capped = np.zeros(candidates, np.int64)
         """By candidate, the episodes that the limit cut."""
         self.counts = Counts()
+        self.measures = [BlockReturns.blank(candidates, episodes) for _ in range(2 * requirements)]
+        """Each requirement's slacks, and then each one's denominators."""
+        self.given, self.keys = list[str](), list[str]()
+        """The required measures that some step gave, and all other names that were seen."""
 
     def absorb(self, counts: Counts, part: _Chunk) -> None:
         self.counts += counts
-        for first, returns, drifts, capped in part.batches:
+        for first, returns, drifts, capped, measures, given, keys in part.batches:
+            self.given, self.keys = sorted(given.union(self.given)), sorted(keys.union(self.keys))
+            for own, values in zip(self.measures, measures, strict=True):
+                own.add(first, values)
             self.returns.add(first, returns)
             self.drifts.add(first, drifts)
             np.add.at(self.capped, (first + np.flatnonzero(capped)) // self.returns.sizes.sum(), 1)
@@ -71,6 +84,7 @@ class _RoundJob(Job[Any]):
     title: str
     offset: int
     """The episodes that come before its own in the round."""
+    requirements: Sequence[Requirement]
 
     @property
     def name(self) -> str:
@@ -87,10 +101,8 @@ class _RoundJob(Job[Any]):
             policy, count = self.entrants[place], min(self.each - first, episodes.stop - number)
             with naming(policy.name):
                 for batch in samplers[place].play(policy, self.how, first, count):
-                    capped = batch.endings == CUT
-                    chunk.batches.append(
-                        _Batch(self.offset + number, *self._returns(batch), capped)
-                    )
+                    figures = *self._returns(batch), batch.endings == CUT, *self._measures(batch)
+                    chunk.batches.append(_Batch(self.offset + number, *figures))
                     counts, number = counts + Counts.of(batch), number + len(batch)
         yield counts, chunk
 
@@ -103,6 +115,26 @@ class _RoundJob(Job[Any]):
         early, late = parts[:, 1:3].mean(axis=1), parts[:, 3:].mean(axis=1)
         return (early + late) / 2, late - early
 
+    def _measures(self, batch: Episodes) -> tuple[list[Floats], set[str], set[str]]:
+        if not self.requirements:
+            return [], set(), set()
+        given, slacks, divisors = set(), [], []
+
+        def of(name: str) -> Floats:
+            if (sums := episode_sums(batch, name)) is None:
+                return np.zeros(len(batch))
+            given.add(name)
+            if self.discount is not None or name.endswith(LAST):
+                return sums
+            return self._returns(replace(batch, rewards=batch.measures[name]))[0]
+
+        for one in self.requirements:
+            is_key = one.measure.removesuffix(LAST) in batch.measures
+            top, *bottom = map(of, [one.measure] if is_key else parts_of(one.measure))
+            divisors.append(bottom[0] if bottom else np.ones(len(batch)))
+            slacks.append(one.slack(top, divisors[-1]))
+        return slacks + divisors, given, {*batch.measures, *batch.info_keys}
+
 
 def play_round(
     runner: Runner,
@@ -113,12 +145,13 @@ def play_round(
     episodes: int,
     kind: str,
     name: str,
+    requirements: Sequence[Requirement] = (),
 ) -> Scores:
     """With no discount, an episode is a run of a task that never ends, and returns its average.
 
     A checkpoint files the round under `name`.
     """
-    source, scores = runner.source, Scores(len(candidates), episodes)
+    source, scores = runner.source, Scores(len(candidates), episodes, len(requirements))
     together = Population.of(candidates, episodes) if source.engine.plays_populations else None
     # Each candidate that does not act needs a table, and only so many are held at once.
     pairs = 0 if acts else len(source.labels) * source.action_space.size
@@ -138,6 +171,7 @@ def play_round(
             discount=discount,
             title=f"{name}, from candidate {first}",
             offset=first * episodes,
+            requirements=requirements,
         )
         scores = runner.fold(job, range(len(some) * episodes), scores)
     return scores

@@ -18,6 +18,8 @@ class Raced(Note):
     tolerance: float
     could_gain: float
     large: bool
+    allowed: int | None = None
+    """With requirements: how many of the settings were shown to meet them."""
 
     advice = MORE_EPISODES
     is_prominent = True
@@ -29,6 +31,8 @@ class Raced(Note):
     def __str__(self) -> str:
         raced = counted(self.settings, "setting")
         raced = f"all {raced}" if self.every else f"the {raced} that a search found"
+        if self.allowed is not None:
+            raced = f"the {counted(self.allowed, 'setting')} that clearly kept the limits"
         said = f"Of {raced}, none did better."
         if self.could_gain:
             said = f"Of {raced}, another may be better by up to {two_digits(self.could_gain)}."

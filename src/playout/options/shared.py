@@ -8,6 +8,7 @@ from typing import Any
 
 from playout.options import readers as read
 from playout.options.declaring import LOG, SIMULATOR, Option, Options, refusal
+from playout.options.measures import Requirement, parts_of
 from playout.options.readers import Count, Folder, Horizon
 
 TASK, SAMPLING, LEARNING, OUTPUT = "The task", "Sampling", "Learning", "Output"
@@ -189,8 +190,7 @@ class EstimateOptions(ResultOptions, PlayOptions):
         read.names,
         "NAME",
         SAMPLING,
-        "Also estimate this key of Gymnasium's info. Repeatable.",
-        SIMULATOR,
+        "Also estimate this key of info, this column of a log, share:ACTION, or A/B. Repeatable.",
         flag="--metric",
         repeated=list,
     )
@@ -208,8 +208,21 @@ class EstimateOptions(ResultOptions, PlayOptions):
     )
 
     @property
+    def requirements(self) -> list[Requirement]:
+        return list(map(Requirement.read, getattr(self, "require", None) or ()))
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        """Those that were asked for, and those that are required."""
+        required = (one.measure for one in self.requirements)
+        return tuple(dict.fromkeys((*(self.metrics or ()), *required)))
+
+    @property
     def info_keys(self) -> tuple[str, ...]:
-        return self.metrics or ()
+        """A name with a slash is a ratio, unless it proves to be a key."""
+        return tuple(
+            dict.fromkeys(key for name in self.measures for key in (name, *parts_of(name)))
+        )
 
 
 @dataclass(kw_only=True)

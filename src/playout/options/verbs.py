@@ -8,6 +8,7 @@ from typing import Any
 from playout.core.errors import InputError
 from playout.options import readers as read
 from playout.options.declaring import LOG, SIMULATOR, Option, refusal
+from playout.options.measures import requirements
 from playout.options.parameters import Parameters, parameters, typed_parameters
 from playout.options.readers import Count, Folder
 from playout.options.shared import (
@@ -78,8 +79,6 @@ class EvaluateOptions(AveragingOptions, PredictionOptions, OnePolicy):
             raise refusal("--step-size", "importance sampling")
         if self.step_size and self.precision:
             raise refusal("--step-size", "a run with --precision")
-        if self.metrics and self.behavior is not None:
-            raise refusal("--metric", "importance sampling")
 
 
 @dataclass
@@ -178,6 +177,15 @@ class LearnOptions(AveragingOptions):
         "Fresh episodes to score the policy on. Default: a tenth of those learned from.",
         SIMULATOR,
     )
+    require: Option[str | Sequence[str] | None, tuple[str, ...] | None] = Option(
+        None,
+        requirements,
+        "MEASURE>=X",
+        TASK,
+        "Or <=. On a one-step log, keep to this budget.",
+        LOG,
+        repeated=list,
+    )
     holdout: Option[float | None, float | None] = Option(
         None,
         read.fraction("[0, 1)"),
@@ -238,6 +246,14 @@ class TuneOptions(EstimateOptions):
         repeated=typed_parameters,
     )
     _: KW_ONLY
+    require: Option[str | Sequence[str] | None, tuple[str, ...] | None] = Option(
+        None,
+        requirements,
+        "MEASURE>=X",
+        TASK,
+        "Or <=. Give the best setting that is shown to meet it.",
+        repeated=list,
+    )
     tolerance: Option[float | None, float | None] = Option(
         None,
         read.positive,

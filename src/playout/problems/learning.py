@@ -21,6 +21,7 @@ from playout.control.tuning.settings import Settings
 from playout.core.catalog import MOST_PAIRS
 from playout.core.errors import InputError, is_interrupt
 from playout.core.labels import Label, spell
+from playout.evaluation.requirements import judged
 from playout.notes.learning import LearningInterrupted, ModelMisleads
 from playout.notes.scoring import CONSTANT, RANDOM, START, HandedOver
 from playout.options.verbs import AUTO, SEARCH, LearnOptions, TuneOptions
@@ -109,6 +110,7 @@ def tune(options: TuneOptions, opened: OpenedSource, attempt: Attempt) -> Findin
         arena = arena_of(run, options, runner, bar)
         learner = TuningLearner(Objective(arena, seed, run.source.engine), settings)
         answer, outcome, _ = train_and_score(learner, arena, seed)
+        answer = judged(options.requirements, answer, if_constant=learner.meets_requirements)
         reference, values = Reference.to(options.policy), dict(answer.parameters)
         known = with_values(rule.function, values), outcome.policy
         return answer, NamedPolicy(states, actions, reference, values, known)

@@ -14,6 +14,7 @@ from playout.evaluation.run_on import reporting_limit
 from playout.evaluation.scoring import evaluate_policy
 from playout.evaluation.tournament import lineups, tournament
 from playout.offpolicy.prediction import evaluate_off_policy
+from playout.options.declaring import refusal
 from playout.options.shared import EstimateOptions, PredictionOptions
 from playout.options.verbs import (
     NETWORK_METHODS,
@@ -54,6 +55,8 @@ class OnlineProblem:
         targets, behavior = given = self._given()
         if not targets:
             raise InputError("Say which policy to evaluate with --policy, such as --policy random.")
+        if options.metrics and behavior is not None:
+            raise refusal("--metric", "importance sampling")
         run, averaging = self._run(given), Averaging(options.visits == "every", options.step_size)
 
         def work(runner: Runner, bar: ProgressBar) -> tuple[Answer, Policy]:

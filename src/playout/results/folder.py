@@ -20,6 +20,7 @@ PICTURES = tuple(
     for kind in (
         *("values", "policy", "comparison", "head_to_head", "convergence", "learning"),
         *("estimators", "weights", "coverage", "distribution", "parameters", "tree"),
+        *("trade_off", "levels"),
     )
 )
 RESULT_FILES = (RECORD, *TABLES, DISTRIBUTION, REPORT, *PICTURES)

@@ -93,12 +93,10 @@ class Standings(NamedTuple):
         return self.margins - self.gaps > tolerance
 
 
-@stored(
-    "race",
-    2,
-    *("first", "risk", "rounds", "sums", "sizes", "blocks", "lows", "highs", "reach"),
-    latest="_latest",
-)
+KEPT = ("first", "risk", "rounds", "sums", "sizes", "blocks", "lows", "highs", "reach")
+
+
+@stored("race", 2, *KEPT, latest="_latest")
 class Race:
     def __init__(self, candidates: int, first: int, risk: float = RISK, reach: float = 0.0) -> None:
         """`first` is the first round's episodes, and `risk` a comparison's chance to mislead.
@@ -134,14 +132,16 @@ class Race:
         self.highs = np.append(self.highs, [-np.inf] * count)
         self._latest = None
 
-    def mean(self, candidate: int) -> float:
-        return float(self.sums[candidate].sum() / self.episodes[candidate])
+    @property
+    def means(self) -> Floats:
+        return np.asarray(self.sums.sum(axis=1) / np.maximum(self.episodes, 1))
 
-    def error(self, candidate: int) -> float:
-        """Give the standard error of a candidate's own mean."""
-        sizes = self.sizes[: self.blocks[candidate]]
-        gaps = self.sums[candidate, : len(sizes)] / sizes - self.mean(candidate)
-        return float(np.sqrt(sizes @ gaps**2 / sizes.sum() / max(len(sizes) - 1, 1)))
+    @property
+    def errors(self) -> Floats:
+        """The standard error of each candidate's own mean."""
+        sizes = self.sizes * (np.arange(len(self.sizes)) < self.blocks[:, None])
+        squares = (sizes * (self.sums / self.sizes - self.means[:, None]) ** 2).sum(axis=1)
+        return np.sqrt(squares / np.maximum(self.episodes, 1) / np.maximum(self.blocks - 1, 1))
 
     def add(self, round_: Round, returns: BlockReturns) -> None:
         rows, width = round_.candidates, len(returns.sizes)
@@ -164,8 +164,11 @@ class Race:
         """Set all against the best of those that have played most, or against another of them."""
         if leader is not None:
             return self._against(leader)
-        self._latest = self._latest or self._against(-1)
+        self._latest = self._latest or self._leading()
         return self._latest
+
+    def _leading(self) -> Standings:
+        return self._against(-1)
 
     def _against(self, leader: int) -> Standings:
         figures = self.sums, self.sizes, self.blocks, self.highs - self.lows

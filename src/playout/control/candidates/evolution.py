@@ -10,6 +10,7 @@ from playout.core.arrays import Floats
 from playout.core.one_thread import one_thread
 from playout.policies.base import Policy
 from playout.stats.cma import Cma
+from playout.stats.constrained_race import nearness
 from playout.stats.racing import BlockReturns
 
 FEWEST_EPISODES = 2.0
@@ -40,13 +41,18 @@ def evolve(
     with one_thread():
         asked = [search.ask(rng, pairs) for search in searches]
     policies = [policy(place, one) for place, (samples, _) in enumerate(asked) for one in samples]
-    found = objective.play(policies, round(episodes), "generation").returns
+    scores = objective.play(policies, round(episodes), "generation")
+    found, slacks = scores.returns, scores.measures[: len(scores.measures) // 2]
     reliabilities, generations = [], []
     with one_thread():
         for place, (search, (samples, draws)) in enumerate(zip(searches, asked, strict=True)):
             rows = slice(2 * pairs * place, 2 * pairs * (place + 1))
             own = BlockReturns(found.sums[rows], found.sizes, found.lows[rows], found.highs[rows])
-            search.tell(samples, draws, own.means)
+            merits = own.means
+            if slacks:  # Those that break a requirement come last, by how far (Deb, 2000).
+                near = nearness(np.array([one.means[rows] for one in slacks]))
+                merits = np.lexsort((merits, np.minimum(near, 0))).argsort().astype(float)
+            search.tell(samples, draws, merits)
             reliabilities.append(own.reliability())
             generations.append(Generation(samples, own.means))
     change = _GROWTH if np.median(reliabilities) < _RELIABLE else 1 / _GROWTH

@@ -51,7 +51,7 @@ class CandidateLearner(Learner):
 
     def add_point(self, race: Race, candidate: int) -> None:
         counts = self.spending.counts
-        figures = {"mean": race.mean(candidate), "stderr": race.error(candidate)}
+        figures = {"mean": float(race.means[candidate]), "stderr": float(race.errors[candidate])}
         self.curve.append({"episodes": counts.episodes, "steps": counts.steps, **figures})
 
     def differs_from(self, value: Estimate, tolerance: float) -> bool:

@@ -109,11 +109,13 @@ class Objective:
         """Give all the same episodes, which are new ones unless a `seed` is given."""
         spending, options = self.spending, self.options
         seed = stream(self.seed, 1, spending.rounds) if seed is None else seed
-        how = Play(seed, Limit("horizon", self.length), paired=True)
+        wanted = options.requirements
+        keys = options.info_keys if wanted else ()
+        how = Play(seed, Limit("horizon", self.length), paired=True, metrics=keys)
         discount = None if options.average else options.discount
         name = f"{kind} {spending.rounds}"
         runner, acts = self.arena.runner, self.arena.acts
-        scores = play_round(runner, acts, policies, how, discount, episodes, kind, name)
+        scores = play_round(runner, acts, policies, how, discount, episodes, kind, name, wanted)
         spending.add(scores.counts)
         return scores
 

@@ -85,7 +85,7 @@ class SearchLearner(NetworkLearner):
         elif is_cut and self._lengthen(2):
             return False
         unmoved = (gains + 2 * since.errors).max() <= self._tolerance
-        return bool(may_settle and unmoved and race.mean(best) > self.random_value)
+        return bool(may_settle and unmoved and float(race.means[best]) > self.random_value)
 
     def _lengthen(self, times: int) -> bool:
         if lengthened := self.objective.lengthen(times, RESTART_EPISODES):

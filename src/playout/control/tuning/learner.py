@@ -7,6 +7,7 @@ are as good as the winner.
 """
 
 import functools
+from typing import cast
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from playout.control.tuning.settings import Settings
 from playout.core.arrays import Floats
 from playout.core.storing import Schema
 from playout.evaluation.average import USUAL_RUN
+from playout.evaluation.collectors.ratios import check_measure, patience
+from playout.evaluation.requirements import is_shown
 from playout.notes.search import ShortRunsMisled
 from playout.notes.tuning import CutEpisodes
 from playout.options.parameters import MOST_CHOICES, values_at
@@ -28,6 +31,7 @@ from playout.run.jobs import stream
 from playout.run.snapshot import Snapshot
 from playout.sources.base import Source
 from playout.stats.cma import Cma
+from playout.stats.constrained_race import ConstrainedRace
 from playout.stats.racing import Race, Round
 
 _FEW_SETTINGS = 64
@@ -36,7 +40,7 @@ _FIRST_EPISODES = 8
 _STAGE_SHARE, _SEARCH_SHARE, _EVEN_SHARE = 0.1, 0.5, 0.25
 """Of the budget: for a race that more settings may yet join; for all that comes before the last
 search ends; and for all settings alike, so that a rare prize can come."""
-_SEARCHES, _MOST_MOVES = 3, 8
+_SEARCHES, _MOST_MOVES, _MOST_SCORINGS = 3, 8, 3
 _TIMES_SPREAD = 5
 _RISING = 0.25
 """Runs are too short if a loser makes up this share of its gap from their start to their end."""
@@ -45,10 +49,10 @@ _RISING = 0.25
 class TuningLearner(CandidateLearner):
     kept = Schema.of(
         "tuning learner",
-        3,
+        4,
         *KEPT,
         *("entered", "race", "drifts", "races", "capped", "endless", "stage_end"),
-        *("searches", "generations", "searched", "centre", "moves"),
+        *("searches", "generations", "searched", "centre", "moves", "given"),
     )
 
     def __init__(self, objective: Objective, settings: Settings) -> None:
@@ -68,12 +72,20 @@ class TuningLearner(CandidateLearner):
         """Whether a search has run since neighbours were last added."""
         self.centre: int | None = None
         """The candidate whose neighbours were last added."""
+        self.given: list[str] = []
+        """The required measures that some step has given."""
 
     @property
     def winner(self) -> Floats:
         """The leading setting, of those whose episodes all ended if there are any."""
         ranked = self.race.standings().ranked
         return np.asarray(self.entered[ranked[self.capped[ranked].argmin()]])
+
+    @property
+    def meets_requirements(self) -> bool:
+        """Whether there are any, and the race has shown that the leader meets them."""
+        race = self.race
+        return isinstance(race, ConstrainedRace) and bool(race.shown[race.standings().leader])
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.spending.counts, self.curve, self.winner if self.race.rounds else None)
@@ -125,6 +137,8 @@ class TuningLearner(CandidateLearner):
         first = int(np.clip(objective.episodes_for(_EVEN_SHARE) // count, 2, _FIRST_EPISODES))
         low, high = objective.options.return_range or (0, 0)
         self.race, self.drifts = Race(count, first, reach=high - low), Race(count, first)
+        if wanted := objective.options.requirements:
+            self.race = ConstrainedRace(count, first, high - low, len(wanted))
         self.capped, self.centre, self.races = np.zeros(count, bool), None, self.races + 1
         self.stage_end = objective.progress + _STAGE_SHARE
 
@@ -184,7 +198,10 @@ class TuningLearner(CandidateLearner):
         )
         if ended or self.generations >= most or objective.progress > _SEARCH_SHARE:
             results, self.searches = np.array([search.mean for search in self.searches]), []
-            self._enter(settings.at(results))
+            results = settings.at(results)
+            if objective.options.requirements:  # A search ends on the limit, and not clear of it.
+                results = np.vstack((results, *map(settings.around, results)))
+            self._enter(results)
 
     def _enter(self, settings: Floats) -> None:
         """Add the new ones among some settings to the race, if the budget has room."""
@@ -210,6 +227,14 @@ class TuningLearner(CandidateLearner):
             self.capped[round_.candidates] |= scores.capped > 0
         self.race.add(round_, scores.returns)
         self.drifts.add(round_, scores.drifts)
+        if isinstance(self.race, ConstrainedRace):
+            self.race.add_measures(round_, scores.measures)
+            self.given = sorted({*self.given, *scores.given})
+            if self.spending.counts.steps > patience(objective.engine):
+                for one, own in zip(
+                    objective.options.requirements, self.race.divisors, strict=True
+                ):
+                    check_measure(one.measure, self.given, scores.keys, not own.sums.any())
         self.add_point(self.race, self.race.standings().leader)
 
     def _is_rising(self) -> bool:
@@ -242,6 +267,11 @@ class TuningLearner(CandidateLearner):
                 bins = scored.distribution.sample.bins
                 self.race.allow_for(leader, bins.low[0], bins.high[-1])
             again = self._next_round() is not None
+        if not again and self.meets_requirements and self.scorings < _MOST_SCORINGS:
+            wanted = self.objective.options.requirements
+            failed = np.array([not is_shown(one, scored, if_constant=True) for one in wanted])
+            if again := bool(failed.any()):
+                cast(ConstrainedRace, self.race).demand_more(failed)
         if again:
             self.stopped, self.scorings, self.misled = None, self.scorings + 1, False
         return again
@@ -250,7 +280,9 @@ class TuningLearner(CandidateLearner):
         if not self.race.rounds:
             return None
         settings, tolerance, length = self._settings, self._tolerance, self.objective.length
-        notes, diagnostics = account_of(settings, self.entered, self.race, tolerance)
+        notes, diagnostics = account_of(
+            settings, self.entered, self.race, tolerance, self.objective.options.requirements
+        )
         if self.misled:
             notes.append(ShortRunsMisled(length))
         if cut := self.endless + int(self.capped.sum()):
@@ -262,7 +294,7 @@ class TuningLearner(CandidateLearner):
 
     @property
     def _tolerance(self) -> float:
-        return self._tolerance_for(self.race.mean(self.race.standings().leader))
+        return self._tolerance_for(float(self.race.means[self.race.standings().leader]))
 
     def _tolerance_for(self, value: float) -> float:
         """The default follows a leader's value, unless the returns differ by far less."""

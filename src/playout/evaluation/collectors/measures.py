@@ -1,6 +1,6 @@
 """Further measures: each one's sum over an episode, and its difference between policies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import NamedTuple, Self, cast
@@ -9,7 +9,7 @@ import numpy as np
 
 from playout.core.arrays import Floats
 from playout.core.catalog import Labelled
-from playout.core.episodes import OUTSIDE_BOX, REWARD_OF, SEAT, Counts
+from playout.core.episodes import OUTSIDE_BOX, REWARD_OF, SEAT, Counts, Episodes
 from playout.core.errors import InputError, warn
 from playout.core.storing import stored
 from playout.evaluation.collectors.base import ONLY_ROW, Batch, Collector
@@ -18,6 +18,7 @@ from playout.evaluation.ranking import each_confidence, reported
 from playout.evaluation.replications import Replications
 from playout.notes.base import Note
 from playout.notes.measures import HeavyMeasure, MeasuresWithoutInterval
+from playout.options.measures import parts_of
 from playout.options.shared import EstimateOptions
 from playout.policies.coded import CodedPolicy
 from playout.results.answer import Answer
@@ -89,6 +90,12 @@ class Measures(Collector[_Summary]):
         if cast(Source, source).engine.name == "gymnasium" and not options.average:
             keys = (name.removesuffix(LAST) for name in asked)
             asked = tuple(dict.fromkeys(name for key in keys for name in (key, key + LAST)))
+        if program := getattr(source, "program", None):  # Compiled code shows all its names.
+            known = program.code.forms.measures
+            for name in options.measures:
+                for part in () if name.removesuffix(LAST) in known else parts_of(name):
+                    if part.removesuffix(LAST) not in known:
+                        raise unknown_measure(part, known)
         return cls(asked, options.confidence)
 
     def takes_tallies(self, policy: CodedPolicy) -> bool:
@@ -100,12 +107,12 @@ class Measures(Collector[_Summary]):
         for name, column in episodes.measures.items():
             if name.startswith((SEAT, REWARD_OF)):
                 continue
-            sums = episode_returns(column, episodes.bounds, episodes.window, 1.0)
-            summary.sums[name] = sums
+            summary.sums[name] = sums = episode_returns(
+                column, episodes.bounds, episodes.window, 1.0
+            )
             summary.extremes[name] = Extremes.of(replace(episodes, rewards=column), 1.0, sums)
             if name + LAST in self.asked and not isinstance(episodes, Replications):
-                ends = np.minimum(episodes.bounds[1:], episodes.bounds[:-1] + episodes.window)
-                summary.sums[name + LAST] = last = column[ends - 1]
+                summary.sums[name + LAST] = last = _at_the_end(episodes, column)
                 summary.extremes[name + LAST] = Extremes.of_values(last)
         return summary
 
@@ -132,11 +139,14 @@ class Measures(Collector[_Summary]):
         if OUTSIDE_BOX in found:
             found.remove(OUTSIDE_BOX)
             answer = answer.adding([], {OUTSIDE: [OUTSIDE_BOX in one.sums for one in each]})
-        if missing := [name for name in first.asked if name not in found]:
-            keys = sorted(found.union(*(one.info_keys for one in each)))
-            seen = f"The keys seen are: {', '.join(keys)}." if keys else "No step gave any key."
-            raise InputError(f"No step gave {missing[0]!r}, which --metric names. {seen}")
-        names = [*first.asked, *sorted(found - set(first.asked))]
+        of_ratios = {n for name in first.asked if "/" in name for n in (name, *parts_of(name))}
+        for name in first.asked:
+            if name not in found and name.removesuffix(LAST) not in of_ratios:
+                raise unknown_measure(name, found.union(*(one.info_keys for one in each)))
+        names = [
+            *(name for name in first.asked if name in found),
+            *sorted(found - set(first.asked)),
+        ]
         certain = [value.stderr == 0 for value in answer.values or [answer.value]]
         values = {
             name: [one._value(name, sure) for one, sure in zip(each, certain, strict=True)]
@@ -159,7 +169,8 @@ class Measures(Collector[_Summary]):
         """A key may be given only now and then, so it is an error only once the run is over."""
         others = [key for key in (*first.info_keys, *first.sums) if key not in self.asked]
         for name in dict.fromkeys(name.removesuffix(LAST) for name in self.asked):
-            if name not in first.sums and (near := get_close_matches(name, others, 1, 0.75)):
+            is_missing = name not in first.sums and "/" not in name
+            if is_missing and (near := get_close_matches(name, others, 1, 0.75)):
                 warn(f"No step has given {name!r} so far. If you meant {near[0]!r}, start again.")
 
     def _own(self, name: str) -> Sums:
@@ -176,6 +187,25 @@ class Measures(Collector[_Summary]):
         own, other = self._own(name).observed, first._own(name).observed
         both, tails = own.joined(other).with_tails(Tails()), (own.tails, other.tails)
         return reported(paired_difference(gaps.cell, gaps.extremes.episodes, both, tails, level))
+
+
+def episode_sums(episodes: Episodes, name: str) -> Floats | None:
+    """Give a measure for each episode, or None if no step gave it."""
+    if (column := episodes.measures.get(name.removesuffix(LAST))) is None:
+        return None
+    if name.endswith(LAST):
+        return _at_the_end(episodes, column)
+    return episode_returns(column, episodes.bounds, episodes.window, 1.0)
+
+
+def _at_the_end(episodes: Episodes, column: Floats) -> Floats:
+    return column[np.minimum(episodes.bounds[1:], episodes.bounds[:-1] + episodes.window) - 1]
+
+
+def unknown_measure(name: str, keys: Iterable[str]) -> InputError:
+    own = sorted(key for key in keys if not key.startswith((SEAT, REWARD_OF, OUTSIDE_BOX)))
+    seen = f"The keys seen are: {', '.join(own)}." if own else "No step gave any key."
+    return InputError(f"No step gave {name!r}, which --metric or --require names. {seen}")
 
 
 def _joined(summaries: Sequence[_Summary], name: str) -> Floats:

@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from playout.core.arrays import Floats
+from playout.core.arrays import Bools, Floats
 from playout.core.spaces import numbers_in
+from playout.options.measures import Requirement
 from playout.policies.acting import Wave, is_listed
 from playout.results.findings import Findings
 from playout.show import wording
@@ -17,6 +18,7 @@ from playout.show.pictures.charts import UPRIGHT, draw_actions, ticked
 from playout.show.pictures.style import BLUE, GREEN, ORANGE, RED, key_below, label, new_figure
 
 _CELLS, _MOST_PANELS = 120, 6
+_BARRED = "not shown to keep the limits"
 _FAR, _MOST_IN_VIEW = 0.75, 50
 """That share of the settings, up to so many, is sure to be in view. The rest may squeeze them."""
 
@@ -51,14 +53,14 @@ def settings(findings: Findings) -> Figure:
     behind, margins = np.array(tried["behind"][1:]), np.array(tried["margin"][1:])
     tolerance = findings.diagnostics["tolerance"]
     close, worse = behind + margins <= tolerance, behind - margins > tolerance
+    allowed = np.array(tried.get("allowed", [True] * len(values)))[1:]
     kinds = (
-        (worse, "o", BLUE, "worse"),
-        (~close & ~worse, "^", ORANGE, "may be as good"),
-        (close, "s", GREEN, "as good"),
+        (~allowed, "x", "0.7", _BARRED),
+        (worse & allowed, "o", BLUE, "worse"),
+        (~close & ~worse & allowed, "^", ORANGE, "may be as good"),
+        (close & allowed, "s", GREEN, "as good"),
     )
-    reach = values.max() - np.sort(values)[::-1][min(int(_FAR * len(values)), _MOST_IN_VIEW)]
-    floor = values.max() - 1.5 * reach if reach and np.ptp(values) > 3 * reach else -np.inf
-    shown = values >= floor
+    shown = _in_view(values)
     figure = new_figure(2.2 + 2.0 * len(names))
     panels = figure.subplots(len(names), squeeze=False, sharey=True)[:, 0]
     for axes, name in zip(panels, names, strict=True):
@@ -78,6 +80,37 @@ def settings(findings: Findings) -> Figure:
         panels[0].set_title("Some far worse settings are out of view.", fontsize=9)
     key_below(figure, [key for key in keys[::-1] if np.size(key.get_xdata())])
     return figure
+
+
+def trade_off(findings: Findings) -> Figure:
+    """Give each requirement a panel, with each setting's value against its measure."""
+    tried, wanted = findings.diagnostics["tried"], findings.settings["require"][:_MOST_PANELS]
+    values = (findings.value.mean or 0) - np.array(tried["behind"])
+    allowed, shown = np.array(tried["allowed"]), _in_view(values)
+    figure = new_figure(1.6 + 2.8 * len(wanted))
+    panels = figure.subplots(len(wanted), squeeze=False)[:, 0]
+    for axes, one in zip(panels, map(Requirement.read, wanted), strict=True):
+        places, keys = np.array(tried["measures"][one.measure], float), []
+        for rows, marker, colour, word in (
+            (~allowed & shown, "x", "0.6", _BARRED),
+            (allowed & shown, "o", BLUE, "within the limits"),
+        ):
+            keys += axes.plot(places[rows], values[rows], marker, color=colour, label=word, ms=3)
+        keys += axes.plot(places[0], values[0], "*", color=RED, markersize=13, label="winner")
+        axes.axvline(one.limit, color="black", linewidth=1)
+        axes.set_xlabel(f"{label(one.measure)}; the line is the limit", parse_math=False)
+        axes.set_ylabel(f"Value{wording.per_step(findings)}")
+        axes.grid(alpha=0.25)
+    key_below(figure, keys[::-1])
+    return figure
+
+
+def _in_view(values: Floats) -> Bools:
+    """Leave out settings that are far worse than the winner, which comes first."""
+    behind = values[0] - values[values <= values[0]]
+    reach = np.sort(behind)[min(int(_FAR * len(behind)), _MOST_IN_VIEW)]
+    reach = max(reach, values.max() - values[0])
+    return values >= (values[0] - 1.5 * reach if reach and behind.max() > 3 * reach else -np.inf)
 
 
 def _places(axes: Axes, values: list[Any]) -> Floats:

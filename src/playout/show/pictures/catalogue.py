@@ -72,7 +72,11 @@ def pictures(findings: Findings) -> dict[str, Kind]:
 def _of_candidates(findings: Findings) -> dict[str, Kind]:
     if findings.diagnostics.get("tried"):
         caption = "The value of each setting that was tried."
-        return {"parameters": Kind(candidates.settings, caption)}
+        kinds = {"parameters": Kind(candidates.settings, caption)}
+        if findings.settings.get("require"):
+            caption = "What the requirements cost: each setting's value against its measure."
+            kinds = {"trade_off": Kind(candidates.trade_off, caption)} | kinds
+        return kinds
     if findings.diagnostics.get("extent") and isinstance(findings.policy, NetworkPolicy):
         legal = ", where it is legal" if findings.policy.masked else ""
         return {"policy": Kind(candidates.network_map, f"The action at each observation{legal}.")}

@@ -13,7 +13,7 @@ TABLE = "The environment's transition table is played"
 SIMULATOR = "Playout's own simulator of the environment is played"
 STEPPING = "The real environment is stepped"
 
-_NEED_THE_ENVIRONMENT = "bins", "action_mask", "reset", "observe", "metrics"
+_NEED_THE_ENVIRONMENT = "bins", "action_mask", "reset", "observe", "metrics", "require"
 """The options that read or change what only the real environment has."""
 
 
