@@ -178,6 +178,11 @@ def test_a_resample_must_keep_what_is_seen(resample):
         playout.evaluate(replace(HIDDEN, resample=resample), "mcts:30", **QUICK)
 
 
+def test_a_resample_that_leaves_a_hidden_card_in_place_is_refused():
+    with pytest.raises(playout.InputError, match="drew nothing"):
+        playout.evaluate(replace(HIDDEN, resample=lambda state, rng: state), "mcts:30", **QUICK)
+
+
 class Coin(gym.Env):
     """Call a coin, which is tossed by the step or, if `early`, by the reset."""
 
@@ -194,6 +199,22 @@ class Coin(gym.Env):
     def step(self, action):
         side = self.side if self.early else self.np_random.integers(2)
         return 0, float(action == side), True, False, {}
+
+
+class LateCoin(Coin):
+    """The coin is tossed unseen only after ten steps of action 1, which random play never takes."""
+
+    def reset(self, seed=None, options=None):
+        self.steps = 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps == 10:
+            self.side = self.np_random.integers(2)
+        if self.steps > 10:
+            return 0, float(action == self.side), True, False, {}
+        return 0, float(action), not action, False, {}
 
 
 class Forgetful(Coin):
@@ -219,8 +240,13 @@ def test_an_environment_is_planned_on_as_it_stands():
 
 
 @pytest.mark.parametrize(
-    ("env", "words"), [(Coin(early=True), "side may hold"), (Forgetful(), "does not play as")]
+    ("env", "words"),
+    [
+        (Coin(early=True), "side may hold"),
+        (LateCoin(), "side may hold"),
+        (Forgetful(), "does not play as"),
+    ],
 )
 def test_copies_that_hide_something_or_play_otherwise_are_refused(env, words):
     with pytest.raises(playout.InputError, match=words):
-        playout.evaluate(env, "mcts:2", **QUICK)
+        playout.evaluate(env, "mcts:2", episodes=50, **QUICK)

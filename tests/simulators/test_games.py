@@ -108,6 +108,7 @@ def test_three_seats_act_in_any_order_or_not_at_all(engine):
     run = {"episodes": 200, "engine": engine, **QUICK}
     found = playout.evaluate(game, "always:3", opponent="always:1", **run)
     assert [one.mean for one in found.seats] == [3, -3, 6]
+    assert not found.states  # Seat 1's games would count for a state in which seat 0 acts.
 
 
 @pytest.mark.parametrize(
@@ -165,6 +166,8 @@ def test_a_petting_zoo_environment_is_a_game():
     from pettingzoo.classic.tictactoe import tictactoe
 
     found = playout.evaluate(tictactoe.env(), "random", episodes=600, **QUICK)
+    assert_near(found.seats, [374 / 1260, -374 / 1260])
+    found = playout.evaluate(tictactoe.env(), "random", opponent="random", episodes=400, **QUICK)
     assert_near(found.seats, [374 / 1260, -374 / 1260])
     with pytest.raises(playout.InputError, match="Simulator or Game"):
         playout.evaluate(tictactoe.env(), "mcts:10")

@@ -25,6 +25,7 @@ from playout.core.errors import InputError, Interrupted, is_interrupt
 from playout.evaluation.run_on import reporting_limit
 from playout.evaluation.scoring import evaluate_policy
 from playout.notes.base import Severity, verdict
+from playout.notes.games import PaidBeforeTurn
 from playout.notes.learning import LearningInterrupted
 from playout.notes.scoring import KEPT, BeganAfresh, NotScored, TimeRanOut
 from playout.policies.base import Policy
@@ -202,7 +203,7 @@ def _joined(scored: Answer, found: Outcome, arena: Arena, winner: str | None = N
         if isinstance(policy, PolicyTable) and policy.settled is not None:
             policy = replace(policy, settled=policy.settled & False)
     answer = replace(scored, notes=notes, curve=found.curve, parameters=found.parameters)
-    if (cells := found.action_values) is not None and len(cells):
+    if (cells := found.action_values) is not None and len(cells) and PaidBeforeTurn() not in notes:
         learned = estimated_values(arena.runner.source, means_only(cells), cells, by_action=True)
         answer = replace(answer, action_values=learned)
     diagnostics = dict(found.diagnostics)

@@ -29,6 +29,8 @@ OUTSIDE_BOX = "action outside its space"
 """A measure of Playout's own. A batch has it only if it is 1 at some step."""
 SEAT, REWARD_OF = "the seat that acts", "the reward of seat"
 """In a game this is a measure too, and so is each seat's reward."""
+EARLY = f"{SEAT} was paid before its turn"
+"""Against an opponent: a measure that marks a step whose reward its state has no part in."""
 
 
 def reward_of(seat: int) -> str:

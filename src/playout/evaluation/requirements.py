@@ -20,7 +20,7 @@ def is_shown(wanted: Requirement, answer: Answer, if_constant: bool = False) -> 
     return end is not None and bool(wanted.slack(end) >= 0)
 
 
-def judged(wanted: Sequence[Requirement], answer: Answer, if_constant: bool = False) -> Answer:
+def judged(wanted: Sequence[Requirement], answer: Answer, if_constant: bool = False) -> list[Note]:
     notes: list[Note] = []
     for one in wanted:
         if not is_shown(one, answer, if_constant):
@@ -29,4 +29,4 @@ def judged(wanted: Sequence[Requirement], answer: Answer, if_constant: bool = Fa
             notes.append(RequirementNotMet(str(one), mean, is_broken))
     if wanted and not notes:
         notes.append(RequirementsMet(list(map(str, wanted))))
-    return answer.adding(notes)
+    return notes

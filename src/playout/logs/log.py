@@ -67,6 +67,8 @@ class Log:
     """Where no state was found: the unused columns, any of which may be it."""
     unused: Mapping[str, "pl.Series"] = field(default_factory=dict)
     """The columns that have no role, with a cell for each step."""
+    outcomes: Mapping[str, Floats] = field(default_factory=dict)
+    """Further measures, by step."""
     unbinned: LabelRows | None = None
     """With bins: each step's state before it was cut."""
     adjust: LabelRows | None = None
@@ -283,6 +285,7 @@ class Log:
             episodes=Episodes(*columns, bounds, old.endings[episodes], NO_WINDOW),
             log_probabilities=None if logs is None else logs[rows],
             unused={name: cells[rows] for name, cells in self.unused.items()},
+            outcomes={name: cells[rows] for name, cells in self.outcomes.items()},
             unbinned=None if self.unbinned is None else self.unbinned.take(rows),
             adjust=None if self.adjust is None else self.adjust.take(rows),
             groups=None if self.groups is None else self.groups[episodes],

@@ -67,7 +67,9 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
     with ThreadPoolExecutor(1) as thread:  # It codes the states while this one does the rest.
         coding = thread.submit(read_states, with_bins, state)
         cut = layout.cut
-        rewards, unseen = read_rewards(sheet, layout.last & np.repeat(cut, layout.lengths))
+        rewards, unseen, outcomes = read_rewards(
+            sheet, layout.last & np.repeat(cut, layout.lengths)
+        )
         log_probabilities = read_log_probabilities(sheet)
         actions, members = read_labels(sheet, sheet.roles["action"])
         states, labels = coding.result()
@@ -100,6 +102,7 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
         cautions=cautions,
         unread=tuple(sheet.spellings[name] for name in unread),
         unused=_unused(sheet, grouped_by, doubted),
+        outcomes=outcomes,
         unbinned=_unbinned(labels.take(states), edges, own) if own else None,
         groups=groups,
         grouped_by=grouped_by,
@@ -208,7 +211,9 @@ def _notes_on_columns(
     sheet: Sheet, unread: Sequence[str], labels: LabelRows, space: Space
 ) -> Iterator[str]:
     """Say how the rewards were read, and point at columns that may have a role."""
-    if "cost" in sheet.roles:
+    if "cost" in sheet.roles and "reward" in sheet.roles:
+        yield f"The reward is {sheet.spelling('reward')} less {sheet.spelling('cost')}."
+    elif "cost" in sheet.roles:
         yield f"The reward is the negative of {sheet.spelling('cost')}."
     if gaps := list(compress(space.columns, np.isnan(labels.values).sum(axis=0))):
         yield f"Some states have a missing cell, in {', '.join(gaps[:10])}. Their rows were kept."

@@ -125,8 +125,8 @@ class Roles:
             named[role] = _listed(names)
             if len(named[role]) > 1 and (ROLES[role].holds != "labels" or role == "allowed"):
                 raise InputError(f"--column {role} takes one column's name, not {names!r}.")
-        if named.get("reward") and named.get("cost"):
-            raise InputError("--column names both a reward and a cost. Keep one of them.")
+        if named.get("reward") and named.get("reward") == named.get("cost"):
+            raise InputError("--column names one column as both the reward and the cost.")
         return cls(named, [plain_name(name) for name in policy_columns], one_step)
 
     def is_header(self, cells: Sequence[str]) -> bool:

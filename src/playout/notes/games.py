@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from playout.notes.base import LEARN_LONGER, Note, Severity, weak_if
+from playout.notes.base import Note, Severity, weak_if
 from playout.notes.numbers import number
 
 
@@ -26,11 +26,18 @@ class Circle(Note):
         return f"The policies beat each other in a circle: {first} beats {chain}."
 
 
+class PaidBeforeTurn(Note):
+    def __str__(self) -> str:
+        return (
+            "States get no values, since some games pay the player, or end, before its first turn."
+        )
+
+
 class AgainstRandom(Note):
     lead: Any
     """An estimate of what the policy earns against random play, less what that does against it."""
 
-    advice = LEARN_LONGER
+    advice = "Unless random play is already the best in this game, learn for longer (--episodes)."
 
     @property
     def severity(self) -> Severity:

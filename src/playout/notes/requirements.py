@@ -9,10 +9,10 @@ from playout.notes.numbers import counted, two_digits
 class RequirementsMet(Note):
     requirements: Sequence[str]
 
-    is_prominent = True
+    is_prominent = is_root = True
 
     def __str__(self) -> str:
-        return f"Episodes that had no part in the choice show {' and '.join(self.requirements)}."
+        return f"Episodes that it was not learned from show {' and '.join(self.requirements)}."
 
 
 class RequirementNotMet(Weak):

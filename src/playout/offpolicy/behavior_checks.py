@@ -60,6 +60,16 @@ class BehaviorChecks:
             return [*self._confounders, *self._dependence(target)]
         return self._contradictions
 
+    def goes_with_action(self, cells: pl.Series) -> bool:
+        """Say whether a column tells more of the action than its probabilities allow."""
+        behavior, log = self.behavior, self.behavior.log
+        if behavior.kind in (COUNTED, FITTED):
+            return bool(predictors({cells.name: cells}, _surprises(behavior), log.step_groups))
+        inverse = bounded_weights(-behavior.log_probabilities)
+        each = [(log.episodes.actions == action) * inverse - 1 for action in _common_actions(log)]
+        surprises = (Surprise(one, np.full(len(one), one.var())) for one in each)
+        return bool(predictors({cells.name: cells}, surprises, log.step_groups))
+
     @cached_property
     def _independent(self) -> Bools:
         """Mark the steps of a plain random sample of the episodes.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+from playout.core.arrays import Bools
 from playout.evaluation.collectors.guesses import with_guesses
 from playout.evaluation.estimates import difference
 from playout.evaluation.ranking import each_confidence, rank
@@ -14,7 +15,9 @@ from playout.results.answer import Answer
 from playout.results.values import Estimate
 
 
-def compare_on_log(evaluator: LogEvaluator, policies: Sequence[Policy]) -> Answer:
+def compare_on_log(
+    evaluator: LogEvaluator, policies: Sequence[Policy], chosen: Bools | None = None
+) -> Answer:
     confidence = evaluator.intervals.confidence
 
     @cache
@@ -24,7 +27,7 @@ def compare_on_log(evaluator: LogEvaluator, policies: Sequence[Policy]) -> Answe
             return answers[place].value
         stricter = replace(evaluator.intervals, confidence=1 - (1 - confidence) / len(policies))
         targets = evaluator.targets(evaluator.coded(policies[place]))
-        return replace(evaluator, intervals=stricter).score(targets).answer.value
+        return replace(evaluator, intervals=stricter).score(targets, chosen).answer.value
 
     def subtract(later: int, earlier: int) -> Estimate:
         if any(answers[place].value.mean is None for place in (later, earlier)):
@@ -35,7 +38,7 @@ def compare_on_log(evaluator: LogEvaluator, policies: Sequence[Policy]) -> Answe
     scores, guessing = [], {}
     for policy in policies:  # A policy's table may be far larger than the log, so none is kept.
         target = evaluator.coded(policy)
-        scores.append(evaluator.score(evaluator.targets(target)))
+        scores.append(evaluator.score(evaluator.targets(target), chosen))
         guessing[policy.name] = evaluator.guessing(target)
     answers = [one.answer for one in scores]
     ranking = rank([policy.name for policy in policies], subtract)

@@ -51,6 +51,11 @@ class Scores:
             max(self.inflation, other.inflation),
         )
 
+    def __mul__(self, factor: float) -> "Scores":
+        sides = slice(None, None, -1 if factor < 0 else 1)
+        imagined, biases = (abs(factor) * one[sides] for one in (self.imagined, self.biases))
+        return Scores(factor * self.values, self.groups, imagined, biases, self.inflation)
+
     def estimate(self, confidence: float, least: float = -np.inf, most: float = np.inf) -> Estimate:
         mean = min(max(float(self.values.mean()), least), most)
         noise = reaches(self.values, self.groups, self.imagined, confidence)

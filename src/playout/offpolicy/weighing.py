@@ -1,7 +1,8 @@
 """From a target policy to each episode's weight and doubly robust score."""
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -47,6 +48,16 @@ class Weigher:
     @cached_property
     def dropouts(self) -> Dropouts:
         return Dropouts.of(self.behavior.covariates, self.horizon)
+
+    def of_outcome(self, rewards: Floats) -> "Weigher":
+        """Give one for another outcome's sum. It shares the models that do not predict rewards."""
+        log = replace(self.log, episodes=replace(self.log.episodes, rewards=rewards))
+        _ = self.behavior.log_probabilities
+        covariates, behavior = copy.copy(self.behavior.covariates), copy.copy(self.behavior)
+        vars(covariates)["log"], vars(behavior)["covariates"] = log, covariates
+        weigher = Weigher(behavior, 1.0, self.horizon)
+        vars(weigher).update(checks=self.checks, dropouts=self.dropouts)
+        return weigher
 
     def log_ratios(self, targets: Targets) -> Floats:
         """Give each step's, apart from that of staying."""
@@ -102,7 +113,7 @@ class Weigher:
         return np.repeat(self.behavior.covariates.folds, self.log.lengths)
 
     @cached_property
-    def _expected_rewards(self) -> Floats:
+    def expected_rewards(self) -> Floats:
         """By step and action. In episodes of one step they are every target's action values."""
         rows, staying = np.arange(len(self.log)), np.exp(self.dropouts.log_ratios)
         rewards, width = self.log.episodes.rewards, self.log.action_space.size
@@ -125,7 +136,7 @@ class Weigher:
 
         covariates.check()
         if targets and self.log.longest == 1:
-            means, rows = self._expected_rewards, np.arange(len(states))
+            means, rows = self.expected_rewards, np.arange(len(states))
             taken = means[rows, self.log.episodes.actions]
             return Baseline((choose(rows) * means).sum(axis=1), taken)
         weights = self.behavior.log_probabilities if targets else None, self.dropouts.log_ratios

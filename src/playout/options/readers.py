@@ -4,7 +4,7 @@ import ast
 import math
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +13,6 @@ from playout.core.errors import InputError
 
 MOST_EPISODES = 10**12
 MOST_WORKERS = 1024
-MOST_POLICIES = 50
 
 Count = int | float | str
 Folder = str | os.PathLike[str]
@@ -132,15 +131,6 @@ def return_range(flag: str, given: Any) -> tuple[float, float]:
             f"{flag} takes the least and then the greatest return, both finite, not {given!r}."
         )
     return ends[0], ends[1]
-
-
-def policies(flag: str, given: Any) -> Sequence[Any] | Mapping[Any, Any]:
-    if not isinstance(given, Mapping | list | tuple) or not 2 <= len(given) <= MOST_POLICIES:
-        raise InputError(
-            f"Give from 2 to {MOST_POLICIES} policies to compare: {flag} for each, or in Python "
-            "a list of them."
-        )
-    return given
 
 
 def names(flag: str, given: Any) -> tuple[str, ...] | None:

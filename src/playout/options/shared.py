@@ -256,6 +256,14 @@ class PredictionOptions(LogOptions):
     precision: Option[float | None, float | None] = Option(
         None, read.positive, "W", SAMPLING, "Run until the half-width is at most W.", SIMULATOR
     )
+    by: Option[str | None, str | None] = Option(
+        None,
+        lambda flag, given: str(given),
+        "COLUMN",
+        LOGS,
+        "Also answer for each of its levels.",
+        LOG,
+    )
 
 
 @dataclass(kw_only=True)

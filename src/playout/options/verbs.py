@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from playout.core.errors import InputError
+from playout.options import methods
 from playout.options import readers as read
 from playout.options.declaring import LOG, SIMULATOR, Option, refusal
 from playout.options.measures import requirements
@@ -91,7 +92,12 @@ class CompareOptions(PredictionOptions):
     verb = "compare"
 
     policy: Option[Sequence[Any] | Mapping[Any, Any], Sequence[Any] | Mapping[Any, Any]] = Option(
-        (), read.policies, "POLICY", TASK, f"Two or more, each {POLICY_FORMS}.", repeated=list
+        (),
+        methods.policies,
+        "POLICY",
+        TASK,
+        f"Two or more, each {POLICY_FORMS}; or NAME=PATTERN for a method's training runs.",
+        repeated=list,
     )
     _: KW_ONLY
     behavior: Option[Any, Any] = Option(
@@ -100,10 +106,19 @@ class CompareOptions(PredictionOptions):
 
     def __post_init__(self) -> None:
         self.refuse_with_average()
+        if self.by and self.sizes:
+            raise refusal("--by", "methods with several runs")
 
     @property
     def policies(self) -> list[Any]:
-        return list(self.policy.values() if isinstance(self.policy, Mapping) else self.policy)
+        return methods.flattened(self.policy)
+
+    @property
+    def sizes(self) -> dict[str, int | None]:
+        """By name, each method's number of training runs. It is empty if none has a list."""
+        named = self.policy.items() if isinstance(self.policy, Mapping) else ()
+        sizes = {str(n): len(one) if isinstance(one, methods.Runs) else None for n, one in named}
+        return sizes if any(sizes.values()) else {}
 
 
 @dataclass

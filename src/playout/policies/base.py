@@ -161,8 +161,31 @@ class Policy(ABC):
     def __call__(self, state: Any, rng: np.random.Generator | None = None, mask: Any = None) -> Any:
         """Choose an action that `env.step` accepts. `rng` makes a stochastic choice repeatable.
 
-        `mask` is as for `probabilities`.
+        `mask` is as for `probabilities`. A data frame gives an array, with an action for each row.
         """
+        if not hasattr(state, "columns") or getattr(state, "ndim", 2) != 2:
+            return self._chosen(state, rng, mask)
+        columns = {plain_name(str(name)): name for name in state.columns}
+        keys = [plain_name(str(key)) for key in self._keys]
+        keys = [key if key in columns else key.removeprefix("state_") for key in keys]
+        if missing := [key for key in keys if key not in columns]:
+            raise InputError(
+                f"The policy asks about {', '.join(missing)}, and the data frame has "
+                f"{', '.join(list(columns)[:40])}. Name its columns as the policy's."
+            )
+        rows = list(zip(*(state[columns[key]].to_list() for key in keys), strict=True))
+        masks = [None] * len(rows) if mask is None else list(mask)
+        if len(masks) != len(rows):
+            raise InputError("With a data frame, `mask` needs an entry for each row.")
+        return np.array(self._chosen_for(rows, rng, masks))
+
+    def _chosen_for(
+        self, rows: Sequence[Label], rng: np.random.Generator | None, masks: Sequence[Any]
+    ) -> list[Any]:
+        states = map(self.state_space.rebuild, rows)
+        return [self._chosen(state, rng, mask) for state, mask in zip(states, masks, strict=True)]
+
+    def _chosen(self, state: Any, rng: np.random.Generator | None, mask: Any) -> Any:
         probabilities = self.probabilities(state, mask)
         code = int(probabilities.argmax())
         if probabilities[code] < 1:

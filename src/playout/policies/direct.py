@@ -20,7 +20,7 @@ class DirectPolicy(Policy):
 
     reads_observations = True
 
-    def __call__(self, state: Any, rng: np.random.Generator | None = None, mask: Any = None) -> Any:
+    def _chosen(self, state: Any, rng: np.random.Generator | None, mask: Any) -> Any:
         return self.action_space.as_given(self.act([state], self._wave(state, rng, mask))[0])
 
     def probabilities(self, state: Any, mask: Any = None) -> Floats:

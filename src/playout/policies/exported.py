@@ -122,15 +122,24 @@ def from_rules(parts: tuple[Any, ...], legal: Any, rng: Any) -> Any:
     stage, stages = 0, POLICY["stages"]
     if stages:
         stage = stages["stages"][np.searchsorted(stages["values"][:-1], values[stages["column"]])]
-    rule = POLICY["rules"][stage]
+    prices = POLICY["prices"]
+    each = [
+        scores_of(rule, values)
+        for rule in (POLICY["rules"] if prices else [POLICY["rules"][stage]])
+    ]
+    scores = np.dot(prices or [1], each)
+    scores = scores if legal is None else np.where(legal, scores, -np.inf)
+    gaps = scores.max() - scores
+    return draw(np.maximum(1 - gaps, 0) if prices else 1.0 * (gaps == 0), rng)
+
+
+def scores_of(rule: Mapping[str, Any], values: Any) -> Any:
     while "question" in rule:
         asked = rule["question"]
         value = values[asked["column"]]
         yes = value in asked["among"] if asked["at_most"] is None else value <= asked["at_most"]
         rule = rule["yes" if yes or (asked["missing"] and math.isnan(value)) else "no"]
-    scores = np.array(rule["scores"]) if "scores" in rule else regression(rule, values)
-    scores = scores if legal is None else np.where(legal, scores, -np.inf)
-    return draw(1.0 * (scores == scores.max()), rng)
+    return np.array(rule["scores"]) if "scores" in rule else regression(rule, values)
 
 
 def as_number(part: Any, names: list[Any]) -> float:

@@ -49,12 +49,20 @@ class Rules:
     stages: Stages | None = None
     guesses: bool = False
     """If so, the scores are a table's choices carried over to other states, and are drawn from."""
+    prices: tuple[float, ...] = ()
+    """If given, the rules are not of stages. Their scores are added up with these weights."""
 
     @property
     def are_trees(self) -> bool:
-        return not self.guesses and all(isinstance(one, Leaf | Branch) for one in self.rules)
+        return not (self.guesses or self.prices) and all(
+            isinstance(one, Leaf | Branch) for one in self.rules
+        )
 
     def probabilities(self, values: Floats, legal: Bools | None) -> Floats:
+        if self.prices:
+            return near_best(
+                np.tensordot(self.prices, [one(values) for one in self.rules], 1), legal
+            )
         scores = np.empty((len(values), len(self.actions)))
         stages = np.zeros(len(values)) if self.stages is None else self.stages(values)
         for stage, rule in enumerate(self.rules):
@@ -70,6 +78,12 @@ def best_of(scores: Floats, legal: Bools | None) -> Floats:
     """Give all the probability to the best legal action. Equals share it, whatever their names."""
     scores = scores if legal is None else np.where(legal, scores, -np.inf)
     return _shares((scores == scores.max(axis=1, keepdims=True)) & (scores > -np.inf))
+
+
+def near_best(scores: Floats, legal: Bools | None) -> Floats:
+    """Mix the legal actions within 1 of the best, so that even equal rows can share a budget."""
+    scores = scores if legal is None else np.where(legal, scores, -1e300)
+    return _shares(np.maximum(scores - scores.max(axis=1, keepdims=True) + 1, 0))
 
 
 def _shares(weights: Floats | Bools) -> Floats:
@@ -119,6 +133,16 @@ class FittedPolicy(DirectPolicy):
         rows = self.answer_among(list(map(self.parts, observations)), legal)
         return [drawn(row, self.action_space, wave, place) for place, row in enumerate(rows)]
 
+    def _chosen_for(
+        self, rows: Sequence[Label], rng: np.random.Generator | None, masks: Sequence[Any]
+    ) -> list[Any]:
+        if self.masked or any(mask is not None for mask in masks):
+            return super()._chosen_for(rows, rng, masks)
+        space, sums = self.action_space, self.answer(list(map(self.parts, rows))).cumsum(axis=1)
+        codes = (sums[:, :-1] <= (rng or self._rng).random((len(rows), 1))).sum(axis=1)
+        actions = [space.as_given(space.rebuild(label)) for label in space.members]
+        return [actions[code] for code in codes]
+
     def _exported(self) -> dict[str, Any]:
         return {"kind": "rules", "keys": self.rules.columns, **asdict(self.rules)}
 
@@ -151,7 +175,7 @@ class FittedPolicy(DirectPolicy):
     def _inputs(self) -> list[int] | None:
         """Find its columns among the state's, by name or else by place. None if it needs none."""
         rules, states = self.rules, self.state_space
-        if rules.stages is None and isinstance(rules.rules[0], Leaf):
+        if rules.stages is None and all(isinstance(one, Leaf) for one in rules.rules):
             return None
         own, theirs = (list(map(plain_name, one.columns)) for one in (rules, states))
         if set(own) <= set(theirs):

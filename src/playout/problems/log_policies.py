@@ -53,7 +53,7 @@ class OpenedLog(NamedTuple):
 def is_log(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike):
         tabular = any(hasattr(source, name) for name in ("iloc", "collect_schema", "column_names"))
-        return isinstance(source, Log | list) or tabular
+        return isinstance(source, Log | list | Mapping) or tabular
     text = os.path.expanduser(source)
     if os.path.isdir(text):  # A folder may be named after the environment whose result it holds.
         held = os.listdir(text) if os.access(text, os.R_OK) else []

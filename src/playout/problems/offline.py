@@ -1,12 +1,13 @@
 """The verbs on a log."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from playout.control.offline.choosing import OfflineLearner
 from playout.control.offline.scoring import is_small, learn_from_log, refit
-from playout.core.arrays import Floats
+from playout.core.arrays import Bools, Floats
 from playout.core.errors import InputError
 from playout.evaluation.collectors.bins import crowded_bin
 from playout.evaluation.collectors.guesses import with_guesses
@@ -18,8 +19,10 @@ from playout.offpolicy.behavior import Behavior
 from playout.offpolicy.behavior_checks import refined
 from playout.offpolicy.covariates import Covariates
 from playout.offpolicy.dropouts import common_horizon
+from playout.offpolicy.levels import levels_of, with_levels
 from playout.offpolicy.log_comparison import compare_on_log
 from playout.offpolicy.log_evaluation import LogEvaluator
+from playout.offpolicy.log_measures import LogMeasures, with_outcomes
 from playout.offpolicy.weighing import Weigher
 from playout.options.shared import LogOptions
 from playout.options.verbs import (
@@ -39,15 +42,19 @@ from playout.policies.table import PolicyTable
 from playout.problems.log_policies import log_with_policies
 from playout.problems.policies import with_policy_bins
 from playout.problems.setup import Setup
+from playout.results.answer import Answer
 from playout.results.findings import Findings
 from playout.run.choosing import usable_cores
 from playout.run.jobs import stream
+
+_HOLDOUT_FOR_LIMITS = 0.3
+"""More rows are held out than usual, since their interval decides how much of a budget is used."""
 
 
 class OfflineProblem:
     def __init__(self, options: LogOptions, seed: int) -> None:
         self._read, given, self._notes, own = log_with_policies(with_policy_bins(options))
-        self._targets, log = given.targets, self._read
+        self._targets, log = given.targets, with_outcomes(self._read, options.measures)
         self._horizon = common_horizon(log) if options.horizon == "default" else options.horizon
         self._seed, self._log = seed, log.cut_at(self._horizon) if self._horizon else log
         # Only `learn` has a seed. The other verbs give the same answer every time.
@@ -61,24 +68,34 @@ class OfflineProblem:
         refitted = {self._targets[place].name: refit(weigher, one) for place, one in own.items()}
         intervals = Intervals(options.confidence, options.return_range)
         self._evaluator = LogEvaluator(weigher, intervals, refitted=refitted)
+        self._measures = LogMeasures(self._evaluator, options.measures)
+        self._by: str = getattr(options, "by", None) or ""
+        self._levels = levels_of(weigher, self._by) if self._by else {}
 
     def evaluate(self, options: EvaluateOptions) -> Findings:
         setup = self._setup(options, f"{options.visits}-visit")
         evaluator = replace(
             self._evaluator, every_visit=options.visits == "every", estimator=options.estimator
         )
-        if not self._targets:  # The question is about whoever played.
-            answer, span, _ = evaluator.score([])
+        target = evaluator.coded(self._targets[0]) if self._targets else None
+        targets = evaluator.targets(target) if target else []
+        answer, span, _ = evaluator.score(targets)
+        answer = self._measures.report(answer, [targets])
+        answer = self._by_level(answer, lambda own, chosen: own.score(targets, chosen).answer)
+        if target is None:  # The question is about whoever played.
             answer = replace(answer, distribution=evaluator.own_distribution(span))
             return setup.findings(answer, self._table(evaluator.weigher.behavior.table))
-        target = evaluator.coded(self._targets[0])
-        answer = evaluator.score(evaluator.targets(target)).answer
         answer = with_guesses(answer, {target.name: evaluator.guessing(target)})
         return setup.findings(answer, self._kept(target))
 
     def compare(self, options: CompareOptions) -> Findings:
-        answer = compare_on_log(self._evaluator, self._targets)
-        first = CodedPolicy.asking(self._targets[0], self._log)
+        evaluator, policies = self._evaluator, self._targets
+        answer = compare_on_log(evaluator, policies)
+        if options.measures:
+            each = [evaluator.targets(evaluator.coded(one)) for one in policies]
+            answer = self._measures.report(answer, each)
+        answer = self._by_level(answer, lambda own, chosen: compare_on_log(own, policies, chosen))
+        first = CodedPolicy.asking(policies[0], self._log)
         return self._setup(options, "paired").findings(answer, self._kept(first))
 
     def learn(self, options: LearnOptions) -> Findings:
@@ -87,15 +104,24 @@ class OfflineProblem:
             raise InputError(
                 f"{method} must play its own episodes. On a log, use auto, tree or off-policy."
             )
-        if holdout is None and not is_small(self._log):
-            holdout = HOLDOUT
+        if holdout is None and (options.require or not is_small(self._log)):
+            holdout = _HOLDOUT_FOR_LIMITS if options.require else HOLDOUT
         learner = OfflineLearner(self._evaluator.weigher, method, options.depth or DEPTH)
-        answer, policy = learn_from_log(self._evaluator, learner, holdout)
+        answer, policy = learn_from_log(
+            self._evaluator, learner, holdout, self._measures, options.requirements
+        )
         how = method, learner.depth, options.discount
         ranks = self._evaluator.weigher.behavior.covariates.ranks
         origin = provenance_of(self._read, stream(self._seed, 0), ranks, holdout, how)
         setup = replace(self._setup(replace(options, holdout=holdout), method), seed=self._seed)
         return setup.findings(answer, replace(policy, provenance=origin))
+
+    def _by_level(self, answer: Answer, ask: Callable[[LogEvaluator, Bools], Answer]) -> Answer:
+        return (
+            with_levels(answer, self._evaluator, self._by, self._levels, ask)
+            if self._by
+            else answer
+        )
 
     def _kept(self, policy: CodedPolicy) -> Policy:
         """Give a policy as the result holds it."""

@@ -84,11 +84,13 @@ class OnlineProblem:
             answer = _sampled(run, runner, bar, options, policies[0], estimate)
             return answer, _kept(run, policies[0])
 
-        most_pairs = MOST_PAIRS * 10 // max(len(options.policy), 10)  # Each policy has a table.
+        most_pairs = MOST_PAIRS * 10 // max(len(options.policies), 10)  # Each policy has a table.
         with self._or_without_states(_can_drop_states(run, given)):
             return run.carry_out("common-random-numbers", work, most_pairs)
 
     def _tournament(self, options: CompareOptions, game: Simulator) -> Findings:
+        if options.sizes:
+            raise InputError("To compare methods on a game, give them all one --opponent.")
         policies, opened = self._given().targets, self._opened
         source = acting_source(opened, lineups(policies, game), False)
         run = OnlineRun(options, opened, self._attempt, policies, source)

@@ -50,11 +50,11 @@ def policy_names(options: TaskOptions) -> list[str]:
     """Give a name to each of the run's policies, and last to any behavior policy."""
     names = list(map(policy_name, options.all_policies))
     if isinstance(options, CompareOptions):
-        count = len(options.policy)
+        count, sizes = len(options.policies), options.sizes
         own = (
             list(map(str, options.policy)) if isinstance(options.policy, Mapping) else names[:count]
         )
-        names[:count] = distinct_names(own)
+        names[:count] = distinct_names([name for name in own for _ in range(sizes.get(name) or 1)])
     return names
 
 

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from playout.core.labels import Label, spell
+from playout.evaluation.training_runs import over_runs
 from playout.notes.base import Note, Severity, cause_of, unwrapped, verdict
 from playout.options.declaring import LOG, SIMULATOR
 from playout.options.parameters import spelled
@@ -41,6 +42,8 @@ class Setup:
     by_state: bool = True
 
     def findings(self, answer: Answer, policy: Policy) -> Findings:
+        if isinstance(given := self.given, CompareOptions) and given.sizes:
+            answer = over_runs(answer, given.sizes, given.confidence)
         notes = [*answer.notes, *self.notes]
         cause = cause_of(notes)
         remarks = [note for note in notes if unwrapped(note).is_prominent and note is not cause]
@@ -53,7 +56,10 @@ class Setup:
             assumptions=[str(note) for note in notes if note.severity == Severity.ASSUMPTION],
             cause=None if cause is None else str(cause),
             next_step=None if cause is None else self._advice(cause),
-            remarks=[str(note) for note in sorted(remarks, key=lambda note: note.severity)],
+            remarks=[
+                str(note)
+                for note in sorted(remarks, key=lambda note: (not note.is_root, note.severity))
+            ],
             inputs=self.inputs,
             scene=dict(self.scene),
             versions=dict(_VERSIONS),
@@ -105,6 +111,8 @@ class Setup:
         given = self.given
         settings = given.settings(LOG if self.engine == "log" else SIMULATOR)
         settings |= self._by_role(policy_names(given))
+        if isinstance(given, CompareOptions) and given.sizes:
+            settings["policy"] = list(given.sizes)
         if settings.get("opponent") is not None:
             settings["opponent"] = policy_name(settings["opponent"])
         if self.start is not None:
@@ -124,6 +132,11 @@ class Setup:
         inputs = {"source": typed(given.source)} | self._by_role(
             list(map(typed, given.all_policies))
         )
+        if isinstance(given, CompareOptions) and given.sizes:
+            names = (name for name, size in given.sizes.items() for _ in range(size or 1))
+            inputs["policy"] = [
+                one and f"{n}={one}" for n, one in zip(names, inputs["policy"], strict=True)
+            ]
         inputs |= {"engine": given.engine, "horizon": given.horizon != "default"}
         if any(str(value).startswith("<") for value in self.options.values()):
             inputs["objects"] = True

@@ -13,6 +13,16 @@ from playout.results.labelling import values_of
 from playout.results.values import Estimate, Values
 
 
+@dataclass(frozen=True)
+class Level:
+    """The answer for the episodes of one level of `by`."""
+
+    value: Estimate
+    values: list[Estimate]
+    differences: list[Estimate]
+    episodes: int
+
+
 @dataclass(frozen=True, repr=False)
 class Estimates:
     """The figures that go from an `Answer` into a result as they are."""
@@ -39,6 +49,9 @@ class Estimates:
     """If there is a best policy: the one that comes nearest to it."""
     lead: Estimate | None = None
     """The best policy's value less the runner-up's."""
+    runs: list[list[Estimate]] = field(default_factory=list)
+    """After `compare` of methods: the value of each one's training runs."""
+    by: dict[str, Level] = field(default_factory=dict)
     seats: list[Estimate] = field(default_factory=list)
     """On a game: the policy's return in each seat."""
     head_to_head: list[list[Estimate | None]] = field(default_factory=list)

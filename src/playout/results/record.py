@@ -19,6 +19,7 @@ from playout.policies.network import Architecture, Deep, Network, NetworkPolicy,
 from playout.policies.network_kernel import GROUP
 from playout.policies.table import PolicyTable
 from playout.policies.tree import Tree
+from playout.results.answer import Level
 from playout.results.as_json import fields_from_json, from_json, jsonable
 from playout.results.distribution import Distribution
 from playout.results.findings import Findings
@@ -147,6 +148,8 @@ def _written(thing: Any) -> Any:
     """Put one of Playout's own objects in terms that JSON can hold."""
     if isinstance(thing, Estimate):
         return figures_of(thing)
+    if isinstance(thing, Level):
+        return vars(thing)
     if isinstance(thing, Distribution):
         return {"std": thing.std, "quantiles": thing.quantiles, "cvar": thing.cvars}
     if isinstance(thing, Space):
@@ -240,7 +243,7 @@ def _read_rules(record: dict[str, Any]) -> Rules:
         _regression(one) if "outputs" in one else from_json(one, Tree) for one in record["rules"]
     ]
     rules = Rules(**fields_from_json(record, Rules, without=["rules"]), rules=each)
-    stages = max(rules.stages.stages) + 1 if rules.stages else 1
+    stages = max(rules.stages.stages) + 1 if rules.stages else len(rules.prices) or 1
     if len(rules.columns) != len(rules.categories) or len(each) != stages:
         raise ValueError("the policy's rules do not fit together")
     rules.probabilities(np.zeros((1, len(rules.columns))), None)

@@ -73,6 +73,11 @@ def rule_lines(findings: Findings) -> list[str]:
     if words := Words.of(findings):
         legal = ["Where that is not allowed, it takes the next best."]
         return words.lines() + (legal if findings.policy.masked else [])
+    if findings.rules and findings.rules.prices:
+        return [
+            f"A fitted model of {', '.join(findings.rules.columns)} spends the budget where it "
+            "gains most, and draws lots among rows that gain alike."
+        ]
     if findings.rules:
         return [
             f"A fitted model of {', '.join(findings.rules.columns)} chooses the action. It did "

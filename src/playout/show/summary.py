@@ -80,6 +80,8 @@ def _unit(findings: Findings) -> str:
         return " per step in the long run"
     column = (findings.settings.get("columns") or {}).get("reward")
     unit = f" in {column}" if column and isinstance(column, str) else ""
+    if unit and (cost := findings.settings["columns"].get("cost")):
+        unit += f" less {cost}"
     if findings.settings.get("one_step"):
         return f"{unit} per decision"
     unit += " per episode"
@@ -108,7 +110,8 @@ def _answer(findings: Findings) -> str:
         among = f"whether {among}" if len(names) == 2 else f"which of {len(names)} policies is best"
         return f"{where}, this data cannot tell {among}."
     value = _stated(findings.values[names.index(findings.best)], findings, _unit(findings))
-    return f'{where}, the policy "{findings.best}" wins, and averages {value}.'
+    kind = "method" if findings.runs and findings.runs[names.index(findings.best)] else "policy"
+    return f'{where}, the {kind} "{findings.best}" wins, and averages {value}.'
 
 
 def _against(findings: Findings) -> str:

@@ -21,6 +21,7 @@ def main_tables(findings: Findings) -> dict[str, Rows]:
         rows = [[name, *wording.cells(found)] for name, found in findings.metrics.items()]
         seats = [[str(seat), *wording.cells(found)] for seat, found in enumerate(findings.seats)]
         tables = {"Seats": [["seat", "value", level], *seats]}
+        tables |= _levels(findings)
         return _with_rows(tables | {"Measures": [["measure", mean, level], *rows]})
     gap, names = [level, "difference", level], findings.settings["policy"]
     policies = [["policy", f"value{wording.per_step(findings)}", *gap]]
@@ -35,7 +36,22 @@ def main_tables(findings: Findings) -> dict[str, Rows]:
         for j, found in enumerate(row)
         if found
     ]
-    return _with_rows({"Policies": policies, "Head to head": pairs, "Measures": measures})
+    tables = {"Policies": policies, "Head to head": pairs, **_levels(findings)}
+    return _with_rows(tables | {"Measures": measures})
+
+
+def _levels(findings: Findings) -> dict[str, Rows]:
+    column, level, rows = findings.settings.get("by"), wording.level(findings), []
+    header = ["value", level]
+    for name, own in findings.by.items():
+        cells = [wording.cells(own.value)]
+        if own.values:
+            header = ["policy", "value", level, "difference", level]
+            cells = _compared(findings.settings["policy"], own.values, own.differences)
+        rows += [[name, f"{own.episodes:,}", *row] for row in cells]
+    return {
+        f"By {column}; these intervals hold together": [[column or "", "episodes", *header], *rows]
+    }
 
 
 def detail_tables(findings: Findings) -> dict[str, Rows]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.core.arrays import Bools
-from playout.core.episodes import SEAT, reward_of
+from playout.core.episodes import EARLY, SEAT, reward_of
 from playout.core.errors import InputError, SimulatorError, within
 from playout.policies.acting import Wave
 from playout.policies.base import Policy
@@ -46,11 +46,14 @@ class Seated(Simulator):
 
     def __init__(self, game: Simulator, opponent: Policy, horizon: int | None) -> None:
         vars(self).update(vars(game), game=game, opponent=opponent, horizon=horizon)
+        vars(self).update(is_stepped=game.is_stepped)
 
     def begin(self, rng: np.random.Generator) -> Position:
         seat = int(rng.random() * self.players)
         with _replayed_by_seed():
-            return self._awaited(Position(self.game.begin(rng), seat, 0, False, {SEAT: seat}), rng)
+            first = self._awaited(Position(self.game.begin(rng), seat, 0, False, {SEAT: seat}), rng)
+        is_early = first.is_over or first.owed.get(reward_of(seat))
+        return first._replace(owed=first.owed | {EARLY: 1.0}) if is_early else first
 
     def advance(self, position: Position, action: Any, rng: np.random.Generator) -> Outcome:
         with _replayed_by_seed():
@@ -102,14 +105,17 @@ class Seated(Simulator):
 
     def forms(self, trial: Sequence[tuple[Any, Any, Any]]) -> Forms:
         own = [(position.state, *rest) for position, *rest in trial]
-        return replace(self.game.forms(own), is_seated=True)
+        forms = self.game.forms(own)
+        return replace(
+            forms, measures=tuple(dict.fromkeys((*forms.measures, EARLY))), is_seated=True
+        )
 
     def around(self, code: Compiled) -> Compiled:
         assert self.opponent
         forms = code.forms
         acting = compiled_policy(self.opponent, replace(forms, policy_stream="rng"))
         if acting is None:
-            raise Uncompilable("The opponent is no plain function or network")
+            raise Uncompilable("Only a function or a network is compiled as an opponent")
         parts = [
             renamed(code.bitcode, begin="deal", advance="move"),
             renamed(acting.bitcode, act="opponent"),
@@ -133,7 +139,7 @@ def _replayed_by_seed() -> Iterator[None]:
 def _compile(structs: Structs, _: None, forms: Forms, horizon: int | None) -> Native:
     calls = {name: linked_call(name) for name in ("deal", "move", "allowed", "opponent")}
     glue, names = Glue(forms, structs, **calls), range(len(forms.measures))
-    seat = forms.measures.index(SEAT)
+    seat, early = map(forms.measures.index, (SEAT, EARLY))
     clearing = [*(f"slot.owed[{n}] = math.nan" for n in names), f"slot.owed[{seat}] = slot.seat"]
     moving = ["found = move(slot, 0)", "key = key if slot.done else found", "slot.turns += 1"]
     moving.append(f"slot.over = 1 if slot.done or slot.turns == {horizon or 0} else 0")
@@ -155,6 +161,10 @@ def _compile(structs: Structs, _: None, forms: Forms, horizon: int | None) -> Na
         *clearing,
         "key = deal(slot, 0)",
         *awaiting,
+        *(
+            f"if slot.seat == {n} and (slot.over or abs(slot.owed[{n}]) > 0): slot.owed[{early}] = 1"
+            for n in range(forms.players)
+        ),
         "slot.reward, slot.done = 0.0, 0",
         "return key",
     ]

@@ -54,7 +54,9 @@ def reaches(scores: Floats, groups: Ints | None, imagined: Floats, confidence: f
     if groups is not None:
         imagined = np.maximum(imagined * len(pulls) / len(scores), _IMAGINED_GROUP * seen)
     behind = np.maximum(seen, imagined)[::-1]
-    found = reach(pulls.var(), np.asarray(len(pulls)), behind, imagined, (1 + confidence) / 2)
+    # Where a model leaves no residuals, the scores' own variance shows how far they must reach.
+    ahead = np.maximum(imagined, pulls.var() / np.maximum(behind, 1e-300))
+    found = reach(pulls.var(), np.asarray(len(pulls)), behind, ahead, (1 + confidence) / 2)
     return np.asarray(found * student_factor(groups, confidence))
 
 

@@ -62,7 +62,7 @@ class OfflineLearner:
 
     def learn(self, chosen: Bools) -> Learned:
         """Learn from the chosen episodes."""
-        log, behavior = self.weigher.log, self.weigher.behavior
+        log = self.weigher.log
         if self.method == OFF_POLICY or self._needs_table:
             if not log.lists_states:
                 raise InputError(
@@ -70,21 +70,24 @@ class OfflineLearner:
                     "cell. Use auto or tree, or --bins."
                 )
             return self._table(chosen)
-        rows = np.repeat(chosen, log.lengths)
-        training = Training(
-            behavior.covariates.of_episodes(chosen),
-            behavior.chances[rows],
-            behavior.log_probabilities[rows],
-            self.weigher.dropouts.log_ratios[rows],
-            self.weigher.discount,
-        )
+        training = self.training(chosen)
         # A regression on one column of names could tell nothing that the table does not.
         only_names = self._may_count and log.labels.is_text.tolist() == [True]
         errors = SHALLOWER if self.method == TREE else SIMPLER
         found = learn_rules(training, self.depth, self.method == TREE or only_names, errors)
         if self._may_count and self._table_is_better(training, found):
             return self._table(chosen)._replace(constant=found.constant)
-        return Learned(self._ruled(training.log, found.rules), found.constant)
+        return Learned(self.ruled(training.log, found.rules), found.constant)
+
+    def training(self, chosen: Bools) -> Training:
+        behavior, rows = self.weigher.behavior, np.repeat(chosen, self.weigher.log.lengths)
+        return Training(
+            behavior.covariates.of_episodes(chosen),
+            behavior.chances[rows],
+            behavior.log_probabilities[rows],
+            self.weigher.dropouts.log_ratios[rows],
+            self.weigher.discount,
+        )
 
     @property
     def _may_count(self) -> bool:
@@ -131,7 +134,7 @@ class OfflineLearner:
             validated[rows] = (table * rules.scores[rows]).sum(axis=1)
         return simplest_of([rules.validated, validated], covariates.step_ranks, SIMPLER) == 1
 
-    def _ruled(self, training: Log, rules: Rules) -> Policy:
+    def ruled(self, training: Log, rules: Rules) -> Policy:
         """Where states are listed, the policy is a table too, for those who want to read one."""
         log = self.weigher.log
         policy = FittedPolicy.of(rules, log.labels.masks is not None)

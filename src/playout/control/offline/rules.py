@@ -115,7 +115,7 @@ def learn_rules(training: Training, depth: int, only_trees: bool, errors: float)
 
     def choose(rows: Ints, action_values: Floats, returns: Floats) -> Floats:
         stage = stages[rows[0]]
-        plain, reluctance = _action_scores(training, rows, action_values, returns)
+        plain, reluctance = action_scores(training, rows, action_values, returns)
         scores[rows], means[stage] = plain - reluctance, sampling[rows, 0] @ plain / len(values)
         groups, fits = covariates.step_ranks[rows], [tree(scores, n) for n in range(deepest + 1)]
         copy = copying(rows)
@@ -161,7 +161,7 @@ def _leads(gaps: Floats, groups: Ints, errors: float) -> bool:
     return bool(gaps.mean() >= errors * standard_error(gaps, groups))
 
 
-def _action_scores(
+def action_scores(
     training: Training, rows: Ints, action_values: Floats, returns: Floats
 ) -> tuple[Floats, Floats]:
     """Give each action's score, and what is taken off it because the player seldom chose it.

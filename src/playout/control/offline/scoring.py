@@ -1,13 +1,16 @@
 """Learning from a log, and scoring the policy on episodes that it was not learned from."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from playout.control.offline.budgets import Budgeting
 from playout.control.offline.choosing import Learned, OfflineLearner
 from playout.core.arrays import Bools, Floats
 from playout.core.catalog import masks_of
 from playout.evaluation.estimates import difference
+from playout.evaluation.requirements import judged
 from playout.logs.log import Log
 from playout.logs.provenance import held_out
 from playout.notes import logs as notes
@@ -15,12 +18,15 @@ from playout.notes.base import Note, Secondary
 from playout.notes.off_policy import Misfit, UntriedActions, WrongProbabilities
 from playout.offpolicy.importance import MODEL
 from playout.offpolicy.log_evaluation import LogEvaluator, Scored, counted
+from playout.offpolicy.log_measures import LogMeasures
 from playout.offpolicy.weighing import Targets, Weigher
+from playout.options.measures import Requirement
 from playout.options.verbs import OFF_POLICY
 from playout.policies.base import Policy, Provenance
 from playout.policies.coded import CodedPolicy
 from playout.policies.fitted import best_of
 from playout.results.answer import Answer
+from playout.results.as_json import jsonable
 from playout.results.values import Estimate
 from playout.stats.intervals import FEWEST_RETURNS
 
@@ -44,21 +50,29 @@ def is_small(log: Log) -> bool:
 
 
 def learn_from_log(
-    evaluator: LogEvaluator, learner: OfflineLearner, holdout: float | None
+    evaluator: LogEvaluator,
+    learner: OfflineLearner,
+    holdout: float | None,
+    measures: LogMeasures,
+    wanted: Sequence[Requirement],
 ) -> tuple[Answer, Policy]:
     """With no `holdout`, each fold is scored by the policy that the other folds give."""
     log, covariates = evaluator.log, evaluator.weigher.behavior.covariates
     held = held_out(covariates.ranks, holdout or 0)
-    learned = learner.learn(~held)
+    budgeting = Budgeting(learner, measures, wanted, held) if wanted else None
+    learned = budgeting.learn() if budgeting else learner.learn(~held)
     scored = len(log) if holdout is None else int(held.sum())
     answer = replace(Answer.empty(log), gain=Estimate())
     if holdout is None:
-        answer = _scored(evaluator, [learned, *_by_fold(learner)], None)
+        answer = _scored(evaluator, measures, [learned, *_by_fold(learner)], None)
     elif scored:
-        answer = _scored(evaluator, [learned], held)
+        answer = _scored(evaluator, measures, [learned], held)
 
     gain, diagnostics = answer.gain or Estimate(), {"usable_share": learned.usable}
     account: list[Note] = [notes.Gain(scored, gain.low, gain.high)]
+    if budgeting:  # The player need not have kept to the requirements, and so is no yardstick.
+        points = jsonable(budgeting.trade_off(evaluator.intervals.confidence))
+        answer, account = answer.adding([], {"trade_off": points}), judged(wanted, answer)
     if learned.changed is not None:
         account.append(notes.ChangedStates(learned.changed, len(learned.policy.states)))
         diagnostics["changed_states"] = learned.changed
@@ -92,12 +106,14 @@ def _targets(log: Log, learned: list[Learned]) -> Targets:
     return [CodedPolicy.asking(one.policy, log).probabilities for one in learned]
 
 
-def _scored(evaluator: LogEvaluator, learned: list[Learned], held: Bools | None) -> Answer:
+def _scored(
+    evaluator: LogEvaluator, measures: LogMeasures, learned: list[Learned], held: Bools | None
+) -> Answer:
     """Give the value, and how far it is above the player's and the best constant action's."""
     log, confidence = evaluator.log, evaluator.intervals.confidence
     targets = _targets(log, learned)
     found = evaluator.score(targets, held)
-    answer = found.answer
+    answer = measures.report(found.answer, [targets], held)
     said: list[Note] = []
     for note in answer.notes:
         if isinstance(note, UntriedActions) and held is not None:

@@ -6,7 +6,7 @@ secret can come only from a random draw that the observation does not show.
 
 import copy
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -24,6 +24,8 @@ from playout.user_code.walk import walk
 
 _EPISODES, _STEPS = 4, 200
 """The trial plays so many at random, for at most so long."""
+_GLANCES = 3
+"""So many copies take each step, to see whether it draws anything."""
 _DRAWS, _MOST_DRAWS, _REPEATS = 32, 512, 16
 """A step is drawn anew so often; or more, until whole observations have repeated enough."""
 _MEND = "Write the task as a playout.Simulator, with `resample` for what is hidden."
@@ -31,7 +33,26 @@ _MEND = "Write the task as a playout.Simulator, with `resample` for what is hidd
 Call = Callable[[Any, int], Any]
 
 
-def check_copies(original: Any, actions: Space, masked: bool) -> float:
+class Secrets:
+    """Looks at every step that is really taken, in the trial and by the planner."""
+
+    def __init__(self) -> None:
+        self._steps, self._seen = 0, Counter[frozenset[str]]()
+
+    def check(self, env: Any, action: Any) -> None:
+        """A step that draws is examined each time that steps of its kind have doubled."""
+        held, self._steps = [], self._steps + 1
+        for number in range(_GLANCES * self._steps, _GLANCES * (self._steps + 1)):
+            with seeded(number, "copies"):
+                (one := redrawn(env, number)).step(action)
+            held.append(_numbers_by_name(one, follows_code=False))
+        drawn = frozenset(n for n in held[0] if len({repr(one.get(n)) for one in held}) > 1)
+        self._seen[drawn] += 1
+        if drawn and self._seen[drawn].bit_count() == 1:
+            _refuse_secrets(env, partial(_step, action), "a step")
+
+
+def check_copies(original: Any, actions: Space, masked: bool, secrets: Secrets) -> float:
     """Raise unless copies may be planned on. Give the mean length of a random episode."""
     rng, steps = np.random.default_rng(0), 0
     try:
@@ -40,14 +61,13 @@ def check_copies(original: Any, actions: Space, masked: bool) -> float:
         for episode in range(_EPISODES):
             with seeded(episode, "copies"):
                 seen, info = env.reset(seed=episode)
-            for time in range(_STEPS):
+            for _ in range(_STEPS):
                 legal: Any = actions.size
                 if masked:
                     mask = OfferedMask.find(mask_method(env), info, seen).read(actions)
                     legal = np.flatnonzero(mask)
                 action = actions.rebuild(actions.members[rng.choice(legal)])
-                if time < 8 or not time & (time - 1):
-                    _refuse_secrets(env, partial(_step, action), "a step")
+                secrets.check(env, action)
                 (seen, _, *over, info), steps = _stepped_alike(env, action), steps + 1
                 if any(over):
                     break

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from playout.control.tree_search import tables
-from playout.control.tree_search.copies import check_copies
+from playout.control.tree_search.copies import Secrets, check_copies
 from playout.control.tree_search.origins import Known, Origins
 from playout.control.tree_search.planner import CompiledSearch, Explore, in_python
 from playout.control.tree_search.python_worlds import EnvironmentWorld, SimulatorWorld
@@ -112,7 +112,8 @@ class EnvironmentModel:
     players, obstacle, step_cost = 1, "", _PYTHON_STEP
 
     def __init__(self, env: Any, base: Policy, values: NetworkPolicy | None, masked: bool) -> None:
-        self._env, self._length = env, check_copies(env, base.action_space, masked)
+        self._env, self.secrets = env, Secrets()
+        self._length = check_copies(env, base.action_space, masked, self.secrets)
         self._world = EnvironmentWorld(masked, base, values)
 
     def read(self, given: Any) -> tuple[Any, Any]:

@@ -21,7 +21,7 @@ from playout.simulators.simulator import Simulator
 from playout.sources.simulator.kernel import FAULT, Run, Spec
 from playout.user_code.digests import fingerprint
 
-_MOST_STEPS, _MOST_WORDS = 200_000, 4_000_000
+_MOST_STEPS, _MOST_WORDS, _MOST_REMEMBERED = 200_000, 4_000_000, 10_000
 _FEWEST_STATES, _MOST_UNKNOWN = 20, 0.05
 """An observation needs that many sampled states, and at most this share of steps may lack them."""
 
@@ -41,6 +41,7 @@ class Origins:
     ) -> None:
         self._simulator, self.forms, self._base, self._horizon = simulator, forms, base, horizon
         self._stream, self._first_forms = RandomStream(), forms
+        self._certain: dict[Any, Any] = {}
         with contextlib.suppress(Uncompilable):  # Packed states have the compiled code's types.
             self.forms = compiled(simulator, forms).forms
         self._shows_all = simulator.observe is None or (
@@ -75,7 +76,21 @@ class Origins:
                     "state in which the same player acts and sees the same."
                 )
             states.append(other)
+        if stream.words.tobytes() == first:
+            self._check_certain(view, states[0])
         return states
+
+    def _check_certain(self, view: Any, state: Any) -> None:
+        """Where `resample` draws nothing, what is seen must tell the state."""
+        layout = self.forms.state
+        key = fingerprint(state) if layout == OPAQUE else layout.numbers(state)
+        if len(self._certain) == _MOST_REMEMBERED:
+            self._certain.clear()
+        if self._certain.setdefault(view, key) != key:
+            raise InputError(
+                f"the simulator's resample drew nothing at {state!r:.120}, though another state "
+                "looks the same, so a planner would see what is hidden. Draw that part anew."
+            )
 
     def _view(self, state: Any) -> Any:
         seen, layout = self._simulator.shown(state), self.forms.observation

@@ -11,7 +11,7 @@ import numpy as np
 
 from playout.control.limits import FAINT, LONGEST_WAIT
 from playout.control.tree_search import planner
-from playout.control.tree_search.models import Model, model_of
+from playout.control.tree_search.models import EnvironmentModel, Model, model_of
 from playout.control.tree_search.origins import Known
 from playout.control.tree_search.search import Settings, Tree
 from playout.core.arrays import Floats
@@ -94,7 +94,12 @@ class SearchPolicy(DirectPolicy):
         )
 
     def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
-        return [self._decide(seen, wave, row) for row, seen in enumerate(observations)]
+        assert wave.state
+        actions = [self._decide(seen, wave, row) for row, seen in enumerate(observations)]
+        if isinstance(model := self.model, EnvironmentModel):
+            for row, action in enumerate(actions):
+                model.secrets.check(wave.state(wave, row)[0], action)
+        return actions
 
     def _decide(self, observation: Any, wave: Wave, row: int) -> Any:
         assert wave.state

@@ -7,11 +7,12 @@ from typing import Self
 
 from playout.core.arrays import Floats
 from playout.core.catalog import Labelled
-from playout.core.episodes import SEAT, Counts, Episodes, reward_of
+from playout.core.episodes import EARLY, SEAT, Counts, Episodes, reward_of
 from playout.core.storing import stored
 from playout.evaluation.collectors.base import Batch, Collector
 from playout.evaluation.collectors.measures import Sums
 from playout.evaluation.estimates import Intervals
+from playout.notes.games import PaidBeforeTurn
 from playout.options.shared import EstimateOptions
 from playout.results.answer import Answer
 from playout.stats.extremes import Extremes
@@ -19,7 +20,7 @@ from playout.stats.intervals import ReturnRange
 from playout.stats.returns import episode_returns
 from playout.stats.tallies import Averaging
 
-_Summary = list[tuple[Floats, Extremes]]
+_Summary = tuple[list[tuple[Floats, Extremes]], bool]
 
 
 def seat_returns(episodes: Episodes, seat: int) -> Floats:
@@ -27,11 +28,12 @@ def seat_returns(episodes: Episodes, seat: int) -> Floats:
     return episode_returns(rewards, episodes.bounds, episodes.window, 1.0)
 
 
-@stored("seats", 1, "has_opponent", "confidence", "sums")
+@stored("seats", 1, "has_opponent", "confidence", "sums", "is_early")
 class Seats(Collector[_Summary]):
     def __init__(self, players: int, has_opponent: bool, confidence: float) -> None:
         self.has_opponent, self.confidence = has_opponent, confidence
         self.sums = [Sums() for _ in range(players)]
+        self.is_early = False
 
     @classmethod
     def of(cls, source: Labelled, options: EstimateOptions, averaging: Averaging) -> Self | None:
@@ -47,10 +49,13 @@ class Seats(Collector[_Summary]):
             each = [batch.returns[taken == seat] for seat in seats]
         else:
             each = [seat_returns(episodes, seat) for seat in seats]
-        return [(returns, Extremes.of_values(returns)) for returns in each]
+        return [
+            (returns, Extremes.of_values(returns)) for returns in each
+        ], EARLY in episodes.measures
 
     def merge(self, summary: _Summary, played: Counts) -> None:
-        for sums, (returns, extremes) in zip(self.sums, summary, strict=True):
+        self.is_early |= summary[1]
+        for sums, (returns, extremes) in zip(self.sums, summary[0], strict=True):
             if len(returns):
                 sums.add(returns, extremes)
 
@@ -66,4 +71,7 @@ class Seats(Collector[_Summary]):
         )
         is_exact = answer.value.stderr == 0 and answer.value.low == answer.value.high
         seats = [intervals.estimate(one.cell, one.observed, is_exact) for one in first.sums]
-        return replace(answer, seats=seats)
+        if first.is_early:
+            none = Answer.empty(source)
+            answer = replace(answer, states=none.states, action_values=none.action_values)
+        return replace(answer, seats=seats).adding([PaidBeforeTurn()] if first.is_early else [])

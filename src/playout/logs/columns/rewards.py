@@ -7,10 +7,23 @@ from playout.core.episodes import LARGEST_REWARD
 from playout.core.errors import InputError
 from playout.logs.sheet import Sheet
 
+_SIGNS = {"reward": 1, "cost": -1}
 
-def read_rewards(sheet: Sheet, may_be_unseen: Bools) -> tuple[Floats, Bools]:
-    """Give the rewards, and mark those that are missing, which are held as 0."""
-    name = sheet.column("reward")
+
+def read_rewards(sheet: Sheet, may_be_unseen: Bools) -> tuple[Floats, Bools, dict[str, Floats]]:
+    """Give the rewards less any costs, marks for the missing ones, and the columns by name."""
+    roles = [role for role in _SIGNS if role in sheet.roles]
+    each, missing = zip(
+        *(_amounts(sheet, sheet.column(r), may_be_unseen) for r in roles), strict=True
+    )
+    if roles == ["reward"]:
+        return each[0], missing[0], {}
+    net = sum(_SIGNS[role] * own for role, own in zip(roles, each, strict=True))
+    return net, np.any(missing, axis=0), dict(zip(map(sheet.spelling, roles), each, strict=True))
+
+
+def _amounts(sheet: Sheet, name: str, may_be_unseen: Bools) -> tuple[Floats, Bools]:
+    """A missing amount is held as 0."""
     values = sheet.finite_numbers(name, may_be_missing=True)
     sheet.refuse(name, np.abs(values) > LARGEST_REWARD, f"{{}} is larger than {LARGEST_REWARD:g}")
     missing = np.isnan(values)
@@ -20,7 +33,7 @@ def read_rewards(sheet: Sheet, may_be_unseen: Bools) -> tuple[Floats, Bools]:
             "Fill it in; or, if the episode dropped out there, mark the row in a column "
             "`truncated`."
         )
-    return np.where(missing, 0.0, values if "reward" in sheet.roles else 0.0 - values), missing
+    return np.where(missing, 0.0, values), missing
 
 
 def read_log_probabilities(sheet: Sheet) -> Floats | None:

@@ -16,6 +16,8 @@ _FRAME = "The data frame"
 
 
 def read_frame(frame: Any, roles: Roles) -> Sheet:
+    if isinstance(frame, Mapping):
+        return polars_sheet(_from_arrays(frame), roles, "The dict")
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         columns = [(str(name), column) for name, column in frame.items()]
         names = {plain_name(name) for name, _ in columns}
@@ -37,6 +39,33 @@ def read_frame(frame: Any, roles: Roles) -> Sheet:
             f"A {type(frame).__name__} is not a log. Give a path, a glob or a data frame."
         ) from error
     return polars_sheet(frame, roles, _FRAME)
+
+
+def _from_arrays(arrays: Mapping[Any, Any]) -> pl.DataFrame:
+    """An array with a row for each step and several columns gives NAME_0, NAME_1 and so on."""
+    columns, lengths = {}, {}
+    for name, given in arrays.items():
+        if not _has_parts(given) and not isinstance(given, range):
+            raise InputError(
+                f"A dict that is a log needs an array under each key, and not at {name!r}."
+            )
+        if isinstance(given, Mapping):
+            parts = _from_arrays({f"{name}_{key}": one for key, one in given.items()}).get_columns()
+        elif np.ndim(given if isinstance(given, np.ndarray) else 0) > 1:
+            parts = pl.DataFrame(given.reshape(len(given), -1), orient="row").get_columns()
+            parts = [
+                one.alias(f"{name}_{n}" if parts[1:] else str(name)) for n, one in enumerate(parts)
+            ]
+        elif isinstance(given, list | tuple):
+            parts = [from_objects(given, "state").alias(str(name))]
+        else:
+            parts = [pl.Series(str(name), np.asarray(given))]
+        columns |= {one.name: one for one in parts}
+        lengths[str(name)] = len(parts[0]) if parts else 0
+    if len(set(lengths.values())) > 1:
+        sizes = ", ".join(f"{name} {size:,}" for name, size in lengths.items())
+        raise InputError(f"The dict's arrays differ in length: {sizes}. Give each a row a step.")
+    return pl.DataFrame(columns)
 
 
 def polars_sheet(frame: pl.DataFrame, roles: Roles, name: str) -> Sheet:

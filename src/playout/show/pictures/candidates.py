@@ -105,6 +105,22 @@ def trade_off(findings: Findings) -> Figure:
     return figure
 
 
+def gain_by_budget(findings: Findings) -> Figure:
+    wanted, points = (
+        Requirement.read(findings.settings["require"][0]),
+        findings.diagnostics["trade_off"],
+    )
+    places, gains, reaches = np.array([list(point.values()) for point in points], float).T
+    axes = (figure := new_figure(4.0)).subplots()
+    axes.fill_between(places, gains - reaches, gains + reaches, color=BLUE, alpha=0.2, linewidth=0)
+    axes.plot(places, gains, color=BLUE)
+    axes.axvline(wanted.limit, color="black", linewidth=1)
+    axes.set_xlabel(f"{label(wanted.measure)}; the line is the limit", parse_math=False)
+    axes.set_ylabel(f"Gain, with its {wording.level(findings)}")
+    axes.grid(alpha=0.25)
+    return figure
+
+
 def _in_view(values: Floats) -> Bools:
     """Leave out settings that are far worse than the winner, which comes first."""
     behind = values[0] - values[values <= values[0]]

@@ -36,9 +36,14 @@ class Kind(NamedTuple):
 
 def pictures(findings: Findings) -> dict[str, Kind]:
     """Name the pictures that fit, the most telling first."""
+    kinds = {}
+    if findings.by:
+        kinds["levels"] = Kind(intervals.levels, f"The answer by {findings.settings['by']}.")
     if findings.verb == "compare":
         caption = "Each policy's value, and its difference from the first."
-        kinds = {"comparison": Kind(intervals.comparison, caption)}
+        if findings.runs:
+            caption = "Each method's value, with a red mark for each training run."
+        kinds["comparison"] = Kind(intervals.comparison, caption)
         if findings.head_to_head:
             caption = "What each row's policy earns against each column's."
             kinds = {"head_to_head": Kind(intervals.head_to_head, caption)} | kinds
@@ -46,7 +51,7 @@ def pictures(findings: Findings) -> dict[str, Kind]:
             caption = "The policies' returns: a curve that lies to the right is better."
             kinds["distribution"] = Kind(distributions.together, caption)
         return kinds
-    kinds = _of_candidates(findings) | _of_states(findings)
+    kinds |= _of_candidates(findings) | _of_states(findings)
     if words := Words.of(findings):
         kinds = {"tree": Kind(partial(trees.decision_tree, words=words), "The rule.")} | kinds
     if findings.distribution and not findings.distribution.exact:
@@ -77,6 +82,9 @@ def _of_candidates(findings: Findings) -> dict[str, Kind]:
             caption = "What the requirements cost: each setting's value against its measure."
             kinds = {"trade_off": Kind(candidates.trade_off, caption)} | kinds
         return kinds
+    if findings.diagnostics.get("trade_off"):
+        caption = "What a fitted policy gains as it is allowed more, on the held-out rows."
+        return {"trade_off": Kind(candidates.gain_by_budget, caption)}
     if findings.diagnostics.get("extent") and isinstance(findings.policy, NetworkPolicy):
         legal = ", where it is legal" if findings.policy.masked else ""
         return {"policy": Kind(candidates.network_map, f"The action at each observation{legal}.")}

@@ -11,7 +11,7 @@ from playout.results.findings import Findings
 from playout.results.values import FIGURES, Estimate
 from playout.show import wording
 from playout.show.names import Names
-from playout.show.pictures.style import BLUE, key_below, label, new_figure, titled
+from playout.show.pictures.style import BLUE, RED, key_below, label, new_figure, titled
 
 _MOST_STATES, _MOST_IN_FULL = 40, 4
 
@@ -53,11 +53,36 @@ def comparison(findings: Findings) -> Figure:
     figure = new_figure(2.8 + 0.5 * len(names))
     above, below = figure.subplots(2, height_ratios=[len(names) + 1, len(names)])
     draw(above, names, _as_rows(findings.values))
+    for place, each in enumerate(findings.runs):
+        means = np.array([one.mean for one in each], float)
+        above.plot(means, np.full(len(means), place + 0.2), "|", color=RED, markersize=9)
     above.set_xlabel(f"Value{wording.per_step(findings)}, with its {wording.level(findings)}")
     draw(below, names[1:], _as_rows(findings.differences))
     below.axvline(0, color="black", linewidth=1)
     below.set_xlabel(
         f"Difference from {label(findings.settings['policy'][0], 32)}", parse_math=False
+    )
+    return figure
+
+
+def levels(findings: Findings) -> Figure:
+    """Draw each level's value, or after `compare` each policy's difference from the first."""
+    rows = [(label(name), own.value) for name, own in findings.by.items()]
+    title = "Value"
+    if findings.verb == "compare":
+        first, *others = findings.settings["policy"]
+        title = f"Difference from {label(first)}"
+        rows = [
+            (f"{label(other, 20)}, {label(name, 20)}", own.differences[place])
+            for place, other in enumerate(others)
+            for name, own in findings.by.items()
+        ][:_MOST_STATES]
+    figure = new_figure(1.6 + 0.3 * len(rows))
+    draw(axes := figure.subplots(), [name for name, _ in rows], _as_rows([one for _, one in rows]))
+    if findings.verb == "compare":
+        axes.axvline(0, color="black", linewidth=1)
+    axes.set_xlabel(
+        f"{title}, with {wording.level(findings)}s that hold together", parse_math=False
     )
     return figure
 

@@ -1,0 +1,86 @@
+"""Comparing methods, each of which has the policies of several training runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from playout.evaluation.ranking import each_confidence, rank
+from playout.notes.base import Note
+from playout.notes.evaluation import Best, Exact, JointIntervals, NoClearBest, Tied
+from playout.notes.levels import FewRuns, OverRuns
+from playout.results.answer import Answer
+from playout.results.values import Estimate
+from playout.stats.paired import margin
+
+FEWEST_RUNS = 5
+
+Runs = Sequence[Estimate] | Estimate
+"""A method's runs, or a policy that stands for itself."""
+
+
+def over_runs(answer: Answer, sizes: Mapping[str, int | None], confidence: float) -> Answer:
+    """Turn a comparison of all the runs into one of the methods. A plain policy has no size."""
+    ends, level = (
+        np.cumsum([size or 1 for size in sizes.values()]),
+        each_confidence(confidence, len(sizes)),
+    )
+
+    def grouped(values: list[Estimate]) -> list[Runs]:
+        pairs = zip(ends.tolist(), sizes.values(), strict=True)
+        return [values[end - size : end] if size else values[end - 1] for end, size in pairs]
+
+    def means(values: list[Estimate]) -> list[Estimate]:
+        return [_combined([(1, runs)], confidence) for runs in grouped(values)]
+
+    def difference(values: list[Estimate], later: int, earlier: int) -> Estimate:
+        each = grouped(values)
+        return _combined([(1, each[later]), (-1, each[earlier])], level)
+
+    ranking = rank(list(sizes), lambda i, j: difference(answer.values, i, j))
+    ranked = Best, Exact, JointIntervals, NoClearBest, Tied
+    notes: list[Note] = [*ranking.notes, *(n for n in answer.notes if not isinstance(n, ranked))]
+    if few := [name for name, size in sizes.items() if size and size < FEWEST_RUNS]:
+        notes.insert(0, FewRuns(few, FEWEST_RUNS))
+    return replace(
+        answer,
+        value=means(answer.values)[0],
+        values=means(answer.values),
+        differences=ranking.differences,
+        best=ranking.best,
+        runner_up=ranking.runner_up,
+        lead=ranking.lead,
+        runs=[[] if isinstance(one, Estimate) else list(one) for one in grouped(answer.values)],
+        metrics={name: means(own)[0] for name, own in answer.metric_values.items()},
+        metric_values={name: means(own) for name, own in answer.metric_values.items()},
+        metric_differences={
+            name: [difference(own, place, 0) for place in range(1, len(sizes))]
+            for name, own in answer.metric_values.items()
+        },
+        distribution=None,
+        distributions=[],
+        notes=[*notes, OverRuns()],
+    )
+
+
+def _combined(terms: Sequence[tuple[int, Runs]], confidence: float) -> Estimate:
+    """Estimate a signed sum of means.
+
+    The runs' spread gives a t-interval, with room for one more extreme run. All runs were played on
+    the same episodes, so their spread does not show the error of those, which is added.
+    """
+    total, errors, reaches = 0.0, [], []
+    for sign, runs in terms:
+        own = [runs] if isinstance(runs, Estimate) else runs
+        means, stderrs = np.array([(one.mean, one.stderr) for one in own], float).T
+        total += sign * means.mean()
+        errors.append(stderrs.mean())
+        reaches.append(margin(stderrs.mean(), np.inf, risk=(1 - confidence) / 2))
+        if not isinstance(runs, Estimate):
+            errors.append(means.std(ddof=1) / np.sqrt(len(own)) if own[1:] else np.nan)
+            unseen = np.ptp(means) / len(own)
+            reaches.append(margin(errors[-1], len(own), unseen, (1 - confidence) / 2))
+    if len(terms) == 1 and isinstance(terms[0][1], Estimate):
+        return terms[0][1]
+    error, reach = np.linalg.norm(errors), np.linalg.norm(reaches)
+    return Estimate.of(np.array([total, error, total - reach, total + reach]))
