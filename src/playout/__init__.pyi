@@ -6,6 +6,7 @@ from playout.api.planners import Rollout as Rollout
 from playout.api.report import report as report
 from playout.api.result import Result as Result
 from playout.api.result import load as load
+from playout.api.sweeps import Sweep as Sweep
 from playout.api.verbs import compare as compare
 from playout.api.verbs import evaluate as evaluate
 from playout.api.verbs import learn as learn

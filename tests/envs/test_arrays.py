@@ -172,3 +172,26 @@ P, R = forest()
 def test_bad_arrays_are_named(arguments, message):
     with pytest.raises(InputError, match=message):
         from_arrays(*arguments)
+
+
+@pytest.mark.parametrize("by_reward", [False, True])
+def test_a_state_may_lack_an_action(by_reward):
+    """State 0 has only action 1, which costs 1. In state 1, the actions pay 0 and 2."""
+    moves = np.array([[[0, 0, 1.0]] * 3, [[0, 1, 0], [0, 0, 1], [0, 0, 1]]])
+    rewards = np.array([[9.0, -1], [0, 2], [0, 0]])
+    if by_reward:
+        rewards[0, 0] = -np.inf
+    else:
+        moves[0, 0] = 0
+    table, run = playout.from_arrays(moves, rewards), {"episodes": 300, "seed": 0, "workers": 1}
+    best = playout.solve(table)
+    assert (best.value.mean, best.policy(0), (0, 0) in best.action_values) == (1, 1, False)
+    assert playout.solve(table, "random", horizon=5, clock=True).value.mean == 0
+    for method in ("auto", "epsilon-greedy", "exploring-starts"):
+        found = playout.learn(table, method, **run)
+        assert (found.policy(0), found.policy(1), (0, 0) in found.action_values) == (1, 1, False)
+    for engine in ("auto", "gymnasium"):
+        log = playout.record(table, "always:1", epsilon=1, engine=engine, **run)
+        assert {episode.actions[0] for episode in log} == {1}
+    with pytest.raises(playout.InputError, match="not legal"):
+        playout.evaluate(table, "always:0", **run)

@@ -63,25 +63,19 @@ class Result(Findings):
 
     def summary(self, *, verbose: bool = False) -> str:
         """Give the answer as text. With `verbose`, add every assumption and diagnostic."""
-        from rich.console import Console
+        from playout.show.terminal import as_text, summary
 
-        from playout.show.terminal import summary
-
-        console = Console(color_system=None, force_jupyter=False)
-        console.width = console.width if console.is_terminal else 100
-        with console.capture() as capture:
-            console.print(summary(self, verbose))
-        return "\n".join(line.rstrip() for line in capture.get().splitlines())
+        return as_text(summary(self, verbose))
 
     def _repr_html_(self) -> str:
         from playout.show.report import Shown, inline
 
         return inline(Shown.of(self.source, self))
 
-    def __rich__(self) -> "RenderableType":
+    def __rich__(self, verbose: bool = False) -> "RenderableType":
         from playout.show.terminal import summary
 
-        return summary(self)
+        return summary(self, verbose)
 
 
 def load(folder: read.Folder) -> Result:

@@ -2,6 +2,7 @@
 
 from playout.api.result import Result
 from playout.api.running import holding_out, run, saved
+from playout.api.sweeps import sweeping
 from playout.api.verb import verb
 from playout.options.verbs import (
     CompareOptions,
@@ -17,6 +18,7 @@ from playout.results.findings import Findings
 
 
 @verb(EvaluateOptions)
+@sweeping
 def evaluate(options: EvaluateOptions) -> Result:
     """Estimate a policy's value, and each state's and action's, by Monte Carlo prediction.
 
@@ -31,6 +33,7 @@ def evaluate(options: EvaluateOptions) -> Result:
 
 
 @verb(CompareOptions)
+@sweeping
 def compare(options: CompareOptions) -> Result:
     """Estimate several policies' values on the same episodes, and their differences.
 
@@ -43,6 +46,7 @@ def compare(options: CompareOptions) -> Result:
 
 
 @verb(LearnOptions)
+@sweeping
 def learn(options: LearnOptions) -> Result:
     """Learn a policy, and score it on episodes that had no part in choosing it.
 
@@ -54,6 +58,7 @@ def learn(options: LearnOptions) -> Result:
 
 
 @verb(TuneOptions)
+@sweeping
 def tune(options: TuneOptions) -> Result:
     """Find the best parameters of a rule, and score it with them on fresh episodes.
 
@@ -69,6 +74,7 @@ def tune(options: TuneOptions) -> Result:
 
 
 @verb(SolveOptions)
+@sweeping
 def solve(options: SolveOptions) -> Result:
     """Give a policy's exact values by dynamic programming; with no policy, the best one's.
 

@@ -159,16 +159,21 @@ def _answer(
             show(so_far)
         from playout.results.formats import CHECKPOINT
 
-        if out is not None and (so_far or Path(out, CHECKPOINT).expanduser().exists()):
+        if out is not None and (
+            so_far or "sweep" in given or Path(out, CHECKPOINT).expanduser().exists()
+        ):
             kept = "The policy so far is in" if so_far else "The progress is kept in"
             print(f"{kept} {out}. To carry on, repeat the command with --resume.")
         raise
     show(result)
-    if result.loaded:
+    each = getattr(result, "results", [result])
+    if "sweep" in given and out is not None:
+        print(f"Saved in {out}; see sweep.csv and sweep.png there, and a report for each run.")
+    elif "sweep" not in given and result.loaded:
         print(f"The run in {out} had finished, so nothing was run.")
     elif out is not None:
         print(f"Saved in {out}; open {os.path.join(out, 'report.html')}")
-    if result.verdict == "unanswerable":
+    if all(one.verdict == "unanswerable" for one in each):
         raise typer.Exit(UNANSWERABLE)
 
 
@@ -196,9 +201,7 @@ def _print(json: bool, verbose: bool, stdout: TextIO, result: "playout.Result") 
     elif stdout.isatty():
         from rich.console import Console
 
-        from playout.show.terminal import summary
-
-        Console(file=stdout).print(summary(result, verbose))
+        Console(file=stdout).print(result.__rich__(verbose))
     else:
         print(result.summary(verbose=verbose), file=stdout, flush=True)
 

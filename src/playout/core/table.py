@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints
+from playout.core.catalog import masks_of
 from playout.core.errors import InputError
+from playout.core.label_rows import LabelRows
 from playout.core.labels import Label
 from playout.core.reward_bounds import RewardBounds
 
@@ -20,6 +22,12 @@ _OUTCOMES_PER_STEP = 40
 
 Outcome = tuple[float, int, float]
 """A probability, a next state or END, and a reward."""
+
+
+def with_masks(labels: list[Label], masks: Bools | None) -> Sequence[Label]:
+    if masks is None:
+        return labels
+    return LabelRows(np.array(labels, float), ((),) * len(labels[0]), masks)
 
 
 @dataclass(frozen=True)
@@ -162,8 +170,10 @@ class Table:
         timed = self.shown[states] * np.int64(len(layers)) + steps
         keys, shown = np.unique(timed, return_inverse=True)
         codes, times = np.divmod(keys, len(layers))
+        labels = [(*self.labels[c], t) for c, t in zip(codes.tolist(), times.tolist(), strict=True)]
+        masks = masks_of(self.labels)
         return Table(
-            [(*self.labels[c], t) for c, t in zip(codes.tolist(), times.tolist(), strict=True)],
+            with_masks(labels, None if masks is None else masks[codes]),
             shown.astype(np.int32),
             np.where(steps == 0, self.start[states], 0.0),
             self.actions,

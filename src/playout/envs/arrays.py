@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints
-from playout.core.table import END, Table
+from playout.core.table import END, Table, with_masks
 
 
 class Outcomes(NamedTuple):
@@ -24,7 +24,9 @@ class Outcomes(NamedTuple):
 class ArrayModel(gym.Env[Any, Any]):
     """What `from_arrays` gives. States and actions count from 0."""
 
-    def __init__(self, outcomes: Outcomes) -> None:
+    def __init__(self, outcomes: Outcomes, masks: Bools | None = None) -> None:
+        self.masks = masks
+        """Each state's legal actions, if some state lacks one."""
         self.outcomes, states = outcomes, len(outcomes.start)
         self._actions = (len(outcomes.offsets) - 1) // states
         self.observation_space = gym.spaces.Discrete(states)
@@ -35,7 +37,7 @@ class ArrayModel(gym.Env[Any, Any]):
     def table(self) -> Table:
         start, offsets, probabilities, following, rewards, final = self.outcomes
         return Table(
-            [(state,) for state in range(len(start))],
+            with_masks([(state,) for state in range(len(start))], self.masks),
             np.arange(len(start), dtype=np.int32),
             start,
             self._actions,
@@ -62,6 +64,9 @@ class ArrayModel(gym.Env[Any, Any]):
         row = offsets[pair] + self._draw(probabilities[offsets[pair] : offsets[pair + 1]])
         self.state = int(following[row])
         return self.state, float(rewards[row]), bool(final[self.state]), False, {}
+
+    def action_masks(self) -> Bools | None:
+        return None if self.masks is None else self.masks[self.state]
 
     def _draw(self, probabilities: Floats) -> int:
         sums = probabilities.cumsum()

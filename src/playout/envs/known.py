@@ -25,7 +25,7 @@ TABLES: dict[type, set[str]] = {
     CliffWalkingEnv: {"is_slippery"},
     TaxiEnv: {"is_rainy", "rainy_probability", "fickle_passenger", "fickle_probability"},
     RacetrackEnv: {"track", "noise", "max_speed"},
-    ArrayModel: {"outcomes"},
+    ArrayModel: {"outcomes", "masks"},
 }
 """Each class that has a table, with the options that were taken into account."""
 

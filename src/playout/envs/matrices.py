@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from playout.core.arrays import SLIGHTLY_OFF, Floats, Ints, one_hot
+from playout.core.arrays import SLIGHTLY_OFF, Bools, Floats, Ints, one_hot
 from playout.core.catalog import check_pairs
 from playout.core.episodes import LARGEST_REWARD
 from playout.core.errors import InputError
@@ -20,6 +20,7 @@ def from_arrays(P: Any, R: Any, start: Any = 0) -> ArrayModel:
     `R` is `R[state, action]`, `R[action, state, next]` or `R[state]`. Each may be dense, or hold
     SciPy's sparse matrices, one for each action. `start` is the first state, or each state's
     probability of being it. A state that no action leaves, and that pays nothing, ends the episode.
+    A state lacks an action if its row of `P` is all 0, or if its reward is −inf.
     """
     matrix, shape = _read(P, "P")
     if len(shape) != 3 or shape[1] != shape[2] or not all(shape):
@@ -36,13 +37,26 @@ def from_arrays(P: Any, R: Any, start: Any = 0) -> ArrayModel:
     by_pair.sum_duplicates()
     by_pair.eliminate_zeros()
     pairs = np.repeat(np.arange(states * actions), np.diff(by_pair.indptr))
-    following, offsets = by_pair.indices.astype(np.int32), by_pair.indptr.astype(np.int64)
-    probabilities = by_pair.data / _row_sums(by_pair, pairs, actions)[pairs]
-    rewards = _rewards(R, pairs, following, states, actions)
+    rewards = _rewards(R, pairs, by_pair.indices, states, actions)
+    legal = np.diff(by_pair.indptr) > 0
+    legal[pairs[rewards == -np.inf]] = False
+    sums, masks = _row_sums(by_pair, pairs, legal, actions), legal.reshape(states, actions)
+    # An action that a state lacks gets the outcomes of its first, so that a table stays whole.
+    twins = np.where(
+        legal,
+        np.arange(len(legal)),
+        np.repeat(np.arange(states) * actions + masks.argmax(axis=1), actions),
+    )
+    sizes = np.diff(by_pair.indptr)[twins]
+    offsets = np.append(0, sizes.cumsum(dtype=np.int64))
+    rows = np.arange(offsets[-1]) + np.repeat(by_pair.indptr[twins] - offsets[:-1], sizes)
+    probabilities, rewards = by_pair.data[rows] / sums[pairs[rows]], rewards[rows]
+    pairs, following = pairs[rows], by_pair.indices[rows].astype(np.int32)
     goes_on = (following != pairs // actions) | (rewards != 0)
     final = np.bincount(pairs[goes_on] // actions, minlength=states) == 0
     return ArrayModel(
-        Outcomes(_start(start, states), offsets, probabilities, following, rewards, final)
+        Outcomes(_start(start, states), offsets, probabilities, following, rewards, final),
+        None if legal.all() else masks,
     )
 
 
@@ -71,7 +85,7 @@ def _read(given: Any, name: str) -> tuple[sparse.csr_array, tuple[int, ...]]:
         ) from None
 
 
-def _row_sums(by_pair: Any, pairs: Ints, actions: int) -> Floats:
+def _row_sums(by_pair: Any, pairs: Ints, legal: Bools, actions: int) -> Floats:
     if (faulty := ~(by_pair.data >= 0)).any():
         entry = faulty.argmax()
         state, action = divmod(pairs[entry], actions)
@@ -80,13 +94,16 @@ def _row_sums(by_pair: Any, pairs: Ints, actions: int) -> Floats:
             "Probabilities must be at least 0."
         )
     sums = np.bincount(pairs, by_pair.data, by_pair.shape[0]).astype(float)
-    if (faulty := np.abs(sums - 1) > SLIGHTLY_OFF).any():
+    if (faulty := legal & (np.abs(sums - 1) > SLIGHTLY_OFF)).any():
         state, action = divmod(faulty.argmax(), actions)
-        total = sums[faulty.argmax()]
         raise InputError(
             f"The row P[{action}, {state}], for action {action} in state {state}, sums to "
-            f"{total:.9g}. Make every row sum to 1."
-            + ("" if total else " To end the episode in a state, let it lead to itself and pay 0.")
+            f"{sums[faulty.argmax()]:.9g}. Make every row sum to 1."
+        )
+    if (stuck := ~legal.reshape(-1, actions).any(axis=1)).any():
+        raise InputError(
+            f"State {stuck.argmax()} has no action, as each has a row of zeros or the reward -inf. "
+            "To end the episode in a state, let it lead to itself and pay 0."
         )
     return sums
 
@@ -103,7 +120,7 @@ def _rewards(given: Any, pairs: Ints, following: Ints, states: int, actions: int
             f"R has the shape {shape}. Give R[state, action] of the shape {(states, actions)}, or "
             f"R[action, state, next] of the shape {(actions, states, states)}."
         )
-    if (faulty := ~(np.abs(rewards) <= LARGEST_REWARD)).any():
+    if (faulty := ~(np.abs(rewards) <= LARGEST_REWARD) & (rewards != -np.inf)).any():
         row = faulty.argmax()
         raise InputError(
             f"R gives action {action[row]} in state {state[row]} the reward {rewards[row]:g}. "

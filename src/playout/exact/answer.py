@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from playout.core.arrays import Bools, Floats
+from playout.core.catalog import legal_actions
 from playout.core.episodes import LONGEST_EPISODE
 from playout.core.errors import at_step
 from playout.exact.average import average_values, best_for_average
@@ -58,6 +59,9 @@ def solve_table(
     else:
         best, cannot_end = best_policy(table, discount)
         answer = _answer(source, values(best), NoBestPolicy(cannot_end))
+    legal = legal_actions(source.labels, table.actions)  # A lacking action stands for the first.
+    lacking, best = (best * ~legal).sum(axis=1), best * legal
+    best[np.arange(len(best)), legal.argmax(axis=1)] += lacking
     return answer, PolicyTable.of(source, best)
 
 
@@ -65,7 +69,8 @@ def _answer(source: Tabular, exact: Exact, if_unknown: Note) -> Answer:
     def exactly(values: Floats, by_action: bool) -> Values:
         return values_of(source, [values, np.zeros_like(values), values, values], None, by_action)
 
-    tables = exactly(exact.states[:, None], by_action=False), exactly(exact.pairs, by_action=True)
+    pairs = np.where(legal_actions(source.labels, source.table.actions), exact.pairs, np.nan)
+    tables = exactly(exact.states[:, None], by_action=False), exactly(pairs, by_action=True)
     if np.isnan(exact.start):
         return Answer(Estimate(), *tables, [if_unknown])
     return Answer(Estimate(exact.start, 0.0, exact.start, exact.start), *tables, [])

@@ -10,6 +10,7 @@ from playout.options import readers as read
 from playout.options.declaring import LOG, SIMULATOR, Option, Options, refusal
 from playout.options.measures import Requirement, parts_of
 from playout.options.readers import Count, Folder, Horizon
+from playout.options.sweeps import sweep, typed_sweep
 
 TASK, SAMPLING, LEARNING, OUTPUT = "The task", "Sampling", "Learning", "Output"
 LOGS = "Logs and importance sampling"
@@ -166,6 +167,19 @@ class ResultOptions(TaskOptions):
     overwrite: Option[bool, bool] = Option(
         False, read.switch, None, OUTPUT, "Let --out replace what is there.", setting=False
     )
+    resume: Option[bool, bool] = Option(
+        False, read.switch, None, OUTPUT, "Carry on the run in --out.", SIMULATOR, setting=False
+    )
+    sweep: Option[Mapping[str, Any] | None, dict[str, list[Any]] | None] = Option(
+        None,
+        sweep,
+        "KEY=a,b,c",
+        TASK,
+        "Repeat the run for each value of one or two keywords of --set.",
+        SIMULATOR,
+        setting=False,
+        repeated=typed_sweep,
+    )
 
     def refuse_with_average(self, *names: str) -> None:
         """Raise if --average comes with a discount, a clock, or any of these other options."""
@@ -202,9 +216,6 @@ class EstimateOptions(ResultOptions, PlayOptions):
         "Play on this Dask scheduler's workers.",
         SIMULATOR,
         setting=False,
-    )
-    resume: Option[bool, bool] = Option(
-        False, read.switch, None, OUTPUT, "Carry on the run in --out.", SIMULATOR, setting=False
     )
 
     @property

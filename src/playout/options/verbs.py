@@ -308,6 +308,8 @@ class SolveOptions(ResultOptions, OnePolicy):
 
     def __post_init__(self) -> None:
         self.refuse_with_average()
+        if self.resume and not self.sweep:
+            raise refusal("--resume", "`solve` without --sweep")
         if self.average and isinstance(self.horizon, int):
             raise refusal("--horizon", "`solve --average`")
 

@@ -12,7 +12,7 @@ from playout.core.errors import InputError, warn
 from playout.files.digests import is_edited
 from playout.files.locks import OWN_PREFIX, cannot_write
 from playout.files.writing import atomic_write, flush_to_disk, remove_unfinished
-from playout.results.formats import CHECKPOINT, DISTRIBUTION, RECORD, TABLES, vouches_for
+from playout.results.formats import CHECKPOINT, DISTRIBUTION, RECORD, SWEEP, TABLES, vouches_for
 
 REPORT = "report.html"
 PICTURES = tuple(
@@ -146,4 +146,6 @@ def _is_ours(path: Path) -> bool:
         return False
     staging = path.parent / _STAGING
     records = (path.parent / RECORD, staging / RECORD, staging / _EARLIER)
+    if path.stem == Path(SWEEP).stem:
+        return vouches_for(path.with_name(SWEEP), path)
     return any(vouches_for(record, path) for record in records)

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 RECORD = "result.json"
+SWEEP = "sweep.json"
 CHECKPOINT = "checkpoint.npz"
 POLICY = "policy.csv"
 DISTRIBUTION = "distribution.csv"
@@ -139,7 +140,7 @@ def vouches_for(record: Path, file: Path) -> bool:
         stored = read_json(record)
         if "playout" not in stored["versions"]:
             return False
-        if file.name == RECORD:
+        if file.name in (RECORD, SWEEP):
             return file == record and not is_edited(record.read_bytes())
         _check_whole(file, stored.get("digests", {}))
         return file.name != DISTRIBUTION or bool(stored.get("samples"))

@@ -6,7 +6,7 @@ from itertools import cycle
 import numpy as np
 from numpy.typing import NDArray
 from rich.columns import Columns
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.constrain import Constrain
 from rich.table import Column, Table
 from rich.text import Text
@@ -37,20 +37,28 @@ def summary(findings: Findings, verbose: bool = False) -> RenderableType:
     said = Summary.of(findings)
     verdict = Text.assemble("Verdict: ", (findings.verdict, _VERDICT_STYLES[findings.verdict]))
     verdict.append(f" ({said.counts})" if said.counts else "", "dim")
-    parts: list[RenderableType] = [_text(said.answer, "bold")]
-    parts += [_text(said.against)] if said.against else []
-    parts += [verdict, *map(_text, filter(None, [said.cause, said.next_step, *said.remarks]))]
+    parts: list[RenderableType] = [as_written(said.answer, "bold")]
+    parts += [as_written(said.against)] if said.against else []
+    parts += [verdict, *map(as_written, filter(None, [said.cause, said.next_step, *said.remarks]))]
     tables = main_tables(findings) | (detail_tables(findings) if verbose else {})
     shown = [*_states(findings, verbose)]
-    shown += [_table(title, rows[0], rows[1:]) for title, rows in tables.items()]
+    shown += [table(title, rows[0], rows[1:]) for title, rows in tables.items()]
     if verbose:
         notes = Table.grid(Column(), Column(overflow="fold"), padding=(0, 1))
         for detail in said.details:
-            notes.add_row("-", _text(detail))
+            notes.add_row("-", as_written(detail))
         shown.append(Constrain(Group(Text("Details", "bold"), notes), LINE_WIDTH))
     return Group(
-        Constrain(Group(*parts), LINE_WIDTH), *(one for table in shown for one in (Text(), table))
+        Constrain(Group(*parts), LINE_WIDTH), *(one for part in shown for one in (Text(), part))
     )
+
+
+def as_text(shown: RenderableType) -> str:
+    console = Console(color_system=None, force_jupyter=False)
+    console.width = console.width if console.is_terminal else 100
+    with console.capture() as capture:
+        console.print(shown)
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 
 def _states(findings: Findings, verbose: bool) -> Iterable[RenderableType]:
@@ -58,7 +66,7 @@ def _states(findings: Findings, verbose: bool) -> Iterable[RenderableType]:
     if findings.verb == "compare":
         return []
     if lines := rule_lines(findings):
-        return [Group(Text("Policy", "bold"), *map(_text, lines))]
+        return [Group(Text("Policy", "bold"), *map(as_written, lines))]
     if (layout := chart_layout(findings)) and (layout.surfaces or _fits(layout)):
         if findings.found_policy:
             return [Group(*_strategy_chart(findings.table, layout))]
@@ -90,7 +98,7 @@ def _strategy_chart(policy: PolicyTable, layout: Layout) -> Iterator[RenderableT
         key += " (small letters: mostly)"
     if cells.unsettled(policy).any():
         key += ", ? not settled"
-    yield _text(f"{key}; {layout.caption}")
+    yield as_written(f"{key}; {layout.caption}")
     tables = []
     for panel in layout.panels:
         chart = cells.Choices.on(panel, policy)
@@ -121,12 +129,12 @@ def _value_chart(findings: Findings, layout: Layout) -> Iterator[RenderableType]
 
 def _panel(panel: Panel, texts: Mapping[tuple[int, ...], Text]) -> Table:
     """Lay out texts, which are given by row and column."""
-    table = _table(panel.title, ["", *panel.columns.ticks], [], gap=1)
+    grid = table(panel.title, ["", *panel.columns.ticks], [], gap=1)
     columns = range(len(panel.columns.ticks))
     for row, tick in reversed(list(enumerate(panel.rows.ticks))):
         line = (texts.get((row, column), Text(".", "dim")) for column in columns)
-        table.add_row(_text(tick, "bold"), *line)
-    return table
+        grid.add_row(as_written(tick, "bold"), *line)
+    return grid
 
 
 def _grid_map(findings: Findings, world: GridMap) -> Iterator[RenderableType]:
@@ -189,7 +197,7 @@ def _state_table(findings: Findings, most: int) -> Table:
         if values.visits is not None:
             row += [wording.interval(estimate) or "none", f"{values.visits[place]:,}"]
         rows.append(row)
-    return _table(title, header, rows)
+    return table(title, header, rows)
 
 
 def _policy_table(findings: Findings, most: int) -> Table:
@@ -204,17 +212,17 @@ def _policy_table(findings: Findings, most: int) -> Table:
         [names.state(state).removeprefix("state "), choice, f"{steps:,}"]
         for state, choice, steps in zip(states, names.choices(states), visits[shown], strict=True)
     ]
-    return _table(f"Policy{which}", ["state", "action", "steps learned from"], rows)
+    return table(f"Policy{which}", ["state", "action", "steps learned from"], rows)
 
 
-def _text(words: str, style: str = "") -> Text:
+def as_written(words: str, style: str = "") -> Text:
     return Text(printable(words), style)
 
 
-def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], gap: int = 2) -> Table:
-    table = Table(
-        *(Column(_text(name), justify="right", overflow="fold") for name in header),
-        title=_text(title, "bold"),
+def table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], gap: int = 2) -> Table:
+    made = Table(
+        *(Column(as_written(name), justify="right", overflow="fold") for name in header),
+        title=as_written(title, "bold"),
         title_justify="left",
         box=None,
         padding=(0, 0, 0, gap),
@@ -222,5 +230,5 @@ def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], gap
         min_width=len(title),
     )
     for row in rows:
-        table.add_row(*map(_text, row))
-    return table
+        made.add_row(*map(as_written, row))
+    return made

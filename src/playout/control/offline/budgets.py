@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from playout.control.offline.choosing import Learned, OfflineLearner
@@ -142,6 +141,7 @@ class Budgeting:
 
     def _angle(self, angles: Floats, place: int, need: float, least: float = 0.0) -> float:
         """Find the price at which one requirement has so much slack, or comes nearest to it."""
+        from scipy.optimize import brentq  # It is slow to load.
 
         def spare(angle: float) -> float:
             own = np.where(np.arange(len(angles)) == place, angle, angles)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -64,7 +64,7 @@ def settings(findings: Findings) -> Figure:
     figure = new_figure(2.2 + 2.0 * len(names))
     panels = figure.subplots(len(names), squeeze=False, sharey=True)[:, 0]
     for axes, name in zip(panels, names, strict=True):
-        places = _places(axes, tried["parameters"][name])
+        places = places_on(axes.xaxis, tried["parameters"][name])
         dots: dict[str, Any] = {"markersize": 4 if shown.sum() < 200 else 2.5}
         keys = []
         for rows, marker, colour, word in kinds:
@@ -129,13 +129,13 @@ def _in_view(values: Floats) -> Bools:
     return values >= (values[0] - 1.5 * reach if reach and behind.max() > 3 * reach else -np.inf)
 
 
-def _places(axes: Axes, values: list[Any]) -> Floats:
+def places_on(axis: Axis, values: list[Any]) -> Floats:
     """Put numbers at their own places, and other choices side by side."""
     if {int, float}.issuperset(map(type, values)):
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=float not in map(type, values)))
+        axis.set_major_locator(MaxNLocator("auto", integer=float not in map(type, values)))
         return np.array(values, float)
     words = list(map(str, values))
     places = {word: place for place, word in enumerate(sorted(set(words)))}
     ticks, distinct = ticked(len(places)), list(places)
-    axes.set_xticks(ticks, [label(distinct[place], 12) for place in ticks], parse_math=False)
+    axis.set_ticks(ticks, [label(distinct[place], 12) for place in ticks], parse_math=False)
     return np.array([places[word] for word in words], float)

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from playout.core.errors import InputError
 from playout.core.table import Table
 from playout.envs.alterations import reward_bounds
+from playout.envs.arrays import ArrayModel
 from playout.envs.known import simulator_of
 from playout.envs.maps import scene_of
 from playout.notes.base import Note
@@ -36,6 +39,8 @@ def open_environment(
 ) -> Iterator[OpenedSource]:
     """Open an environment. Its time limits are restored afterwards."""
     env, name, masked = found.thing, found.name, options.action_mask
+    masks = env.unwrapped.masks if isinstance(env.unwrapped, ArrayModel) else None
+    masked |= masks is not None
     engine, why = choose_engine(env, name, options, needs_table)
     plan, rewards = f"{engine}, because {why}.", reward_bounds(wrappers.paying_core(env))
     liftable, embedded = wrappers.time_limits(env)
@@ -111,6 +116,7 @@ def open_environment(
             notes,
             scene={} if states.edges or options.clock else scene_of(env),
             masked=masked,
+            legal=None if masks is None else lambda state: masks[int(np.ravel(state)[0])],
             model=read_model if has_table else partial(wrappers.peeled, env),
             rewards=rewards,
             plan=plan,

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from playout.core.arrays import Bools, Floats, Ints, keep_pages
+from playout.core.catalog import masks_of
 from playout.core.episodes import LONGEST_EPISODE, Counts, Episodes, Tallies
 from playout.core.errors import at_step
 from playout.core.labels import Label
@@ -125,6 +126,13 @@ class TableSource:
 
     def play(self, coded: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
         transitions = self._transitions(how)
+        if how.epsilon and masks_of(self.labels) is not None:  # The kernel explores any action.
+            coded = (
+                CodedPolicy.of(coded.exploring(slice(None), how.epsilon), self.labels)
+                if coded.probabilities.any(axis=1).all()
+                else coded
+            )
+            how = replace(how, epsilon=0.0)
         policy, width, limit = coded.slots, self.table.actions, how.limit
         exploring, longest = round(how.epsilon * 2**30), limit.steps + limit.run_on
         given = np.zeros((0, 2), np.int64)
