@@ -1,5 +1,6 @@
 """Requirements, ratios, levels and training runs, against exact answers. It takes ten minutes."""
 
+import contextlib
 import functools
 import itertools
 import sys
@@ -161,11 +162,12 @@ def coverage(runs=400):
             f"A skewed ratio, {episodes:,} episodes",
             [[(one.metrics["paid/claims"], np.exp(0.32))] for one in each],
         )
-    logs = (mailing(np.random.default_rng(seed), 2000) for seed in range(runs))
-    found = [
-        playout.evaluate(log, "always:mail", metrics="reward/cost", by="region", **ON_LOGS)
-        for log in logs
-    ]
+    found, run = [], {"metrics": "reward/cost", "by": "region", **ON_LOGS}
+    for seed in range(runs):
+        with contextlib.suppress(playout.InputError):
+            log = mailing(np.random.default_rng(seed), 2000)
+            found.append(playout.evaluate(log, "always:mail", **run))
+    row("A harmless column, refused", f"{1 - len(found) / runs:.1%}", "")
     report("A ratio on a log of 2,000 rows", [[(one.metrics["reward/cost"], 5)] for one in found])
     report(
         "Its five levels together", [[(own.value, 0.4) for own in one.by.values()] for one in found]

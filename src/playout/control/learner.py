@@ -48,6 +48,8 @@ class Outcome:
     truncated: int = 0
     promise: float | None = None
     """The least that the policy must earn, if what the learner took for granted is true."""
+    least_scoring: Counts | None = None
+    """What the scoring should play at least, to show afresh what the learner has."""
     stopped: str | None = None
     tolerance: float = 0.0
     """By how much the policy may fall short of another, and still count as being as good."""

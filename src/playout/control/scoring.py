@@ -156,6 +156,11 @@ def _scored(found: Outcome, arena: Arena, seed: int) -> Answer:
         episodes = max(options.episodes // 5, LEAST_BUDGET)
     if (engine := arena.runner.source.engine).threaded and not episodes:
         most_steps = engine.evaluation_steps // found.policy.compiled_slowness
+    if (least := found.least_scoring) and not options.score_episodes:
+        if options.average:
+            most_steps = max(most_steps or engine.evaluation_steps, least.steps)
+        else:
+            episodes, most_steps = max(episodes or LEAST_BUDGET, least.episodes), None
     return _evaluated(found.policy, arena, seed, episodes, most_steps)
 
 

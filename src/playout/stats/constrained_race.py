@@ -41,11 +41,11 @@ class ConstrainedRace(Race):
         for race, own in zip((*self.slacks, *self.divisors), measures, strict=True):
             race.add(round_, own)
 
-    def demand_more(self, requirements: Bools) -> None:
-        """From now on, ask for more slack in these than the leader has."""
-        own = self._figures()[0][:, [self.standings().leader]]
-        self.floors = np.where(requirements[:, None], np.nextafter(own, np.inf), self.floors)
-        self._latest = None
+    def demand(self, requirement: int, candidate: int, room: float) -> None:
+        """Ask for more slack than a candidate has, and for a measure so far inside its limit."""
+        own = self._figures()[0][requirement, candidate]
+        room *= abs(self.divisors[requirement].means[candidate])
+        self.floors[requirement], self._latest = np.nextafter(max(own, room), np.inf), None
 
     @property
     def shown(self) -> Bools:

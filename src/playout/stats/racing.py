@@ -138,10 +138,9 @@ class Race:
 
     @property
     def errors(self) -> Floats:
-        """The standard error of each candidate's own mean."""
-        sizes = self.sizes * (np.arange(len(self.sizes)) < self.blocks[:, None])
-        squares = (sizes * (self.sums / self.sizes - self.means[:, None]) ** 2).sum(axis=1)
-        return np.sqrt(squares / np.maximum(self.episodes, 1) / np.maximum(self.blocks - 1, 1))
+        """The standard error of each candidate's own mean. It is its gap's to one that earns 0."""
+        sums, blocks = np.pad(self.sums, ((0, 1), (0, 0))), np.append(self.blocks, len(self.sizes))
+        return _paired(sums, self.sizes, blocks, np.zeros(len(blocks)), len(self.blocks))[2][:-1]
 
     def add(self, round_: Round, returns: BlockReturns) -> None:
         rows, width = round_.candidates, len(returns.sizes)
@@ -193,10 +192,13 @@ class Race:
             return None
         size = 2 * self.rounds[-1]
         # At most half of what is left goes on one round, and those furthest behind make way.
-        rivals = rivals[: max(1, int(left / (2 * size)) - 1)]
+        waiting, rivals = rivals, rivals[: max(1, int(left / (2 * size)) - 1)]
         if (fewest := self.blocks[rivals].min()) < len(self.sizes):
             number = int(np.searchsorted(np.minimum(self.rounds, BLOCKS).cumsum(), fewest, "right"))
-            behind = rivals[self.blocks[rivals] == fewest]
+            # An early round is short, so others that have yet to play it come along.
+            room = int(min(size, left / 2) / self.rounds[number])
+            behind = waiting[self.blocks[waiting] == fewest]
+            behind = behind[: max(room, np.count_nonzero(self.blocks[rivals] == fewest))]
             if len(behind) * self.rounds[number] > left:
                 return None
             return Round(number, behind, self.rounds[number])

@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from playout.control.candidates.evolution import FEWEST_EPISODES
 from playout.control.candidates.objective import Objective, cost
 from playout.control.learner import Budget, Learner
@@ -51,7 +53,10 @@ class CandidateLearner(Learner):
 
     def add_point(self, race: Race, candidate: int) -> None:
         counts = self.spending.counts
-        figures = {"mean": float(race.means[candidate]), "stderr": float(race.errors[candidate])}
+        figures = {
+            "mean": float(race.means[candidate]),
+            "stderr": float(np.nan_to_num(race.errors[candidate], posinf=0)),
+        }
         self.curve.append({"episodes": counts.episodes, "steps": counts.steps, **figures})
 
     def differs_from(self, value: Estimate, tolerance: float) -> bool:

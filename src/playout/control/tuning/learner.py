@@ -18,6 +18,7 @@ from playout.control.learner import BUDGET, SETTLED, Outcome
 from playout.control.tuning.findings import account_of
 from playout.control.tuning.settings import Settings
 from playout.core.arrays import Floats
+from playout.core.episodes import Counts
 from playout.core.storing import Schema
 from playout.evaluation.average import USUAL_RUN
 from playout.evaluation.collectors.ratios import check_measure, patience
@@ -27,6 +28,7 @@ from playout.notes.tuning import CutEpisodes
 from playout.options.parameters import MOST_CHOICES, values_at
 from playout.policies.base import Policy
 from playout.results.answer import Answer
+from playout.results.values import Estimate
 from playout.run.jobs import stream
 from playout.run.snapshot import Snapshot
 from playout.sources.base import Source
@@ -269,9 +271,11 @@ class TuningLearner(CandidateLearner):
             again = self._next_round() is not None
         if not again and self.meets_requirements and self.scorings < _MOST_SCORINGS:
             wanted = self.objective.options.requirements
-            failed = np.array([not is_shown(one, scored, if_constant=True) for one in wanted])
-            if again := bool(failed.any()):
-                cast(ConstrainedRace, self.race).demand_more(failed)
+            for place, one in enumerate(wanted):
+                if not is_shown(one, scored, if_constant=True):
+                    found, again = scored.metrics.get(one.measure, Estimate()), True
+                    width = (found.high or 0) - (found.low or 0)
+                    cast(ConstrainedRace, self.race).demand(place, leader, width)
         if again:
             self.stopped, self.scorings, self.misled = None, self.scorings + 1, False
         return again
@@ -290,7 +294,11 @@ class TuningLearner(CandidateLearner):
         setting = self.entered[self.race.standings().leader]
         policy, values = settings.policy(setting), values_at(settings.parameters, setting)
         account = self.spending.counts, self.curve, notes, diagnostics, values
-        return Outcome(policy, *account, stopped=self.stopped, tolerance=tolerance)
+        played = int(self.race.episodes[self.race.standings().leader])
+        least = Counts(2 * played, 2 * played * length) if self.meets_requirements else None
+        return Outcome(
+            policy, *account, least_scoring=least, stopped=self.stopped, tolerance=tolerance
+        )
 
     @property
     def _tolerance(self) -> float:

@@ -23,6 +23,7 @@ from playout.results.answer import Answer
 from playout.results.values import Estimate
 from playout.sources.base import Engine, Source
 from playout.stats.extremes import Extremes
+from playout.stats.tails import Tails
 from playout.stats.tallies import Averaging
 
 _BLOCKS = 1 << 14
@@ -93,7 +94,9 @@ class Ratios(Collector[_Summary]):
         for name in (name for name in first.names if name not in first.blocks):
             values[name] = [one._value(name, is_exact) for one in each]
             own, *theirs = (one._influences(name) for one in each)
-            differences[name] = [_mean(other - own, level, is_exact) for other in theirs]
+            heaviest = float(np.max([one._tails(name) for one in each]))
+            tails = Tails(heaviest, heaviest)
+            differences[name] = [_mean(other - own, tails, level, is_exact) for other in theirs]
             if not (is_exact or np.ptp(own)):
                 bare.append(name)
         answer = replace(answer, metrics={n: v[0] for n, v in values.items()} | answer.metrics)
@@ -111,12 +114,18 @@ class Ratios(Collector[_Summary]):
         return [self.blocks[part][: self.episodes] for part in parts_of(name)]
 
     def _value(self, name: str, is_exact: bool) -> Estimate:
-        top, bottom = self._parts(name)
+        (top, bottom), how = self._parts(name), (self.confidence, is_exact)
+        above, below = self._tails(name)
 
         def residual(guess: float) -> Estimate:
-            return _mean(top - guess * bottom, self.confidence, is_exact)
+            tails = above.joined(Tails(*below[:: -1 if guess > 0 else 1]))
+            return _mean(top - guess * bottom, tails, *how)
 
-        return ratio(float(top.mean()), _mean(bottom, self.confidence, is_exact), residual)
+        return ratio(float(top.mean()), _mean(bottom, below, *how), residual)
+
+    def _tails(self, name: str) -> list[Tails]:
+        """Give those of the two parts. A difference's own would take its two sides for tails."""
+        return [_sums(part).observed.tails for part in self._parts(name)]
 
     def _influences(self, name: str) -> Floats:
         """Give numbers whose mean is the ratio, and varies as that does (the delta method)."""
@@ -125,6 +134,13 @@ class Ratios(Collector[_Summary]):
         return np.asarray(own + (top - own * bottom) / bottom.mean())
 
 
-def _mean(values: Floats, confidence: float, is_exact: bool) -> Estimate:
+def _sums(values: Floats) -> Sums:
     (sums := Sums()).add(values, Extremes.of_values(values))
-    return Intervals(confidence, None).estimate(sums.cell, sums.observed, is_exact)
+    return sums
+
+
+def _mean(values: Floats, tails: Tails, confidence: float, is_exact: bool) -> Estimate:
+    sums = _sums(values)
+    return Intervals(confidence, None).estimate(
+        sums.cell, sums.observed.with_tails(tails), is_exact
+    )
