@@ -70,7 +70,7 @@ def tuning(runs=20):
     two = playout.Simulator(lambda rng: 0, stock_two, Box(0, 30, (2,)))
     fund = playout.Simulator(lambda rng: 0, invest, Box(0, 3, (2,)))
     grid = itertools.product(range(21), repeat=2)
-    mixes = exact_shares(*np.meshgrid(np.linspace(0, 1, 1001)[1:], np.linspace(0, 1, 4001)))
+    mixes = exact_shares(*np.meshgrid(np.linspace(0, 3, 2001)[1:], np.linspace(0, 1, 4001)))
     problems = {
         "Two products, 90% served": (
             (two, stocks, {"first": (0, 20), "second": (0, 20)}),
@@ -79,7 +79,7 @@ def tuning(runs=20):
             max(value for value, meets in itertools.starmap(exact_stocks, grid) if meets),
         ),
         "Two real shares, ruin under 5%": (
-            (fund, stocks, {"first": (0.0, 1.0), "second": (0.0, 1.0)}),
+            (fund, stocks, {"first": (0.0, 3.0), "second": (0.0, 3.0)}),
             {"require": "ruin<=0.05"},
             exact_shares,
             mixes[0][mixes[1]].max(),

@@ -76,11 +76,11 @@ def test_labels_stay_text_everywhere(verb):
 @pytest.mark.parametrize(
     "line",
     [
-        "evaluate FrozenLake-v1 --policy random --set map_name=8x8 --set is_slippery=false --horizon 9 --visits every --return-range -1 1 --precision 0.1",
+        "evaluate FrozenLake-v1 --policy random --set map_name=8x8 --set is_slippery=false --horizon 9 --visits every --return-range -1 1 --precision 0.1",  # noqa: E501
         "learn Blackjack-v1 --episodes 900 --tolerance 0.5 --start 13,2,1 --discount 0.9",
-        "learn Taxi-v4 --method off-policy --episodes 20 --engine gymnasium --horizon 3 --action-mask --score-episodes 5",
+        "learn Taxi-v4 --method off-policy --episodes 20 --engine gymnasium --horizon 3 --action-mask --score-episodes 5",  # noqa: E501
         "evaluate CartPole-v1 --policy random --bins=-1:1:2,1,1,2 --episodes 20",
-        "compare 'my log*.csv' --policy random --policy 'my policy.csv' --column reward=step --one-step",
+        "compare 'my log*.csv' --policy random --policy 'my policy.csv' --column reward=step --one-step",  # noqa: E501
         "solve FrozenLake-v1 --horizon none --discount 0.9",
     ],
 )

@@ -11,7 +11,7 @@ from playout.results.values import Estimate
 
 
 def is_shown(wanted: Requirement, answer: Answer, if_constant: bool = False) -> bool:
-    """A measure that never varied has no interval. `if_constant` says if its mean is then enough."""
+    """A measure that never varied has no interval. With `if_constant`, its mean is enough."""
     found = answer.metrics.get(wanted.measure, Estimate())
     bare = (note.names for note in answer.notes if isinstance(note, MeasuresWithoutInterval))
     end = found.low if wanted.sign > 0 else found.high

@@ -9,7 +9,7 @@ import numpy as np
 from playout.core.arrays import Bools, Floats
 from playout.core.errors import InputError
 from playout.core.labels import plain_name
-from playout.evaluation.estimates import Intervals
+from playout.evaluation.estimates import Intervals, difference
 from playout.evaluation.ranking import each_confidence
 from playout.evaluation.ratios import ratio
 from playout.files.numbers import as_numbers
@@ -88,7 +88,7 @@ class LogMeasures:
         if not part.startswith(SHARE):
             return np.ones(space.size) if part == _STEPS else None
         try:
-            return np.eye(space.size)[action_code(part.removeprefix(SHARE).strip(), space)]
+            return 1.0 * np.equal(range(space.size), action_code(part[len(SHARE) :].strip(), space))
         except ValueError:
             raise InputError(f"{part} names no action of the log, which has {space}.") from None
 
@@ -98,14 +98,12 @@ class LogMeasures:
         """Add the measures of one policy, or of several that are compared."""
         confidence, values, differences = self._evaluator.intervals.confidence, {}, {}
         for name in self.names:
-            first, *others = found = [self.estimate(name, targets, chosen) for targets in each]
+            (first, base), *others = found = [self.estimate(name, one, chosen) for one in each]
             values[name] = [value for value, _ in found]
             differences[name] = [
-                (scores - first[1]).estimate(each_confidence(confidence, len(each)))
-                if scores and first[1]
-                else Estimate(
-                    None if None in (own.mean, first[0].mean) else own.mean - first[0].mean
-                )  # type: ignore[operator]
+                (scores - base).estimate(each_confidence(confidence, len(each)))
+                if scores and base
+                else Estimate(difference(own, first, independent=False).mean)
                 for own, scores in others
             ]
         answer = replace(answer, metrics={name: own[0] for name, own in values.items()})

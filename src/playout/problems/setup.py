@@ -129,7 +129,7 @@ class Setup:
     def inputs(self) -> dict[str, Any]:
         """The arguments as they were typed, for the command that repeats the run."""
         given = self.given
-        inputs = {"source": typed(given.source)} | self._by_role(
+        inputs: dict[str, Any] = {"source": typed(given.source)} | self._by_role(
             list(map(typed, given.all_policies))
         )
         if isinstance(given, CompareOptions) and given.sizes:

@@ -162,9 +162,10 @@ def _compile(structs: Structs, _: None, forms: Forms, horizon: int | None) -> Na
         "key = deal(slot, 0)",
         *awaiting,
         *(
-            f"if slot.seat == {n} and (slot.over or abs(slot.owed[{n}]) > 0): slot.owed[{early}] = 1"
+            f"if slot.seat == {n} and abs(slot.owed[{n}]) > 0: slot.owed[{early}] = 1"
             for n in range(forms.players)
         ),
+        f"if slot.over: slot.owed[{early}] = 1",
         "slot.reward, slot.done = 0.0, 0",
         "return key",
     ]

@@ -7,6 +7,7 @@ is a test of a fixed sequence, so the rows still count as fresh (Angelopoulos an
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,7 @@ class Budgeting:
         chosen, needs, _ = self._calibrated(self._priced, needs)
         enough = _TREES_SHARE * self._gain(chosen)
         for depth in range(self._learner.depth + 1):
-            tree, _, is_met = self._calibrated(lambda angles, n=depth: self._tree(angles, n), needs)  # type: ignore[misc]
+            tree, _, is_met = self._calibrated(partial(self._tree, depth=depth), needs)
             if is_met and self._gain(tree) >= enough:
                 chosen = tree
                 break
@@ -98,7 +99,8 @@ class Budgeting:
         one, others, points = self._wanted[0], np.zeros(len(self._wanted) - 1), []
         ends = [self._chances(np.append(angle, others)) for angle in (_STEEPEST, -_STEEPEST)]
         groups = None if self._log.groups is None else self._log.groups[self._held]
-        for need in np.linspace(*(self._mean(own, self._slacks[0]) for own in ends), _POINTS):
+        most, least = (self._mean(own, self._slacks[0]) for own in ends)
+        for need in np.linspace(most, least, _POINTS):
             angle = self._angle(np.append(0, others), 0, need, -_STEEPEST)
             own, weights = self._chances(np.append(angle, others)), self._weights[self._held]
             gains = ((own - ends[0]) * self._rewards[self._held]).sum(axis=1) * weights * len(own)

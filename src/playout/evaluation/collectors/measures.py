@@ -199,7 +199,8 @@ def episode_sums(episodes: Episodes, name: str) -> Floats | None:
 
 
 def _at_the_end(episodes: Episodes, column: Floats) -> Floats:
-    return column[np.minimum(episodes.bounds[1:], episodes.bounds[:-1] + episodes.window) - 1]
+    ends = np.minimum(episodes.bounds[1:], episodes.bounds[:-1] + episodes.window)
+    return np.asarray(column[ends - 1])
 
 
 def unknown_measure(name: str, keys: Iterable[str]) -> InputError:

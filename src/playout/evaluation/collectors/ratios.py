@@ -75,7 +75,7 @@ class Ratios(Collector[_Summary]):
         self.episodes, self.keys = played.episodes, self.keys or summary.keys
         for name, sums in summary.sums.items():
             places = np.arange(self.episodes - len(sums), self.episodes) % _BLOCKS
-            self.blocks[name] = self.blocks.get(name, 0) + np.bincount(places, sums, _BLOCKS)
+            np.add.at(self.blocks.setdefault(name, np.zeros(_BLOCKS)), places, sums)
         if played.steps > self.patience:
             self._check()
 

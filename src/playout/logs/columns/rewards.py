@@ -18,7 +18,7 @@ def read_rewards(sheet: Sheet, may_be_unseen: Bools) -> tuple[Floats, Bools, dic
     )
     if roles == ["reward"]:
         return each[0], missing[0], {}
-    net = sum(_SIGNS[role] * own for role, own in zip(roles, each, strict=True))
+    net = np.dot([_SIGNS[role] for role in roles], each) + 0.0
     return net, np.any(missing, axis=0), dict(zip(map(sheet.spelling, roles), each, strict=True))
 
 

@@ -43,7 +43,7 @@ def read_frame(frame: Any, roles: Roles) -> Sheet:
 
 def _from_arrays(arrays: Mapping[Any, Any]) -> pl.DataFrame:
     """An array with a row for each step and several columns gives NAME_0, NAME_1 and so on."""
-    columns, lengths = {}, {}
+    columns, lengths = dict[str, pl.Series](), dict[str, int]()
     for name, given in arrays.items():
         if not _has_parts(given) and not isinstance(given, range):
             raise InputError(
