@@ -112,3 +112,16 @@ def test_equal_rows_share_a_budget_by_lot(tmp_path):
 def test_a_budget_that_cannot_be_kept_is_said_so():
     found = playout.learn(mailing(2000), require="cost<=-1", **RUN)
     assert (found.verdict, found.codes[0]) == ("weak", "requirement_not_met")
+
+
+def test_a_rare_cost_outside_the_held_out_rows_counts():
+    log = mailing(2000)
+    log["cost"][np.flatnonzero(log["action"] == "mail")[0]] = 2000  # Mailing all costs about 2.
+    for seed in range(3):
+        found = playout.learn(log, require="cost<=0.4", **RUN | {"seed": seed, "columns": {}})
+        assert found.verdict != "ok" or found.policy(log["state"][log["cost"].argmax()]) == "none"
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(0.1, "ok"), (1e-5, "weak")])
+def test_an_event_that_never_came_is_not_taken_for_impossible(limit, verdict):
+    assert tuned([1, 2], f"none<={limit}", episodes=5000).verdict == verdict

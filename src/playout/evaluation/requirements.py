@@ -1,5 +1,6 @@
 """Whether the measures of fresh episodes show that requirements are met."""
 
+import math
 from collections.abc import Sequence
 
 from playout.notes.base import Note
@@ -8,23 +9,26 @@ from playout.notes.requirements import RequirementNotMet, RequirementsMet
 from playout.options.measures import Requirement
 from playout.results.answer import Answer
 from playout.results.values import Estimate
+from playout.stats.paired import RISK
 
 
-def is_shown(wanted: Requirement, answer: Answer, if_constant: bool = False) -> bool:
-    """A measure that never varied has no interval. With `if_constant`, its mean is enough."""
+def is_shown(wanted: Requirement, answer: Answer, strictly: bool = False) -> bool:
     found = answer.metrics.get(wanted.measure, Estimate())
-    bare = (note.names for note in answer.notes if isinstance(note, MeasuresWithoutInterval))
     end = found.low if wanted.sign > 0 else found.high
-    if end is None and if_constant and any(wanted.measure in names for names in bare):
-        end = found.mean
-    return end is not None and bool(wanted.slack(end) >= 0)
+    bare = (note.names for note in answer.notes if isinstance(note, MeasuresWithoutInterval))
+    if end is None and found.mean is not None and any(wanted.measure in names for names in bare):
+        # It never varied. Allow for as many events of size 1 as the sample may have missed.
+        unit = "steps" if "average" in answer.diagnostics else "episodes"
+        count = answer.diagnostics["scoring"][unit]
+        end = found.mean + wanted.sign * math.log(RISK) * max(abs(found.mean), 1) / count
+    return end is not None and bool(wanted.slack(end) > 0 if strictly else wanted.slack(end) >= 0)
 
 
-def judged(wanted: Sequence[Requirement], answer: Answer, if_constant: bool = False) -> list[Note]:
+def judged(wanted: Sequence[Requirement], answer: Answer) -> list[Note]:
     notes: list[Note] = []
     for one in wanted:
-        if not is_shown(one, answer, if_constant):
-            is_broken = is_shown(one._replace(sign=-one.sign), answer, if_constant=True)
+        if not is_shown(one, answer):
+            is_broken = is_shown(one._replace(sign=-one.sign), answer, strictly=True)
             mean = answer.metrics.get(one.measure, Estimate()).mean
             notes.append(RequirementNotMet(str(one), mean, is_broken))
     if wanted and not notes:

@@ -8,7 +8,7 @@ import numpy as np
 from playout.evaluation.ranking import each_confidence, rank
 from playout.notes.base import Note
 from playout.notes.evaluation import Best, Exact, JointIntervals, NoClearBest, Tied
-from playout.notes.levels import FewRuns, OverRuns
+from playout.notes.levels import FewRuns, OverRuns, RunsOverlap
 from playout.results.answer import Answer
 from playout.results.values import Estimate
 from playout.stats.paired import margin
@@ -42,6 +42,8 @@ def over_runs(answer: Answer, sizes: Mapping[str, int | None], confidence: float
     notes: list[Note] = [*ranking.notes, *(n for n in answer.notes if not isinstance(n, ranked))]
     if few := [name for name, size in sizes.items() if size and size < FEWEST_RUNS]:
         notes.insert(0, FewRuns(few, FEWEST_RUNS))
+    elif isinstance(ranking.notes[0], NoClearBest):
+        notes[0] = RunsOverlap()
     return replace(
         answer,
         value=means(answer.values)[0],

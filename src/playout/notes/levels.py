@@ -34,6 +34,14 @@ class OverRuns(Assumption):
         )
 
 
+class RunsOverlap(Weak):
+    advice = "Train each with more seeds."
+    is_root = True
+
+    def __str__(self) -> str:
+        return "The training runs vary too much to tell which method is best."
+
+
 class FewRuns(Weak):
     methods: Sequence[str]
     fewest: int

@@ -28,6 +28,8 @@ class PerhapsMisread(Weak):
 
     sign: str
     mend: str
+    column: str = ""
+    """An unused column, if the doubt is about what that means."""
 
     is_root = True
 

@@ -48,7 +48,10 @@ def with_outcomes(log: Log, measures: Sequence[str]) -> Log:
                     f"The measure {column} needs a number in every row, and one has "
                     f"{cells[int(is_number.argmin())] or 'nothing'!r}. Fill it in."
                 )
-    return replace(log, unused=unused, outcomes=outcomes) if measures else log
+    doubts = [one for one in log.cautions if one.column not in outcomes]
+    return (
+        replace(log, unused=unused, outcomes=outcomes, cautions=tuple(doubts)) if measures else log
+    )
 
 
 def _parts(measure: str, log: Log) -> tuple[str, ...]:
@@ -130,6 +133,19 @@ class LogMeasures:
         found = ratio(numerator, bottom, lambda guess: residual(guess).estimate(confidence))
         influences = residual(found.mean or 0) * (1 / below.values.mean())
         return found, replace(influences, values=influences.values + found.mean)
+
+    def required(self, name: str, targets: Targets, held: Bools) -> Estimate:
+        """Give the held-out estimate, with an interval that also allows for the other rows.
+
+        Those may show a rare cost. There is none if the policy takes actions that the log lacks.
+        """
+        own, whole = (self.estimate(name, targets, chosen)[0] for chosen in (held, None))
+        is_known = all(self.by_action(part) is not None for part in self.parts(name))
+        lacks = not is_known and self._evaluator.weigher.behavior.unsupported(targets[0]).sum() >= 1
+        lows, highs = np.array([(one.low, one.high) for one in (own, whole)], float).T
+        if lacks or np.isnan(lows).any():
+            return Estimate(whole.mean)
+        return replace(own, low=float(lows.min()), high=float(highs.max()))
 
     def _weigher(self, part: str) -> Weigher:
         return self._evaluator.weigher.of_outcome(self.column(part))

@@ -32,7 +32,10 @@ class Requirement(NamedTuple):
                 f'--require takes a measure, >= or <=, and a number, as in "sold/demand>=0.95"; '
                 f"not {text!r}. In a shell, put it in quotes."
             )
-        return cls(found[1], 1 if found[2] in (">=", "≥") else -1, limit / (100 if found[4] else 1))
+        limit /= 100 if found[4] else 1
+        if found[1].startswith(SHARE) and "/" not in found[1] and not 0 <= limit <= 1:
+            raise InputError(f"A share is from 0 to 1, and {text} is not. Write 0.3 or 30%.")
+        return cls(found[1], 1 if found[2] in (">=", "≥") else -1, limit)
 
     def __str__(self) -> str:
         return f"{self.measure}{'>=' if self.sign > 0 else '<='}{self.limit:.12g}"

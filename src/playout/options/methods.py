@@ -67,5 +67,8 @@ def _is_pattern(given: Any) -> bool:
 def _is_policy(given: Any) -> bool:
     if isinstance(given, str):
         return bool(re.search(r"[:*/\\]|^random$|\.(csv|zip)$", given)) or os.path.exists(given)
+    if isinstance(given, Mapping):  # It is one state's, if it holds the actions' probabilities.
+        chances = [one for one in given.values() if isinstance(one, int | float)]
+        return len(chances) < len(given) or abs(sum(chances) - 1) > 0.01
     is_made = any(hasattr(given, name) for name in ("predict", "policy", "columns", "__fspath__"))
     return is_made or callable(given)

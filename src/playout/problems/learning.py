@@ -110,7 +110,7 @@ def tune(options: TuneOptions, opened: OpenedSource, attempt: Attempt) -> Findin
         arena = arena_of(run, options, runner, bar)
         learner = TuningLearner(Objective(arena, seed, run.source.engine), settings)
         answer, outcome, _ = train_and_score(learner, arena, seed)
-        answer = answer.adding(judged(options.requirements, answer, learner.meets_requirements))
+        answer = answer.adding(judged(options.requirements, answer))
         reference, values = Reference.to(options.policy), dict(answer.parameters)
         known = with_values(rule.function, values), outcome.policy
         return answer, NamedPolicy(states, actions, reference, values, known)

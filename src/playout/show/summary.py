@@ -34,6 +34,8 @@ class Summary:
         cause, remarks = findings.cause or "", list[str]()
         if findings.verdict == "ok":
             remarks = _fitting(findings.remarks, len(f"{answer} {against} {counts}".split()))
+        elif findings.by:  # The word on the levels stands whatever the verdict.
+            remarks = findings.remarks[:1]
         elif not cause:  # Results from before 0.3.0 do not say which reason is the chief one.
             cause = " ".join(findings.reasons)
         details = [*findings.reasons, *findings.assumptions, *_calls(findings), *_facts(findings)]

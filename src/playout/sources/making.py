@@ -192,7 +192,7 @@ def _make(
     except Exception as error:
         # Gymnasium repeats all its arguments after the cause.
         cause = describe(error).split(" was raised from the environment creator")[0]
-        mend = " Check the --set options." if options else ""
+        mend = " Check the keywords of --set or --sweep." if options else ""
         if isinstance(error, TypeError) and "2 required positional arguments" in cause:
             mend += " If it is a model's run(policy, rng), give playout.Model(run)."
         raise InputError(f"Making {name} failed with {cause}.{mend}") from error

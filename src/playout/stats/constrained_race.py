@@ -62,7 +62,7 @@ class ConstrainedRace(Race):
         is_level = self.blocks == len(self.sizes)
         if not (shown & is_level).any():  # The race is then for the nearest.
             near = nearness(slacks - self.floors)
-            leader = int(np.where(is_level, near, -np.inf).argmax())
+            leader = int(np.lexsort((self.means, near, is_level))[-1])
             return Standings(leader, near[leader] - near, 0 * near, np.where(broken, 0, np.inf))
         found = self._against(int(np.where(shown & is_level, self.means, -np.inf).argmax()))
         # A lead counts by the chance that it is allowed, so that the budget goes where it may pay.
@@ -76,7 +76,9 @@ class ConstrainedRace(Race):
         slacks = np.array([race.means for race in self.slacks]) * signs
         errors = np.array([race.errors for race in self.slacks])
         widths = np.array([race.highs - race.lows for race in self.slacks])
-        # Where a slack never varied, the other candidates show how far off a rare one may be.
-        widths = np.where(widths > 0, widths, -np.log(self.risk) * widths.max(axis=1)[:, None])
+        # Where a slack never varied, a rare one may be off by 1, or by as much as the others' were.
+        widths = np.where(
+            widths > 0, widths, -np.log(self.risk) * widths.max(axis=1, initial=1)[:, None]
+        )
         margins = margin(errors, self.blocks, widths / self.episodes, self.risk)
         return slacks, errors, np.where(signs == 0, np.inf, margins)

@@ -181,9 +181,11 @@ class Budgeting:
             table = (rules := make(angles)).probabilities(labels.values, labels.masks)
             own, lacks = table[self._log.episodes.states[self._held]], []
             for one, divisors in zip(self._wanted, self._divisors, strict=True):
-                found = self._measures.estimate(one.measure, [table], self._held)[0]
+                found = self._measures.required(one.measure, [table], self._held)
                 end = found.low if one.sign > 0 else found.high
-                lacks.append(0 if end is None else -one.slack(end) * self._mean(own, divisors))
+                if end is None:
+                    return rules, needs, False
+                lacks.append(-one.slack(end) * self._mean(own, divisors))
             if max(lacks) <= 0:
                 return rules, needs, True
             reached = [self._mean(self._chances(angles), slacks) for slacks in self._slacks]

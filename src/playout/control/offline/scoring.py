@@ -71,6 +71,9 @@ def learn_from_log(
     gain, diagnostics = answer.gain or Estimate(), {"usable_share": learned.usable}
     account: list[Note] = [notes.Gain(scored, gain.low, gain.high)]
     if budgeting:  # The player need not have kept to the requirements, and so is no yardstick.
+        targets = _targets(log, [learned])
+        required = {one.measure: measures.required(one.measure, targets, held) for one in wanted}
+        answer = replace(answer, metrics=answer.metrics | required)
         points = jsonable(budgeting.trade_off(evaluator.intervals.confidence))
         answer, account = answer.adding([], {"trade_off": points}), judged(wanted, answer)
     if learned.changed is not None:

@@ -84,7 +84,7 @@ class TuningLearner(CandidateLearner):
         return np.asarray(self.entered[ranked[self.capped[ranked].argmin()]])
 
     @property
-    def meets_requirements(self) -> bool:
+    def _meets_requirements(self) -> bool:
         """Whether there are any, and the race has shown that the leader meets them."""
         race = self.race
         return isinstance(race, ConstrainedRace) and bool(race.shown[race.standings().leader])
@@ -269,10 +269,10 @@ class TuningLearner(CandidateLearner):
                 bins = scored.distribution.sample.bins
                 self.race.allow_for(leader, bins.low[0], bins.high[-1])
             again = self._next_round() is not None
-        if not again and self.meets_requirements and self.scorings < _MOST_SCORINGS:
+        if not again and self._meets_requirements and self.scorings < _MOST_SCORINGS:
             wanted = self.objective.options.requirements
             for place, one in enumerate(wanted):
-                if not is_shown(one, scored, if_constant=True):
+                if not is_shown(one, scored):
                     found, again = scored.metrics.get(one.measure, Estimate()), True
                     width = (found.high or 0) - (found.low or 0)
                     cast(ConstrainedRace, self.race).demand(place, leader, width)
@@ -295,7 +295,7 @@ class TuningLearner(CandidateLearner):
         policy, values = settings.policy(setting), values_at(settings.parameters, setting)
         account = self.spending.counts, self.curve, notes, diagnostics, values
         played = int(self.race.episodes[self.race.standings().leader])
-        least = Counts(2 * played, 2 * played * length) if self.meets_requirements else None
+        least = Counts(2 * played, 2 * played * length) if self._meets_requirements else None
         return Outcome(
             policy, *account, least_scoring=least, stopped=self.stopped, tolerance=tolerance
         )

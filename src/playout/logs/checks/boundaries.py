@@ -91,6 +91,7 @@ def unused_flags(layout: Layout) -> Iterator[PerhapsMisread]:
                 f"If it does, pass --column terminated={spelling} for endings, or --column "
                 f"truncated={spelling} for cuts, once it holds true and false. If it does not, "
                 f"pass --column {waiver}=.",
+                spelling,
             )
 
 
