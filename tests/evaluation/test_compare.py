@@ -154,9 +154,9 @@ def test_a_log_that_never_tried_an_action_cannot_rank_it():
     assert (found.verdict, found.best, found.differences[0].mean) == ("unanswerable", None, None)
 
 
-@pytest.mark.parametrize("policy", [None, "stick:17", ["stick:17"], ["random"] * 51])
+@pytest.mark.parametrize("policy", [None, "stick:17", ["stick:17"], ["random"] * 101])
 def test_it_takes_several_policies(policy):
-    with pytest.raises(playout.InputError, match="from 2 to 50 policies"):
+    with pytest.raises(playout.InputError, match="from 2 to 100 policies"):
         playout.compare(GAME, policy)
 
 

@@ -189,8 +189,8 @@ def test_costs_with_no_state(tmp_path):
     assert playout.read_log(both, one_step=True)[0].rewards == [1]
     named = playout.read_log(both, one_step=True, columns={"cost": "paid"})
     assert named[0].rewards == [-frame["cost"][0]]
-    with pytest.raises(playout.InputError, match="both a reward and a cost"):
-        playout.read_log(both, columns={"cost": "paid", "reward": "reward"})
+    net = playout.read_log(both, one_step=True, columns={"cost": "paid", "reward": "reward"})
+    assert net[0].rewards == [1 - frame["cost"][0]]
 
 
 def test_a_state_under_another_name_is_not_passed_over():
