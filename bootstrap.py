@@ -3,6 +3,7 @@
 python bootstrap.py playout ARGUMENTS...     the command line
 python bootstrap.py test [ARGUMENTS...]      the tests, in two processes; or pytest with these
 python bootstrap.py slow                     the tests that are marked as slow
+python bootstrap.py study                    the longest statistical tests, which CI leaves out
 python bootstrap.py lint                     Ruff and mypy
 python bootstrap.py browser                  the report in headless Chromium
 python bootstrap.py networks                 real Stable-Baselines3 models; it installs PyTorch
@@ -60,9 +61,9 @@ def main(task="", *arguments):
     if task == "playout":
         run(None, ["-m", "playout", *arguments], cwd=None)
     elif task == "test":
-        run("test", ["-m", "pytest", *(arguments or [*TWO_PROCESSES, "-m", "not slow"])])
-    elif task == "slow":
-        run("test", ["-m", "pytest", *TWO_PROCESSES, "-m", "slow"])
+        run("test", ["-m", "pytest", *(arguments or [*TWO_PROCESSES, "-m", "not slow and not study"])])
+    elif task in ("slow", "study"):
+        run("test", ["-m", "pytest", *TWO_PROCESSES, "-m", task])
     elif task == "lint":
         run("lint", ["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"])
     elif task == "browser":

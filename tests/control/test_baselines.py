@@ -68,12 +68,14 @@ def test_a_constant_keeps_to_legal_actions():
 
 
 @pytest.mark.parametrize("most", [1e5, np.inf])
+@pytest.mark.study
 def test_search_finds_the_scale_of_its_actions(most):
     result = playout.learn(ranges.forecast(most), episodes="3M", score_episodes="200k", **QUICK)
     assert result.value.mean > 1.03 * ranges.BEST_FORECAST
     assert result.baselines["constant"].low > 0
 
 
+@pytest.mark.study
 def test_search_is_not_lured_from_the_best_constant_by_a_lesser_peak():
     def step(state, price, rng):
         worth = rng.uniform(30.0, 33.0) if rng.random() < 0.9 else rng.uniform(190.0, 200.0)
@@ -83,6 +85,7 @@ def test_search_is_not_lured_from_the_best_constant_by_a_lesser_peak():
     assert playout.learn(market, **QUICK).value.mean > 29.5  # The other peak pays 19.
 
 
+@pytest.mark.study
 def test_a_start_that_pays_only_in_the_very_long_run_is_kept():
     def step(standing, effort, rng):
         return standing + 3e-4 * (effort - standing), standing - effort / 2 + rng.normal(), False

@@ -88,6 +88,7 @@ def test_repeated_looks_seldom_settle_an_action_that_is_worse_by_the_tolerance()
     assert (least <= 0.1).mean() <= 0.05
 
 
+@pytest.mark.study
 def test_the_possible_loss_is_seldom_exceeded():
     exceeded, finite, task = 0, 0, {"engine": "table", "discount": 0.9}
     for seed in range(20):

@@ -31,6 +31,7 @@ def test_a_rare_loss_is_insured_against(chance, delayed):
         assert found.diagnostics["tolerance"] < 0.5
 
 
+@pytest.mark.study
 def test_a_rare_claim_that_is_paid_over_many_steps_is_insured_against():
     """Its states have huge values, which must not set the tolerance of the one that decides."""
     noisy = [(0.5, -1.0), (0.5, 1.0)]
@@ -53,6 +54,7 @@ def test_a_disaster_that_is_avoided_does_not_excuse_small_mistakes():
     assert found.diagnostics["tolerance"] < 0.05
 
 
+@pytest.mark.study
 def test_a_habit_that_pays_only_if_it_is_never_broken_is_found():
     def step(state, action, rng):
         day, streak = state[0] + 1, (state[1] + 1) * action

@@ -132,6 +132,7 @@ def test_blackjack_is_learned_and_scored_on_fresh_episodes(method):
     assert (found.episodes, found.method, found.diagnostics["halvings"]) == (3_000_000, method, 0)
 
 
+@pytest.mark.study
 def test_the_score_of_an_overfitted_policy_is_honest():
     runs = [playout.learn("Blackjack-v1", episodes=500, seed=seed) for seed in range(30)]
     errors = [run.value.mean - playout.solve("Blackjack-v1", run).value.mean for run in runs]

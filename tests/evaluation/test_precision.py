@@ -25,7 +25,7 @@ def half_width(estimate):
         ([(0.499, -1), (0.499, 1), (0.002, 500)], 0.3),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.study
 def test_the_interval_is_narrow_enough_and_holds(outcomes, precision):
     exact, task = sum(p * reward for p, reward in outcomes), {"engine": "table", "workers": 1}
     env = lottery(*outcomes)

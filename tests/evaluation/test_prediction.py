@@ -185,7 +185,7 @@ def test_a_nan_reward_in_a_table_is_named():
         ("FrozenLake-v1", "best", {"episodes": 40, "visits": "every"}),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.study
 def test_intervals_hold(source, policy, keywords):
     """A slice of benchmarks/intervals.py."""
     repeats = 300

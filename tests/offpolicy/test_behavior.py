@@ -100,7 +100,7 @@ def test_logged_probabilities_that_the_log_contradicts(stated, doubted):
     ],
     ids=lambda cell: cell.problem,
 )
-@pytest.mark.slow
+@pytest.mark.study
 def test_intervals_hold(cell):
     """A slice of benchmarks/log_intervals.py."""
     repeats = 60
@@ -111,7 +111,7 @@ def test_intervals_hold(cell):
     assert doubted > 0.9 if cell.probabilities == "improving" else doubted < 0.05
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_the_value_allows_for_hidden_state_that_a_short_log_cannot_reveal():
     repeats = 150
     missed, shown, _ = tally(Cell("hidden", 100, 0.5, "improving"), range(repeats))[0]["value"]

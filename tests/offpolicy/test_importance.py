@@ -166,6 +166,7 @@ def test_every_estimator_agrees_with_solve(discount, horizon):
     assert_agrees(played.action_values, exact.action_values)
 
 
+@pytest.mark.study
 def test_standard_errors_match_the_spread_over_many_logs():
     env, target, repeats = random_problem(6, 3, 2, 0.5), lambda _: [0.4, 0.6], 150
     logs = (

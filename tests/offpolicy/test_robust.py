@@ -47,7 +47,7 @@ def test_the_kernels_follow_their_recursions():
     ],
     ids=["curved", "poor overlap", "groups", "drop-outs"],
 )
-@pytest.mark.slow
+@pytest.mark.study
 def test_intervals_hold(cell):
     """A slice of benchmarks/log_intervals.py."""
     repeats = 25
