@@ -61,7 +61,10 @@ def main(task="", *arguments):
     if task == "playout":
         run(None, ["-m", "playout", *arguments], cwd=None)
     elif task == "test":
-        run("test", ["-m", "pytest", *(arguments or [*TWO_PROCESSES, "-m", "not slow and not study"])])
+        run(
+            "test",
+            ["-m", "pytest", *(arguments or [*TWO_PROCESSES, "-m", "not slow and not study"])],
+        )
     elif task in ("slow", "study"):
         run("test", ["-m", "pytest", *TWO_PROCESSES, "-m", task])
     elif task == "lint":

@@ -227,7 +227,7 @@ def tiles(games=40):
         print(f"  {name}: {mean:,.0f} ± {error:,.0f}, at {1000 * each:.2f} ms a move")
 
 
-def coverage(repeats=400):
+def coverage(repeats=400, episodes=100):
     """Three players of Kuhn poker, whose values against each other are known exactly."""
     policies = [kuhn_poker.equilibrium, lambda seen: (0.5, 0.5), lambda seen: (0.1, 0.9)]
     deals = [kuhn_poker.Hand(a, b) for a in range(3) for b in range(3) if a != b]
@@ -238,18 +238,17 @@ def coverage(repeats=400):
         ]
     )
     print("The share of intervals that miss")
-    for episodes in (100, 2000):
-        seats, pairs = [], []
-        for seed in range(repeats):
-            run = {"episodes": episodes, "seed": seed, "workers": 1}
-            found = playout.evaluate(kuhn_poker.game, policies[0], opponent=policies[2], **run)
-            seats += zip(found.seats, (first[0, 2], -first[2, 0]), strict=True)
-            table = playout.compare(kuhn_poker.game, policies, **run).head_to_head
-            pairs += [
-                (table[i][j], (first[i, j] - first[j, i]) / 2) for i, j in ((0, 1), (0, 2), (1, 2))
-            ]
-        missed = (np.mean([not e.low <= x <= e.high for e, x in one]) for one in (seats, pairs))
-        print("  {:,} deals: of seats {:.1%}, of pairs {:.1%}".format(episodes, *missed))
+    seats, pairs = [], []
+    for seed in range(repeats):
+        run = {"episodes": episodes, "seed": seed, "workers": 1}
+        found = playout.evaluate(kuhn_poker.game, policies[0], opponent=policies[2], **run)
+        seats += zip(found.seats, (first[0, 2], -first[2, 0]), strict=True)
+        table = playout.compare(kuhn_poker.game, policies, **run).head_to_head
+        pairs += [
+            (table[i][j], (first[i, j] - first[j, i]) / 2) for i, j in ((0, 1), (0, 2), (1, 2))
+        ]
+    missed = (np.mean([not e.low <= x <= e.high for e, x in one]) for one in (seats, pairs))
+    print("  {:,} deals: of seats {:.1%}, of pairs {:.1%}".format(episodes, *missed))
 
 
 if __name__ == "__main__":

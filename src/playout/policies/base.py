@@ -163,7 +163,7 @@ class Policy(ABC):
 
         `mask` is as for `probabilities`. A data frame gives an array, with an action for each row.
         """
-        if not hasattr(state, "columns") or getattr(state, "ndim", 2) != 2:
+        if type(state).__name__ != "DataFrame":
             return self._chosen(state, rng, mask)
         columns = {plain_name(str(name)): name for name in state.columns}
         keys = [plain_name(str(key)) for key in self._keys]
