@@ -70,7 +70,7 @@ def main(task="", *arguments):
     elif task == "lint":
         run("lint", ["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"])
     elif task == "browser":
-        run("browser", ["-m", "pytest", "tests/browser/test_report_page.py"])
+        run("browser", ["-m", "pytest", "tests/browser/test_report_page.py", *arguments])
     elif task == "networks":
         run("networks", ["-m", "pytest", "tests/networks/test_stable_baselines.py"])
     elif task == "benchmark" and arguments:
