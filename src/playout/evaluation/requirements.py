@@ -13,6 +13,7 @@ from playout.stats.paired import RISK
 
 
 def is_shown(wanted: Requirement, answer: Answer, strictly: bool = False) -> bool:
+    """Say whether the measure's whole interval keeps the limit, or `strictly` is clear of it."""
     found = answer.metrics.get(wanted.measure, Estimate())
     end = found.low if wanted.sign > 0 else found.high
     bare = (note.names for note in answer.notes if isinstance(note, MeasuresWithoutInterval))

@@ -15,7 +15,7 @@ from playout.stats.paired import margin
 
 FEWEST_RUNS = 5
 
-Runs = Sequence[Estimate] | Estimate
+Entrant = Sequence[Estimate] | Estimate
 """A method's runs, or a policy that stands for itself."""
 
 
@@ -26,7 +26,7 @@ def over_runs(answer: Answer, sizes: Mapping[str, int | None], confidence: float
         each_confidence(confidence, len(sizes)),
     )
 
-    def grouped(values: list[Estimate]) -> list[Runs]:
+    def grouped(values: list[Estimate]) -> list[Entrant]:
         pairs = zip(ends.tolist(), sizes.values(), strict=True)
         return [values[end - size : end] if size else values[end - 1] for end, size in pairs]
 
@@ -65,12 +65,14 @@ def over_runs(answer: Answer, sizes: Mapping[str, int | None], confidence: float
     )
 
 
-def _combined(terms: Sequence[tuple[int, Runs]], confidence: float) -> Estimate:
+def _combined(terms: Sequence[tuple[int, Entrant]], confidence: float) -> Estimate:
     """Estimate a signed sum of means.
 
     The runs' spread gives a t-interval, with room for one more extreme run. All runs were played on
     the same episodes, so their spread does not show the error of those, which is added.
     """
+    if len(terms) == 1 and isinstance(terms[0][1], Estimate):
+        return terms[0][1]
     total, errors, reaches = 0.0, [], []
     for sign, runs in terms:
         own = [runs] if isinstance(runs, Estimate) else runs
@@ -82,7 +84,5 @@ def _combined(terms: Sequence[tuple[int, Runs]], confidence: float) -> Estimate:
             errors.append(means.std(ddof=1) / np.sqrt(len(own)) if own[1:] else np.nan)
             unseen = np.ptp(means) / len(own)
             reaches.append(margin(errors[-1], len(own), unseen, (1 - confidence) / 2))
-    if len(terms) == 1 and isinstance(terms[0][1], Estimate):
-        return terms[0][1]
     error, reach = np.linalg.norm(errors), np.linalg.norm(reaches)
     return Estimate.of(np.array([total, error, total - reach, total + reach]))

@@ -1,8 +1,9 @@
 """Learning from a one-step log under requirements, by putting a price on each (Lagrange's method).
 
 Regressions give each action's reward and slacks in each state, and the policy takes the action with
-the best priced sum. The prices rise until held-out rows show that every requirement is met. That
-is a test of a fixed sequence, so the rows still count as fresh (Angelopoulos and others, 2021).
+the best priced sum. The prices rise until held-out rows show that every requirement is met, as in
+Angelopoulos and others (2021). Those rows also choose between the fitted policy and a few trees, so
+the level of that test is measured, and not proven.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,7 +31,10 @@ from playout.stats.scores import standard_error
 
 _SHARPNESS = 1e4
 """Actions are mixed where their sums differ by under one part in so many of the scores' spread."""
-_TRIES, _POINTS = 10, 21
+_TRIES = 10
+"""How often the prices are raised, and how often several are set in turn."""
+_POINTS = 21
+"""On the curve of the gain against the budget."""
 _STEEPEST = np.pi / 2 - 1e-6
 """A price is the tangent of an angle, so that it can be sought between two ends."""
 _TREES_SHARE = 0.95
@@ -173,7 +177,11 @@ class Budgeting:
     def _calibrated(
         self, make: Callable[[Floats], Rules], needs: Floats
     ) -> tuple[Rules, Floats, bool]:
-        """Ask for more slack until the measures' intervals are within the limits."""
+        """Ask for more slack until the measures' intervals are within the limits.
+
+        `make` turns prices into rules, and `needs` is the mean slack to aim at in each requirement.
+        Give the last rules, their `needs`, and whether they were shown to meet the requirements.
+        """
         angles, labels = np.zeros(len(needs)), self._log.labels
         for tries in range(_TRIES):
             for place in [*range(len(needs))] * (1 if len(needs) == 1 else _TRIES):
@@ -189,6 +197,7 @@ class Budgeting:
             if max(lacks) <= 0:
                 return rules, needs, True
             reached = [self._mean(self._chances(angles), slacks) for slacks in self._slacks]
+            # The steps grow, since a tree's share moves only when a question jumps to its next cut.
             more = np.maximum(needs, reached) + np.multiply(lacks, 1.01 * 1.5**tries)
             needs = np.where(np.greater(lacks, 0), more, needs)
         return rules, needs, False
