@@ -5,7 +5,7 @@ python bootstrap.py test [ARGUMENTS...]      the tests, in two processes; or pyt
 python bootstrap.py slow                     the tests that are marked as slow
 python bootstrap.py study                    the longest statistical tests, which CI leaves out
 python bootstrap.py lint                     Ruff and mypy
-python bootstrap.py browser                  the report in headless Chromium
+python bootstrap.py browser                  the report in headless Chromium and Firefox
 python bootstrap.py networks                 real Stable-Baselines3 models; it installs PyTorch
 python bootstrap.py benchmark NAME           benchmarks/NAME.py; docs/benchmarks.md lists them
 """

@@ -1,4 +1,5 @@
 # The public names. `__init__.py` reads this file, and needs one name on each line.
+from playout.api.explain import explain as explain
 from playout.api.logs import read_log as read_log
 from playout.api.logs import record as record
 from playout.api.planners import MCTS as MCTS

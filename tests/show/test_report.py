@@ -40,7 +40,8 @@ def test_the_page_opens_with_the_answer_and_needs_nothing_else(tmp_path):
         r"<main>\s*<h1>On Blackjack-v1, the policy &#34;stick:19&#34; averages -0\.\d+ per", page
     )
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="(.*?)"', page))
-    *state, _, actions, means, lows, _, visits = columns_of(page)
+    hands, totals, cards, actions, means, lows, _, visits = columns_of(page)
+    state = totals, [1 if n == "A" else n for n in cards], [int(n == "soft") for n in hands]
     assert len(means) == len(found.states)
     for place, label in enumerate(zip(*state, strict=True)):
         own = found.states[label]
@@ -85,7 +86,7 @@ def test_labels_stay_text_everywhere(verb):
     ],
 )
 def test_the_command_repeats_the_run(line, monkeypatch):
-    monkeypatch.setattr(playout.Result, "drawings", lambda _: {})
+    monkeypatch.setattr(playout.Result, "drawings", lambda *_: {})
     playout.record("FrozenLake-v1", "random", episodes=50, seed=0, out="my log.csv")
     playout.solve("FrozenLake-v1").policy.to_frame().write_csv("my policy.csv")
     assert CliRunner().invoke(app, f"{line} --out first").exit_code == 0

@@ -61,7 +61,7 @@ def test_the_chart_leaves_out_guesses():
 
 def test_any_other_problem_gets_sorted_intervals():
     found = playout.evaluate(random_problem(0, states=15), "random", engine="table", seed=0)
-    labels = [int(label.get_text()) for label in found.plot().axes[0].get_yticklabels()]
+    labels = [int(label.get_text().split()[0]) for label in found.plot().axes[0].get_yticklabels()]
     assert labels == sorted(found.states, key=lambda state: -found.states[state].mean)
     assert wording.interval(found.states[14]) in str(found)
 

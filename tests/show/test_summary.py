@@ -7,7 +7,7 @@ import pytest
 import playout
 from playout.notes.numbers import sentences
 from playout.show import wording
-from playout.show.summary import Summary
+from playout.show.advice import advice
 
 
 def log(episodes=5000):
@@ -62,10 +62,7 @@ def test_a_doubtful_answer_has_one_cause_and_one_next_step(name):
     assert result.verdict != "ok"
     assert len(sentences(result.cause)) == len(sentences(result.next_step)) == 1
     assert prose(result).endswith(f"{result.cause} {result.next_step}")
-    page = Summary.of(result).for_page()
-    assert page.cause
-    assert page.next_step
-    assert "--" not in " ".join([page.cause, page.next_step, *page.remarks, *page.details])
+    assert not any("--" in part.text for part in advice(result.next_step, result, ""))
 
 
 def test_a_learned_policy_is_set_against_random_play():

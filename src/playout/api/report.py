@@ -60,7 +60,7 @@ def _shown(name: str, given: read.Folder | Result) -> "Shown":
     from playout.show.report import Shown
 
     if isinstance(given, Result):
-        return Shown.of(name, given)
+        return Shown.of(name, given, given.folder)
     result = load(given)
     with reading(read.path("`report`", given) / RECORD):
-        return Shown.of(name, result)
+        return Shown.of(name, result, result.folder)

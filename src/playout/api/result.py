@@ -1,6 +1,7 @@
 """The result that the verbs give, and `load`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from playout.core.errors import InputError
@@ -22,6 +23,8 @@ class Result(Findings):
 
     loaded: bool = field(default=False, compare=False)
     """Whether it was read from a folder, as it is when `resume` finds the run finished."""
+    folder: Path | None = field(default=None, compare=False)
+    """Where it is kept, if anywhere."""
 
     def plot(self, kind: str | None = None) -> "Figure":
         """Draw the picture that fits best, or the one named, as in "values" or "learning"."""
@@ -38,7 +41,7 @@ class Result(Findings):
         """Write the result and its report to a new or empty folder, or over an earlier result."""
         with locked(path := read.path("`save`", folder)):
             check_folder(path, overwrite)
-            write_folder(path, self.files())
+            write_folder(path, replace(self, folder=path).files())
 
     def files(self) -> dict[str, bytes]:
         """Give the content of each file that `save` writes, by name."""
@@ -48,7 +51,7 @@ class Result(Findings):
         """Give the content of `report.html` and of each picture, by file name."""
         from playout.show.report import Shown, page
 
-        shown = Shown.of(self.source, self)
+        shown = Shown.of(self.source, self, self.folder)
         return {f"{kind}.png": png for kind, png in shown.pngs.items()} | {REPORT: page([shown])}
 
     def to_json(self) -> str:
@@ -70,7 +73,7 @@ class Result(Findings):
     def _repr_html_(self) -> str:
         from playout.show.report import Shown, inline
 
-        return inline(Shown.of(self.source, self))
+        return inline(Shown.of(self.source, self, self.folder))
 
     def __rich__(self, verbose: bool = False) -> "RenderableType":
         from playout.show.terminal import summary
@@ -81,7 +84,7 @@ class Result(Findings):
 def load(folder: read.Folder) -> Result:
     """Read a result that `save` or `--out` wrote."""
     path = read.path("`load`", folder)
-    result = Result(**formats.read_folder(path), loaded=True)
+    result = Result(**formats.read_folder(path), loaded=True, folder=path)
     with formats.reading(path / formats.RECORD):
         # Settings and diagnostics have no fixed types, so they are tried.
         result.summary(verbose=True)

@@ -58,7 +58,7 @@ def holding_out(options: ResultOptions, resume: bool = False) -> Iterator[None]:
 
 def saved(findings: Findings, out: Path | None, may_replace: bool) -> Result:
     """Give the result, and save it in the folder that the verb holds."""
-    result = Result(**vars(findings))  # It has the same fields.
+    result = Result(**vars(findings), folder=out)
     if out is None:
         return result
     try:

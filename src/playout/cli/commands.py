@@ -18,8 +18,8 @@ import playout
 from playout.cli.parameters import keywords, parameters
 from playout.cli.warming import compiling_beside
 from playout.core.errors import PlayoutWarning, Unsaved
-from playout.options.shared import OUTPUT, LogOptions, TaskOptions
-from playout.options.verbs import VERBS, RecordOptions
+from playout.options.shared import OUTPUT, ResultOptions, TaskOptions
+from playout.options.verbs import VERBS, ExplainOptions, RecordOptions
 
 BAD_INPUT, UNANSWERABLE, INTERRUPTED = 2, 3, 130
 
@@ -63,15 +63,17 @@ def _add_verb(group: type[TaskOptions]) -> None:
             given = keywords(group, typed)
             if group is RecordOptions:
                 _record(RecordOptions(source, **given, progress="out" in given), stdout)
+            elif group is ExplainOptions:
+                print(playout.explain(source, **given), file=stdout)
             else:
                 _answer(group.verb, source, given, partial(_print, json, verbose, stdout))
 
     metavar, text = "ENV", "A Gymnasium id, file.py:name or module:name."
-    if issubclass(group, LogOptions):
+    if "columns" in group.declared():
         metavar, text = "SOURCE", f"{text} Or a log: a file, a glob or a Minari set."
     argument = Annotated[str, typer.Argument(metavar=metavar, help=text, show_default=False)]
     listed = [Parameter("source", Parameter.KEYWORD_ONLY, annotation=argument), *parameters(group)]
-    if group is not RecordOptions:
+    if issubclass(group, ResultOptions):
         for name, flag in (("verbose", _Verbose), ("json", _Json)):
             listed.append(Parameter(name, Parameter.KEYWORD_ONLY, default=False, annotation=flag))
     vars(command)["__signature__"] = Signature(listed)

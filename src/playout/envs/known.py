@@ -16,6 +16,7 @@ from playout.core.table import Table
 from playout.envs import blackjack, racetrack
 from playout.envs import classic_control as ours
 from playout.envs.arrays import ArrayModel
+from playout.envs.names import words_for
 from playout.envs.racetrack import RacetrackEnv
 from playout.simulators.simulator import Simulator
 
@@ -31,13 +32,6 @@ TABLES: dict[type, set[str]] = {
 
 TABULATED = (BlackjackEnv, RacetrackEnv, ArrayModel)
 """Those whose tables Playout builds, without reading a `P`."""
-
-_ACTION_NAMES: dict[type, tuple[str, ...]] = {
-    FrozenLakeEnv: ("left", "down", "right", "up"),
-    CliffWalkingEnv: ("up", "right", "down", "left"),
-    TaxiEnv: ("south", "north", "east", "west", "pickup", "dropoff"),
-    RacetrackEnv: racetrack.ACTION_NAMES,
-}
 
 
 class Control(NamedTuple):
@@ -79,7 +73,8 @@ def options_of(core: gym.Env[Any, Any]) -> dict[str, Any]:
 def simulator_of(core: gym.Env[Any, Any]) -> Simulator:
     """Give the simulator for an unwrapped environment that has no `difference`."""
     options = {name: float(value) for name, value in options_of(core).items()}
-    return SIMULATORS[type(core)].simulator(**options)
+    simulator, names = SIMULATORS[type(core)].simulator(**options), words_for(core).actions
+    return replace(simulator, actions=names.split(", ")) if names else simulator
 
 
 def tabulate(env: gym.Env[Any, Any]) -> Table | None:
@@ -91,15 +86,16 @@ def tabulate(env: gym.Env[Any, Any]) -> Table | None:
 
 def named_spaces(env: gym.Env[Any, Any], states: Space, actions: Space) -> tuple[Space, Space]:
     """Give the spaces with the task's own names, where no wrapper has changed them."""
-    core = env.unwrapped
+    core, names = env.unwrapped, tuple(words_for(env.unwrapped).actions.split(", "))
     if isinstance(core, BlackjackEnv):
         own = blackjack.STATES
         same_states = (states.low, states.high, states.form) == (own.low, own.high, own.form)
         if same_states and actions.members == blackjack.ACTIONS.members:
             return blackjack.STATES, blackjack.ACTIONS
-    if isinstance(core, RacetrackEnv) and env.observation_space is core.observation_space:
-        states = replace(states, columns=racetrack.COLUMNS)
-    for kind, names in _ACTION_NAMES.items():
-        if isinstance(core, kind) and env.action_space is core.action_space:
-            actions = replace(actions, names=names) if actions.size == len(names) else actions
+    if isinstance(core, RacetrackEnv):
+        names = racetrack.ACTION_NAMES
+        if env.observation_space is core.observation_space:
+            states = replace(states, columns=racetrack.COLUMNS)
+    if env.action_space is core.action_space and all(names) and actions.size == len(names):
+        actions = replace(actions, names=names)
     return states, actions

@@ -45,7 +45,8 @@ class Layout(NamedTuple):
     value_range: tuple[float, float]
     """The values that a surface's axis covers at the least."""
     name: Callable[[Label], str] | None = None
-    """Says a state as a player would."""
+    parts: Callable[[Label], dict[str, Any]] | None = None
+    """These say a state as a player would: as a whole, and part by part."""
 
 
 def layout_of(policy: PolicyTable) -> Layout | None:
@@ -79,6 +80,12 @@ def _hand(state: Label) -> str:
     return f"{'soft' if ace else 'hard'} {total} against {upcard}"
 
 
+def _hand_parts(state: Label) -> dict[str, Any]:
+    total, dealer, ace = state
+    upcard = "A" if dealer == 1 else dealer
+    return {"hand": "soft" if ace else "hard", "total": total, "dealer": upcard}
+
+
 def _hands(title: str, lowest_total: int, ace: int) -> Panel:
     totals = range(lowest_total, 22)
     player = Axis(0, "Player sum", totals, list(map(str, totals)))
@@ -94,4 +101,5 @@ BLACKJACK = Layout(
     surfaces=[_hands("Soft (usable ace)", 12, ace=1), _hands("Hard", 12, ace=0)],
     value_range=(-1, 1),
     name=_hand,
+    parts=_hand_parts,
 )

@@ -1,6 +1,7 @@
 """The tasks that can be drawn as a map. A result keeps its map as JSON, under `scene`.
 
-In a map's rows, `s` is a start, `g` a goal, `x` a wall or hazard, and `.` any other cell.
+In a map's rows, `s` is a start, `g` a goal, `x` a wall or hazard, and `.` any other cell. Where a
+state's number packs several parts, `digits` lists each part's values, the slowest to change first.
 """
 
 from collections.abc import Callable, Mapping
@@ -9,7 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from playout.core.labels import Label
 from playout.envs.racetrack import RacetrackEnv
@@ -66,6 +67,10 @@ def scene_of(env: gym.Env[Any, Any]) -> dict[str, Any]:
         height, width = core.shape
         rows = ["." * width] * (height - 1) + [f"s{'x' * (width - 2)}g"]
         return {"grid": rows, "arrows": "↑→↓←", "slips": _slips(core.P)}
+    if isinstance(core, TaxiEnv):
+        places, stands = [1, 2, 3, 4, 5], ["red", "green", "yellow", "blue"]
+        parts = {"row": places, "column": places, "passenger": [*stands, "in the taxi"]}
+        return {"digits": parts | {"destination": stands}}
     return {}
 
 

@@ -14,12 +14,12 @@ _PREPARING = threading.Lock()
 MORE_EPISODES = "Play more episodes (--episodes)."
 LEARN_LONGER = "Learn for longer (--episodes)."
 CARRY_ON = "Let the run carry on (--resume)."
-NAME_RANGE = "State the least and the most that an episode can return (--return-range)."
+NAME_RANGE = "State the least and the most that an episode can earn (--return-range)."
 SET_LIMIT = (
     "Set a time limit (--horizon) or a discount (--discount), or ask for the long-run reward per "
     "step (--average)."
 )
-CLOSER_PLAYER = "Get more episodes, from a player who acts more like this policy."
+CLOSER_PLAYER = "Get more episodes, in which the actions are more like this policy's."
 
 
 class Severity(IntEnum):
@@ -35,8 +35,8 @@ class Severity(IntEnum):
 class Note(ABC):
     """One finding. A subclass is a frozen dataclass of its figures, and `str` gives its words.
 
-    The words name an option only in brackets, which a page leaves out. A finding that can spoil the
-    verdict says its cause in one sentence.
+    The words name an option only in brackets, which a page turns into a command. A finding that can
+    spoil the verdict says its cause in one sentence, with no term of the trade.
     """
 
     is_root: ClassVar[bool] = False

@@ -108,14 +108,14 @@ class HeavyTail(Note):
     def __str__(self) -> str:
         most = max(self.below, self.above)
         ends = [end for end, far in (("low", self.below), ("high", self.above)) if far == most]
-        heavy = f"The returns have a heavy tail at the {' and '.join(ends)} end"
+        rare = f"A few episodes lie far out at the {' and '.join(ends)} end"
         if most == math.inf:
             return (
-                f"{heavy}, so there is no interval for {self.subject}: returns too rare to have "
-                f"come may move the mean by any amount, and it may not exist."
+                f"{rare}, so there is no interval for {self.subject}: one too rare to have come "
+                "may move the average by any amount."
             )
         return (
-            f"{heavy}, so the interval for {self.subject} allows for unseen ones {most:.3g} times "
+            f"{rare}, so the interval for {self.subject} allows for unseen ones {most:.3g} times "
             "as far out as the furthest seen."
         )
 

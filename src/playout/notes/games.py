@@ -59,10 +59,10 @@ class BestReply(Note):
 
     def __str__(self) -> str:
         if (value := self.value).mean is None:
-            return "A short search for a best reply found one whose games did not end."
+            return "An opponent that was trained briefly to beat it played games that did not end."
         precision = (value.stderr or 0) * 2 or abs(value.mean) / 1000
         earned, own = (number(one, precision) for one in (value.mean, self.own))
         return (
-            f"A short search for a best reply earned {earned} against it, where it earns {own} "
-            "against itself. A better reply may exist, so no equilibrium is claimed."
+            f"An opponent that was trained briefly to beat it earned {earned}, where the policy "
+            f"earns {own} against itself. A stronger opponent may exist."
         )

@@ -84,8 +84,6 @@ class ValueFrom(Note):
     estimator: str
     probabilities: str
 
-    is_prominent = True
-
     def __str__(self) -> str:
         if self.estimator != "guarded":
             return (
@@ -100,8 +98,8 @@ class NothingUnlogged(Assumption):
     is_prominent = True
 
     def __str__(self) -> str:
-        seen = f"saw at most {_some(self.columns, 4)}" if self.columns else "chose by chance alone"
-        return f"This assumes that nothing unlogged guided the player, who {seen}."
+        seen = f"{_some(self.columns, 4)} and " if self.columns else ""
+        return f"This assumes that nothing but {seen}chance decided the logged actions."
 
 
 class Grouped(Assumption):
@@ -234,7 +232,7 @@ class ChangedStates(Note):
 
     def __str__(self) -> str:
         return (
-            f"The policy differs from the player's in {self.changed:,} of "
+            f"The policy differs from the player's usual action in {self.changed:,} of "
             f"{counted(self.states, 'state')}, and guesses from them in any that it does not list."
         )
 

@@ -28,8 +28,11 @@ class ExcessWeight(WrongProbabilities):
     mean: float
 
     def __str__(self) -> str:
-        mean = number(self.mean) if self.mean < 1e300 else "far above 1"
-        return f"The weights average {mean}, and right probabilities cannot make that more than 1."
+        mean = number(self.mean) if self.mean < 1e300 else "countless"
+        return (
+            "The actions' probabilities cannot be right: they make the policy's episodes "
+            f"{mean} times as many as all that there are."
+        )
 
 
 class ModelOnly(Note):
@@ -51,7 +54,7 @@ class ModelOnly(Note):
     def __str__(self) -> str:
         if self.has_estimate:
             return f"So the value is the fitted model's, which assumes that {_MARKOV}."
-        return "So importance sampling cannot tell the value, and no model can either."
+        return "So neither the episodes nor a model of them can tell the value."
 
 
 class LittleOverlap(Unanswerable):
@@ -112,8 +115,8 @@ class UnevenWeights(Weak):
     def __str__(self) -> str:
         return (
             f"Few episodes resemble what the policy would do: {self.episodes:,} count as "
-            f"{self.effective:,.1f}, and the heaviest has {percent(self.largest_share)} of the "
-            "weight."
+            f"{self.effective:,.1f}, and one alone makes {percent(self.largest_share)} of the "
+            "answer."
         )
 
 

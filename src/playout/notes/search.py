@@ -6,8 +6,6 @@ from playout.notes.base import Note, Weak
 class Chosen(Note):
     method: str
 
-    is_prominent = True
-
     def __str__(self) -> str:
         if self.method == "gradient":
             return "Policy gradient did better than policy search in a trial, and went on."

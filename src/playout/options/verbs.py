@@ -338,6 +338,30 @@ class RecordOptions(PlayOptions, OnePolicy):
             raise InputError("Say how many episodes to record with --episodes, or give --time.")
 
 
+_EVALUATE = EvaluateOptions.declared()
+
+
+@dataclass(kw_only=True)
+class ExplainOptions(OnePolicy):
+    """Print the arithmetic of Monte Carlo prediction, step by step, on a few episodes.
+
+    Example: playout explain Blackjack-v1 --policy stick:17 --behavior random
+    """
+
+    verb = "explain"
+
+    episodes: Option[Count, int] = Option(5, read.count, "N", SAMPLING, "Default: 5.")
+    behavior: Option[Any, Any] = _EVALUATE["behavior"]
+    discount: Option[float, float] = _EVALUATE["discount"]
+    visits: Option[str, str] = _EVALUATE["visits"]
+    seed: Option[int | None, int | None] = _EVALUATE["seed"]
+    bins: Option[Any, Any] = _EVALUATE["bins"]
+    opponent: Option[Any, Any] = _EVALUATE["opponent"]
+    action_mask: Option[bool, bool] = _EVALUATE["action_mask"]
+    columns: Option[Mapping[str, Any] | None, Any] = _EVALUATE["columns"]
+    one_step: Option[bool, bool] = _EVALUATE["one_step"]
+
+
 VERBS: dict[str, type[TaskOptions]] = {
     one.verb: one
     for one in (
@@ -347,5 +371,6 @@ VERBS: dict[str, type[TaskOptions]] = {
         CompareOptions,
         SolveOptions,
         RecordOptions,
+        ExplainOptions,
     )
 }

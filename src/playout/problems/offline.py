@@ -39,8 +39,10 @@ from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.policies.fitted import FittedPolicy
 from playout.policies.table import PolicyTable
+from playout.problems.explaining import Played
 from playout.problems.log_policies import log_with_policies
 from playout.problems.policies import with_policy_bins
+from playout.problems.portraits import choices_of
 from playout.problems.setup import Setup
 from playout.results.answer import Answer
 from playout.results.findings import Findings
@@ -95,8 +97,9 @@ class OfflineProblem:
             each = [evaluator.targets(evaluator.coded(one)) for one in policies]
             answer = self._measures.report(answer, each)
         answer = self._by_level(answer, lambda own, chosen: compare_on_log(own, policies, chosen))
-        first = CodedPolicy.asking(policies[0], self._log)
-        return self._setup(options, "paired").findings(answer, self._kept(first))
+        kept = [self._kept(CodedPolicy.asking(one, self._log)) for one in policies]
+        answer = answer.adding([], {} if options.sizes else choices_of(kept, answer.states))
+        return self._setup(options, "paired").findings(answer, kept[0])
 
     def learn(self, options: LearnOptions) -> Findings:
         method, holdout = options.method, options.holdout
@@ -115,6 +118,19 @@ class OfflineProblem:
         origin = provenance_of(self._read, stream(self._seed, 0), ranks, holdout, how)
         setup = replace(self._setup(replace(options, holdout=holdout), method), seed=self._seed)
         return setup.findings(answer, replace(policy, provenance=origin))
+
+    def played(self, episodes: int) -> Played:
+        """Give the first episodes. Probabilities that were not logged come from all of them."""
+        first, evaluator, ratios = self._log.part(slice(episodes)), self._evaluator, None
+        if first.weights is not None:
+            raise InputError(
+                "`explain` cannot show sampling weights or counts. Leave that column out with "
+                "--column weight= or --column count=."
+            )
+        if self._targets:
+            logs = evaluator.weigher.log_ratios([evaluator.coded(self._targets[0]).probabilities])
+            ratios = [np.exp(logs[: len(first.episodes.rewards)])]
+        return Played(first.name, first, [first.episodes], ratios)
 
     def _by_level(self, answer: Answer, ask: Callable[[LogEvaluator, Bools], Answer]) -> Answer:
         return (

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from playout.core.arrays import logarithms
 from playout.core.catalog import MOST_PAIRS
+from playout.core.episodes import Limit
 from playout.core.errors import InputError, TooLarge
 from playout.evaluation.average import long_run_average
 from playout.evaluation.paired_scoring import compare_policies
@@ -13,6 +15,7 @@ from playout.evaluation.precision import Sampling
 from playout.evaluation.run_on import reporting_limit
 from playout.evaluation.scoring import evaluate_policy
 from playout.evaluation.tournament import lineups, tournament
+from playout.offpolicy.importance import check_defined
 from playout.offpolicy.prediction import evaluate_off_policy
 from playout.options.declaring import refusal
 from playout.options.shared import EstimateOptions, PredictionOptions
@@ -29,15 +32,17 @@ from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.policies.direct import DirectPolicy
 from playout.problems.attempts import Attempt, TooManyStates
+from playout.problems.explaining import MOST_STEPS, Played
 from playout.problems.online_run import OnlineRun
 from playout.problems.playing import refuse_time
 from playout.problems.policies import GivenPolicies
 from playout.results.answer import Answer
 from playout.results.findings import Findings
+from playout.run.jobs import stream
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
 from playout.simulators.simulator import Simulator
-from playout.sources.base import OpenedSource
+from playout.sources.base import OpenedSource, Play
 from playout.sources.choosing import Plan, acting_source, can_search_instead, plan_for, source_for
 from playout.stats.tallies import Averaging
 
@@ -139,6 +144,27 @@ class OnlineProblem:
 
         return tune(options, self._opened, self._attempt)
 
+    def played(self, episodes: int) -> Played:
+        """Play as `record` does, so that one seed gives both the same episodes."""
+        opened, ((target,), behavior) = self._opened, self._given()
+        if not opened.spaces[0].discrete:
+            raise InputError(
+                "`explain` needs states that repeat. Cut these with --bins, as in --bins 4."
+            )
+        source, player = opened.for_tables(), target if behavior is None else behavior
+        _refuse_raw_readers([target, player], "`explain`")
+        own, playing = (CodedPolicy.asking(one, source) for one in (target, player))
+        steps = min(opened.own_horizon or MOST_STEPS + 1, MOST_STEPS + 1)
+        how, batches = Play(stream(self._attempt.seed, 0), Limit("horizon", steps)), []
+        for batch in source.play(playing, how, 0, episodes):
+            batches.append(batch)
+            if sum(len(one.rewards) for one in batches) > MOST_STEPS:
+                break
+        ratios = [own.of_steps(batch) / playing.of_steps(batch) for batch in batches]
+        for batch, ratio in zip(batches, ratios, strict=True):
+            check_defined(own, batch, logarithms(ratio))
+        return Played(opened.name, source, batches, None if behavior is None else ratios)
+
     def _is_late(self) -> bool:
         """Say whether a probe has had its share of --time."""
         timer = self._attempt.timer
@@ -207,11 +233,11 @@ def _sampled(
     return estimate(Sampling(runner, bar, options, limit, seed))
 
 
-def _refuse_raw_readers(policies: Sequence[Policy]) -> None:
+def _refuse_raw_readers(policies: Sequence[Policy], what: str = "--behavior") -> None:
     for policy in policies:
         states = policy.state_space
         if policy.reads_observations and (states.edges or not states.discrete):
             raise InputError(
-                f"--behavior needs one answer for each state, and the policy {policy.name} reads "
-                "continuous observations. Leave --behavior out, or give a table of the bins."
+                f"{what} needs one answer for each state, and the policy {policy.name} reads "
+                f"continuous observations. Give a table of the bins, or do without {what}."
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from playout.core.catalog import limit_pairs, masks_of
 from playout.core.episodes import Limit
@@ -12,23 +13,27 @@ from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
 from playout.policies.direct import DirectPolicy
 from playout.policies.named import NamedPolicy
+from playout.policies.network import NetworkPolicy
 from playout.policies.table import PolicyTable
 from playout.problems.attempts import Attempt
 from playout.problems.clipping import with_clipping_notes
 from playout.problems.playing import running
 from playout.problems.policies import policy_name
+from playout.problems.portraits import choices_of, sample_of
 from playout.problems.resuming import finished
 from playout.problems.setup import Setup
 from playout.results.answer import Answer
 from playout.results.as_json import typed
-from playout.results.findings import Findings
+from playout.results.findings import INTERRUPTED, Findings
 from playout.results.folder import set_aside
 from playout.results.formats import CHECKPOINT
 from playout.run.checkpoint import Checkpointer
 from playout.run.choosing import make_executor
+from playout.run.jobs import stream
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
-from playout.sources.base import OpenedSource, Source
+from playout.sources.base import OpenedSource, Play, Source
+from playout.sources.choosing import acting_source
 from playout.user_code.digests import fingerprint, weights_in
 from playout.user_code.loading import file_digest
 
@@ -79,6 +84,8 @@ class OnlineRun:
             if OUTSIDE in answer.diagnostics:
                 scored = list(map(self.coded, [_as_played(policy)] if learns else self.policies))
                 answer = with_clipping_notes(answer, source, scored, self.limit)
+            if answer.diagnostics.get("stopped") != INTERRUPTED:
+                answer = answer.adding([], self._portrait(answer, policy, learns))
         if isinstance(policy, PolicyTable):
             policy = replace(policy, masked=masks_of(source.labels) is not None)
         elif isinstance(policy, DirectPolicy):
@@ -87,6 +94,21 @@ class OnlineRun:
         if attempt.timer and attempt.timer.is_strict == learns and not attempt.checkpoint:
             account["time"] = str(attempt.timer)
         return setup.findings(answer.adding([], account), policy)
+
+    def _portrait(self, answer: Answer, kept: Policy, learns: bool) -> dict[str, Any]:
+        """Give the diagnostics that show what the policies do, unless the result's table does."""
+        options, opened, source = self.options, self.opened, self.source
+        policies = [_as_played(kept)] if learns else self.policies[: len(options.policies)]
+        has_table = isinstance(kept, PolicyTable) and len(kept) and len(policies) == 1
+        if has_table or answer.head_to_head or getattr(options, "sizes", None):
+            return {}
+        if not self.acts and (not learns or policies[0].tabular):
+            return choices_of([self.coded(one).table(source) for one in policies], answer.states)
+        shown = next((one for one in policies if one.name == answer.best), policies[0])
+        source = source if self.acts else acting_source(opened, [shown], False)
+        how = Play(stream(self.attempt.seed, 13), self.limit)
+        is_network = shown.batched or isinstance(shown, NetworkPolicy)
+        return sample_of(opened, source, shown, how, with_effects=learns or is_network)
 
     def _setup(self, method: str) -> Setup:
         options, opened, attempt, policies = self.options, self.opened, self.attempt, self.policies

@@ -10,6 +10,7 @@ from playout.options.declaring import LOG, SIMULATOR
 from playout.options.shared import EstimateOptions, LogOptions
 from playout.options.verbs import CompareOptions, EvaluateOptions, LearnOptions
 from playout.problems.attempts import Attempt
+from playout.problems.explaining import Played
 from playout.problems.log_policies import is_log
 from playout.problems.online import OnlineProblem
 from playout.problems.playing import opened_to_play
@@ -22,6 +23,8 @@ class Problem(Protocol):
     def compare(self, options: CompareOptions) -> Findings: ...
 
     def learn(self, options: LearnOptions) -> Findings: ...
+
+    def played(self, episodes: int) -> Played: ...
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from playout.core.errors import InputError, warn
 from playout.files.digests import is_edited
 from playout.files.locks import OWN_PREFIX, cannot_write
 from playout.files.writing import atomic_write, flush_to_disk, remove_unfinished
-from playout.results.formats import CHECKPOINT, DISTRIBUTION, RECORD, SWEEP, TABLES, vouches_for
+from playout.results.formats import CHECKPOINT, OPTIONAL, RECORD, SWEEP, TABLES, vouches_for
 
 REPORT = "report.html"
 PICTURES = tuple(
@@ -20,10 +20,10 @@ PICTURES = tuple(
     for kind in (
         *("values", "policy", "comparison", "head_to_head", "convergence", "learning"),
         *("estimators", "weights", "coverage", "distribution", "parameters", "tree"),
-        *("trade_off", "levels"),
+        *("trade_off", "levels", "inputs", "episode"),
     )
 )
-RESULT_FILES = (RECORD, *TABLES, DISTRIBUTION, REPORT, *PICTURES)
+RESULT_FILES = (RECORD, *TABLES, *OPTIONAL, REPORT, *PICTURES)
 
 MAKER = "Playout"
 """Pages and pictures name it, and are thereby told from the user's own."""
@@ -101,7 +101,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
         if replaces_result:
             with contextlib.suppress(FileNotFoundError):  # An edited record was set aside.
                 (folder / RECORD).rename(staging / _EARLIER)
-            for name in (*PICTURES, DISTRIBUTION):  # The new result may have none.
+            for name in (*PICTURES, *OPTIONAL):  # The new result may have none.
                 if _is_ours(folder / name):
                     (folder / name).unlink()
         for name in sorted(files, key=lambda name: name == RECORD):

@@ -16,6 +16,7 @@ from playout.files.digests import digest, is_edited
 from playout.files.frames import to_csv
 from playout.policies.answers import action_code
 from playout.policies.base import Policy
+from playout.policies.network import NetworkPolicy
 from playout.policies.reading import read_policy_file
 from playout.policies.table import PolicyTable
 from playout.results.as_json import from_json
@@ -31,6 +32,7 @@ from playout.results.record import (
     read_policy,
     record_text,
 )
+from playout.results.settings import settings_columns
 from playout.results.values import FIGURES, Values
 from playout.stats.sketch import Bins
 
@@ -42,7 +44,8 @@ SWEEP = "sweep.json"
 CHECKPOINT = "checkpoint.npz"
 POLICY = "policy.csv"
 DISTRIBUTION = "distribution.csv"
-TABLES = (*VALUE_TABLES.values(), POLICY)
+SETTINGS = "settings.csv"
+TABLES, OPTIONAL = tuple(VALUE_TABLES.values()), (POLICY, DISTRIBUTION, SETTINGS)
 
 _DAMAGE = (
     OSError,
@@ -62,7 +65,10 @@ def to_files(findings: Findings) -> dict[str, bytes]:
     with io.BytesIO() as file:
         for block in findings.table.blocks():
             file.write(to_csv(block, header=not file.tell()))
-        files[POLICY] = file.getvalue()
+        if not isinstance(findings.policy, NetworkPolicy):
+            files[POLICY] = file.getvalue()
+    if findings.diagnostics.get("tried"):
+        files[SETTINGS] = to_csv(pl.DataFrame(settings_columns(findings), strict=False))
     if findings.distribution:
         frames = (
             one.to_frame().select(pl.lit(place).alias("policy"), pl.all())
@@ -88,7 +94,7 @@ def read_folder(folder: Path) -> dict[str, Any]:
         record: Record = from_json(stored, Record)
         found, policy = read_fields(stored), read_policy(stored)
         counts = {name: record.rows[name] for name in VALUE_TABLES.values()}
-    for name in (*TABLES, DISTRIBUTION) if record.samples else TABLES:
+    for name in (*TABLES, *sorted(_optional_files(stored) - {SETTINGS})):
         with reading(folder / name):
             _check_whole(folder / name, record.digests)
     for key, name in VALUE_TABLES.items():
@@ -143,9 +149,14 @@ def vouches_for(record: Path, file: Path) -> bool:
         if file.name in (RECORD, SWEEP):
             return file == record and not is_edited(record.read_bytes())
         _check_whole(file, stored.get("digests", {}))
-        return file.name != DISTRIBUTION or bool(stored.get("samples"))
+        return file.name not in OPTIONAL or file.name in _optional_files(stored)
     except _DAMAGE:
         return False
+
+
+def _optional_files(stored: Mapping[str, Any]) -> set[str]:
+    """The first records have no digests, and always came with a policy table."""
+    return set(stored.get("digests") or [POLICY]).intersection(OPTIONAL)
 
 
 def _check_whole(path: Path, digests: Mapping[str, str]) -> None:

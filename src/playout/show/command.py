@@ -1,4 +1,4 @@
-"""The command that repeats a run."""
+"""The command that repeats a run, as it was or with some options changed."""
 
 import shlex
 from collections.abc import Iterator
@@ -12,20 +12,20 @@ from playout.results.findings import Findings
 _PLACEHOLDER = "file.py:name"
 
 
-def command(findings: Findings) -> tuple[str, bool]:
+def command(findings: Findings, changes: dict[str, Any] | None = None) -> tuple[str, bool]:
     """Give the command, and whether it has placeholders for objects that were given in Python."""
     source = findings.inputs.get("source", findings.source)
     words = ["playout", findings.verb]
     words.append(source or ("log.csv" if findings.engine == "log" else _PLACEHOLDER))
     declared = VERBS[findings.verb].declared()
-    for name, value in _options(findings).items():
+    for name, value in (options_of(findings) | (changes or {})).items():
         if name in declared and value not in (None, declared[name].default):
             words += _words(declared[name], value)
     made_up = source is None or _PLACEHOLDER in words or bool(findings.inputs.get("objects"))
     return shlex.join(words), made_up
 
 
-def _options(findings: Findings) -> dict[str, Any]:
+def options_of(findings: Findings) -> dict[str, Any]:
     """Give the run's options by their keywords, with the policies as they were typed."""
     settings, inputs = findings.settings, findings.inputs
     options: dict[str, Any] = {"policy": None, "set": findings.options}

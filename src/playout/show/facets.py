@@ -7,6 +7,7 @@ import numpy as np
 
 from playout.core.labels import Label, distinct_labels, label_array
 from playout.envs.layouts import Action, Layout, Panel, layout_of
+from playout.envs.maps import map_of
 from playout.results.findings import Findings
 from playout.show import cells
 from playout.show.names import MOST_PARTS, Names
@@ -18,16 +19,16 @@ _MARKS = string.ascii_uppercase + string.punctuation
 
 def chart_layout(findings: Findings) -> Layout | None:
     """Give the task's own layout, or else one with a panel for each value of the lesser parts."""
-    policy, space = findings.table, findings.table.state_space
+    policy, space = findings.table, Names(findings).space
     if own := layout_of(policy):
         return own
-    if not (findings.found_policy and len(policy) and 3 <= len(space.columns) <= MOST_PARTS):
+    if not (len(policy) and 3 <= len(space.columns) <= MOST_PARTS):
         return None
     states, taken = label_array(policy.labels, len(space.columns)), policy.table.argmax(axis=1)
     used = np.unique(taken).tolist()
     sizes = [len(set(part.tolist())) for part in states.T]
     rows, columns, *others = np.argsort(-np.array(sizes), kind="stable").tolist()
-    if findings.scene or sizes[rows] > MOST_ROWS or len(used) > len(_MARKS):
+    if map_of(findings.scene) or sizes[rows] > MOST_ROWS or len(used) > len(_MARKS):
         return None
     others.sort()
     keys = list(map(tuple, states[:, others].tolist()))

@@ -10,8 +10,10 @@ import numpy as np
 
 from playout.core.bins import spell_bin
 from playout.core.labels import Label, spell
+from playout.core.spaces import Space
 from playout.envs.layouts import Layout, layout_of
 from playout.envs.maps import GridMap, map_of
+from playout.envs.names import with_input_names
 from playout.results.findings import Findings
 from playout.show.wording import LINE_WIDTH
 
@@ -60,18 +62,33 @@ class Names:
         words = list(map(space.word, range(space.size)))
         return self.actions[words.index(word)] if word in words else word
 
-    def known_state(self, label: Label) -> str | None:
-        """Name a state of a task that has a way of its own to do so."""
+    @cached_property
+    def space(self) -> Space:
+        """The states' space, with the task's own names for the parts."""
+        return with_input_names(self.findings.states.state_space, self.findings.scene)
+
+    def known_parts(self, label: Label) -> dict[str, Any]:
+        """Give a state's parts as a player would, if the task has its own way to do so."""
+        if self._layout and self._layout.parts:
+            return self._layout.parts(label)
+        digits = self.findings.scene.get("digits", {})
+        if self._grid:
+            rows = self._grid.rows
+            digits = {"row": range(1, len(rows) + 1), "column": range(1, len(rows[0]) + 1)}
+        found, rest = {}, label[0]
+        for name, values in reversed(digits.items()):
+            rest, digit = divmod(rest, len(values))
+            found[name] = values[digit]
+        return dict(reversed(found.items()))
+
+    def known_state(self, label: Label) -> str:
         if self._layout and self._layout.name:
             return self._layout.name(label)
-        if self._grid:
-            row, column = divmod(label[0], len(self._grid.rows[0]))
-            return f"row {row + 1}, column {column + 1}"
-        return None
+        return ", ".join(f"{name} {value}" for name, value in self.known_parts(label).items())
 
     def parts(self, label: Label) -> str:
         """Write a state's parts, with bins as their ranges, and only the ends of a wide one."""
-        edges = self.findings.states.state_space.edges or [()] * len(label)
+        edges = self.space.edges or [()] * len(label)
         parts = [spell_bin(cuts, x) if cuts else x for cuts, x in zip(edges, label, strict=True)]
         if len(parts) > MOST_PARTS:
             parts[MOST_PARTS - 2 : -1] = ["…"]
@@ -79,7 +96,7 @@ class Names:
 
     def state(self, label: Label) -> str:
         """Name a state so that it can stand in a sentence."""
-        columns = self.findings.states.state_space.columns
+        columns = self.space.columns
         if known := self.known_state(label):
             return known
         if len(label) > MOST_PARTS or any(re.fullmatch(r"state(_\d+)?", one) for one in columns):
@@ -87,7 +104,7 @@ class Names:
         return ", ".join(map(self.part, range(len(label)), label))
 
     def part(self, place: int, value: Any) -> str:
-        space = self.findings.states.state_space
+        space = self.space
         cuts = space.edges[place] if space.edges else ()
         return f"{space.columns[place]} {spell_bin(cuts, value) if cuts else value}"
 

@@ -12,9 +12,11 @@ import numpy as np
 from playout.core.arrays import Floats
 from playout.core.bins import spell_bin
 from playout.core.labels import Label, label_order, spell
-from playout.core.spaces import Space
 from playout.results.findings import Findings
+from playout.show import wording
+from playout.show.conduct import each_policy
 from playout.show.names import MOST_PARTS, Names, printable, shortened
+from playout.show.vocabulary import in_own_words
 from playout.show.wording import LINE_WIDTH
 
 SHOWN = 300
@@ -22,7 +24,11 @@ SHOWN = 300
 
 _MOST_BYTES, _MOST_ROWS = 3_200_000, 200_000
 
+_DIFFER = "actions differ"
+
 Cells = list[Any]
+Column = tuple[str, Cells, Cells]
+"""A name and the cells; and if those are rounded, the ranks of the true ones."""
 
 
 class StateTable(NamedTuple):
@@ -35,37 +41,35 @@ class StateTable(NamedTuple):
     of: int
     parts: int
     """How many of the first columns are the state's own."""
-    first_policy: str | None
-    """If the figures are those of a comparison's first policy, its name."""
+    title: str
+    notes: list[str]
 
 
 def table_of(runs: Sequence[Findings], titles: Sequence[str]) -> StateTable | None:
-    """Join the runs' states, if they have the same kind."""
-    space = runs[0].table.state_space
+    """Join the states of the first run that has any, and of the runs whose states are like its."""
+    named = [
+        (_title(run, view, title if len(runs) > 1 else ""), view)
+        for run, title in zip(runs, titles, strict=True)
+        for view in each_policy(run)
+        if len(view.states) or (len(view.table) and (view.found_policy or view is not run))
+    ]
+    named = [(title, view) for title, view in named if _are_alike(view, named[0][1])]
+    if not named:
+        return None
     visits: dict[Label, float] = {}
-    for run in runs:
-        own = run.table.state_space
-        if (own.columns, own.edges) != (space.columns, space.edges):
-            return None
-        if run.found_policy:
+    for _, run in named:
+        if run.found_policy or len(named) > 1:
             visits = dict.fromkeys(run.table.labels, 0) | visits
         counts = [1] * len(run.states) if run.states.visits is None else run.states.visits.tolist()
         visits |= zip(map(tuple, run.states.states.tolist()), counts, strict=True)
-    if not visits:
-        return None
     labels = list(visits)
     labels = [labels[place] for place in label_order(labels)]
-    words = Names(runs[0])
-    columns = _state_columns(words, space, labels)
+    columns = _state_columns(Names(named[0][1]), labels)
     parts, orders = len(columns), dict[int, list[Any]]()
-    if words.known_state(labels[0]):
-        columns.append(("name", list(map(words.known_state, labels))))
-    firsts = [run.settings["policy"][0] if run.verb == "compare" else None for run in runs]
-    for run, title, policy in zip(runs, titles, firsts, strict=True):
-        prefix = f"{title}{f' ({policy})' if policy else ''}: " if len(runs) > 1 else ""
-        for name, cells, order in _run_columns(run, labels):
-            orders |= {len(columns): order} if order else {}
-            columns.append((prefix + name, cells))
+    for name, cells, order in _joined(named, labels):
+        orders |= {len(columns): order} if order else {}
+        columns.append((name, cells))
+    heading = "States" + (f" under {named[0][0]}" if named[0][0] and len(named) == 1 else "")
 
     busiest = np.argsort([-visits[label] for label in labels], kind="stable")
     count = min(len(labels), _MOST_ROWS)
@@ -77,12 +81,68 @@ def table_of(runs: Sequence[Findings], titles: Sequence[str]) -> StateTable | No
         packed = base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()
         if len(packed) <= _MOST_BYTES:
             first = list(zip(*(cells[:SHOWN] for cells in data), strict=True))
-            names, policy = [name for name, _ in columns], firsts[0] if len(runs) == 1 else None
-            return StateTable(names, first, packed, count, len(labels), parts, policy)
+            names, notes = [name for name, _ in columns], _notes([view for _, view in named])
+            return StateTable(names, first, packed, count, len(labels), parts, heading, notes)
         count = int(0.9 * count * _MOST_BYTES / len(packed))
 
 
-def _state_columns(words: Names, space: Space, labels: Sequence[Label]) -> list[tuple[str, Cells]]:
+def _title(run: Findings, view: Findings, title: str) -> str:
+    if run.verb != "compare":
+        return title
+    policy = wording.policy_names(run)[0]
+    if view is not run:
+        policy = wording.policy_names(run)[run.settings["policy"].index(view.settings["policy"])]
+    return f"{title}, {policy}" if title else policy
+
+
+def _are_alike(one: Findings, other: Findings) -> bool:
+    """Parts that have no names of their own may mean anything in another task."""
+    spaces = [
+        (run.states.state_space.columns, run.states.state_space.edges) for run in (one, other)
+    ]
+    is_named = not spaces[0][0][0].startswith("state")
+    same_task = (one.source, one.scene) == (other.source, other.scene)
+    return spaces[0] == spaces[1] and (is_named or same_task)
+
+
+def _joined(named: Sequence[tuple[str, Findings]], labels: Sequence[Label]) -> list[Column]:
+    """Give one run's columns; or all the runs' actions, whether those differ, and their values."""
+    each = [(title, list(_run_columns(run, labels))) for title, run in named]
+    if len(each) == 1:
+        return each[0][1]
+    actions, values = (
+        [(f"{title}: {kind}", *one[1:]) for title, own in each for one in own if one[0] == kind]
+        for kind in ("action", "value")
+    )
+    if len(actions) > 1:
+        rows = zip(*(cells for _, cells, _ in actions), strict=True)
+        actions.append((_DIFFER, ["yes" if len(set(r) - {None}) > 1 else "no" for r in rows], []))
+    return [*actions, *values]
+
+
+def _notes(runs: Sequence[Findings]) -> list[str]:
+    """Explain the columns."""
+    run, notes = runs[0], []
+    if any(len(one.states) for one in runs):
+        notes.append("A state's value is the average of all that is earned from there on.")
+    if len(runs) == 1 and len(run.states) and run.verb != "solve":
+        notes.append(f"Low and high are the ends of its {wording.level(run)}.")
+    if len(runs) == 1 and len(run.states) and run.verb == "learn":
+        notes.append(
+            "The visits here and in values.csv are from the episodes that scored the policy. "
+            "Those in policy.csv are from learning."
+        )
+    if len(runs) == 1 and run.table.settled is not None:
+        notes.append("Where a state is not settled, the data leave room for a better action.")
+    return [in_own_words(note, run) for note in (*notes, "A dash is a figure that is not known.")]
+
+
+def _state_columns(words: Names, labels: Sequence[Label]) -> list[tuple[str, Cells]]:
+    space = words.space
+    if names := list(words.known_parts(labels[0])):
+        rows = [words.known_parts(label).values() for label in labels]
+        known = list(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+        return [("state", [label[0] for label in labels]), *known] if len(labels[0]) == 1 else known
     if len(space.columns) > MOST_PARTS:
         written = map(words.parts if space.edges else spell, labels)
         return [("state", list(map(_cell, written)))]
@@ -99,9 +159,7 @@ def _cell(part: Any) -> Any:
     return part if abs(part) < 2**53 else str(part)  # JavaScript's numbers are floats.
 
 
-def _run_columns(run: Findings, labels: Sequence[Label]) -> Iterator[tuple[str, Cells, Cells]]:
-    """Give each column's name and cells; and if those are rounded, the ranks of the true ones."""
-
+def _run_columns(run: Findings, labels: Sequence[Label]) -> Iterator[Column]:
     def aligned(own: Sequence[Label], cells: Cells) -> Cells:
         return list(map(dict(zip(own, cells, strict=True)).get, labels))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from playout.core.labels import spell
 from playout.core.spaces import Space
+from playout.notes.numbers import listed
 from playout.policies.fitted import Rules
 from playout.policies.tree import Branch, Leaf, Question, Tree
 from playout.results.findings import Findings
@@ -53,7 +54,9 @@ class Words:
     def lines(self) -> list[str]:
         found = []
         for when, tree in self.trees():
-            lines = [f"always {self.action(tree)}"] if isinstance(tree, Leaf) else self._lines(tree)
+            lines = self._lines(tree)
+            if isinstance(tree, Leaf):
+                lines = [f"always {self.action(tree)}  (no split did clearly better)"]
             found += [f"{when}:", *_indented(lines)] if when else lines
         return found
 
@@ -87,7 +90,7 @@ def rule_lines(findings: Findings) -> list[str]:
 
 
 def _either(names: list[str]) -> str:
-    return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return listed(names, "or")
 
 
 def _indented(lines: list[str]) -> list[str]:

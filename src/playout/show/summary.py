@@ -2,16 +2,16 @@
 
 import re
 import textwrap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from playout.notes.numbers import counted, number, sentences, two_digits
+from playout.notes.numbers import counted, number, two_digits
 from playout.results.findings import Findings
 from playout.results.values import Estimate
 from playout.show import wording
 from playout.show.names import Names
+from playout.show.vocabulary import episode_noun, in_own_words
 
 _MOST_LINES, _MOST_WORDS = 3, 95
-_OPTION = re.compile(r"(?<!\w)--[a-z]")
 
 
 @dataclass(frozen=True)
@@ -39,24 +39,11 @@ class Summary:
         elif not cause:  # Results from before 0.3.0 do not say which reason is the chief one.
             cause = " ".join(findings.reasons)
         details = [*findings.reasons, *findings.assumptions, *_calls(findings), *_facts(findings)]
-        advice = findings.next_step or ""
-        return cls(answer, against, findings.verdict, counts, cause, advice, remarks, details)
-
-    def for_page(self) -> "Summary":
-        """Leave out the options, which whoever reads a page cannot pass."""
-        cause, next_step = map(_without_options, (self.cause, self.next_step))
-        if self.next_step and not next_step:
-            next_step = "Check this with whoever made the log."
-        remarks, details = (
-            list(filter(None, map(_without_options, texts)))
-            for texts in (self.remarks, self.details)
+        against, counts, cause, advice, *remarks = (
+            in_own_words(text, findings)
+            for text in (against, counts, cause, findings.next_step or "", *remarks)
         )
-        return replace(self, cause=cause, next_step=next_step, remarks=remarks, details=details)
-
-
-def _without_options(text: str) -> str:
-    text = re.sub(r" \([^()]*(?<!\w)--[a-z][^()]*\)", "", text)
-    return " ".join(one for one in sentences(text) if not _OPTION.search(one))
+        return cls(answer, against, findings.verdict, counts, cause, advice, remarks, details)
 
 
 def _fitting(remarks: list[str], words: int) -> list[str]:
@@ -80,16 +67,19 @@ def _unit(findings: Findings) -> str:
     """Say what a value is of."""
     if findings.per_step:
         return " per step in the long run"
-    column = (findings.settings.get("columns") or {}).get("reward")
-    unit = f" in {column}" if column and isinstance(column, str) else ""
-    if unit and (cost := findings.settings["columns"].get("cost")):
-        unit += f" less {cost}"
-    if findings.settings.get("one_step"):
-        return f"{unit} per decision"
-    unit += " per episode"
-    if findings.horizon is not None:
+    unit = f" per {episode_noun(findings)}"
+    if findings.horizon is not None and not findings.settings.get("one_step"):
         unit += f" of up to {counted(findings.horizon, 'step')}"
     return f"{unit}, at discount {findings.discount:.10g}" if findings.discount < 1 else unit
+
+
+def _outcome(findings: Findings) -> str:
+    """Name what is averaged, if the user has named its column."""
+    columns = findings.settings.get("columns") or {}
+    reward, cost = columns.get("reward"), columns.get("cost")
+    if not isinstance(reward, str):
+        return ""
+    return f"{reward} less {cost}" if reward and cost else reward
 
 
 def _answer(findings: Findings) -> str:
@@ -103,6 +93,8 @@ def _answer(findings: Findings) -> str:
         if findings.value.mean is None:
             return f"{where}, this data cannot tell how good {wording.whose(findings)} is."
         value = _stated(findings.value, findings, _unit(findings))
+        if outcome := _outcome(findings):
+            return f"{where}, {outcome} averages {value} under {wording.whose(findings)}."
         return f"{where}, {wording.whose(findings)} averages {value}."
     names = findings.settings["policy"]
     if findings.codes[:1] == ["circle"] and findings.best is None:
@@ -113,7 +105,8 @@ def _answer(findings: Findings) -> str:
         return f"{where}, this data cannot tell {among}."
     value = _stated(findings.values[names.index(findings.best)], findings, _unit(findings))
     kind = "method" if findings.runs and findings.runs[names.index(findings.best)] else "policy"
-    return f'{where}, the {kind} "{findings.best}" wins, and averages {value}.'
+    outcome = _outcome(findings) and f"under it {_outcome(findings)} "
+    return f'{where}, the {kind} "{findings.best}" wins, and {outcome}averages {value}.'
 
 
 def _against(findings: Findings) -> str:
@@ -125,7 +118,8 @@ def _against(findings: Findings) -> str:
         first, second, *others = findings.settings["policy"]
         if others or not findings.differences or findings.differences[0].low is None:
             return ""
-        return f'"{second}" less "{first}" is {_stated(findings.differences[0], findings)}.'
+        gap = _stated(findings.differences[0], findings)
+        return f'The average of "{second}" less that of "{first}" is {gap}.'
     if value is None:
         return ""
     if score := findings.diagnostics.get("against_random"):
@@ -176,6 +170,10 @@ def _counts(findings: Findings) -> str:
     held_out = findings.diagnostics.get("held_out_episodes")
     if findings.engine == "log" and held_out and findings.settings.get("holdout") is not None:
         episodes = f"learned from {episodes}, scored on {held_out:,} others"
+    elif scoring := findings.diagnostics.get("scoring"):
+        scored = scoring["steps" if findings.per_step else "episodes"]
+        verb = "tuned on" if findings.verb == "tune" else "learned from"
+        episodes = f"{verb} {episodes}, scored on {scored:,} others"
     elif findings.head_to_head:
         episodes = (
             f"{findings.diagnostics['games']:,} games on {counted(findings.episodes, 'deal')}"
@@ -206,6 +204,8 @@ def _facts(findings: Findings) -> list[str]:
         engine = "" if findings.engine == "log" else f", on the {findings.engine} engine"
         facts.append(f"The episodes had {counted(findings.steps, 'step')}{engine}.")
     found = findings.diagnostics
+    if findings.verb == "learn":
+        facts.append(f"The method was {findings.method}.")
     if found.get("plan"):
         facts.append(found["plan"])
     if wording.estimators(findings) and findings.verb != "compare" and "ess" in found:

@@ -10,6 +10,7 @@ from playout.results.as_json import jsonable
 from playout.results.findings import Findings
 from playout.results.values import Estimate, figures_of
 from playout.show import terminal, wording
+from playout.show.tables import setting_value
 
 
 def estimates(findings: Findings) -> dict[str, Estimate]:
@@ -47,7 +48,7 @@ def summary(keys: Sequence[str], results: Sequence[Findings], verbose: bool) -> 
     metrics = list(dict.fromkeys(name for one in results for name in one.metrics if not named))
     for one in results:
         swept = [str(one.options[key]) for key in keys]
-        more = [f"{x:.6g}" if isinstance(x, float) else str(x) for x in one.parameters.values()]
+        more = list(map(setting_value, one.parameters.values()))
         more += [wording.figure(one.metrics.get(name, Estimate())) for name in metrics]
         names = [[name] for name in wording.policy_names(one)] if named else [[]]
         for name, value in zip(names, estimates(one).values(), strict=True):

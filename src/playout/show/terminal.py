@@ -20,11 +20,13 @@ from playout.policies.table import PolicyTable
 from playout.results.findings import Findings
 from playout.results.values import Estimate
 from playout.show import cells, wording
+from playout.show.conduct import conduct, each_policy
 from playout.show.facets import chart_layout
 from playout.show.names import MOST_PARTS, Names, printable
 from playout.show.rules import rule_lines
 from playout.show.summary import Summary
-from playout.show.tables import detail_tables, main_tables
+from playout.show.tables import close_settings, detail_tables, main_tables, sample_table
+from playout.show.vocabulary import in_own_words
 from playout.show.wording import LINE_WIDTH, MOST_ROWS
 
 _ROWS_IN_BRIEF = 15
@@ -40,7 +42,9 @@ def summary(findings: Findings, verbose: bool = False) -> RenderableType:
     parts: list[RenderableType] = [as_written(said.answer, "bold")]
     parts += [as_written(said.against)] if said.against else []
     parts += [verdict, *map(as_written, filter(None, [said.cause, said.next_step, *said.remarks]))]
-    tables = main_tables(findings) | (detail_tables(findings) if verbose else {})
+    tables = main_tables(findings)
+    tables |= close_settings(findings, MOST_ROWS if verbose else _ROWS_IN_BRIEF)
+    tables |= sample_table(findings) | detail_tables(findings) if verbose else {}
     shown = [*_states(findings, verbose)]
     shown += [table(title, rows[0], rows[1:]) for title, rows in tables.items()]
     if verbose:
@@ -67,9 +71,13 @@ def _states(findings: Findings, verbose: bool) -> Iterable[RenderableType]:
         return []
     if lines := rule_lines(findings):
         return [Group(Text("Policy", "bold"), *map(as_written, lines))]
-    if (layout := chart_layout(findings)) and (layout.surfaces or _fits(layout)):
-        if findings.found_policy:
-            return [Group(*_strategy_chart(findings.table, layout))]
+    if "effects" in findings.diagnostics and not len(findings.states):
+        words = as_written(in_own_words(conduct(findings), findings))
+        return [Constrain(Group(Text("Policy", "bold"), words), LINE_WIDTH)]
+    layout = chart_layout(findings := each_policy(findings)[0])
+    if layout and findings.found_policy and (layout.surfaces or _fits(layout)):
+        return [Group(*_strategy_chart(findings.table, layout))] if len(findings.table) else []
+    if layout and layout.surfaces:
         return [Group(*_value_chart(findings, layout))] if len(findings.states) else []
     lacks_values = findings.verb == "learn" and (findings.engine == "log" or findings.per_step)
     most = MOST_ROWS if verbose else _ROWS_IN_BRIEF
@@ -172,7 +180,7 @@ def _aligned(title: str, texts: NDArray[np.str_], side: str, gap: str = " ") -> 
 
 
 def _state_table(findings: Findings, most: int) -> Table:
-    values, policy, space = findings.states, findings.table, findings.states.state_space
+    values, policy, space = findings.states, findings.table, Names(findings).space
     shown, names = values.most_visited(most), Names(findings)
     states = list(map(tuple, values.states[shown].tolist()))
     unsettled = set(labels_at(policy.labels, np.flatnonzero(cells.unsettled(policy))))
@@ -184,6 +192,7 @@ def _state_table(findings: Findings, most: int) -> Table:
 
     in_parts = len(space.columns) <= MOST_PARTS and not space.edges
     header = list(space.columns) if in_parts else ["state"]
+    header += names.known_parts(states[0])
     header += ["action", "value"] if findings.found_policy else ["value"]
     if values.visits is not None:
         header += [wording.level(findings), "visits"]
@@ -191,6 +200,7 @@ def _state_table(findings: Findings, most: int) -> Table:
     for place, state, choice in zip(shown, states, names.choices(states), strict=True):
         estimate = Estimate.of(values.figures[place])
         row = list(map(str, state)) if in_parts else [names.parts(state)]
+        row += map(str, names.known_parts(state).values())
         if findings.found_policy:
             row.append(choice + ("?" if state in unsettled else ""))
         row.append(wording.figure(estimate, exact=estimate.low is None))

@@ -4,6 +4,7 @@ from playout.notes.numbers import number
 from playout.policies.rules import setting_text
 from playout.results.findings import Findings
 from playout.results.values import Estimate, Values
+from playout.show.vocabulary import in_own_words
 
 LINE_WIDTH, MOST_ROWS = 80, 64
 """What a reader can take in at once: characters across, and rows of a table or a chart."""
@@ -53,20 +54,16 @@ def whose(findings: Findings) -> str:
         name = findings.settings["policy"]
         if name in _NAMELESS:
             return "the given policy"
-        return "the logged player" if name is None else f'the policy "{name}"'
-    if findings.engine == "log":
-        return "the learned policy"
+        return (
+            in_own_words("the logged player", findings) if name is None else f'the policy "{name}"'
+        )
     if findings.verb == "solve":
         return "the best policy"
     if findings.verb == "tune":
         return f"{findings.settings['policy']} with {setting_text(findings.parameters)}"
     if findings.diagnostics.get("returned", "learned") != "learned":
         return "the returned policy"
-    if findings.method == "auto" or (
-        findings.method == "search" and "chosen" not in findings.codes
-    ):
-        return "the learned policy"
-    return f"the policy learned by {findings.method}"
+    return "the learned policy"
 
 
 def from_where(findings: Findings) -> str:

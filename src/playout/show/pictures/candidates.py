@@ -1,4 +1,4 @@
-"""What search and tuning found: a network's actions, and a rule's value by its parameters."""
+"""What tuning found, and what a requirement costs."""
 
 from typing import Any
 
@@ -7,79 +7,56 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from playout.core.arrays import Bools, Floats
-from playout.core.spaces import numbers_in
+from playout.core.arrays import Bools, Floats, Ints
 from playout.options.measures import Requirement
-from playout.policies.acting import Wave, is_listed
 from playout.results.findings import Findings
+from playout.results.settings import AS_GOOD, BARRED, MAY_BE, WINNER, WORSE, standings
 from playout.show import wording
-from playout.show.pictures import style
-from playout.show.pictures.charts import UPRIGHT, draw_actions, ticked
+from playout.show.pictures.charts import ticked
 from playout.show.pictures.style import BLUE, GREEN, ORANGE, RED, key_below, label, new_figure
 
-_CELLS, _MOST_PANELS = 120, 6
-_BARRED = "not shown to keep the limits"
+_MOST_PANELS = 6
+_MARKS = {
+    BARRED: ("x", "0.7"),
+    WORSE: ("o", BLUE),
+    MAY_BE: ("^", ORANGE),
+    AS_GOOD: ("s", GREEN),
+    WINNER: ("*", RED),
+}
 _FAR, _MOST_IN_VIEW = 0.75, 50
 """That share of the settings, up to so many, is sure to be in view. The rest may squeeze them."""
 
 
-def network_map(findings: Findings) -> Figure:
-    """Colour the observations that the policy meets by its action, or that action's first part."""
-    policy, space = findings.policy, findings.policy.action_space
-    low, high = np.array(findings.diagnostics["extent"])
-    margin = np.where(high > low, (high - low) / 20, 0.5)
-    across, up = np.linspace(low - margin, high + margin, _CELLS).T
-    actions = policy.act([np.array((x, y)) for y in up for x in across], Wave(0, range(0), []))
-    figure, extent = new_figure(5.4), (*across[[0, -1]], *up[[0, -1]])
-    axes = figure.subplots()
-    if is_listed(space):
-        codes = np.reshape(list(map(space.code, actions)), (_CELLS, _CELLS))
-        key_below(figure, draw_actions(axes, codes, space, extent=extent))
-    else:
-        amounts = np.reshape([numbers_in(action)[0] for action in actions], (_CELLS, _CELLS))
-        title = "Action" if len(space.low) == 1 else "Action, first part"
-        style.shade(axes, amounts, title, extent=extent, **UPRIGHT)
-    for side, name in zip((axes.xaxis, axes.yaxis), policy.state_space.columns, strict=True):
-        side.set_label_text(label(name), parse_math=False)
-    return figure
-
-
 def settings(findings: Findings) -> Figure:
-    """Give each parameter a panel, with a dot for each setting that was raced."""
-    tried = findings.diagnostics["tried"]
-    names = list(tried["parameters"])[:_MOST_PANELS]
-    top = findings.value.mean
+    """Draw two parameters as a map. Otherwise give each a panel of the settings' values."""
+    tried, stands = findings.diagnostics["tried"], np.array(standings(findings))
+    names, top = list(tried["parameters"])[:_MOST_PANELS], findings.value.mean
     values = (top or 0) - np.array(tried["behind"])
-    behind, margins = np.array(tried["behind"][1:]), np.array(tried["margin"][1:])
-    tolerance = findings.diagnostics["tolerance"]
-    close, worse = behind + margins <= tolerance, behind - margins > tolerance
-    allowed = np.array(tried.get("allowed", [True] * len(values)))[1:]
-    kinds = (
-        (~allowed, "x", "0.7", _BARRED),
-        (worse & allowed, "o", BLUE, "worse"),
-        (~close & ~worse & allowed, "^", ORANGE, "may be as good"),
-        (close & allowed, "s", GREEN, "as good"),
-    )
-    shown = _in_view(values)
-    figure = new_figure(2.2 + 2.0 * len(names))
-    panels = figure.subplots(len(names), squeeze=False, sharey=True)[:, 0]
-    for axes, name in zip(panels, names, strict=True):
-        places = places_on(axes.xaxis, tried["parameters"][name])
-        dots: dict[str, Any] = {"markersize": 4 if shown.sum() < 200 else 2.5}
+    shown, is_map = _in_view(values), len(names) == 2
+    figure = new_figure(5.4 if is_map else 2.2 + 2.0 * len(names))
+    panels = figure.subplots(len(names) - is_map, squeeze=False, sharey=True)[:, 0]
+    for axes, name in zip(panels, names, strict=False):
+        rows = np.flatnonzero(shown)
+        across, up = places_on(axes.xaxis, _at(tried["parameters"][name], rows)), values[rows]
+        height = "Value less the winner's" if top is None else f"Value{wording.per_step(findings)}"
+        if is_map:
+            up, height = places_on(axes.yaxis, _at(tried["parameters"][names[1]], rows)), names[1]
         keys = []
-        for rows, marker, colour, word in kinds:
-            seen = 1 + np.flatnonzero(rows & shown[1:])
-            keys += axes.plot(places[seen], values[seen], marker, color=colour, label=word, **dots)
-        keys += axes.plot(places[0], values[0], "*", color=RED, markersize=13, label="winner")
+        for word, (marker, colour) in _MARKS.items():
+            size = 13 if word == WINNER else 5 if len(rows) < 200 else 3
+            if (own := stands[rows] == word).any():
+                keys += axes.plot(across[own], up[own], marker, color=colour, label=word, ms=size)
         axes.set_xlabel(label(name), parse_math=False)
-        axes.set_ylabel(
-            "Value less the winner's" if top is None else f"Value{wording.per_step(findings)}"
-        )
+        axes.set_ylabel(label(height), parse_math=False)
         axes.grid(alpha=0.25)
     if not shown.all():
         panels[0].set_title("Some far worse settings are out of view.", fontsize=9)
-    key_below(figure, [key for key in keys[::-1] if np.size(key.get_xdata())])
+    key_below(figure, keys[::-1])
     return figure
+
+
+def _at(cells: list[Any], rows: Ints) -> list[Any]:
+    return [cells[row] for row in rows]
 
 
 def trade_off(findings: Findings) -> Figure:
@@ -92,7 +69,7 @@ def trade_off(findings: Findings) -> Figure:
     for axes, one in zip(panels, map(Requirement.read, wanted), strict=True):
         places, keys = np.array(tried["measures"][one.measure], float), []
         for rows, marker, colour, word in (
-            (~allowed & shown, "x", "0.6", _BARRED),
+            (~allowed & shown, "x", "0.6", BARRED),
             (allowed & shown, "o", BLUE, "within the limits"),
         ):
             keys += axes.plot(places[rows], values[rows], marker, color=colour, label=word, ms=3)

@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from playout.core.labels import label_array
 from playout.envs.layouts import layout_of
 from playout.envs.maps import GridMap, RouteMap, map_of
 from playout.policies.network import NetworkPolicy
 from playout.results.findings import Findings
 from playout.show import cells, wording
+from playout.show.conduct import each_policy
 from playout.show.facets import chart_layout
+from playout.show.names import Names
 from playout.show.pictures import (
     candidates,
     charts,
@@ -19,11 +22,14 @@ from playout.show.pictures import (
     distributions,
     intervals,
     maps,
+    networks,
     trees,
     weights,
 )
 from playout.show.pictures.style import titled
 from playout.show.rules import Words
+from playout.show.tables import is_told_by_table
+from playout.show.vocabulary import in_own_words
 
 
 class Kind(NamedTuple):
@@ -31,7 +37,10 @@ class Kind(NamedTuple):
     caption: str
 
     def titled(self, findings: Findings) -> Figure:
-        return titled(self.draw(findings), self.caption.removesuffix("."))
+        figure = self.draw(findings)
+        for text in (one.label for axes in figure.axes for one in (axes.xaxis, axes.yaxis)):
+            text.set_text(in_own_words(text.get_text(), findings))
+        return titled(figure, in_own_words(self.caption, findings).removesuffix("."))
 
 
 def pictures(findings: Findings) -> dict[str, Kind]:
@@ -40,7 +49,9 @@ def pictures(findings: Findings) -> dict[str, Kind]:
     if findings.by:
         kinds["levels"] = Kind(intervals.levels, f"The answer by {findings.settings['by']}.")
     if findings.verb == "compare":
-        caption = "Each policy's value, and its difference from the first."
+        caption = (
+            f'Each policy\'s value, and how far it is from "{findings.settings["policy"][0]}".'
+        )
         if findings.runs:
             caption = "Each method's value, with a red mark for each training run."
         kinds["comparison"] = Kind(intervals.comparison, caption)
@@ -48,14 +59,15 @@ def pictures(findings: Findings) -> dict[str, Kind]:
             caption = "What each row's policy earns against each column's."
             kinds = {"head_to_head": Kind(intervals.head_to_head, caption)} | kinds
         if findings.distributions:
-            caption = "The policies' returns: a curve that lies to the right is better."
+            caption = "What single episodes earn: a curve that lies to the right is better."
             kinds["distribution"] = Kind(distributions.together, caption)
-        return kinds
-    kinds |= _of_candidates(findings) | _of_states(findings)
+        return kinds | _of_leader(findings) | _of_acting(findings)
+    kinds |= _of_candidates(findings) | _of_acting(findings)
+    kinds |= _of_leader(findings) | _of_states(findings)
     if words := Words.of(findings):
         kinds = {"tree": Kind(partial(trees.decision_tree, words=words), "The rule.")} | kinds
     if findings.distribution and not findings.distribution.exact:
-        kinds["distribution"] = Kind(distributions.histogram, "The distribution of returns.")
+        kinds["distribution"] = Kind(distributions.histogram, "What single episodes earn.")
     if sum(point["mean"] is not None for point in findings.curve) > 1:
         if findings.verb in ("learn", "tune"):
             kinds["learning"] = Kind(curves.learning, "The learning curve.")
@@ -76,7 +88,7 @@ def pictures(findings: Findings) -> dict[str, Kind]:
 
 def _of_candidates(findings: Findings) -> dict[str, Kind]:
     if findings.diagnostics.get("tried"):
-        caption = "The value of each setting that was tried."
+        caption = "How the settings that were tried stand against the winner."
         kinds = {"parameters": Kind(candidates.settings, caption)}
         if findings.settings.get("require"):
             caption = "What the requirements cost: each setting's value against its measure."
@@ -85,22 +97,46 @@ def _of_candidates(findings: Findings) -> dict[str, Kind]:
     if findings.diagnostics.get("trade_off"):
         caption = "What a fitted policy gains as it is allowed more, on the held-out rows."
         return {"trade_off": Kind(candidates.gain_by_budget, caption)}
-    if findings.diagnostics.get("extent") and isinstance(findings.policy, NetworkPolicy):
-        legal = ", where it is legal" if findings.policy.masked else ""
-        return {"policy": Kind(candidates.network_map, f"The action at each observation{legal}.")}
     return {}
+
+
+def _of_acting(findings: Findings) -> dict[str, Kind]:
+    found, kinds = findings.diagnostics, {}
+    if found.get("extent") and isinstance(findings.policy, NetworkPolicy):
+        legal = ", where it is legal" if findings.policy.masked else ""
+        kinds["policy"] = Kind(networks.action_map, f"The action at each observation{legal}.")
+    if found.get("effects", {}).get("inputs"):
+        caption = "What each input does to the action, if it alone is changed."
+        kinds["inputs"] = Kind(networks.effects, caption)
+    if "sample" in found and not is_told_by_table(found["sample"]):
+        kinds["episode"] = Kind(networks.episode, "A sample episode.")
+    return kinds
+
+
+def _of_leader(findings: Findings) -> dict[str, Kind]:
+    """Draw the choices of a tuned rule, or of a comparison's winner."""
+    leader = each_policy(findings)[0]
+    if leader is findings or not (kind := _of_states(leader).get("policy")):
+        return {}
+    caption = f'What "{leader.settings["policy"]}" does.' if findings.values else kind.caption
+    return {"policy": Kind(lambda _: kind.draw(leader), caption)}
 
 
 def _of_states(findings: Findings) -> dict[str, Kind]:
     states, world = findings.states, map_of(findings.scene)
+    table, space = findings.table, Names(findings).space
     policy: Kind | None = None
     values: Kind | None
     if layout := layout_of(findings.table):
         policy = Kind(partial(charts.strategy_chart, layout=layout), "The strategy chart.")
         surfaces = Kind(partial(charts.surfaces, layout=layout), "Each state's value.")
         values = surfaces if len(states) else None
+    elif isinstance(world, GridMap) and not len(states):
+        policy, values = Kind(partial(maps.grid_map, world=world), "The policy's moves."), None
     elif not len(states):
         values = None
+        if panel := cells.plane(space, label_array(table.labels, len(space.columns))):
+            policy = Kind(partial(charts.action_map, visited=panel), "Each state's action.")
     elif isinstance(world, GridMap):
         caption = "Each cell's value, and the policy's move."
         values = Kind(partial(maps.grid_map, world=world), caption)
@@ -110,7 +146,7 @@ def _of_states(findings: Findings) -> dict[str, Kind]:
     elif isinstance(world, RouteMap):
         caption = "The track's values, and the policy's routes."
         values = Kind(partial(maps.route_map, world=world), caption)
-    elif panel := cells.plane(states.state_space, states.states):
+    elif panel := cells.plane(space, states.states):
         policy = Kind(partial(charts.action_map, visited=panel), "Each state's action.")
         values = Kind(partial(charts.heat_map, panel=panel), "Each state's value.")
     else:
@@ -119,6 +155,6 @@ def _of_states(findings: Findings) -> dict[str, Kind]:
         policy = Kind(
             partial(charts.strategy_chart, layout=facets), f"The policy: {facets.caption}."
         )
-    if policy and findings.found_policy:
-        return {"policy": policy} | ({"values": values} if values else {})
-    return {"values": values} if values else {}
+    kinds = {"policy": policy if len(table) else None, "values": values}
+    order = list(kinds) if findings.found_policy else reversed(kinds)
+    return {name: kind for name in order if (kind := kinds[name])}

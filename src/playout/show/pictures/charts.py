@@ -20,6 +20,7 @@ from playout.results.findings import Findings
 from playout.results.values import Values
 from playout.show import cells
 from playout.show.cells import MOST_NUMBERED, Choices
+from playout.show.names import Names
 from playout.show.pictures import style
 from playout.show.pictures.style import key_below, label, new_figure, shade, unvisited_keys
 
@@ -142,7 +143,7 @@ def heat_map(findings: Findings, panel: Panel) -> Figure:
 def action_map(findings: Findings, visited: Panel) -> Figure:
     """Colour each state by its likeliest action. The policy may list more states than `visited`."""
     policy = findings.table
-    panel = cells.plane(policy.state_space, label_array(policy.labels, 2))
+    panel = cells.plane(Names(findings).space, label_array(policy.labels, 2))
     if panel is None:
         return heat_map(findings, visited)
     figure, chart = new_figure(5.4), Choices.on(panel, policy)

@@ -71,6 +71,5 @@ def _learning_curve(
     steps, mean, error = (column(run, key) for key in ("steps", "mean", "stderr"))
     axes.fill_between(steps, mean - error, mean + error, color=colour, alpha=0.2, lw=0)
     count_axis(axes, "Steps of learning")
-    mean_of = "reward per step" if run.per_step else "return"
-    axes.set_ylabel(f"Mean {mean_of} ± 1 standard error")
+    axes.set_ylabel(f"Mean reward per {'step' if run.per_step else 'episode'} ± 1 standard error")
     return axes.plot(steps, mean, color=colour, marker=marker, markersize=3, label=name)

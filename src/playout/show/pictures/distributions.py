@@ -71,7 +71,7 @@ def together(findings: Findings) -> Figure:
             linestyle=_LINES[(place + place // len(CYCLE)) % len(_LINES)],
             label=label(name, 20),
         )
-    axes.set(xlim=(left - margin, right + margin), ylabel="Episodes that return this or less")
+    axes.set(xlim=(left - margin, right + margin), ylabel="Episodes that earn this or less")
     key_below(figure, keys)
     return figure
 
@@ -89,7 +89,7 @@ def _view(axes: Axes, each: Sequence[Distribution]) -> tuple[float, float]:
         lowest if left - lowest <= room else left,
         highest if highest - right <= room else right,
     )
-    name = "An episode's return"
+    name = "What an episode earns in all"
     if (left, right) != (lowest, highest):
         ends = (number(end, (right - left) / 2) for end in (lowest, highest))
         name += f"\n(some are out of view; all lie from {' to '.join(ends)})"

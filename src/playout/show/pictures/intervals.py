@@ -11,7 +11,7 @@ from playout.results.findings import Findings
 from playout.results.values import FIGURES, Estimate
 from playout.show import wording
 from playout.show.names import Names
-from playout.show.pictures.style import BLUE, RED, key_below, label, new_figure, titled
+from playout.show.pictures.style import BLUE, RED, key_below, label, new_figure
 
 _MOST_STATES, _MOST_IN_FULL = 40, 4
 
@@ -24,9 +24,9 @@ def states(findings: Findings) -> Figure:
     figure = new_figure(2.2 + 0.17 * len(rows))
     axes, labels = figure.subplots(), list(map(tuple, values.states[rows].tolist()))
     words = Names(findings)
-    names = [label(words.parts(one)) for one in labels]
+    names = [label(words.known_state(one) or words.parts(one), 60) for one in labels]
     title = "State"
-    if findings.found_policy:
+    if len(findings.table):
         title += " → action"
         actions = (label(one, 20) for one in words.choices(labels))
         names = [f"{name} → {action}" for name, action in zip(names, actions, strict=True)]
@@ -118,7 +118,7 @@ def runs(names: Sequence[str], each: Sequence[Findings]) -> Figure:
             rows.append((label(name, 24), findings.value))
     figure = new_figure(1.4 + 0.35 * len(rows))
     draw(figure.subplots(), [name for name, _ in rows], _as_rows([value for _, value in rows]))
-    return titled(figure, "Each value, with its interval")
+    return figure
 
 
 def draw(axes: Axes, names: Sequence[str], figures: Floats, size: float = 9.5) -> None:

@@ -1,5 +1,7 @@
 """Maps, with each cell's value and the policy's moves or routes."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
@@ -31,7 +33,10 @@ def grid_map(findings: Findings, world: GridMap, by_visits: bool = False) -> Fig
     for side, count in zip((axes.yaxis, axes.xaxis), grid.kinds.shape, strict=True):
         places = ticked(count)
         side.set_ticks(places, [str(place + 1) for place in places], fontsize=8)
-    key_below(figure, _keys(grid.kinds, grid.values, world.hazard))
+    keys: list[Any] = _keys(grid.kinds, grid.values, world.hazard)
+    if grid.unsettled.any():
+        keys.append(Line2D([], [], marker=">", color="white", mec="black", label="not settled"))
+    key_below(figure, keys)
     size = min(250 / max(grid.kinds.shape), 44.0)
     numbered = max(grid.kinds.shape) <= cells.MOST_NUMBERED and not by_visits
     _draw_arrows(axes, grid, numbered)
@@ -46,12 +51,7 @@ def grid_map(findings: Findings, world: GridMap, by_visits: bool = False) -> Fig
     for letter, shift, points in (("S", -0.33, size / 3), ("G", 0.0, size / 2)):
         for y, x in np.argwhere(grid.kinds == letter.lower())[: style.MOST_MARKS] + shift:
             axes.text(x, y, letter, fontsize=points, path_effects=_OUTLINE, **CENTRED)
-    lines = ["Column"]
-    if world.slips and (grid.arrows != "").any():
-        lines.append("Moves may slip sideways, so an arrow may aim at a wall to stay safe.")
-    if grid.unsettled.any():
-        lines.append("White arrows are not settled.")
-    axes.set_xlabel("\n".join(lines), fontsize=9)
+    axes.set_xlabel("Column", fontsize=9)
     axes.set_ylabel("Row", fontsize=9)
     return figure
 

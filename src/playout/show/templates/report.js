@@ -1,6 +1,9 @@
 // A table that is too wide is stacked, since scrolling it sideways would cut its numbers.
 function fit(table) {
   table.classList.remove("stacked");
+  const section = table.closest(".wide");
+  section?.style.setProperty("--needed", "0px");
+  section?.style.setProperty("--needed", `${table.offsetWidth + 20}px`);
   table.classList.toggle("stacked", table.offsetWidth > table.parentNode.clientWidth);
 }
 const fitAll = () => document.querySelectorAll("table").forEach(fit);
@@ -10,7 +13,7 @@ fitAll();
 
 for (const button of document.querySelectorAll(".copy")) {
   button.addEventListener("click", async () => {
-    const code = button.parentNode.previousElementSibling;
+    const code = button.previousElementSibling;
     getSelection().selectAllChildren(code);
     try {
       await navigator.clipboard.writeText(code.textContent);
@@ -22,40 +25,48 @@ for (const button of document.querySelectorAll(".copy")) {
 }
 
 (async () => {
-  const [table, search, count, more] = ["states", "search", "count", "more"].map(id => document.getElementById(id));
+  const [table, form, count, more] = ["states", "filters", "count", "more"].map(id => document.getElementById(id));
   if (!table) return;
   const page = Number(table.dataset.shown), parts = Number(table.dataset.parts);
   const headers = [...table.tHead.rows[0].cells];
   const words = new Intl.Collator(undefined, { numeric: true });
-  const termsOf = text => String(text ?? "").toLowerCase().split(/[\s,()]+/).filter(Boolean);
+  const differ = headers.findIndex(header => header.textContent === "actions differ");
   let columns, ranks, order, shown = page;
 
-  // A number must be a whole part of the state, in the order typed. A word may be part of any cell.
-  function matches(row, terms) {
-    let from = 0;
-    return terms.every(term => {
-      if (Number.isNaN(Number(term))) {
-        return columns.some(cells => String(cells[row] ?? "").toLowerCase().includes(term));
-      }
-      const own = columns.slice(0, parts).flatMap(cells => String(cells[row]).split(/[\s:,()]+/));
-      from = 1 + own.indexOf(term, from);
-      return from > 0;
-    });
+  // A column of few values gets a list of them. Any other gets a box to type in.
+  function addFilter(cells, place) {
+    const values = [...new Set(cells)].filter(cell => cell !== null);
+    const label = form.appendChild(document.createElement("label"));
+    const isListed = !(place in ranks) && headers[place].textContent !== "visits" && values.length <= 40;
+    const field = document.createElement(isListed ? "select" : "input");
+    if (isListed) {
+      field.append(new Option("all", ""), ...values.map(String).sort(words.compare).map(one => new Option(one, one)));
+    } else {
+      field.placeholder = typeof values[0] === "string" ? "any part" : "5, <5, >5";
+    }
+    field.ariaLabel = `Filter by ${headers[place].textContent}`;
+    label.append(headers[place].textContent, field);
   }
 
-  // A phrase of the states' names, such as "hard 16", means just those states.
-  function matching(terms) {
-    const phrase = ` ${terms.join(" ")} `, named = headers[parts]?.textContent === "name";
-    const says = row => ` ${termsOf(columns[parts][row]).join(" ")} `.includes(phrase);
-    const found = named && Number.isNaN(Number(terms[0])) ? order.filter(says) : [];
-    return found.length ? found : order.filter(row => matches(row, terms));
+  function testOf(field) {
+    const text = field.value.trim().toLowerCase(), [, sign, figure] = text.match(/^([<>]?=?)\s*(.*)$/s);
+    if (field.tagName === "SELECT") return cell => String(cell) === field.value;
+    const limit = Number(figure);
+    return cell => typeof cell === "number"
+      ? (sign[0] === "<" && cell < limit) || (sign[0] === ">" && cell > limit) || (cell === limit && !/^[<>]$/.test(sign))
+      : cell !== null && cell.toLowerCase().includes(text);
   }
 
   function draw() {
-    const terms = termsOf(search.value), found = terms.length ? matching(terms) : order;
+    let found = order;
+    [...form.elements].forEach((field, place) => {
+      const passes = field.value.trim() && testOf(field);
+      if (passes) found = found.filter(row => passes(columns[place][row]));
+    });
     const body = document.createElement("tbody");
     for (const row of found.slice(0, shown)) {
       const line = body.insertRow();
+      line.classList.toggle("differs", columns[differ]?.[row] === "yes");
       columns.forEach((cells, place) => {
         const cell = line.insertCell();
         cell.textContent = cells[row] ?? "–";
@@ -92,9 +103,12 @@ for (const button of document.querySelectorAll(".copy")) {
   const ready = new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json().then(data => {
     [columns, ranks] = data;
     order = columns[0].map((_, row) => row);
+    columns.forEach(addFilter);
     draw();
   });
-  search.addEventListener("input", () => ready.then(restart));
+  form.addEventListener("input", restart);
+  form.addEventListener("submit", event => event.preventDefault());
+  addEventListener("pageshow", () => ready.then(draw));  // After Back, the rows follow the filters.
   more.addEventListener("click", () => { shown += 5 * page; draw(); });
   for (const header of headers) header.addEventListener("click", () => ready.then(() => sortBy(header)));
 })();
