@@ -9,6 +9,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+import playout
 from playout.cli.commands import app
 
 ROOT = Path(__file__).parents[1]
@@ -61,3 +62,8 @@ def test_the_reference_names_every_option():
     flags = {flag for one in commands.values() for option in one.params for flag in option.opts}
     named = set(re.findall(r"--[a-z-]+[a-z]", (ROOT / "docs" / "reference.md").read_text("utf-8")))
     assert {flag for flag in flags if flag.startswith("--")} == named
+
+
+def test_the_reference_names_all_that_the_package_exports():
+    code = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "reference.md").read_text("utf-8")))
+    assert set(playout.__all__) <= set(re.findall(r"\w+", code))
