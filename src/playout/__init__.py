@@ -10,7 +10,7 @@ from typing import Any
 
 from playout.envs import register
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _STUB = resources.files(__name__).joinpath("__init__.pyi").read_text("utf-8")
 _HOMES = {name: home for home, name in re.findall(r"from (\S+) import (\w+)", _STUB)}

@@ -12,7 +12,7 @@ class RequirementsMet(Note):
     is_prominent = is_root = True
 
     def __str__(self) -> str:
-        return f"Episodes that it was not learned from show {' and '.join(self.requirements)}."
+        return f"It meets {' and '.join(self.requirements)} on episodes that had no part in choosing it."
 
 
 class RequirementNotMet(Weak):
