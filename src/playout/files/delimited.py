@@ -73,10 +73,8 @@ class DelimitedFile(NamedTuple):
         except pl.exceptions.ComputeError:
             with open_text(self.source) as file:
                 rows = pl.Series(list(itertools.islice(file, self.first_row - 1, None)))
-            unclosed = rows.str.count_matches('"') % 2 == 1
-            self._refuse(
-                unclosed | rows.str.contains(rf'" +([{self.separator}\r\n]|$)'), _OPEN_QUOTE
-            )
+            padded = rows.str.contains(rf'" +([{self.separator}\r\n]|$)')
+            self._refuse(padded | (rows.str.count_matches('"') % 2 == 1), _OPEN_QUOTE)
             raise
 
     def _parse(self, types: list[type[pl.DataType]], quoted: bool) -> list[pl.Series]:

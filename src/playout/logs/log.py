@@ -13,7 +13,6 @@ from playout.core.label_rows import LabelRows
 from playout.core.labels import spell
 from playout.core.spaces import UNCODED_ACTIONS, Space
 from playout.files.frames import label_frame, rows_frame
-from playout.logs.frames import with_outcomes
 from playout.logs.thresholds import FEW_VALUES
 from playout.notes.logs import PerhapsMisread
 
@@ -157,15 +156,13 @@ class Log:
         states = rows_frame(self.state_space.columns, raw)
         states = states[batch.states] if self.unbinned is None else states
         taken = label_frame(Space.open(()), np.zeros((0, 0)), actions, batch.actions, {})
-        frame = with_outcomes(
-            states.hstack(taken), batch, None if logs is None else np.exp(logs), 0
-        )
+        frame = steps_frame(states.hstack(taken), batch, None if logs is None else np.exp(logs), 0)
         if self.adjust is not None:
             frame = frame.with_columns(rows_frame(self.adjust_columns, self.adjust))
         if self.groups is not None:
-            frame = frame.with_columns(group=np.repeat(self.groups, self.lengths))
+            frame = frame.with_columns(group=self.step_groups)
         if self.weights is not None:
-            frame = frame.with_columns(sample_weight=np.repeat(self.weights, self.lengths))
+            frame = frame.with_columns(sample_weight=self.step_weights)
         if self.unrewarded is not None:
             frame[batch.bounds[1:][self.unrewarded] - 1, "reward"] = None
         if self.labels.masks is not None:
@@ -193,9 +190,8 @@ class Log:
     def batches(self, steps: int) -> Iterator[slice]:
         """Split the episodes into runs of about that many steps."""
         bounds = self.episodes.bounds
-        edges = np.unique(
-            np.searchsorted(bounds, np.append(np.arange(0, bounds[-1], steps), bounds[-1]))
-        )
+        ends = np.append(np.arange(0, bounds[-1], steps), bounds[-1])
+        edges = np.unique(np.searchsorted(bounds, ends))
         return map(slice, edges[:-1].tolist(), edges[1:].tolist())
 
     def select(self, chosen: Bools) -> "Log":
@@ -292,3 +288,21 @@ class Log:
             weights=None if self.weights is None else self.weights[episodes],
             unrewarded=None if self.unrewarded is None else self.unrewarded[episodes],
         )
+
+
+def steps_frame(
+    choices: "pl.DataFrame", batch: Episodes, probabilities: Floats | None, first: int
+) -> "pl.DataFrame":
+    """Put a log's other columns around the states and actions. Episodes count from `first`."""
+    import polars as pl
+
+    last = np.zeros(len(choices), bool)
+    last[batch.bounds[1:] - 1] = True
+    episodes = np.repeat(np.arange(len(batch)), np.diff(batch.bounds))
+    ended = (batch.endings == ENDED)[episodes]
+    others: dict[str, Any] = {"reward": batch.rewards}
+    if probabilities is not None:
+        others["probability"] = probabilities
+    others |= {"terminated": last & ended, "truncated": last & ~ended}
+    numbers = pl.DataFrame({"episode": first + episodes, "step": batch.times})
+    return numbers.hstack(choices).hstack(pl.DataFrame(others))

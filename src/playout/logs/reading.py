@@ -66,16 +66,14 @@ def read(source: Any, roles: Roles, bins: Any = None) -> Log:
     with_bins, edges, own = (sheet, (), []) if bins is None else binned(sheet, bins)
     with ThreadPoolExecutor(1) as thread:  # It codes the states while this one does the rest.
         coding = thread.submit(read_states, with_bins, state)
-        cut = layout.cut
-        rewards, unseen, outcomes = read_rewards(
-            sheet, layout.last & np.repeat(cut, layout.lengths)
-        )
+        cut_rows = layout.last & np.repeat(layout.cut, layout.lengths)
+        rewards, unseen, outcomes = read_rewards(sheet, cut_rows)
         log_probabilities = read_log_probabilities(sheet)
         actions, members = read_labels(sheet, sheet.roles["action"])
         states, labels = coding.result()
 
     doubted = dict(possible_weights(layout))
-    endings = np.where(cut, np.int8(STOPPED), np.int8(ENDED))
+    endings = np.where(layout.cut, np.int8(STOPPED), np.int8(ENDED))
     cautions = (
         *sheet.cautions,
         *gaps_in_steps(layout),

@@ -8,3 +8,5 @@ FEWEST_CASES = 10
 """Fewer rows or episodes than this show no pattern."""
 FEW_VALUES = 20
 """A column with no more distinct values than this is not continuous."""
+MOST_LEVELS = 50
+"""A column with more distinct values than this does not name levels, strata or stages."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from playout.core.arrays import Floats, Ints
 from playout.core.jit import njit
+from playout.logs.log import Log
 from playout.offpolicy.covariates import LARGE, Covariates
 from playout.offpolicy.importance import bounded_weights
 from playout.offpolicy.model import Model
@@ -31,12 +32,13 @@ class Baseline(NamedTuple):
 
 def counted_baseline(
     covariates: Covariates,
+    log: Log,
     targets: Sequence[Floats],
     discount: float,
     horizon: int | None,
 ) -> Baseline:
     """Use the table of frequencies. `targets` has one policy for all folds, or one for each."""
-    log, pairs, folds = covariates.log, covariates.log.pairs, covariates.folds
+    pairs, folds = log.pairs, covariates.folds
 
     def values(fold: int) -> tuple[Floats, Floats]:
         target = targets[fold % len(targets)]
@@ -52,9 +54,8 @@ def counted_baseline(
         return np.zeros(len(log.labels)), np.zeros(len(pairs))
 
     with ThreadPoolExecutor(covariates.workers) as executor:
-        by_state, by_pair = map(
-            np.array, zip(*executor.map(values, range(folds.max() + 1)), strict=True)
-        )
+        found = list(executor.map(values, range(folds.max() + 1)))
+    by_state, by_pair = map(np.array, zip(*found, strict=True))
     steps = np.repeat(folds, log.lengths)
     return Baseline(by_state[steps, log.episodes.states], by_pair[steps, pairs.codes])
 
@@ -75,6 +76,7 @@ Choice = Callable[[Ints, Floats, Floats], Floats]
 
 def fitted_baseline(
     covariates: Covariates,
+    rewards: Floats,
     stages: Ints,
     log_probabilities: Floats | None,
     log_staying: Floats,
@@ -88,8 +90,7 @@ def fitted_baseline(
     stage that holds several steps of an episode is fitted `sweeps` times. With no probabilities,
     the target is the behavior policy, and all its actions count as one.
     """
-    batch = covariates.log.episodes
-    steps = len(batch.rewards)
+    batch, steps = covariates.log.episodes, len(rewards)
     width = 1 if log_probabilities is None else covariates.log.action_space.size
     actions = batch.actions * (width > 1)
     staying = np.exp(log_staying)
@@ -97,7 +98,7 @@ def fitted_baseline(
     for stage in reversed(range(stages.max() + 1)):
         rows = np.flatnonzero(stages == stage)
         for _ in range(min(sweeps, np.ptp(batch.times[rows]) + 1)):
-            returns = retrace(batch.rewards, batch.bounds, *found, traces, discount)
+            returns = retrace(rewards, batch.bounds, *found, traces, discount)
             means = action_values(covariates, rows, returns, staying, width)
             target = choose(rows, means, returns[rows])
             taken = np.arange(len(rows)), actions[rows]

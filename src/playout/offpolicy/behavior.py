@@ -55,9 +55,8 @@ class Behavior:
             pair = int(never.argmax())
             state = pairs.states[pair]
             if not policy.probabilities[state].any():
-                raise InputError(
-                    f"--behavior does not cover the log: {policy.fault(state).args[0]}"
-                )
+                cause = policy.fault(state).args[0]
+                raise InputError(f"--behavior does not cover the log: {cause}")
             raise InputError(
                 f"The log has action {self.log.spell_pair(pair)}, which --behavior never takes. "
                 "Give the policy that played, with its exploration, or leave --behavior out."

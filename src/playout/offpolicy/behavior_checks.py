@@ -11,6 +11,7 @@ from scipy.special import bdtr, ndtr
 from playout.core.arrays import Bools, Floats, Ints
 from playout.logs.log import Log
 from playout.logs.sheet import may_be_probability
+from playout.logs.thresholds import MOST_LEVELS
 from playout.notes import logs as notes
 from playout.notes.base import Note
 from playout.notes.off_policy import ConfoundedStrata
@@ -25,7 +26,6 @@ from playout.stats.intervals import FEWEST_RETURNS
 _TESTED_ACTIONS = 20
 _MIXED = 0.25
 """The share of steps that must be in levels with more than one action, to compare within them."""
-_FEW_STRATA = 50
 
 
 def refined(behavior: Behavior) -> Behavior:
@@ -63,12 +63,8 @@ class BehaviorChecks:
     def goes_with_action(self, cells: pl.Series) -> bool:
         """Say whether a column tells more of the action than its probabilities allow."""
         behavior, log = self.behavior, self.behavior.log
-        if behavior.kind in (COUNTED, FITTED):
-            return bool(predictors({cells.name: cells}, _surprises(behavior), log.step_groups))
-        inverse = bounded_weights(-behavior.log_probabilities)
-        each = [(log.episodes.actions == action) * inverse - 1 for action in _common_actions(log)]
-        surprises = (Surprise(one, np.full(len(one), one.var())) for one in each)
-        return bool(predictors({cells.name: cells}, surprises, log.step_groups))
+        surprises = _surprises if behavior.kind in (COUNTED, FITTED) else _weight_surprises
+        return bool(predictors({cells.name: cells}, surprises(behavior), log.step_groups))
 
     @cached_property
     def _independent(self) -> Bools:
@@ -83,10 +79,8 @@ class BehaviorChecks:
         if log.groups is not None:
             first = log.episodes.actions[log.episodes.bounds[:-1]]
             alike = first == first[0]
-            if (
-                levels_differ(log.groups, Surprise.of(alike, alike.mean() * np.ones(len(log))))
-                < FALSE_ALARM
-            ):
+            surprise = Surprise.of(alike, np.full(len(log), alike.mean()))
+            if levels_differ(log.groups, surprise) < FALSE_ALARM:
                 kept = np.flatnonzero(chosen)[np.unique(log.groups[chosen], return_index=True)[1]]
                 chosen = np.isin(np.arange(len(log)), kept)
         return np.repeat(chosen, log.lengths)
@@ -101,18 +95,14 @@ class BehaviorChecks:
         log, logs, kept = self.behavior.log, self.behavior.log_probabilities, self._independent
         pairs, inverse = log.pairs, bounded_weights(-logs) * kept
         taken, total, squares = (np.bincount(pairs.codes, x) for x in (kept, inverse, inverse**2))
-        visits, stated = (
-            pairs.by_state(taken.astype(float))[pairs.states],
-            stated_probabilities(pairs, logs),
-        )
+        visits = pairs.by_state(taken.astype(float))[pairs.states]
+        stated = stated_probabilities(pairs, logs)
         variance = np.maximum(squares - total, squares - 2 * total + visits)
         too_often = ndtr((visits * (1 + ROUNDED) - total) / np.sqrt(np.maximum(variance, 1e-12)))
         too_seldom = bdtr(taken, visits.astype(int), np.nan_to_num(stated) * (1 - ROUNDED))
         # Weights that are too large bias the estimate, and ones that are too small only widen it.
-        for kind, p_values in (
-            (notes.InflatedWeights, too_often),
-            (notes.Contradicted, too_seldom),
-        ):
+        tests = (notes.InflatedWeights, too_often), (notes.Contradicted, too_seldom)
+        for kind, p_values in tests:
             worst = int(p_values.argmin())
             if 2 * len(pairs) * p_values[worst] < FALSE_ALARM:
                 probability = taken[worst] / total[worst] if taken[worst] else stated[worst]
@@ -172,7 +162,7 @@ def _is_drawn_by_outcome(behavior: Behavior) -> bool:
     log, batch, firsts = behavior.log, behavior.log.episodes, behavior.log.episodes.bounds[:-1]
     assert log.weights is not None
     keys = behavior.covariates.ranks, np.add.reduceat(batch.rewards, firsts), batch.actions[firsts]
-    return bool(np.count_nonzero(np.diff(log.weights[np.lexsort(keys)])) <= _FEW_STRATA)
+    return bool(np.count_nonzero(np.diff(log.weights[np.lexsort(keys)])) <= MOST_LEVELS)
 
 
 def _are_mixed(levels: Ints, actions: Ints) -> bool:
@@ -193,6 +183,14 @@ def _surprises(behavior: Behavior) -> Iterator[Surprise]:
     for action in _common_actions(behavior.log):
         yield Surprise.of(actions == action, table[rows, action]).sampled(sampling)
     yield _usualness(behavior).sampled(sampling)
+
+
+def _weight_surprises(behavior: Behavior) -> Iterator[Surprise]:
+    """Where probabilities are stated: an action's 1/p if it was taken, or else 0, averages 1."""
+    inverse = bounded_weights(-behavior.log_probabilities)
+    for action in _common_actions(behavior.log):
+        residuals = (behavior.log.episodes.actions == action) * inverse - 1
+        yield Surprise(residuals, np.full(len(residuals), residuals.var()))
 
 
 def _usualness(behavior: Behavior) -> Surprise:

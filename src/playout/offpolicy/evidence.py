@@ -59,10 +59,8 @@ class Evidence:
         mean = float(self.importance.balance.mean)
         if self.importance.has_excess and (self._is_plain or not mean < _FITTED_EXCESS):
             found.append(ExcessWeight(mean))
-        if log.groups is not None and len(np.unique(log.groups)) < FEWEST_RETURNS:
-            found.append(
-                notes.FewGroups(log.grouped_by, len(np.unique(log.groups)), FEWEST_RETURNS)
-            )
+        if log.groups is not None and (groups := len(np.unique(log.groups))) < FEWEST_RETURNS:
+            found.append(notes.FewGroups(log.grouped_by, groups, FEWEST_RETURNS))
         if weighed.misfit is not None:
             found.append(weighed.misfit)
         if weighed.unsupported.any():

@@ -32,15 +32,9 @@ from playout.stats.returns import Visits
 from playout.stats.tallies import MEAN, VISITS
 from playout.stats.weights import ScaledCells, ScaledTally, Terms, exponentials, unscaled
 
-ORDINARY, WEIGHTED, PER_DECISION, WEIGHTED_PER_DECISION, DISCOUNTING_AWARE, DOUBLY_ROBUST = (
-    "ordinary",
-    "weighted",
-    "per-decision",
-    "weighted-per-decision",
-    "discounting-aware",
-    "doubly-robust",
-)
-MODEL = "model"
+ORDINARY, WEIGHTED = "ordinary", "weighted"
+PER_DECISION, WEIGHTED_PER_DECISION = "per-decision", "weighted-per-decision"
+DISCOUNTING_AWARE, DOUBLY_ROBUST, MODEL = "discounting-aware", "doubly-robust", "model"
 
 LARGEST_LOG_WEIGHT = 100.0
 
@@ -152,9 +146,8 @@ class ImportanceSums:
         self.visit_range = self.visit_range.joined(part.visit_range)
         self.extremes += part.extremes
         self.guessing += part.guessing
-        if counts.episodes and (
-            not self.curve or self.counts.episodes > CURVE_GROWTH * self.curve[-1]["episodes"]
-        ):
+        due = CURVE_GROWTH * self.curve[-1]["episodes"] if self.curve else 0
+        if counts.episodes and self.counts.episodes > due:
             self.curve.append(self.point)
 
     @property
@@ -163,12 +156,8 @@ class ImportanceSums:
         terms, counts = self.terms[ORDINARY], self.counts
         figures = self.start.whole(1).cells[0, 0, MEAN], unscaled(terms.mean, terms.scale)
         mean, ordinary = (float(x) if self.any_weight and np.isfinite(x) else None for x in figures)
-        return {
-            "episodes": counts.episodes,
-            "steps": counts.steps,
-            "mean": mean,
-            ORDINARY: ordinary,
-        }
+        played = {"episodes": counts.episodes, "steps": counts.steps}
+        return {**played, "mean": mean, ORDINARY: ordinary}
 
     @property
     def weighted_per_decision(self) -> float:
@@ -276,13 +265,12 @@ def _terms(
     dilution = np.divide(decay * means, totals, out=np.zeros(longest), where=totals > 1e-150)
     later = np.append(dilution[::-1].cumsum()[::-1], 0)
     mean = np.einsum("i,i", final_shares, returns)  # BLAS's threads would fight the workers.
+    influences = sums[2] - weights * later.take(lengths)
     terms = {
         ORDINARY: Terms.of(weights * returns, scale),
         WEIGHTED: Terms.of(len(batch) * final_shares * (returns - mean), 0.0),
         PER_DECISION: Terms.of(sums[0], scale),
-        WEIGHTED_PER_DECISION: Terms.of(
-            len(batch) * (sums[2] - weights * later.take(lengths)), 0.0
-        ),
+        WEIGHTED_PER_DECISION: Terms.of(len(batch) * influences, 0.0),
         DISCOUNTING_AWARE: Terms.of(sums[1], scale),
     }
     return terms, ByStep(log_totals, means, float(ended[-1]))
@@ -323,10 +311,8 @@ def log_weights(
             for step in range(first + window - 1, first - 1, -1):
                 last = min(end, step + window) - 1
                 of_pairs[step] = behind + (of_pairs[last] if last >= first + window else 0.0)
-                of_states[step], behind = (
-                    of_pairs[step] + log_ratios[step],
-                    behind + log_ratios[step],
-                )
+                of_states[step] = of_pairs[step] + log_ratios[step]
+                behind += log_ratios[step]
             for step in range(first + window, end):
                 so_far[step] = of_states[step] = of_pairs[step] = -np.inf
                 numbers[step] = 0

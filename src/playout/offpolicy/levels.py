@@ -12,6 +12,7 @@ from playout.core.errors import InputError
 from playout.files.cells import scalar_text
 from playout.files.frames import rows_frame
 from playout.files.numbers import as_numbers
+from playout.logs.thresholds import MOST_LEVELS
 from playout.notes.base import Note, Secondary, Severity, cause_of
 from playout.notes.levels import LevelsDiffer
 from playout.offpolicy.log_evaluation import LogEvaluator
@@ -20,13 +21,11 @@ from playout.offpolicy.weighing import Weigher
 from playout.results.answer import Answer, Level
 from playout.results.values import Estimate
 
-MOST_LEVELS = 50
-
 
 def levels_of(weigher: Weigher, name: str) -> dict[str, Bools]:
     """Mark each level's episodes."""
     cells = _first_cells(weigher, name)
-    text = scalar_text(cells).str.strip_chars().replace("", None)
+    text = scalar_text(cells).replace("", None)
     is_numeric = (numbers := as_numbers(text)).null_count() == text.null_count()
     keys = numbers if is_numeric else text.str.to_lowercase()
     if (count := keys.n_unique()) > MOST_LEVELS:
@@ -77,9 +76,10 @@ def with_levels(
     """Put the question to each level, with intervals that hold together (Bonferroni)."""
     risk = 1 - evaluator.intervals.confidence
     stricter = replace(evaluator.intervals, confidence=1 - risk / len(levels))
+    evaluator = replace(evaluator, intervals=stricter, kept={})
     by, notes = {}, list[Note]()
     for level, chosen in levels.items():
-        own = ask(replace(evaluator, intervals=stricter), chosen)
+        own = ask(evaluator, chosen)
         by[level] = Level(own.value, own.values, own.differences, int(chosen.sum()))
         if not own.values and (cause := cause_of(own.notes)) and cause not in answer.notes:
             notes.append(Secondary(cause, Severity.REMARK, f"{name} {level}"))
@@ -99,6 +99,5 @@ def _chance_if_alike(estimates: Sequence[Estimate], reach: float) -> float | Non
     if len(means) < 2:
         return None
     weights = np.maximum((highs - lows) / (2 * reach), 1e-100) ** -2
-    return float(
-        chdtrc(len(means) - 1, weights @ (means - np.average(means, weights=weights)) ** 2)
-    )
+    statistic = weights @ (means - np.average(means, weights=weights)) ** 2
+    return float(chdtrc(len(means) - 1, statistic))

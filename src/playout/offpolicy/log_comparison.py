@@ -27,13 +27,15 @@ def compare_on_log(
             return answers[place].value
         stricter = replace(evaluator.intervals, confidence=1 - (1 - confidence) / len(policies))
         targets = evaluator.targets(evaluator.coded(policies[place]))
-        return replace(evaluator, intervals=stricter).score(targets, chosen).answer.value
+        return replace(evaluator, intervals=stricter).value(targets, chosen)[0]
 
     def subtract(later: int, earlier: int) -> Estimate:
         if any(answers[place].value.mean is None for place in (later, earlier)):
             return Estimate()
-        paired = scores[later].less(scores[earlier], each_confidence(confidence, len(policies)))
-        return paired or difference(wide(later), wide(earlier), independent=False)
+        one, other = scores[later].scores, scores[earlier].scores
+        if one and other:
+            return (one - other).estimate(each_confidence(confidence, len(policies)))
+        return difference(wide(later), wide(earlier), independent=False)
 
     scores, guessing = [], {}
     for policy in policies:  # A policy's table may be far larger than the log, so none is kept.

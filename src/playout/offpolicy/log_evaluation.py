@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playout.core.arrays import Bools
+from playout.core.arrays import Bools, Floats
 from playout.evaluation.distributions import from_sketch
 from playout.evaluation.estimates import Intervals
 from playout.logs.log import Log
@@ -16,12 +16,7 @@ from playout.notes.base import Note
 from playout.offpolicy.behavior import COUNTED, FITTED
 from playout.offpolicy.dropouts import unfinished
 from playout.offpolicy.evidence import Evidence
-from playout.offpolicy.importance import (
-    MODEL,
-    WEIGHTED,
-    check_defined,
-    weighted_guessing,
-)
+from playout.offpolicy.importance import MODEL, WEIGHTED, check_defined, weighted_guessing
 from playout.offpolicy.log_prediction import importance_sums
 from playout.offpolicy.robust import Scores, Weighed
 from playout.offpolicy.scoring import Chosen, ImportanceEstimates
@@ -45,12 +40,6 @@ class Scored(NamedTuple):
     scores: Scores | None
     """Only where their interval holds."""
 
-    def less(self, other: "Scored", confidence: float) -> Estimate | None:
-        """Give the paired difference, if both have scores."""
-        if self.scores is None or other.scores is None:
-            return None
-        return (self.scores - other.scores).estimate(confidence)
-
 
 @dataclass(frozen=True)
 class LogEvaluator:
@@ -60,6 +49,8 @@ class LogEvaluator:
     estimator: str = WEIGHTED
     refitted: Mapping[str, Targets] = field(default_factory=dict)
     """By name, for a policy that was learned from all these episodes: each fold's stand-in."""
+    kept: dict[tuple[int, ...], Weighed] | None = None
+    """If given, each target's figures are kept here, to score several parts of the log."""
 
     @property
     def log(self) -> Log:
@@ -81,6 +72,12 @@ class LogEvaluator:
             return Guessing()
         log_ratios = self.weigher.log_ratios([target.probabilities])
         return weighted_guessing(target, self.log.episodes, log_ratios)
+
+    def value(self, targets: Targets, chosen: Bools | None) -> tuple[Estimate, Scores | None]:
+        """Give only the value and the scores that `score` would, which is quicker."""
+        evidence = self._evidence(targets, chosen)
+        value = evidence.choose().value
+        return value, None if value.low is None else evidence.scores
 
     def score(self, targets: Targets, chosen: Bools | None = None) -> Scored:
         """Score a target, or else the behavior policy, on all the episodes or the chosen ones.
@@ -125,14 +122,24 @@ class LogEvaluator:
         ratios = log_ratios[rows], weigher.dropouts.log_ratios[rows]
         with ThreadPoolExecutor(1) as executor:
             summing = executor.submit(importance_sums, log, *ratios, weigher, self.every_visit)
-            weighed = weigher.weigh(targets, log_ratios, chosen)
+            weighed = self._weigh(targets, log_ratios, chosen, tested=True)
         design = _design_effect(weighed, log, self.intervals.confidence)
         importance = ImportanceEstimates(summing.result(), self.intervals, design)
         flattery = 0.0
         if len(targets) > 1:
-            own = weigher.weigh(itself, weigher.log_ratios(itself), chosen, tested=False)
+            own = self._weigh(itself, weigher.log_ratios(itself), chosen, tested=False)
             flattery = float(own.scores.mean() - weighed.scores.mean())
         return Evidence(weigher, log, targets, weighed, importance, flattery)
+
+    def _weigh(
+        self, targets: Targets, log_ratios: Floats, chosen: Bools | None, tested: bool
+    ) -> Weighed:
+        if self.kept is None:
+            return self.weigher.weigh(targets, log_ratios, chosen, tested)
+        key = (tested, *(hash(table.tobytes()) for table in targets))
+        if key not in self.kept:
+            self.kept[key] = self.weigher.weigh_all(targets, log_ratios, tested)
+        return self.kept[key].part(chosen, self.log.weights)
 
     def _facts(self, part: Log, found: Chosen, off_policy: bool) -> Iterator[Note]:
         kind, cut = self.weigher.behavior.kind, unfinished(part, self.weigher.horizon)

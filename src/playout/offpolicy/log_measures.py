@@ -16,7 +16,7 @@ from playout.files.numbers import as_numbers
 from playout.logs.log import Log
 from playout.offpolicy.log_evaluation import LogEvaluator
 from playout.offpolicy.robust import Scores
-from playout.offpolicy.weighing import Targets, Weigher
+from playout.offpolicy.weighing import Targets
 from playout.options.measures import SHARE, parts_of
 from playout.policies.answers import action_code
 from playout.results.answer import Answer
@@ -32,6 +32,8 @@ def named(name: str, columns: Mapping[str, object]) -> str | None:
 
 def with_outcomes(log: Log, measures: Sequence[str]) -> Log:
     """Read the columns that measures name. Being outcomes, they are no longer suspected causes."""
+    if not measures:
+        return log
     unused, outcomes = dict(log.unused), {"reward": log.episodes.rewards, **log.outcomes}
     for measure in measures:
         for part in _parts(measure, log):
@@ -49,15 +51,12 @@ def with_outcomes(log: Log, measures: Sequence[str]) -> Log:
                     f"{cells[int(is_number.argmin())] or 'nothing'!r}. Fill it in."
                 )
     doubts = [one for one in log.cautions if one.column not in outcomes]
-    return (
-        replace(log, unused=unused, outcomes=outcomes, cautions=tuple(doubts)) if measures else log
-    )
+    return replace(log, unused=unused, outcomes=outcomes, cautions=tuple(doubts))
 
 
 def _parts(measure: str, log: Log) -> tuple[str, ...]:
-    is_action = measure.removeprefix(SHARE) in map(
-        log.action_space.word, range(log.action_space.size)
-    )
+    actions = map(log.action_space.word, range(log.action_space.size))
+    is_action = measure.removeprefix(SHARE) in actions
     is_whole = named(measure, {**log.unused, **log.outcomes}) or is_action
     return (measure,) if is_whole else parts_of(measure)
 
@@ -67,9 +66,10 @@ class LogMeasures:
 
     def __init__(self, evaluator: LogEvaluator, names: Sequence[str]) -> None:
         self._evaluator, self._log, self.names = evaluator, evaluator.log, names
-        self.weigher = cache(self._weigher)
+        self.weigher = cache(lambda part: evaluator.weigher.of_outcome(self.column(part)))
         for name in names:
-            if not [self.column(part) for part in self.parts(name)][-1].any() and "/" in name:
+            *_, divisor = map(self.column, self.parts(name))
+            if "/" in name and not divisor.any():
                 raise InputError(
                     f"{name} has no value, because {self.parts(name)[-1]} is 0 in every row. "
                     "Divide by another measure."
@@ -134,12 +134,12 @@ class LogMeasures:
         influences = residual(found.mean or 0) * (1 / below.values.mean())
         return found, replace(influences, values=influences.values + found.mean)
 
-    def required(self, name: str, targets: Targets, held: Bools) -> Estimate:
-        """Give the held-out estimate, with an interval that also allows for the other rows.
+    def widened(self, name: str, targets: Targets, own: Estimate) -> Estimate:
+        """Widen the interval of a held-out estimate so that it also allows for the other rows.
 
         Those may show a rare cost. There is none if the policy takes actions that the log lacks.
         """
-        own, whole = (self.estimate(name, targets, chosen)[0] for chosen in (held, None))
+        whole, _ = self.estimate(name, targets, None)
         is_known = all(self.by_action(part) is not None for part in self.parts(name))
         lacks = not is_known and self._evaluator.weigher.behavior.unsupported(targets[0]).sum() >= 1
         lows, highs = np.array([(one.low, one.high) for one in (own, whole)], float).T
@@ -147,17 +147,13 @@ class LogMeasures:
             return Estimate(whole.mean)
         return replace(own, low=float(lows.min()), high=float(highs.max()))
 
-    def _weigher(self, part: str) -> Weigher:
-        return self._evaluator.weigher.of_outcome(self.column(part))
-
     def _scored(
         self, part: str, targets: Targets, chosen: Bools | None
     ) -> tuple[Estimate, Scores | None]:
         log, confidence = self._log, self._evaluator.intervals.confidence
         if (by_action := self.by_action(part)) is None or log.longest > 1:
             own = LogEvaluator(self.weigher(part), Intervals(confidence, None))
-            scored = own.score(targets, chosen)
-            return scored.answer.value, scored.scores
+            return own.value(targets, chosen)
         # In one step, the states alone tell what a policy does.
         log = log if chosen is None else log.select(chosen)
         batch = log.episodes

@@ -42,12 +42,12 @@ class Neighbourhoods:
     """For some columns of `Covariates.known`: each step's neighbours, as places in `rows`."""
 
     @classmethod
-    def of(cls, covariates: Covariates) -> "Neighbourhoods":
+    def of(cls, covariates: Covariates, rewards: Floats) -> "Neighbourhoods":
         rows = covariates.sample(np.arange(len(covariates.stages)))[0]
         (values, is_text), folds = covariates.known, covariates.step_ranks[rows] % FOLDS
         if len(rows) - np.bincount(folds).max() < _NEIGHBOURS:
             return cls(covariates, rows, [])
-        varying = _by_reliance(covariates, rows[:SOME_ROWS])
+        varying = _by_reliance(covariates, rewards, rows[:SOME_ROWS])
         ranked = varying[: max(_VIEW_SIZES)]
         paired = ranked[: max(int(np.sqrt(_PAIRED_ROWS / len(rows))), _FEWEST_PAIRED)]
         larger = {tuple(ranked[:size]) for size in _VIEW_SIZES if len(ranked) > 2}
@@ -89,16 +89,15 @@ class Neighbourhoods:
                 error = np.sqrt(max(side @ side * design_effect(side, groups) for side in sides))
                 if abs(total := float(sides[0].sum())) > least * error:
                     least, names = abs(total) / error, map(self.covariates.name, sorted(view))
-                    found = Misfit(
-                        list(dict.fromkeys(names)), total / len(rows) * log.lengths.mean()
-                    )
+                    bias = total / len(rows) * log.lengths.mean()
+                    found = Misfit(list(dict.fromkeys(names)), bias)
         return found
 
 
-def _by_reliance(covariates: Covariates, rows: Ints) -> list[int]:
+def _by_reliance(covariates: Covariates, rewards: Floats, rows: Ints) -> list[int]:
     """Rank the columns that vary by how far shuffling them moves a fit of actions and returns."""
-    (values, is_text), log, batch = covariates.known, covariates.log, covariates.log.episodes
-    returns = np.repeat(np.add.reduceat(batch.rewards, batch.bounds[:-1]), log.lengths)
+    (values, is_text), log = covariates.known, covariates.log
+    returns = np.repeat(np.add.reduceat(rewards, log.episodes.bounds[:-1]), log.lengths)
     targets = np.column_stack([returns[rows], _is_usual(covariates)[rows]])
     model = Regression.fit(values[rows], is_text, targets, covariates.sample(rows)[1])
     some = values[rows[:: len(rows) // _SHUFFLED_ROWS + 1]]

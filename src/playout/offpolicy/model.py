@@ -113,10 +113,8 @@ class Model:
     @cached_property
     def chain(self) -> Chain:
         rows, on = self.rows, self.rows.following >= 0
-        where, shape = (
-            (rows.pairs[on].astype(np.int32), rows.following[on]),
-            (len(self.pairs), len(self.starts)),
-        )
+        where = rows.pairs[on].astype(np.int32), rows.following[on]
+        shape = len(self.pairs), len(self.starts)
         return Chain(
             sparse.csr_array((self._probabilities[on], where), shape=shape),
             self.by_pair(rows.counts * rows.means) / np.maximum(self.tries, 1e-300),
@@ -174,9 +172,8 @@ class Model:
             onward = np.zeros(len(origins))
             for later, (going_on, visits) in zip(by_time_left[-2::-1], steps, strict=True):
                 onward += (visits - going_on)[origins] * self.ahead(later)
-        unseen = pairs.by_state(
-            playable * self.by_pair(self._probabilities * (self.rows.following < END))
-        )
+        cut_off = self.by_pair(self._probabilities * (self.rows.following < END))
+        unseen = pairs.by_state(playable * cut_off)
         return Fit(
             float(start @ values),
             values,

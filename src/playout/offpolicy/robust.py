@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Bools, Floats, Ints
 from playout.core.jit import njit
 from playout.logs.log import Log
 from playout.notes.off_policy import Misfit
@@ -82,7 +82,13 @@ class Weighed(NamedTuple):
     direct: Floats
     """The baseline's return for the target."""
 
-    def sampled(self, weights: Floats) -> "Weighed":
+    def part(self, chosen: Bools | None, sampling: Floats | None) -> "Weighed":
+        """Give the chosen episodes, or all, under the log's sampling weights if it has any."""
+        rows = slice(None) if chosen is None else chosen
+        part = Weighed(self.misfit, *(figures[rows] for figures in self[1:]))
+        return part if sampling is None else part._sampled(sampling[rows])
+
+    def _sampled(self, weights: Floats) -> "Weighed":
         """Weigh the episodes by sampling weights, so that plain means are the population's.
 
         A weighted mean is a ratio, and each score becomes its influence on that.

@@ -13,7 +13,6 @@ from playout.evaluation.estimates import Intervals, assumed_range, range_record,
 from playout.notes import off_policy as notes
 from playout.notes.base import Note
 from playout.offpolicy.balance import ENOUGH, MOSTLY_UNSEEN, SOME_UNSEEN, Balance
-from playout.offpolicy.coverage import unsupported
 from playout.offpolicy.importance import (
     DOUBLY_ROBUST,
     MODEL,
@@ -21,7 +20,7 @@ from playout.offpolicy.importance import (
     WEIGHTED_PER_DECISION,
     ImportanceSums,
 )
-from playout.offpolicy.values import importance_values
+from playout.offpolicy.values import importance_values, untried_actions
 from playout.results.answer import Answer
 from playout.results.values import Estimate
 from playout.stats.independence import FALSE_ALARM
@@ -85,23 +84,18 @@ class ImportanceEstimates:
         return bool(self.balance.is_sound() and self.balance.is_even())
 
     @property
-    def can_tell(self) -> bool:
-        return not self.balance.mean < _LEAST_MEAN_WEIGHT
-
-    @property
     def has_excess(self) -> bool:
         """Whether the weights clearly average more than 1, as right probabilities rule out."""
         return bool(self._histogram.excess() > -np.log(FALSE_ALARM))
 
     def weight_notes(self) -> list[Note]:
         episodes, _, effective, largest = map(float, self.balance)
-        return (
-            [notes.UnevenWeights(int(episodes), effective, largest)] if effective < ENOUGH else []
-        )
+        uneven = notes.UnevenWeights(int(episodes), effective, largest)
+        return [uneven] if effective < ENOUGH else []
 
     def guarded(self, trust: Trust, on_policy: bool = False) -> Chosen:
         """Give the estimate by empirical likelihood, which allows for weight that was not seen."""
-        if not self.can_tell:
+        if self.balance.mean < _LEAST_MEAN_WEIGHT:
             return Chosen(GUARDED, Estimate(), [notes.LittleOverlap(float(self.balance.mean))])
         histogram, span = self._histogram, self.span
         mean = min(max(histogram.mean(), span.low), span.high)
@@ -119,12 +113,7 @@ class ImportanceEstimates:
         return Chosen(GUARDED, Estimate(mean, self._textbook(WEIGHTED, trust).stderr, *ends), said)
 
     def answer(
-        self,
-        source: Labelled,
-        chosen: Chosen,
-        trust: Trust,
-        robust: Estimate,
-        model: Estimate,
+        self, source: Labelled, chosen: Chosen, trust: Trust, robust: Estimate, model: Estimate
     ) -> Answer:
         """Set the other estimates and the diagnostics beside the chosen one."""
         estimates = {name: self._textbook(name, trust) for name in self.sums.terms}
@@ -145,15 +134,8 @@ class ImportanceEstimates:
             "return_range": range_record(self.span, self._visited),
         }
         estimates |= {DOUBLY_ROBUST: robust, MODEL: model}
-        empty = Answer.empty(source)
-        return Answer(
-            chosen.value,
-            empty.states,
-            empty.action_values,
-            said,
-            diagnostics=diagnostics,
-            estimates=estimates,
-        )
+        answer = replace(Answer.empty(source), value=chosen.value, estimates=estimates)
+        return answer.adding(said, diagnostics)
 
     def with_tables(
         self,
@@ -168,11 +150,10 @@ class ImportanceEstimates:
         sound = trust >= _needed_for(estimator) and (on_policy or self._is_sound)
         span, confidence = self._visited, self.intervals.confidence
         states, pairs = importance_values(source, self.sums, span, confidence, estimator, sound)
-        said, coverage = unsupported(source, self.sums, target)
+        said, coverage = untried_actions(source, self.sums, target)
         if trust > Trust.VALUE and (bare := int(np.isnan(states.figures[:, 2]).sum())):
-            said.append(
-                notes.WeightedStatesWithoutInterval(len(states), bare, span.tails.unbounded)
-            )
+            unbounded = span.tails.unbounded
+            said.append(notes.WeightedStatesWithoutInterval(len(states), bare, unbounded))
         return replace(answer, states=states, action_values=pairs).adding(said, coverage)
 
     @cached_property
@@ -206,9 +187,8 @@ class ImportanceEstimates:
             mean = sums.weighted_per_decision
         if trust >= _needed_for(name) and self._is_sound:
             span = ReturnRange(mean + least, mean + most, tails=self.span.tails)
-            if ends := from_standard_error(
-                mean, error, terms.count, span, self.intervals.confidence
-            ):
+            ends = from_standard_error(mean, error, terms.count, span, self.intervals.confidence)
+            if ends:
                 return Estimate(float(mean), float(error), *ends)
         return Estimate(_or_none(mean))
 

@@ -1,6 +1,5 @@
 """From a target policy to each episode's weight and doubly robust score."""
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,7 +36,7 @@ class Weigher:
     discount: float
     horizon: int | None
 
-    @property
+    @cached_property
     def log(self) -> Log:
         return self.behavior.log
 
@@ -51,13 +50,7 @@ class Weigher:
 
     def of_outcome(self, rewards: Floats) -> "Weigher":
         """Give one for another outcome's sum. It shares the models that do not predict rewards."""
-        log = replace(self.log, episodes=replace(self.log.episodes, rewards=rewards))
-        _ = self.behavior.log_probabilities
-        covariates, behavior = copy.copy(self.behavior.covariates), copy.copy(self.behavior)
-        vars(covariates)["log"], vars(behavior)["covariates"] = log, covariates
-        weigher = Weigher(behavior, 1.0, self.horizon)
-        vars(weigher).update(checks=self.checks, dropouts=self.dropouts)
-        return weigher
+        return _OutcomeWeigher(self.behavior, 1.0, self.horizon, self, rewards)
 
     def log_ratios(self, targets: Targets) -> Floats:
         """Give each step's, apart from that of staying."""
@@ -71,6 +64,10 @@ class Weigher:
         self, targets: Targets, log_ratios: Floats, chosen: Bools | None, tested: bool = True
     ) -> Weighed:
         """Score all the episodes, or the chosen ones. Fitted weights are `tested` for misfit."""
+        return self.weigh_all(targets, log_ratios, tested).part(chosen, self.log.weights)
+
+    def weigh_all(self, targets: Targets, log_ratios: Floats, tested: bool) -> Weighed:
+        """Give every episode's figures, before any sampling weights."""
         log, batch, firsts = self.log, self.log.episodes, self.log.episodes.bounds[:-1]
         baseline = self._baseline(targets)
         unsupported = self._by_fold(targets, self.behavior.unsupported)
@@ -84,13 +81,11 @@ class Weigher:
             scores -= misfit.bias
         figures = scores, weights, arrived * self.dropouts.lost, lacking, returns
         expected = baseline.action_values[firsts], baseline.state_values[firsts]
-        rows = slice(None) if chosen is None else chosen
-        weighed = Weighed(misfit, *(one[rows] for one in (*figures, *expected)))
-        return weighed if log.weights is None else weighed.sampled(log.weights[rows])
+        return Weighed(misfit, *figures, *expected)
 
     @cached_property
     def _neighbourhoods(self) -> Neighbourhoods:
-        return Neighbourhoods.of(self.behavior.covariates)
+        return Neighbourhoods.of(self.behavior.covariates, self.log.episodes.rewards)
 
     def _misfit(self, log_ratios: Floats, baseline: Baseline) -> Misfit | None:
         batch, logs = self.log.episodes, log_ratios + self.dropouts.log_ratios
@@ -126,7 +121,7 @@ class Weigher:
             return Baseline(np.zeros(len(states)), np.zeros(len(states)))
         if covariates.are_countable:
             tables = targets or [self.behavior.table]
-            found = counted_baseline(covariates, tables, self.discount, self.horizon)
+            found = counted_baseline(covariates, self.log, tables, self.discount, self.horizon)
             return found if targets else Baseline(found.state_values, found.state_values)
 
         def choose(rows: Ints, *_: Floats) -> Floats:
@@ -140,4 +135,24 @@ class Weigher:
             taken = means[rows, self.log.episodes.actions]
             return Baseline((choose(rows) * means).sum(axis=1), taken)
         weights = self.behavior.log_probabilities if targets else None, self.dropouts.log_ratios
-        return fitted_baseline(covariates, covariates.stages, *weights, self.discount, choose)
+        steps = self.log.episodes.rewards, covariates.stages, *weights
+        return fitted_baseline(covariates, *steps, self.discount, choose)
+
+
+@dataclass(frozen=True)
+class _OutcomeWeigher(Weigher):
+    origin: Weigher
+    rewards: Floats
+
+    @cached_property
+    def log(self) -> Log:
+        log = self.origin.log
+        return replace(log, episodes=replace(log.episodes, rewards=self.rewards))
+
+    @cached_property
+    def checks(self) -> BehaviorChecks:
+        return self.origin.checks
+
+    @cached_property
+    def dropouts(self) -> Dropouts:
+        return self.origin.dropouts

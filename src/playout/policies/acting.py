@@ -160,9 +160,8 @@ def _formed(answer: Any, form: Sequence[Any]) -> Any:
             return answer
         case ["array", shape, dtype]:
             numbers = np.array(answer, float).reshape(shape)
-            if not np.isfinite(numbers).all() or (
-                np.dtype(dtype).kind != "f" and (numbers % 1).any()
-            ):
+            is_whole = np.dtype(dtype).kind != "f"
+            if not np.isfinite(numbers).all() or (is_whole and (numbers % 1).any()):
                 raise ValueError(answer)
             return numbers.astype(dtype)
         case ["tuple", forms]:

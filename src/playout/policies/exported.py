@@ -53,11 +53,8 @@ def select(observation: Any) -> Any:
 def draw(probabilities: Any, rng: Any) -> Any:
     code = int(np.argmax(probabilities))
     if np.count_nonzero(probabilities) > 1:
-        code = int(
-            (rng or np.random.default_rng()).choice(
-                len(probabilities), p=probabilities / probabilities.sum()
-            )
-        )
+        rng = rng or np.random.default_rng()
+        code = int(rng.choice(len(probabilities), p=probabilities / probabilities.sum()))
     return POLICY["actions"][code]
 
 
@@ -123,11 +120,8 @@ def from_rules(parts: tuple[Any, ...], legal: Any, rng: Any) -> Any:
     if stages:
         stage = stages["stages"][np.searchsorted(stages["values"][:-1], values[stages["column"]])]
     prices = POLICY["prices"]
-    each = [
-        scores_of(rule, values)
-        for rule in (POLICY["rules"] if prices else [POLICY["rules"][stage]])
-    ]
-    scores = np.dot(prices or [1], each)
+    rules = POLICY["rules"] if prices else [POLICY["rules"][stage]]
+    scores = np.dot(prices or [1], [scores_of(rule, values) for rule in rules])
     scores = scores if legal is None else np.where(legal, scores, -np.inf)
     gaps = scores.max() - scores
     return draw(np.maximum(1 - gaps, 0) if prices else 1.0 * (gaps == 0), rng)
@@ -164,13 +158,9 @@ def regression(model: Mapping[str, Any], values: Any) -> Any:
     features = np.append(1, np.clip(np.nan_to_num((cells - centres) / scales), -6, 6))
     scores = []
     for output in model["outputs"]:
-        score, trees = (
-            features[output["terms"]].prod(axis=1) @ output["coefficients"],
-            output["trees"],
-        )
-        for asked, cuts, leaves in zip(
-            trees["features"], trees["cuts"], trees["leaves"], strict=True
-        ):
+        score = features[output["terms"]].prod(axis=1) @ output["coefficients"]
+        trees = (output["trees"][part] for part in ("features", "cuts", "leaves"))
+        for asked, cuts, leaves in zip(*trees, strict=True):
             node = 0
             while node < len(asked):
                 node = 2 * node + 1 + int(features[asked[node]] > cuts[node])

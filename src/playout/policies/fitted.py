@@ -21,7 +21,7 @@ Rule = Callable[[Floats], Floats]
 """A tree or a regression. It gives each row of states a score for each action."""
 
 SHARPNESS, _LEAST_CHANCE = 4, 1e-3
-"""A guess takes each action in proportion to this power of its score, and none less than so."""
+"""A guess takes each action in proportion to this power of its score, plus this least chance."""
 
 
 @dataclass(frozen=True)
@@ -54,15 +54,13 @@ class Rules:
 
     @property
     def are_trees(self) -> bool:
-        return not (self.guesses or self.prices) and all(
-            isinstance(one, Leaf | Branch) for one in self.rules
-        )
+        trees = all(isinstance(one, Leaf | Branch) for one in self.rules)
+        return trees and not (self.guesses or self.prices)
 
     def probabilities(self, values: Floats, legal: Bools | None) -> Floats:
         if self.prices:
-            return near_best(
-                np.tensordot(self.prices, [one(values) for one in self.rules], 1), legal
-            )
+            each = [rule(values) for rule in self.rules]
+            return near_best(np.tensordot(self.prices, each, 1), legal)
         scores = np.empty((len(values), len(self.actions)))
         stages = np.zeros(len(values)) if self.stages is None else self.stages(values)
         for stage, rule in enumerate(self.rules):

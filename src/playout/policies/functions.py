@@ -159,10 +159,9 @@ class DrawingPolicy(UserPolicy):
         )
 
     def act(self, observations: Sequence[Any], wave: Wave) -> Sequence[Any]:
+        space = self.action_space
         return [
-            action_from(
-                called(self.function, seen, wave.rng(row)), seen, self.action_space, wave, row
-            )
+            action_from(called(self.function, seen, wave.rng(row)), seen, space, wave, row)
             for row, seen in enumerate(observations)
         ]
 

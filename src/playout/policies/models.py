@@ -171,9 +171,8 @@ class PredictPolicy(BatchedPolicy):
         if self.statistics:
             shown = called(self.statistics.apply, shown)
         found = called(self.function.predict, shown, **keywords)
-        answers, following = (
-            found if isinstance(found, tuple) and len(found) == 2 else (found, None)
-        )
+        is_pair = isinstance(found, tuple) and len(found) == 2
+        answers, following = found if is_pair else (found, None)
         if following is not None and "state" not in self._takes:
             raise InputError(
                 "the policy's `predict` gives a state, and has no argument `state` to take it "

@@ -47,9 +47,8 @@ class Reference:
             where, _, name = given.rpartition(":")
             if file_digest(given):
                 file = os.path.abspath(os.path.expanduser(where))
-                return cls(
-                    name, None, file, _digest(file, attribute(loaded_file(file), file, name))
-                )
+                function = attribute(loaded_file(file), file, name)
+                return cls(name, None, file, _digest(file, function))
             if os.path.exists(os.path.expanduser(given)):
                 return cls(os.path.abspath(os.path.expanduser(given)))
             if where not in sys.modules:
@@ -82,9 +81,8 @@ class Reference:
         where = self.file or str(self.module)
         function = attribute(module, where, self.name)
         # Either is enough: another Python gives other bytecode, and the file may hold other things.
-        if self.digest and set(self.digest.split()).isdisjoint(
-            _digest(self.file, function).split()
-        ):
+        stored = set((self.digest or "").split())
+        if stored and stored.isdisjoint(_digest(self.file, function).split()):
             raise InputError(
                 f"{self.name} in {where} has changed since the result was made, so the result's "
                 "figures are not about it. Undo the edit, or make the result again."

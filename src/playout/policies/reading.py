@@ -28,6 +28,7 @@ from playout.policies.table import PolicyTable
 
 if TYPE_CHECKING:
     from playout.files.cells import Cells
+    from playout.files.delimited import DelimitedFile
 
 _Readers = dict[str, Callable[[str], Label]]
 """For each column of the state, what turns a cell into its parts."""
@@ -35,14 +36,11 @@ _Readers = dict[str, Callable[[str], Label]]
 
 def read_policy_file(path: Path, states: Space, actions: Space) -> PolicyTable:
     """Read a CSV file. If `actions` is open and lists none, the file's actions are listed."""
-
     from playout.files.cells import Cells, numbered_frame
-    from playout.files.delimited import open_delimited
 
-    file = open_delimited(path, _is_header)
-    header = _checked(file.header, path)
+    file = open_policy_file(path)
     columns = file.read_columns(lambda name, _: plain_name(name) == "probability")
-    frame = numbered_frame(header, columns, file.first_row)
+    header, frame = file.header, numbered_frame(file.header, columns, file.first_row)
     # An environment's labels are whole numbers, so there `1,0` is a label of two parts.
     commas = file.decimal_comma and not states.low
     cells = Cells(frame=frame, header=header, files=[str(path)], escaped=True, decimal_comma=commas)
@@ -65,23 +63,19 @@ def read_policy_frame(frame: Any, states: Space, actions: Space) -> PolicyTable:
     return _read_policy(cells, states, actions)
 
 
-def read_policy_header(path: Path) -> Sequence[str]:
+def open_policy_file(path: Path) -> "DelimitedFile":
     from playout.files.delimited import open_delimited
 
-    return _checked(open_delimited(path, _is_header).header, path)
+    def is_header(cells: Sequence[str]) -> bool:
+        return "action" in map(plain_name, cells)
 
-
-def _is_header(cells: Sequence[str]) -> bool:
-    return "action" in map(plain_name, cells)
-
-
-def _checked(header: Sequence[str], path: Path) -> Sequence[str]:
-    if not _is_header(header):
+    file = open_delimited(path, is_header)
+    if not is_header(file.header):
         raise InputError(
             f"{path} has no header with an `action` column. A policy table is a CSV file in UTF-8 "
             "with the state columns, action and, if stochastic, probability."
         )
-    return header
+    return file
 
 
 def _read_policy(cells: "Cells", states: Space, actions: Space) -> PolicyTable:
@@ -123,9 +117,8 @@ def _state_readers(cells: "Cells", space: Space, timed: bool) -> _Readers:
     """Find the columns of a state in `space`, followed by the clock's if the table is `timed`."""
     header = [name for name in map(plain_name, cells.header) if name]
     clock: _Readers = {CLOCK: partial(_read_whole, 0, sys.maxsize)} if timed else {}
-    others = [
-        name for name in header if name not in {*BOOKKEEPING, *clock, "action", "probability"}
-    ]
+    taken = {*BOOKKEEPING, *clock, "action", "probability"}
+    others = [name for name in header if name not in taken]
     own = [plain_name(name) for name in space.columns]
     if not others and own == ["state"] and not space.low:
         # The log has no state column. Its one state is the same whatever a row's action.

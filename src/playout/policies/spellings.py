@@ -50,9 +50,9 @@ def _loose(text: str) -> str:
 
 
 def _matched(part: Any, texts: dict[str, list[str]]) -> Any:
+    if not isinstance(part, str):
+        return part
     if not texts:
-        return (
-            padded_as_number(read_part(with_plain_digits(part))) if isinstance(part, str) else part
-        )
-    alike = texts.get(_loose(part), []) if isinstance(part, str) else []
+        return padded_as_number(read_part(with_plain_digits(part)))
+    alike = texts.get(_loose(part), [])
     return alike[0] if len(alike) == 1 else part

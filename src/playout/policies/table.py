@@ -106,13 +106,10 @@ class PolicyTable(Policy):
         answers = np.zeros((len(states), self.action_space.size))
         answers[rows >= 0] = self.table[rows[rows >= 0]]
         parts = len(self.state_space.columns)
-        others = [
-            place for place in np.flatnonzero(rows < 0).tolist() if len(states[place]) == parts
-        ]
+        others = [n for n in np.flatnonzero(rows < 0).tolist() if len(states[n]) == parts]
         if self.elsewhere and others:
-            answers[others] = self._guesses(
-                [states[place] for place in others], None if legal is None else legal[others]
-            )
+            unlisted = [states[place] for place in others]
+            answers[others] = self._guesses(unlisted, None if legal is None else legal[others])
         return answers
 
     def at(self, state: Label) -> Floats:
@@ -164,13 +161,8 @@ class PolicyTable(Policy):
         if self.follows_rules:
             return self._fallback._exported()
         rows = [[(int(code), row[code]) for code in np.flatnonzero(row)] for row in self.table]
-        table = list(zip(self.labels, rows, strict=True))
-        return {
-            "kind": "table",
-            "actions": self.action_space.members,
-            "table": table,
-            "needs_mask": False,
-        }
+        table, actions = list(zip(self.labels, rows, strict=True)), self.action_space.members
+        return {"kind": "table", "actions": actions, "table": table, "needs_mask": False}
 
     def __contains__(self, state: Any) -> bool:
         return self._label(state) in self._rows

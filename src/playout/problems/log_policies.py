@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.core.errors import InputError
+from playout.core.label_rows import labels_at
 from playout.core.labels import Label, as_label, distinct_labels, plain_name
 from playout.core.spaces import CLOCK, MOST_ACTIONS, Space
 from playout.envs import stick
@@ -21,13 +22,12 @@ from playout.notes.base import Note
 from playout.notes.logs import CrossFitted, OnlyHeldOut, WithoutBins
 from playout.options.shared import LogOptions
 from playout.options.verbs import EvaluateOptions
-from playout.policies.base import Provenance
+from playout.policies.base import Policy, Provenance
 from playout.policies.fitted import FittedPolicy
 from playout.policies.functions import is_batched
 from playout.policies.models import has_predict
 from playout.policies.spellings import Spellings
 from playout.policies.table import PolicyTable
-from playout.problems.binned_logs import by_bin
 from playout.problems.policies import (
     ALWAYS,
     GivenPolicies,
@@ -39,6 +39,7 @@ from playout.problems.policies import (
 )
 
 _MOST_PROBABILITIES = 40_000_000
+_ASKED_AT_ONCE = 20_000
 _SUFFIXES = r"\.(csv|tsv|txt|gz|parquet|pq|jsonl|ndjson|json|xls[xm]?|ods)$"
 
 
@@ -78,10 +79,8 @@ def read_given_log(options: LogOptions, state_columns: Sequence[str] = ()) -> Lo
     elif options.columns or options.one_step:
         raise InputError("This log is already read. Give `columns` and `one_step` to read_log.")
     elif bins is not None and not source.state_space.edges:
-        roles = Roles.of(
-            {"state": source.state_space.columns, "group": None, "weight": None}, (), False
-        )
-        cut = read(source.to_frame(), roles, bins)
+        columns = {"state": source.state_space.columns, "group": None, "weight": None}
+        cut = read(source.to_frame(), Roles.of(columns, (), False), bins)
         kept = ("state_space", "labels", "episodes", "unbinned", "listable")
         log = replace(source, **{name: getattr(cut, name) for name in kept})
     else:
@@ -108,9 +107,8 @@ def log_with_policies(options: LogOptions) -> OpenedLog:
             )
     if CLOCK not in map(plain_name, log.state_space.columns) and brings_clock(*named):
         log = log.with_clock()
-    found = [
-        _respelled(located(given, log.state_space, Space.open(["action"])), log) for given in named
-    ]
+    any_action = Space.open(["action"])
+    found = [_respelled(located(given, log.state_space, any_action), log) for given in named]
     log, notes, own = _not_learned_from(log, options.policies, found)
     members = set(log.action_space.members).union(*(_actions(one, log) for one in found))
     if len(set(map(len, members))) > 1:
@@ -125,7 +123,7 @@ def log_with_policies(options: LogOptions) -> OpenedLog:
     log = log.with_actions(Space.listing(distinct_labels(members)))
     targets, behavior = GivenPolicies.read(options, found, log.state_space, log.action_space)
     policies = targets if behavior is None else [*targets, behavior]
-    tables = [table for policy in policies if (table := by_bin(policy, log)) is not None]
+    tables = [table for policy in policies if (table := _by_bin(policy, log)) is not None]
     if len(tables) == len(policies):
         given = GivenPolicies(tables[: len(targets)], None if behavior is None else tables[-1])
         return OpenedLog(log, given, notes, own)
@@ -133,6 +131,29 @@ def log_with_policies(options: LogOptions) -> OpenedLog:
     check_size(log, members)
     given = GivenPolicies.read(options, found, log.state_space, log.action_space)
     return OpenedLog(log, given, [*notes, WithoutBins()], own)
+
+
+def _by_bin(policy: Policy, log: Log) -> Policy | None:
+    """Ask about each row's own values, and give a table if the answers are alike in each bin."""
+    if log.unbinned is None or not policy.reads_observations:
+        return policy
+    raw = replace(policy, state_space=replace(log.state_space, edges=()))
+    codes, block = log.episodes.states, max(1, _ASKED_AT_ONCE // log.action_space.size)
+    seen, firsts = np.unique(codes, return_index=True)
+    examples = log.raw_states(firsts)
+    table = raw.answer(examples)
+    raw.audit(examples, table, np.bincount(codes)[seen])
+    _, distinct = np.unique(log.unbinned.values, axis=0, return_index=True)
+    for start in range(0, len(distinct), block):
+        rows = distinct[start : start + block]
+        states, places = log.raw_states(rows), np.searchsorted(seen, codes[rows])
+        answers = raw.answer(states)
+        if not (answered := answers.any(axis=1)).all():
+            raise raw.fault(states[int(answered.argmin())])
+        if np.abs(answers - table[places]).max() > 1e-9:
+            return None
+    labels = labels_at(log.labels, seen)
+    return PolicyTable(log.state_space, log.action_space, labels, table, name=policy.name)
 
 
 def _not_learned_from(

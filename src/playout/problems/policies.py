@@ -31,7 +31,7 @@ from playout.policies.models import has_predict, policy_of
 from playout.policies.named import NamedPolicy
 from playout.policies.network import NetworkPolicy
 from playout.policies.planners import KINDS, Request, TreeRequest, typed_request
-from playout.policies.reading import read_policy_file, read_policy_frame, read_policy_header
+from playout.policies.reading import open_policy_file, read_policy_file, read_policy_frame
 from playout.policies.stable_baselines import Trained, load_model, saved_model_files
 from playout.policies.table import NO_TABLE, PolicyTable
 from playout.results.findings import Findings
@@ -51,9 +51,7 @@ def policy_names(options: TaskOptions) -> list[str]:
     names = list(map(policy_name, options.all_policies))
     if isinstance(options, CompareOptions):
         count, sizes = len(options.policies), options.sizes
-        own = (
-            list(map(str, options.policy)) if isinstance(options.policy, Mapping) else names[:count]
-        )
+        own = map(str, options.policy) if isinstance(options.policy, Mapping) else names[:count]
         names[:count] = distinct_names([name for name in own for _ in range(sizes.get(name) or 1)])
     return names
 
@@ -87,19 +85,19 @@ class GivenPolicies(NamedTuple):
 
     @classmethod
     def for_source(cls, options: TaskOptions, opened: OpenedSource) -> "GivenPolicies":
-        given = [
-            located_for(one, opened) if ".py:" in str(_path(one)) else one
-            for one in options.all_policies
-        ]
+        given = [_with_file_loaded(one, opened) for one in options.all_policies]
         with sharing(opened.enums):
             return cls.read(options, given, *opened.spaces, opened)
 
 
 def opponent_for(options: PlayOptions, opened: OpenedSource) -> Policy:
-    given = options.opponent
+    found, name = _with_file_loaded(options.opponent, opened), policy_name(options.opponent)
     with sharing(opened.enums):
-        found = located_for(given, opened) if ".py:" in str(_path(given)) else given
-        return replace(_policy(found, *opened.spaces, options, opened), name=policy_name(given))
+        return replace(_policy(found, *opened.spaces, options, opened), name=name)
+
+
+def _with_file_loaded(given: Any, opened: OpenedSource) -> Any:
+    return located_for(given, opened) if ".py:" in str(_path(given)) else given
 
 
 def policy_name(given: Any) -> str:
@@ -190,7 +188,7 @@ def policy_columns(given: Any) -> Sequence[str]:
     path = _path(given)
     is_table = path and os.path.isfile(path) and path.name != RECORD and path.suffix != ".py"
     if path and is_table and not saved_model_files(given):
-        return read_policy_header(path)
+        return open_policy_file(path).header
     if isinstance(made := made_policy(given), PolicyTable | FittedPolicy):
         return made.state_space.columns
     return list(map(str, getattr(given, "columns", ())))
@@ -292,22 +290,13 @@ def _planner(request: Request, options: TaskOptions, on: OpenedSource | None) ->
         raise InputError(
             "A planner tries each action in turn, so it needs a count or list of them."
         )
-    base = replace(
-        _policy(request.base, states, actions, options, on), name=policy_name(request.base)
-    )
+    base = _policy(request.base, states, actions, options, on)
+    search = request.playouts, isinstance(request, TreeRequest)
     returns = options if isinstance(options, ResultOptions) else ResultOptions(options.source)
     task = on.horizon, returns.discount, returns.average
+    base, model = replace(base, name=policy_name(request.base)), on.model()
     policy = SearchPolicy(
-        states,
-        actions,
-        request.playouts,
-        isinstance(request, TreeRequest),
-        base,
-        on.model(),
-        *task,
-        request=request,
-        legal=on.legal,
-        masked=on.masked,
+        *on.spaces, *search, base, model, *task, request=request, legal=on.legal, masked=on.masked
     )
     if policy.obstacle:
         warn(f"Planning as plain Python. {policy.obstacle}.")
@@ -396,11 +385,10 @@ def _restated(policy: PolicyTable, states: Space, actions: Space) -> PolicyTable
     labels = policy.labels
     if theirs != ours and sorted(theirs) == sorted(ours):
         labels = [tuple(label[theirs.index(name)] for name in ours) for label in labels]
+    wider = states
     if states.clock and states.high:  # The policy may have been made for a longer horizon.
-        any_time = replace(states, high=(*states.high[:-1], math.inf))
-        labels = [_label(label, any_time) for label in labels]
-    else:
-        labels = [_label(label, states) for label in labels]
+        wider = replace(states, high=(*states.high[:-1], math.inf))
+    labels = [_label(label, wider) for label in labels]
     kept: dict[str, Any] = {"rules": policy.rules, "provenance": policy.provenance}
     return PolicyTable(states, actions, labels, table, policy.visits, policy.elsewhere, **kept)
 

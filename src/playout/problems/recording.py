@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from playout.core.arrays import with_room
+from playout.core.catalog import Labelled
 from playout.core.episodes import Episodes, Limit
 from playout.core.errors import InputError
-from playout.core.labels import spell
+from playout.core.label_rows import labels_at
+from playout.core.labels import label_array, spell
 from playout.core.spaces import Space
 from playout.evaluation.prediction import Plan
+from playout.files.frames import label_frame
 from playout.files.locks import locked
-from playout.logs.frames import steps_frame, with_outcomes
+from playout.logs.log import steps_frame
 from playout.options.verbs import RecordOptions
 from playout.policies.coded import CodedPolicy
 from playout.problems.attempts import Attempt
@@ -62,9 +64,8 @@ def recorded_frames(
             bar.stage("Recording", plan.episodes)
             parts = Stage(attempt.timer).parts() if attempt.timer else [range(plan.episodes)]
             played = (batch for part in parts for batch in runner.run(job, part))
-            for counts, batch in (
-                list(played) if final and source.engine.name == "compiled" else played
-            ):
+            may_be_voided = final and source.engine.name == "compiled"
+            for counts, batch in list(played) if may_be_voided else played:
                 if limit.exceeded(counts):
                     raise InputError(
                         f"An episode had not ended after {limit.steps:,} steps. Set a time limit "
@@ -72,9 +73,11 @@ def recorded_frames(
                     )
                 if policy.acts:
                     known = _has_probabilities(batch, first, known)
-                    yield _transcribed(batch, opened.spaces, known, first)
+                    choices = _raw_choices(batch, opened.spaces[0])
+                    yield steps_frame(choices, batch, batch.probabilities if known else None, first)
                 else:
-                    yield steps_frame(source, batch, policy.of_steps(batch, epsilon), first)
+                    choices = _coded_choices(batch, source)
+                    yield steps_frame(choices, batch, policy.of_steps(batch, epsilon), first)
                 first += len(batch)
                 visits = with_room(visits, len(source.labels))
                 np.add.at(visits, batch.states, 1)
@@ -93,28 +96,26 @@ def _has_probabilities(batch: Episodes, first: int, so_far: bool) -> bool:
     return so_far and known
 
 
-def _transcribed(
-    batch: Episodes, spaces: tuple[Space, Space], with_probabilities: bool, first: int
-) -> "pl.DataFrame":
-    """Lay out the steps of a policy that acted, with the raw observations and actions."""
+def _coded_choices(batch: Episodes, source: Labelled) -> "pl.DataFrame":
+    """Give the states and actions of a policy that was drawn from as a table."""
+    space, states = source.state_space, batch.observations  # Raw observations, if states are bins.
+    if states is None:
+        codes, rows = np.unique(batch.states, return_inverse=True)
+        states = label_array(labels_at(source.labels, codes), len(space.columns))[rows]
+    return label_frame(space, states, source.action_space, batch.actions, {})
+
+
+def _raw_choices(batch: Episodes, states: Space) -> "pl.DataFrame":
+    """Give the observations and actions of a policy that acted."""
     import polars as pl
 
     assert batch.observations is not None
     assert batch.raw_actions is not None
-    columns = _columns(batch.observations, spaces[0])
-    parts = list(_columns(batch.raw_actions, spaces[1]).values())
-    if len(parts) == 1:
-        columns["action"] = parts[0]
-    else:
-        columns["action"] = list(map(spell, zip(*(part.tolist() for part in parts), strict=True)))
-    probabilities = batch.probabilities if with_probabilities else None
-    return with_outcomes(pl.DataFrame(columns), batch, probabilities, first)
-
-
-def _columns(numbers: NDArray[Any], space: Space) -> dict[str, Any]:
-    if numbers.shape[1] != len(space.columns):  # A space does not list a picture's parts.
-        return {f"state_{place}": part for place, part in enumerate(numbers.T)}
-    return dict(zip(space.columns, numbers.T, strict=True))
+    names, parts = states.columns, batch.raw_actions.T
+    if batch.observations.shape[1] != len(names):  # A space does not list a picture's parts.
+        names = tuple(f"state_{place}" for place in range(batch.observations.shape[1]))
+    taken = parts[0] if len(parts) == 1 else list(map(spell, zip(*parts.tolist(), strict=True)))
+    return pl.DataFrame({**dict(zip(names, batch.observations.T, strict=True)), "action": taken})
 
 
 def _itself(batch: Episodes) -> Episodes:

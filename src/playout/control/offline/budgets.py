@@ -29,7 +29,7 @@ from playout.policies.tree import Leaf
 from playout.stats.regression import Regression
 from playout.stats.scores import standard_error
 
-_SHARPNESS = 1e4
+_RESOLUTION = 1e4
 """Actions are mixed where their sums differ by under one part in so many of the scores' spread."""
 _TRIES = 10
 """How often the prices are raised, and how often several are set in turn."""
@@ -38,7 +38,8 @@ _POINTS = 21
 _STEEPEST = np.pi / 2 - 1e-6
 """A price is the tangent of an angle, so that it can be sought between two ends."""
 _TREES_SHARE = 0.95
-"""Of the fitted policy's gain. A tree that keeps so much is preferred."""
+"""A tree that keeps this share of the fitted policy's gain is preferred. The gains are fitted ones:
+to choose by the held-out rewards, with `simplest_of`, would flatter the value that they give."""
 
 
 class Budgeting:
@@ -50,10 +51,8 @@ class Budgeting:
         held: Bools,
     ) -> None:
         self._learner, self._measures, self._wanted, self._held = learner, measures, wanted, held
-        self._log, self._covariates = log, covariates = (
-            learner.weigher.log,
-            learner.weigher.behavior.covariates,
-        )
+        self._log = log = learner.weigher.log
+        self._covariates = covariates = learner.weigher.behavior.covariates
         if log.longest > 1 or learner.method == OFF_POLICY:
             raise InputError(
                 "`learn --require` needs a log of single decisions (--one-step), and the method "
@@ -66,6 +65,8 @@ class Budgeting:
             )
         covariates.check()
         self._states = log.labels.take(log.episodes.states)
+        self._training = learner.training(np.ones(len(log), bool))
+        self._rows, self._stopping = covariates.sample(np.flatnonzero(~held))
         self._rewards, reluctance = self._scores_by(learner.weigher)
         parts = [list(map(self._scores, measures.parts(one.measure))) for one in wanted]
         self._divisors = [own[1] if own[1:] else np.ones(reluctance.shape) for own in parts]
@@ -73,12 +74,9 @@ class Budgeting:
         targets = [self._rewards - reluctance, *self._slacks]
         targets = [one - one.mean(axis=1, keepdims=True) for one in targets]
         self._rules = list(map(self._fit, targets))
-        self._units = np.array([_SHARPNESS / (np.abs(one).mean() or 1) for one in targets])
+        self._units = np.array([_RESOLUTION / (np.abs(one).mean() or 1) for one in targets])
         self._fitted = np.array([rule(self._states.values) for rule in self._rules])
-        self._on_held = (
-            self._fitted[:, held],
-            None if self._states.masks is None else self._states.masks[held],
-        )
+        self._held_states, self._held_fitted = self._states.take(held), self._fitted[:, held]
         self._weights = covariates.sampling * held / (covariates.sampling @ held)
 
     def learn(self) -> Learned:
@@ -120,17 +118,13 @@ class Budgeting:
         return self._scores_by(self._measures.weigher(part))[0]
 
     def _scores_by(self, weigher: Weigher) -> tuple[Floats, Floats]:
-        training = self._learner.training(np.ones(len(self._log), bool))
         rows, rewards = np.arange(len(self._log)), weigher.log.episodes.rewards
-        return action_scores(training, rows, weigher.expected_rewards, rewards)
+        return action_scores(self._training, rows, weigher.expected_rewards, rewards)
 
     def _fit(self, scores: Floats) -> Rule:
         if not np.ptp(scores, axis=0).any():
             return Leaf(scores[0].tolist(), 1.0)
-        (rows, stopping), states = (
-            self._covariates.sample(np.flatnonzero(~self._held)),
-            self._states,
-        )
+        rows, stopping, states = self._rows, self._stopping, self._states
         legal = 1 if states.masks is None else states.masks[rows]
         weights = self._covariates.sampling[rows, None] * legal
         return Regression.fit(states.values[rows], states.is_text, scores[rows], stopping, weights)
@@ -139,8 +133,8 @@ class Budgeting:
         return np.asarray(self._units * np.append(1, np.tan(angles)))
 
     def _chances(self, angles: Floats) -> Floats:
-        fitted, legal = self._on_held
-        return near_best(np.tensordot(self._prices(angles), fitted, 1), legal)
+        sums = np.tensordot(self._prices(angles), self._held_fitted, 1)
+        return near_best(sums, self._held_states.masks)
 
     def _mean(self, chances: Floats, scores: Floats) -> float:
         return float(self._weights[self._held] @ (chances * scores[self._held]).sum(axis=1))
@@ -162,17 +156,16 @@ class Budgeting:
         return replace(rules_for(self._log, self._rules), prices=prices)
 
     def _tree(self, angles: Floats, depth: int) -> Rules:
-        rows, states = self._covariates.sample(np.flatnonzero(~self._held))[0], self._states
+        rows, states = self._rows, self._states
         scores = np.tensordot(self._prices(angles) / self._units[0], self._fitted[:, rows], 1)
         scores *= self._covariates.sampling[rows, None]
         return rules_for(self._log, [best_tree(states.values[rows], states.is_text, scores, depth)])
 
     def _gain(self, rules: Rules) -> float:
         """Give the fitted reward, less that of the policy that cares only for the requirements."""
-        own = rules.probabilities(self._states.values[self._held], self._on_held[1])
-        return self._mean(
-            own - self._chances(np.full(len(self._wanted), _STEEPEST)), self._fitted[0]
-        )
+        own = rules.probabilities(self._held_states.values, self._held_states.masks)
+        safest = self._chances(np.full(len(self._wanted), _STEEPEST))
+        return self._mean(own - safest, self._fitted[0])
 
     def _calibrated(
         self, make: Callable[[Floats], Rules], needs: Floats
@@ -189,7 +182,8 @@ class Budgeting:
             table = (rules := make(angles)).probabilities(labels.values, labels.masks)
             own, lacks = table[self._log.episodes.states[self._held]], []
             for one, divisors in zip(self._wanted, self._divisors, strict=True):
-                found = self._measures.required(one.measure, [table], self._held)
+                found, _ = self._measures.estimate(one.measure, [table], self._held)
+                found = self._measures.widened(one.measure, [table], found)
                 end = found.low if one.sign > 0 else found.high
                 if end is None:
                     return rules, needs, False

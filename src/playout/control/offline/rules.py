@@ -18,6 +18,7 @@ from playout.control.offline.tables import CAUTION
 from playout.control.offline.trees import best_tree
 from playout.core.arrays import Bools, Floats, Ints
 from playout.logs.log import Log
+from playout.logs.thresholds import MOST_LEVELS
 from playout.offpolicy.baselines import SWEEPS, fitted_baseline
 from playout.offpolicy.covariates import Covariates
 from playout.policies.fitted import Rule, Rules, Stages, best_of
@@ -28,7 +29,6 @@ from playout.stats.scores import standard_error
 SIMPLER, SHALLOWER = 1.5, 0.5
 """Standard errors by which a rule must beat a simpler one; and where a tree was asked for."""
 _LEAST_VIEW = 20
-_MOST_STAGE_VALUES = 50
 _DECIDED = 0.1
 """With less reluctance than this on average, the player has no preference worth copying."""
 
@@ -105,9 +105,8 @@ def learn_rules(training: Training, depth: int, only_trees: bool, errors: float)
 
     def validate(fit: Fit, rows: Ints) -> Floats:
         def scored(others: Ints, own: Ints) -> Floats:
-            return np.asarray(
-                (probabilities(fit(*covariates.sample(others)), own) * scores[own]).sum(axis=1)
-            )
+            rule = fit(*covariates.sample(others))
+            return np.asarray((probabilities(rule, own) * scores[own]).sum(axis=1))
 
         # With many steps, two folds rank the rules as well as five, in a quarter of the time.
         folded = halved if len(rows) > SOME_ROWS else covariates
@@ -140,7 +139,7 @@ def learn_rules(training: Training, depth: int, only_trees: bool, errors: float)
     if not covariates.are_short:
         # What lies far ahead is more noise than guidance, and the log knows only the player's.
         discount, sweeps = min(discount, 1 - 1 / max(log.lengths.mean(), _LEAST_VIEW)), 1
-    fitted_baseline(covariates, stages, *weights, discount, choose, sweeps)
+    fitted_baseline(covariates, log.episodes.rewards, stages, *weights, discount, choose, sweeps)
     found = rules_for(log, [rules[stage] for stage in sorted(rules)], told)
     return LearnedRules(found, scores * sampling, validated, means.sum(axis=0))
 
@@ -196,7 +195,7 @@ def stages_told(covariates: Covariates) -> Stages | None:
     for column in reversed(range(len(log.state_space.columns)) if stages.any() else ()):
         cells = log.labels.values[log.episodes.states, column]
         values, firsts, codes = np.unique(cells, return_index=True, return_inverse=True)
-        few = len(values) <= _MOST_STAGE_VALUES and not np.isnan(values).any()
+        few = len(values) <= MOST_LEVELS and not np.isnan(values).any()
         if few and (stages[firsts][codes] == stages).all():
             return Stages(column, values.tolist(), stages[firsts].tolist())
     return None

@@ -17,7 +17,7 @@ from playout.notes import logs as notes
 from playout.notes.base import Note, Secondary
 from playout.notes.off_policy import Misfit, UntriedActions, WrongProbabilities
 from playout.offpolicy.importance import MODEL
-from playout.offpolicy.log_evaluation import LogEvaluator, Scored, counted
+from playout.offpolicy.log_evaluation import LogEvaluator, counted
 from playout.offpolicy.log_measures import LogMeasures
 from playout.offpolicy.weighing import Targets, Weigher
 from playout.options.measures import Requirement
@@ -44,9 +44,8 @@ def is_small(log: Log) -> bool:
     groups = len(log) if log.groups is None else len(np.unique(log.groups))
     few = len(log) <= _MOST_EPISODES and len(log.episodes.states) <= _MOST_STEPS
     few |= log.groups is not None and groups <= _MOST_GROUPS
-    return (
-        few and len(log.labels) * log.action_space.size <= _MOST_PAIRS and groups >= FEWEST_RETURNS
-    )
+    pairs = len(log.labels) * log.action_space.size
+    return few and pairs <= _MOST_PAIRS and groups >= FEWEST_RETURNS
 
 
 def learn_from_log(
@@ -62,7 +61,7 @@ def learn_from_log(
     budgeting = Budgeting(learner, measures, wanted, held) if wanted else None
     learned = budgeting.learn() if budgeting else learner.learn(~held)
     scored = len(log) if holdout is None else int(held.sum())
-    answer = replace(Answer.empty(log), gain=Estimate())
+    answer = empty = replace(Answer.empty(log), gain=Estimate())
     if holdout is None:
         answer = _scored(evaluator, measures, [learned, *_by_fold(learner)], None)
     elif scored:
@@ -71,8 +70,8 @@ def learn_from_log(
     gain, diagnostics = answer.gain or Estimate(), {"usable_share": learned.usable}
     account: list[Note] = [notes.Gain(scored, gain.low, gain.high)]
     if budgeting:  # The player need not have kept to the requirements, and so is no yardstick.
-        targets = _targets(log, [learned])
-        required = {one.measure: measures.required(one.measure, targets, held) for one in wanted}
+        targets, names = _targets(log, [learned]), [one.measure for one in wanted]
+        required = {name: measures.widened(name, targets, answer.metrics[name]) for name in names}
         answer = replace(answer, metrics=answer.metrics | required)
         points = jsonable(budgeting.trade_off(evaluator.intervals.confidence))
         answer, account = answer.adding([], {"trade_off": points}), judged(wanted, answer)
@@ -84,9 +83,7 @@ def learn_from_log(
     if holdout is None:
         account.append(notes.CrossFitted())
     constant = log.action_space.word(int(learned.constant.argmax()))
-    values = (
-        Answer.empty(log).action_values if learned.action_values is None else learned.action_values
-    )
+    values = empty.action_values if learned.action_values is None else learned.action_values
     answer = replace(answer, action_values=values, notes=[*account, *answer.notes])
     answer = answer.adding([], {**diagnostics, "held_out_episodes": scored, "constant": constant})
     return counted(answer, log.select(~held)), learned.policy
@@ -94,9 +91,8 @@ def learn_from_log(
 
 def refit(weigher: Weigher, origin: Provenance) -> Targets:
     """Learn again the policies that scored a cross-fitted one."""
-    learner = OfflineLearner(
-        replace(weigher, discount=origin.discount), origin.method, origin.depth
-    )
+    weigher = replace(weigher, discount=origin.discount)
+    learner = OfflineLearner(weigher, origin.method, origin.depth)
     return _targets(weigher.log, _by_fold(learner))
 
 
@@ -127,19 +123,21 @@ def _scored(
         value = Estimate(model.mean)
         said.append(notes.ModelValue())
 
-    def lead_over(other: Scored) -> Estimate:
+    def lead_over(others: Targets) -> Estimate:
+        other, scores = evaluator.value(others, held)
+        if found.scores and scores:
+            return (found.scores - scores).estimate(confidence)
         # Both come from the same episodes and so move together. To take them as independent
         # only makes the interval wider than it need be.
-        paired = found.less(other, confidence)
-        return paired or difference(value, other.answer.value, independent=True)
+        return difference(value, other, independent=True)
 
-    baselines = {"player": lead_over(evaluator.score([], held))}
+    baselines = {"player": lead_over([])}
     constants = [_always(log, one.constant) for one in learned]
     if all(map(np.array_equal, targets, constants)):
         baselines["constant"] = Estimate(0.0, 0.0, 0.0, 0.0)
     else:
         del targets
-        baselines["constant"] = lead_over(evaluator.score(constants, held))
+        baselines["constant"] = lead_over(constants)
     return replace(answer, value=value, gain=baselines["player"], baselines=baselines, notes=said)
 
 

@@ -39,9 +39,8 @@ def best_tree(values: Floats, is_text: Bools, scores: Floats, depth: int) -> Tre
         leaf = Leaf(own.mean(axis=0).tolist(), len(rows) / len(scores))
         if not depth or len(rows) < 2 * FEWEST_RETURNS:
             return leaf
-        question = _best_question(
-            values[rows], is_text, own - own.mean(axis=1, keepdims=True), depth
-        )
+        advantages = own - own.mean(axis=1, keepdims=True)
+        question = _best_question(values[rows], is_text, advantages, depth)
         if question is None:
             return leaf
         tree = asked(question, rows, depth)
@@ -104,9 +103,8 @@ def _of_numbers(column: int, cells: Floats, scores: Floats) -> Iterator[_Orderin
 
 def _of_names(column: int, cells: Floats, scores: Floats) -> Iterator[_Ordering]:
     """Order the names by how well each action does with them; and of few, ask about each alone."""
-    names, codes, counts = np.unique(
-        np.nan_to_num(cells, nan=-1).astype(int), return_inverse=True, return_counts=True
-    )
+    places = np.nan_to_num(cells, nan=-1).astype(int)
+    names, codes, counts = np.unique(places, return_inverse=True, return_counts=True)
     common = np.argsort(-counts, kind="stable")[: CUTS - 1]
     common = common[counts[common] >= FEWEST_RETURNS]
     means = np.array([np.bincount(codes, one)[common] / counts[common] for one in scores.T])

@@ -75,10 +75,8 @@ def read_column(sheet: Sheet, name: str, alone: bool) -> tuple[Ints, list[Label]
         filled = as_text(column).set(blank, "NaN") if blank.any() else column
         cells = sheet.with_columns(filled)
         codes, labels = cells.read_distinct(name, partial(_text_label, alone=alone))
-        if _are_codes([label[0] for label in labels if label != ("NA",)]):
-            gaps: set[Label] = {(None,)}
-        else:
-            gaps = {(None,), ("NA",)}
+        na_is_name = _are_codes([label[0] for label in labels if label != ("NA",)])
+        gaps = [(None,)] if na_is_name else [(None,), ("NA",)]
         parts = max(map(len, labels))
         labels = [(None,) * parts if label in gaps else label for label in labels]
     if len(set(map(len, labels))) > 1:

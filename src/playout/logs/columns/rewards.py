@@ -13,9 +13,8 @@ _SIGNS = {"reward": 1, "cost": -1}
 def read_rewards(sheet: Sheet, may_be_unseen: Bools) -> tuple[Floats, Bools, dict[str, Floats]]:
     """Give the rewards less any costs, marks for the missing ones, and the columns by name."""
     roles = [role for role in _SIGNS if role in sheet.roles]
-    each, missing = zip(
-        *(_amounts(sheet, sheet.column(r), may_be_unseen) for r in roles), strict=True
-    )
+    read = [_amounts(sheet, sheet.column(role), may_be_unseen) for role in roles]
+    each, missing = zip(*read, strict=True)
     if roles == ["reward"]:
         return each[0], missing[0], {}
     net = np.dot([_SIGNS[role] for role in roles], each) + 0.0

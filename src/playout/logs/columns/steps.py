@@ -64,9 +64,8 @@ def _read_times(sheet: Sheet, name: str, text: pl.Series) -> StepColumn:
             sheet.refuse(name, times != other, ambiguous)
     # Where both readings fit, the right one keeps the dates closer together.
     times = min([times, *others], key=np.ptp)
-    return StepColumn(
-        times, "time of day" if text[:1].str.contains(_TIME_OF_DAY).item() else "date"
-    )
+    has_no_date = text[:1].str.contains(_TIME_OF_DAY).item()
+    return StepColumn(times, "time of day" if has_no_date else "date")
 
 
 def calendar(cells: pl.Series) -> dict[str, pl.Series]:

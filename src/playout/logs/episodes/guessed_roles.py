@@ -86,11 +86,8 @@ def with_timestamp_as_step(sheet: Sheet) -> Sheet:
 def _share_of_falls(sheet: Sheet, name: str) -> float:
     """Give the share of a column's changes within episodes that are falls."""
     cells = sheet.frame[name]
-    if (
-        cells.dtype == pl.String
-        and cells[:1].str.contains("^[0-9]{4}-").all()
-        and cells.is_sorted()
-    ):
+    is_iso = cells.dtype == pl.String and cells[:1].str.contains("^[0-9]{4}-").all()
+    if is_iso and cells.is_sorted():
         return 0.0  # Such dates sort as text, which is far quicker.
     with contextlib.suppress(InputError):  # Then it holds no times.
         changes = _changes(sheet, read_steps(sheet.with_role("step", [name])).values)

@@ -46,7 +46,7 @@ class Layout:
         """For each pair of neighbouring rows, whether they are of one episode."""
         return ~self.last[:-1]
 
-    @property
+    @cached_property
     def cut(self) -> Bools:
         """Whether each episode was cut short."""
         return self.flags.cut(self.bounds[1:] - 1)

@@ -51,11 +51,10 @@ def _from_arrays(arrays: Mapping[Any, Any]) -> pl.DataFrame:
             )
         if isinstance(given, Mapping):
             parts = _from_arrays({f"{name}_{key}": one for key, one in given.items()}).get_columns()
-        elif np.ndim(given if isinstance(given, np.ndarray) else 0) > 1:
-            parts = pl.DataFrame(given.reshape(len(given), -1), orient="row").get_columns()
-            parts = [
-                one.alias(f"{name}_{n}" if parts[1:] else str(name)) for n, one in enumerate(parts)
-            ]
+        elif isinstance(given, np.ndarray) and given.ndim > 1:
+            rows = given.reshape(len(given), -1)
+            names = [f"{name}_{n}" for n in range(rows.shape[1])] if rows.shape[1] > 1 else [name]
+            parts = pl.DataFrame(rows, list(map(str, names)), orient="row").get_columns()
         elif isinstance(given, list | tuple):
             parts = [from_objects(given, "state").alias(str(name))]
         else:
@@ -100,9 +99,8 @@ def _from_arrow(table: Any, place: int, role: str | None) -> pl.Series:
     column = pl.DataFrame(table.select([place])).to_series()
     if column.dtype == pl.Categorical and getattr(table.field(place).type, "ordered", False):
         chunks = table.column(place).unify_dictionaries().chunks
-        column = column.cast(pl.String).cast(
-            pl.Enum(chunks[0].dictionary.to_pylist() if chunks else [])
-        )
+        levels = chunks[0].dictionary.to_pylist() if chunks else []
+        column = column.cast(pl.String).cast(pl.Enum(levels))
     return _from_polars(column, role)
 
 

@@ -32,10 +32,8 @@ def _paths(pattern: str) -> list[Path]:
     names = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
     if not names:
         raise InputError(f"There is no file {pattern}. Check the path.")
-    # part-2 comes before part-10.
-    return [
-        Path(n) for n in sorted(names, key=lambda n: re.sub(r"\d+", lambda d: d[0].zfill(20), n))
-    ]
+    names.sort(key=lambda name: re.sub(r"\d+", lambda d: d[0].zfill(20), name))  # 2 before 10
+    return list(map(Path, names))
 
 
 def _read(path: Path, roles: Roles) -> Sheet:
