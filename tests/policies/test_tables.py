@@ -5,9 +5,12 @@ import polars as pl
 import pytest
 
 import playout
+from playout.core.label_rows import LabelRows
 from playout.core.spaces import Space
 from playout.envs.blackjack import ACTIONS, STATES
+from playout.policies.coded import CodedPolicy
 from playout.policies.reading import read_policy_file
+from playout.policies.table import PolicyTable
 
 CLEAN = "player,dealer,ace,action,probability\n12,1,0,0,0.25\n12,1,0,1,0.75\n20,10,1,0,1\n"
 
@@ -82,7 +85,8 @@ def test_a_thousands_mark_is_read_unless_it_is_ambiguous(tmp_path):
         read(tmp_path, "state;action\n2.000;0", states)
 
 
-def test_every_form_of_a_table_gives_the_same_value(tmp_path):
+def test_every_form_of_a_table_gives_the_same_value(tmp_path, monkeypatch):
+    monkeypatch.setattr(playout.Result, "drawings", lambda _: {})
     best = playout.solve("Blackjack-v1", out=tmp_path)
     array = np.zeros((32, 11, 2), int)
     for state in best.states:
@@ -127,3 +131,16 @@ def test_a_learned_policy_guesses_only_in_states_that_can_exist():
     assert found.policy(15) in range(4)
     with pytest.raises(playout.InputError, match="99 is not among the policy's states"):
         found.policy(99)
+
+
+def test_a_table_that_lacks_a_state_still_explores_the_legal_actions_of_the_others():
+    legal = np.array([[True, True, False]] * 2)
+    labels = LabelRows(np.array([[0.0], [1.0]]), ((),), legal)
+    spaces = Space.open(["state"]), Space.listing([(0,), (1,), (2,)])
+    policy = CodedPolicy(labels, 3, PolicyTable(*spaces, [(0,)], np.eye(3)[:1]))
+    mixed = policy.with_exploration(0.5)
+    assert mixed.probabilities.tolist() == [[0.75, 0.25, 0], [0, 0, 0]]
+    assert "no entry for state 1" in str(mixed.fault(1))
+    assert policy.with_exploration(0.5) is mixed
+    policy.assign(slice(1), np.eye(3)[1:2])
+    assert policy.with_exploration(0.5).probabilities[0].tolist() == [0.25, 0.75, 0]

@@ -39,6 +39,7 @@ class CodedPolicy:
         self._probabilities = np.zeros((0, actions))
         self._guessed = np.zeros(0, bool)
         self._slots: Ints | None = None
+        self._mixed: dict[tuple[int, float], CodedPolicy] = {}
 
     @classmethod
     def asking(cls, origin: Policy, source: Labelled, *, acts: bool = False) -> "CodedPolicy":
@@ -143,6 +144,13 @@ class CodedPolicy:
         legal = self.legal[codes] & own.any(axis=-1, keepdims=True)
         random = legal / np.maximum(legal.sum(axis=-1, keepdims=True), 1)
         return np.asarray((1 - epsilon) * own + epsilon * random)
+
+    def with_exploration(self, epsilon: float) -> "CodedPolicy":
+        """Give `exploring` as a policy. Only for a source whose states are all known."""
+        if (mixed := self._mixed.get((self.version, epsilon))) is None:
+            mixed = CodedPolicy.of(self.exploring(slice(None), epsilon), self.labels)
+            mixed.origin, self._mixed = self.origin, {(self.version, epsilon): mixed}
+        return mixed
 
     def assign(self, codes: Ints | slice, probabilities: Floats) -> None:
         self._catch_up()
