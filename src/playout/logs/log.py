@@ -81,7 +81,7 @@ class Log:
     unrewarded: Bools | None = None
     """The cut episodes whose last reward was never seen, if there are any. It is held as 0."""
     listable: bool = True
-    """Not if a state has several codes, because its legal actions vary, or actions have none."""
+    """False if a state has several codes, as its legal actions vary, or actions were not coded."""
 
     @cached_property
     def lists_states(self) -> bool:

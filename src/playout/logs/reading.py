@@ -15,8 +15,7 @@ from playout.core.bins import Edges
 from playout.core.episodes import ENDED, STOPPED, Episodes
 from playout.core.errors import InputError
 from playout.core.label_rows import LabelRows
-from playout.core.labels import Label
-from playout.core.spaces import CLOCK, MOST_ACTIONS, Space
+from playout.core.spaces import CLOCK, Space
 from playout.envs.observation_names import KNOWN_STATE_COLUMNS
 from playout.files.cells import scalar_text
 from playout.files.frames import state_column
@@ -45,8 +44,6 @@ from playout.logs.formats.opening import read_sheet
 from playout.logs.log import NO_WINDOW, Log
 from playout.logs.roles import Roles
 from playout.logs.sheet import Sheet, may_be_flag, may_be_probability
-
-MOST_PAIRS = 20_000_000
 
 
 def read(source: Any, roles: Roles, bins: Any = None) -> Log:
@@ -178,20 +175,6 @@ def _with_allowed(log: Log, sheet: Sheet) -> Log:
     labels = replace(log.labels.take(log.episodes.states[rows]), masks=masks[sets[rows]])
     episodes = replace(log.episodes, states=codes)
     return replace(log, labels=labels, episodes=episodes, listable=len(labels) == len(log.labels))
-
-
-def check_size(log: Log, actions: Collection[Label]) -> None:
-    """Refuse a log on whose states and these actions no table can be made."""
-    states = len(log.labels)
-    if len(actions) <= MOST_ACTIONS and states * len(actions) <= MOST_PAIRS:
-        return
-    mend = "Group them into fewer, as --bins does, or check --column."
-    if any(isinstance(part, float) for action in actions for part in action):
-        mend = "Its actions are real numbers, and this needs a few distinct ones. Round them."
-    raise InputError(
-        f"{log.name} has {states:,} states and {len(actions):,} actions. The limits are "
-        f"{MOST_ACTIONS:,} actions, and {MOST_PAIRS:,} for their product. {mend}"
-    )
 
 
 def _state_space(sheet: Sheet, parts: int) -> Space:

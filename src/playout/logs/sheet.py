@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -99,13 +100,14 @@ class Sheet(Cells):
     def spelling(self, role: str) -> str:
         return self.spellings[self.column(role)]
 
-    @property
+    @cached_property
     def used(self) -> list[str]:
         return list(dict.fromkeys(name for names in self.roles.values() for name in names))
 
-    @property
+    @cached_property
     def unused(self) -> list[str]:
-        return [name for name in self.frame.columns if name not in (ROW, FILE, *self.used)]
+        taken = {ROW, FILE, *self.used}
+        return [name for name in self.frame.columns if name not in taken]
 
     @property
     def names_episodes(self) -> bool:

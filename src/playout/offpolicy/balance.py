@@ -11,7 +11,8 @@ from playout.stats.weights import ScaledCells, unscaled
 ENOUGH = 30
 """So many episodes, or visits, show the size of their own noise."""
 SOME_UNSEEN, MOSTLY_UNSEEN = 0.15, 0.5
-"""If the log does not show so much of what a policy would do, an estimate is weak; or a guess."""
+"""Shares of what a policy would do that the log does not show. Above the first an estimate is weak,
+and above the second it is a guess."""
 MOST_THIN = 0.1
 """Counting serves if at most this share of the steps are in places that were seldom seen."""
 NEGLIGIBLE = 0.1

@@ -19,7 +19,8 @@ GIVEN, LOGGED, COUNTED, FITTED = "given", "logged", "counted", "fitted"
 ROUNDED = 0.01
 """Stated probabilities may be off by this share, because they were rounded."""
 _NEAR_ZERO, _FEWEST_NEAR_ZERO = 0.04, 5
-"""A probability under this share of an even one counts as 0, unless so many as low were taken."""
+"""A probability under this share of a uniform one counts as 0, unless the log has so many actions
+that were taken with as low a probability."""
 _LOW = 0.2
 """Under this share of an even probability, a fitted one is calibrated."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +36,8 @@ class Covariates:
     shares: Floats | None = None
     """By step: further columns, from `level_shares`."""
     must_fit: bool = False
+    neighbours: dict[tuple[int, ...], Ints] = field(default_factory=dict, init=False)
+    """Those that the test for misfit has found, by the columns of `known`. Outcomes share them."""
 
     @cached_property
     def folds(self) -> Ints:

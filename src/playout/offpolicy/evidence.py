@@ -35,8 +35,8 @@ class Evidence:
     targets: Targets
     weighed: Weighed
     importance: ImportanceEstimates
-    flattery: float
-    """Where each fold has a stand-in for the policy: how much more its own scores average."""
+    optimism: float
+    """For a cross-fitted policy: its mean score on what it was learned from, less the folds'."""
 
     def choose(self) -> Chosen:
         """Pick the estimator of the value. No interval has a say in this."""
@@ -108,7 +108,7 @@ class Evidence:
         if self.trust == Trust.NONE or not weighed.has_interval(self.log, balance, span):
             return None
         # A policy's own scores move only an end of the interval, and only outwards.
-        biases = weighed.margins(span) + np.maximum([-self.flattery, self.flattery], 0)
+        biases = weighed.margins(span) + np.maximum([-self.optimism, self.optimism], 0)
         inflation = _REFITTING if len(self.targets) > 1 else 1.0
         return Scores(weighed.scores, self.log.groups, weighed.imagined(span), biases, inflation)
 

@@ -125,11 +125,11 @@ class LogEvaluator:
             weighed = self._weigh(targets, log_ratios, chosen, tested=True)
         design = _design_effect(weighed, log, self.intervals.confidence)
         importance = ImportanceEstimates(summing.result(), self.intervals, design)
-        flattery = 0.0
+        optimism = 0.0
         if len(targets) > 1:
             own = self._weigh(itself, weigher.log_ratios(itself), chosen, tested=False)
-            flattery = float(own.scores.mean() - weighed.scores.mean())
-        return Evidence(weigher, log, targets, weighed, importance, flattery)
+            optimism = float(own.scores.mean() - weighed.scores.mean())
+        return Evidence(weigher, log, targets, weighed, importance, optimism)
 
     def _weigh(
         self, targets: Targets, log_ratios: Floats, chosen: Bools | None, tested: bool

@@ -44,7 +44,9 @@ def with_outcomes(log: Log, measures: Sequence[str]) -> Log:
                     f"{log.name} has no outcome {part!r}, which --metric or --require names. Give "
                     f"{SHARE}ACTION, or one of: {', '.join([*outcomes, *unused][:40])}."
                 )
-            outcomes[column] = as_numbers(cells := unused.pop(column)).to_numpy()
+            cells = unused.pop(column)
+            # For a read-only array, every kernel would be compiled a second time.
+            outcomes[column] = as_numbers(cells).to_numpy(writable=True)
             if not (is_number := np.isfinite(outcomes[column])).all():
                 raise InputError(
                     f"The measure {column} needs a number in every row, and one has "

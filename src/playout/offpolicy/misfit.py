@@ -57,8 +57,10 @@ class Neighbourhoods:
             points = _whitened(values[rows[:, None], view], is_text[list(view)])
             return _nearest(lambda others: points, covariates.stages[rows], folds)
 
+        new = [view for view in views if view not in covariates.neighbours]
         with ThreadPoolExecutor(covariates.workers) as executor:
-            found = list(zip(views, executor.map(nearest, views), strict=True))
+            covariates.neighbours.update(zip(new, executor.map(nearest, new), strict=True))
+        found = [(view, covariates.neighbours[view]) for view in views]
         if len(ranked) > 2:
             points = _standardised(values[rows[:, None], varying])
             total = partial(_total_score, points, _is_usual(covariates)[rows])

@@ -146,11 +146,7 @@ class FunctionPolicy(UserPolicy):
 
 
 class DrawingPolicy(UserPolicy):
-    draws = True
-
-    @property
-    def tabular(self) -> bool:
-        return False
+    draws, tabular = True, False
 
     def answer(self, states: Sequence[Label]) -> Floats:
         raise InputError(

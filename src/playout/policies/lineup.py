@@ -24,6 +24,7 @@ class Lineup(Policy):
     turn: Callable[[Any], int]
 
     reads_observations = draws = True
+    tabular = False
 
     @classmethod
     def of(cls, one: Policy, seat: int, others: Policy, turn: Callable[[Any], int]) -> "Lineup":
@@ -31,10 +32,6 @@ class Lineup(Policy):
         family = one.family or one, others.family or others
         spaces, name = (one.state_space, one.action_space), f"{one.name} against {others.name}"
         return cls(*spaces, one, seat, others, turn, name=name, family=family, vector=vector)
-
-    @property
-    def tabular(self) -> bool:
-        return False
 
     @property
     def compiled_slowness(self) -> int:

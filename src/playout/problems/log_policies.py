@@ -4,7 +4,7 @@ import contextlib
 import glob
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -38,7 +38,7 @@ from playout.problems.policies import (
     policy_name,
 )
 
-_MOST_PROBABILITIES = 40_000_000
+_MOST_PAIRS, _MOST_PROBABILITIES = 20_000_000, 40_000_000
 _ASKED_AT_ONCE = 20_000
 _SUFFIXES = r"\.(csv|tsv|txt|gz|parquet|pq|jsonl|ndjson|json|xls[xm]?|ods)$"
 
@@ -90,14 +90,12 @@ def read_given_log(options: LogOptions, state_columns: Sequence[str] = ()) -> Lo
 
 def log_with_policies(options: LogOptions) -> OpenedLog:
     """Give the log and its policies, on the actions that any of them takes."""
-    from playout.logs.reading import check_size
-
     named = options.all_policies
     headers = [list(map(plain_name, policy_columns(given))) for given in named]
     log = read_given_log(options, max(headers, key=lambda h: (CLOCK in h, bool(h)), default=()))
     if not named and isinstance(options, EvaluateOptions) and log.action_space.size > MOST_ACTIONS:
         log = log.without_actions()  # The player's own value needs none.
-    check_size(log, log.action_space.members)
+    _check_size(log, log.action_space.members)
     for one, header in zip(named, headers, strict=True):
         stateless = header and set(header) <= {"action", "probability", "", *BOOKKEEPING}
         if stateless and (log.labels.categories[0] or log.labels.values[:, 0].any()):
@@ -113,7 +111,7 @@ def log_with_policies(options: LogOptions) -> OpenedLog:
     members = set(log.action_space.members).union(*(_actions(one, log) for one in found))
     if len(set(map(len, members))) > 1:
         raise InputError(f"The policy's actions are not like the log's: {log.action_space}.")
-    check_size(log, members)
+    _check_size(log, members)
     held = sum(len(one) for one in found if isinstance(one, PolicyTable | Mapping)) * len(members)
     if held > _MOST_PROBABILITIES:
         raise InputError(
@@ -128,9 +126,23 @@ def log_with_policies(options: LogOptions) -> OpenedLog:
         given = GivenPolicies(tables[: len(targets)], None if behavior is None else tables[-1])
         return OpenedLog(log, given, notes, own)
     log = log.without_bins()
-    check_size(log, members)
+    _check_size(log, members)
     given = GivenPolicies.read(options, found, log.state_space, log.action_space)
     return OpenedLog(log, given, [*notes, WithoutBins()], own)
+
+
+def _check_size(log: Log, actions: Collection[Label]) -> None:
+    """Refuse a log on whose states and these actions no table can be made."""
+    states = len(log.labels)
+    if len(actions) <= MOST_ACTIONS and states * len(actions) <= _MOST_PAIRS:
+        return
+    mend = "Group them into fewer, as --bins does, or check --column."
+    if any(isinstance(part, float) for action in actions for part in action):
+        mend = "Its actions are real numbers, and this needs a few distinct ones. Round them."
+    raise InputError(
+        f"{log.name} has {states:,} states and {len(actions):,} actions. The limits are "
+        f"{MOST_ACTIONS:,} actions, and {_MOST_PAIRS:,} for their product. {mend}"
+    )
 
 
 def _by_bin(policy: Policy, log: Log) -> Policy | None:

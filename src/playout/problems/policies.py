@@ -291,12 +291,19 @@ def _planner(request: Request, options: TaskOptions, on: OpenedSource | None) ->
             "A planner tries each action in turn, so it needs a count or list of them."
         )
     base = _policy(request.base, states, actions, options, on)
-    search = request.playouts, isinstance(request, TreeRequest)
     returns = options if isinstance(options, ResultOptions) else ResultOptions(options.source)
     task = on.horizon, returns.discount, returns.average
-    base, model = replace(base, name=policy_name(request.base)), on.model()
     policy = SearchPolicy(
-        *on.spaces, *search, base, model, *task, request=request, legal=on.legal, masked=on.masked
+        states,
+        actions,
+        request.playouts,
+        isinstance(request, TreeRequest),
+        replace(base, name=policy_name(request.base)),
+        on.model(),
+        *task,
+        request=request,
+        legal=on.legal,
+        masked=on.masked,
     )
     if policy.obstacle:
         warn(f"Planning as plain Python. {policy.obstacle}.")

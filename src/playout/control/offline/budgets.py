@@ -67,17 +67,19 @@ class Budgeting:
         self._states = log.labels.take(log.episodes.states)
         self._training = learner.training(np.ones(len(log), bool))
         self._rows, self._stopping = covariates.sample(np.flatnonzero(~held))
-        self._rewards, reluctance = self._scores_by(learner.weigher)
+        rewards, reluctance = self._scores_by(learner.weigher)
         parts = [list(map(self._scores, measures.parts(one.measure))) for one in wanted]
-        self._divisors = [own[1] if own[1:] else np.ones(reluctance.shape) for own in parts]
-        self._slacks = [one.slack(*own) for one, own in zip(wanted, parts, strict=True)]
-        targets = [self._rewards - reluctance, *self._slacks]
+        slacks = [one.slack(*own) for one, own in zip(wanted, parts, strict=True)]
+        targets = [rewards - reluctance, *slacks]
         targets = [one - one.mean(axis=1, keepdims=True) for one in targets]
         self._rules = list(map(self._fit, targets))
         self._units = np.array([_RESOLUTION / (np.abs(one).mean() or 1) for one in targets])
         self._fitted = np.array([rule(self._states.values) for rule in self._rules])
         self._held_states, self._held_fitted = self._states.take(held), self._fitted[:, held]
-        self._weights = covariates.sampling * held / (covariates.sampling @ held)
+        # The scores from here on are of the held-out rows.
+        self._rewards, self._slacks = rewards[held], [one[held] for one in slacks]
+        self._divisors = [(own[1] if own[1:] else np.ones_like(rewards))[held] for own in parts]
+        self._weights = covariates.sampling[held] / covariates.sampling[held].sum()
 
     def learn(self) -> Learned:
         """Give the simplest tree that is nearly as good as the fitted policy, or else that."""
@@ -104,8 +106,8 @@ class Budgeting:
         most, least = (self._mean(own, self._slacks[0]) for own in ends)
         for need in np.linspace(most, least, _POINTS):
             angle = self._angle(np.append(0, others), 0, need, -_STEEPEST)
-            own, weights = self._chances(np.append(angle, others)), self._weights[self._held]
-            gains = ((own - ends[0]) * self._rewards[self._held]).sum(axis=1) * weights * len(own)
+            own = self._chances(np.append(angle, others))
+            gains = ((own - ends[0]) * self._rewards).sum(axis=1) * self._weights * len(own)
             reach = ndtri((1 + confidence) / 2) * standard_error(gains, groups)
             if divisor := self._mean(own, self._divisors[0]):
                 measure = one.limit + one.sign * self._mean(own, self._slacks[0]) / divisor
@@ -137,7 +139,7 @@ class Budgeting:
         return near_best(sums, self._held_states.masks)
 
     def _mean(self, chances: Floats, scores: Floats) -> float:
-        return float(self._weights[self._held] @ (chances * scores[self._held]).sum(axis=1))
+        return float(self._weights @ np.einsum("sa,sa->s", chances, scores))
 
     def _angle(self, angles: Floats, place: int, need: float, least: float = 0.0) -> float:
         """Find the price at which one requirement has so much slack, or comes nearest to it."""
@@ -165,7 +167,7 @@ class Budgeting:
         """Give the fitted reward, less that of the policy that cares only for the requirements."""
         own = rules.probabilities(self._held_states.values, self._held_states.masks)
         safest = self._chances(np.full(len(self._wanted), _STEEPEST))
-        return self._mean(own - safest, self._fitted[0])
+        return self._mean(own - safest, self._held_fitted[0])
 
     def _calibrated(
         self, make: Callable[[Floats], Rules], needs: Floats

@@ -41,6 +41,7 @@ from playout.stats.regression import SOME_ROWS, Regression
 _STAGED = 0.2
 """If this share of short episodes go the whole way, they have stages, as a trial does."""
 _MOST_ERROR = 0.3
+"""A fit of a table's choices may have this share of the error of one guess for all states."""
 
 
 class Learned(NamedTuple):

@@ -27,7 +27,7 @@ from playout.stats.regression import SOME_ROWS, Regression
 from playout.stats.scores import standard_error
 
 SIMPLER, SHALLOWER = 1.5, 0.5
-"""Standard errors by which a rule must beat a simpler one; and where a tree was asked for."""
+"""Standard errors by which a rule must beat a simpler one: under `auto`, and under `tree`."""
 _LEAST_VIEW = 20
 _DECIDED = 0.1
 """With less reluctance than this on average, the player has no preference worth copying."""

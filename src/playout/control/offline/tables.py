@@ -41,7 +41,8 @@ def by_weighted_tails(
     returns, owners, _, _ = discounted_returns(batch.rewards, batch.bounds, batch.window, discount)
     values, log_totals = np.zeros(baseline.shape), np.full(baseline.shape, -np.inf)
     steps = (batch.states, batch.actions, returns, log_probabilities, owners)
-    weights = importance_weights(steps, batch.bounds, batch.window, values, log_totals, log.weights)
+    sampling = np.ones(len(log)) if log.weights is None else log.weights
+    weights = importance_weights(steps, batch.bounds, batch.window, values, log_totals, sampling)
     used = weights > -np.inf
     pairs = log.pairs
     visits = np.bincount(pairs.codes[used], minlength=len(pairs)).astype(float)

@@ -4,8 +4,9 @@ Each question is the best one with two levels looked ahead, so a tree of depth 2
 optimum among the candidate cuts.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,9 @@ class _Ordering:
     """Nested questions about one column. A row's code is the first that it answers with yes."""
 
     codes: Ints
-    questions: list[Question]
+    count: int
+    question: Callable[[int], Question]
+    """Makes a question from its place. Of the many that are weighed, only one is asked."""
 
 
 def best_tree(values: Floats, is_text: Bools, scores: Floats, depth: int) -> Tree:
@@ -61,12 +64,12 @@ def _best_question(values: Floats, is_text: Bools, scores: Floats, depth: int) -
         ordering
         for column, text in enumerate(is_text)
         for ordering in (_of_names if text else _of_numbers)(column, values[:, column], scores)
-        if ordering.questions
+        if ordering.count
     ]
     if not orderings:
         return None
     codes = np.column_stack([one.codes for one in orderings]).astype(np.uint8)
-    sizes = np.array([len(one.questions) + 1 for one in orderings])
+    sizes = np.array([one.count + 1 for one in orderings])
     if len(orderings) > _MOST_ORDERINGS:  # Looking ahead takes time by their square.
         alone = totals_by_cut(codes, sizes, scores, False).max(axis=1)
         kept = np.sort(np.argsort(-alone, kind="stable")[:_MOST_ORDERINGS])
@@ -77,7 +80,7 @@ def _best_question(values: Floats, is_text: Bools, scores: Floats, depth: int) -
     # Two questions in either order may give one tree, and rounding must not choose between them.
     best = totals >= totals.max() - 1e-9 * np.abs(scores).sum()
     place, cut = divmod(int(best.argmax()), CUTS)
-    return orderings[place].questions[cut]
+    return orderings[place].question(cut)
 
 
 def _of_numbers(column: int, cells: Floats, scores: Floats) -> Iterator[_Ordering]:
@@ -93,18 +96,21 @@ def _of_numbers(column: int, cells: Floats, scores: Floats) -> Iterator[_Orderin
             digits = -np.floor(np.log10(np.gradient(cuts))).astype(int)
             cuts = np.unique(list(map(round, cuts.tolist(), digits.tolist())))
     codes = np.searchsorted(cuts, cells)
-    if not gaps.any():
-        yield _Ordering(codes, [Question(column, cut, [], None) for cut in cuts.tolist()])
-        return
-    yield _Ordering(codes, [Question(column, cut, [], False) for cut in cuts.tolist()])
-    questions = [Question(column, cut, [], True) for cut in (None, *cuts.tolist())]
-    yield _Ordering(np.where(gaps, 0, codes + 1), questions)
+
+    def ordering(codes: Ints, limits: list[float | None], missing: bool | None) -> _Ordering:
+        return _Ordering(codes, len(limits), lambda n: Question(column, limits[n], [], missing))
+
+    if gaps.any():
+        yield ordering(codes, cuts.tolist(), False)
+        yield ordering(np.where(gaps, 0, codes + 1), [None, *cuts.tolist()], True)
+    else:
+        yield ordering(codes, cuts.tolist(), None)
 
 
 def _of_names(column: int, cells: Floats, scores: Floats) -> Iterator[_Ordering]:
     """Order the names by how well each action does with them; and of few, ask about each alone."""
-    places = np.nan_to_num(cells, nan=-1).astype(int)
-    names, codes, counts = np.unique(places, return_inverse=True, return_counts=True)
+    known = np.nan_to_num(cells, nan=-1).astype(int)
+    names, codes, counts = np.unique(known, return_inverse=True, return_counts=True)
     common = np.argsort(-counts, kind="stable")[: CUTS - 1]
     common = common[counts[common] >= FEWEST_RETURNS]
     means = np.array([np.bincount(codes, one)[common] / counts[common] for one in scores.T])
@@ -112,15 +118,16 @@ def _of_names(column: int, cells: Floats, scores: Floats) -> Iterator[_Ordering]
     orders = [common[np.argsort(means[action], kind="stable")] for action in leading]
     if 2 < len(common) <= _FEW_NAMES:
         orders += list(common[:, None])
+
+    def question(order: Ints, last: int) -> Question:
+        among = sorted(names[order[: last + 1]].tolist())
+        missing = None if names[0] >= 0 else among[0] < 0
+        return Question(column, None, among[bool(missing) :], missing)
+
     for order in orders:
         places = np.full(len(names), len(order))
         places[order] = np.arange(len(order))
-        questions = []
-        for end in range(1, len(order) + 1):
-            among = sorted(names[order[:end]].tolist())
-            missing = None if names[0] >= 0 else among[0] < 0
-            questions.append(Question(column, None, among[bool(missing) :], missing))
-        yield _Ordering(places[codes], questions)
+        yield _Ordering(places[codes], len(order), partial(question, order))
 
 
 @njit(cache=True, nogil=True)
