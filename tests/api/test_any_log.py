@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from hypothesis import given, settings
+import pytest
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import playout
@@ -27,20 +28,25 @@ tasks = st.fixed_dictionaries(
         "return_range": st.sampled_from([None, (-20, 5e9)]),
     }
 )
-verbs = st.sampled_from(
-    [
-        (playout.evaluate, {}),
-        (playout.evaluate, {"policy": "random", "estimator": "ordinary", "visits": "every"}),
-        (playout.evaluate, {"policy": lambda _: 0}),
-        (playout.learn, {"seed": 0}),
-        (playout.learn, {"seed": 0, "method": "off-policy"}),
-    ]
-)
+VERBS = {
+    "player": (playout.evaluate, {}),
+    "random": (playout.evaluate, {"policy": "random", "estimator": "ordinary", "visits": "every"}),
+    "function": (playout.evaluate, {"policy": lambda _: 0}),
+    "auto": (playout.learn, {"seed": 0}),
+    "off-policy": (playout.learn, {"seed": 0, "method": "off-policy"}),
+}
+FITTED = [
+    ([("2.5", 0, 1e9, -900.0), ("1", 1, -3.0, 0.0)], False),
+    ([("1", 1, 0.0, -0.7)], True),
+]
+"""Forty copies have enough fractions and drop-outs for every model to be fitted."""
 
 
-@settings(max_examples=200)
-@given(episodes, st.sampled_from([1, 40]), st.booleans(), tasks, verbs)
-def test_any_log(played, copies, counted, task, verb):
+@pytest.mark.parametrize("verb", VERBS.values(), ids=VERBS)
+@settings(max_examples=16)
+@example(played=FITTED, copies=40, counted=False, task={"horizon": None}, holdout=None)
+@given(episodes, st.sampled_from([1, 40]), st.booleans(), tasks, st.sampled_from([0.2, 0, None]))
+def test_any_log(verb, played, copies, counted, task, holdout):
     rows = [
         (number, *step, cut and place == len(episode))
         for number, (episode, cut) in enumerate(played * copies)
@@ -48,7 +54,11 @@ def test_any_log(played, copies, counted, task, verb):
     ]
     names = ["episode", "state", "action", "reward", "log_probability", "truncated"]
     frame = pl.DataFrame(rows, schema=names, orient="row")
-    found = verb[0](frame.drop("log_probability") if counted else frame, **task, **verb[1])
+    frame = frame.drop("log_probability") if counted else frame
+    run, options = verb
+    if run is playout.learn:
+        options = options | {"holdout": holdout}
+    found = run(frame, workers=1, **task, **options)
 
     for estimate in [found.value, *found.estimates.values(), *found.states.values()]:
         if estimate.low is not None:

@@ -11,6 +11,16 @@ from playout.core.spaces import Space
 from playout.policies.table import PolicyTable
 
 
+@pytest.fixture(scope="module")
+def random_hands():
+    return playout.record("Blackjack-v1", "random", episodes="100k", seed=0).to_frame()
+
+
+@pytest.fixture
+def no_drawings(monkeypatch):
+    monkeypatch.setattr(playout.Result, "drawings", lambda _: {})
+
+
 def test_off_policy_is_the_book_over_the_logged_episodes():
     log = playout.record(random_problem(3), lambda _: [0.2, 0.3, 0.5], episodes=500, seed=0)
     found = playout.learn(log, "off-policy", discount=0.9, holdout=0)
@@ -30,13 +40,8 @@ def test_a_long_tail_does_not_overflow():
 
 
 @pytest.mark.parametrize("method", ["auto", "off-policy"])
-def test_random_behavior_is_beaten(method, tmp_path):
-    log = (
-        playout.record("Blackjack-v1", "random", episodes="100k", seed=0)
-        .to_frame()
-        .drop("probability")
-    )
-    found = playout.learn(log, method, seed=0, out=tmp_path)
+def test_random_behavior_is_beaten(random_hands, method, tmp_path, no_drawings):
+    found = playout.learn(random_hands.drop("probability"), method, seed=0, out=tmp_path)
     exact, behavior = (playout.solve("Blackjack-v1", p).value.mean for p in (tmp_path, "random"))
     assert exact > playout.solve("Blackjack-v1", "stick:17").value.mean
     assert found.value.low < exact < found.value.high
@@ -86,8 +91,8 @@ def test_a_given_behavior_policy_also_covers_the_states_that_the_log_lacks():
     assert exact[0] == pytest.approx(exact[1])
 
 
-def test_a_table_carries_its_choices_over_to_unseen_states(tmp_path):
-    log = playout.record("Blackjack-v1", "random", episodes=30_000, seed=0).to_frame()
+def test_a_table_carries_its_choices_over_to_unseen_states(random_hands, tmp_path):
+    log = random_hands.filter(pl.col("episode") < 30_000)
     unseen = (pl.col("player") == 20) & (pl.col("dealer") == 6)
     found = playout.learn(log.filter(~unseen.any().over("episode")), seed=0, out=tmp_path)
     for policy in (found.policy, playout.load(tmp_path).policy):
@@ -109,7 +114,8 @@ def test_the_table_of_an_earlier_release_copies_the_nearest_of_its_kind():
 def test_a_few_episodes_of_good_behavior_do_no_harm(source, span):
     best = playout.solve(source).policy
     behavior = playout.solve(source, lambda s: 0.95 * (p := best.probabilities(s)) + 0.05 / len(p))
-    logs = (playout.record(source, behavior, episodes=200, seed=seed) for seed in range(20))
+    played = playout.record(source, behavior, episodes=4000, seed=0)
+    logs = (played.part(slice(first, first + 200)).to_frame() for first in range(0, 4000, 200))
     values = [playout.solve(source, playout.learn(log, holdout=0)).value.mean for log in logs]
     harmed = np.sum(np.array(values) < behavior.value.mean - 0.01 * span)
     assert harmed <= stats.binom.isf(FALSE_ALARM, 20, 0.05)

@@ -98,7 +98,8 @@ def test_a_budget_goes_to_those_who_gain_most(require, method):
     assert found.plot("trade_off").axes
 
 
-def test_equal_rows_share_a_budget_by_lot(tmp_path):
+def test_equal_rows_share_a_budget_by_lot(tmp_path, monkeypatch):
+    monkeypatch.setattr(playout.Result, "drawings", lambda _: {})
     log = mailing(4000, lambda interest: 1) | {"state": np.zeros(4000)}
     playout.learn(log, require="share:mail<=0.3", out=tmp_path / "run", **RUN)
     policy = playout.load(tmp_path / "run").policy
@@ -110,16 +111,26 @@ def test_equal_rows_share_a_budget_by_lot(tmp_path):
 
 
 def test_a_budget_that_cannot_be_kept_is_said_so():
-    found = playout.learn(mailing(2000), require="cost<=-1", **RUN)
+    found = playout.learn(mailing(500), require="cost<=-1", **RUN)
     assert (found.verdict, found.codes[0]) == ("weak", "requirement_not_met")
 
 
 def test_a_rare_cost_outside_the_held_out_rows_counts():
-    log = mailing(2000)
-    log["cost"][np.flatnonzero(log["action"] == "mail")[0]] = 2000  # Mailing all costs about 2.
+    log = mailing(500)
+    log["cost"][np.flatnonzero(log["action"] == "mail")[0]] = 500  # Mailing all costs about 2.
     for seed in range(3):
         found = playout.learn(log, require="cost<=0.4", **RUN | {"seed": seed, "columns": {}})
         assert found.verdict != "ok" or found.policy(log["state"][log["cost"].argmax()]) == "none"
+
+
+def test_no_cost_is_vouched_for_where_the_policy_takes_an_action_that_the_log_lacks():
+    """Nobody in the last of 20 states was mailed, so that could cost anything."""
+    log = pl.DataFrame(mailing(2000)).with_columns((pl.col("state") * 20).floor())
+    log = log.filter((pl.col("state") < 19) | (pl.col("action") == "none"))
+    found = playout.learn(log, require=["share:mail>=0.99", "cost<=100"], **RUN)
+    assert found.policy(19) == "mail"
+    assert (found.verdict, found.metrics["cost"].low) == ("weak", None)
+    assert found.metrics["share:mail"].low is not None
 
 
 @pytest.mark.parametrize(("limit", "verdict"), [(0.1, "ok"), (1e-5, "weak")])

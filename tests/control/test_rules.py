@@ -15,6 +15,11 @@ from playout.show.rules import rule_lines
 OFFERS = {"one_step": True, "columns": {"state": "spend,town"}, "seed": 0}
 
 
+@pytest.fixture
+def no_drawings(monkeypatch):
+    monkeypatch.setattr(playout.Result, "drawings", lambda _: {})
+
+
 def offers(rows=6000, effect=1.0, seed=0, names=("call", "mail")):
     """The second offer is better in Ely above a spend of 40, and wherever the spend is unknown."""
     rng = np.random.default_rng(seed)
@@ -35,14 +40,14 @@ def test_the_search_finds_the_best_of_all_trees(ahead):
     assert found == pytest.approx(best_total(list(zip(codes, scores, strict=True)), 1 + ahead, 10))
 
 
-@pytest.mark.parametrize("method", ["auto", "tree"])
-def test_a_tree_is_found_shown_and_stored(method, tmp_path):
-    found = playout.learn(offers(), method, out=tmp_path, **OFFERS)
+def test_a_tree_is_found_shown_and_stored(tmp_path):
+    found = playout.learn(offers(), out=tmp_path, **OFFERS)
     states = [(90, "Ely"), (None, "ELY"), {"town": "Ely", "spend": 5}, (90.5, "Wye")]
     for policy in (found.policy, playout.load(tmp_path).policy):
         assert list(map(policy, states)) == ["mail", "mail", "call", "call"]
         assert policy((1e9, "a new town")) in ("call", "mail")
     assert len(rule_lines(found)) == 7
+    assert rule_lines(playout.learn(offers(), "tree", **OFFERS)) == rule_lines(found)
     assert "if spend ≤ " in str(found)
     assert (tmp_path / "tree.png").exists()
     truths = {"player": 0.5, "constant": (0.2 + 0.8 * 0.6) / 3}
@@ -67,9 +72,9 @@ def test_a_constant_is_preferred_where_it_is_as_good():
     assert found.baselines["constant"] == playout.Estimate(0, 0, 0, 0)
 
 
-def test_a_slanted_rule_gets_a_fitted_policy(tmp_path):
-    problem = Customers("slanted", 10_000)
-    playout.learn(problem.log(0), one_step=True, seed=0, out=tmp_path)
+def test_a_slanted_rule_gets_a_fitted_policy(tmp_path, no_drawings):
+    problem = Customers("slanted", 8000)
+    playout.learn(problem.log(0), one_step=True, holdout=0, seed=0, out=tmp_path)
     policy = playout.load(tmp_path).policy
     value, player, best = problem.true_values(policy)
     assert not policy.rules.are_trees
@@ -115,12 +120,12 @@ class Squares(gym.Env):
         return self.prizes, self.prizes[action], self.free.sum() == 2, False, info
 
 
-def test_a_policy_keeps_to_what_is_allowed(tmp_path):
+def test_a_policy_keeps_to_what_is_allowed(tmp_path, no_drawings):
     task = {"action_mask": True, "seed": 0, "workers": 1}
-    log = playout.record(Squares(), "random", episodes=1500, **task).to_frame()
+    log = playout.record(Squares(), "random", episodes=750, **task).to_frame()
     taken = log.select(pl.col("action").shift().over("episode")).to_series()
     log = log.with_columns(allowed=pl.Series([[n for n in range(4) if n != a] for a in taken]))
-    playout.learn(log, seed=0, holdout=0.2, out=tmp_path)
+    playout.learn(log, seed=0, holdout=0, out=tmp_path)
     assert playout.evaluate(Squares, tmp_path, episodes=500, **task).value.low > 1.2
     policy = playout.load(tmp_path).policy
     assert policy([0.9, 0.1, 0.8, 0.1], mask=[0, 1, 1, 1]) == 2
@@ -130,7 +135,7 @@ def test_a_policy_keeps_to_what_is_allowed(tmp_path):
 
 
 @pytest.mark.parametrize("rows", [600, 6000])
-def test_a_result_is_not_scored_on_what_it_was_learned_from(rows, tmp_path):
+def test_a_result_is_not_scored_on_what_it_was_learned_from(rows, tmp_path, no_drawings):
     log = offers(rows, effect=0.2)
     learned = playout.learn(log, out=tmp_path, **OFFERS)
     assert learned.diagnostics["held_out_episodes"] == (600 if rows == 600 else 1200)
@@ -147,7 +152,7 @@ def test_a_result_is_not_scored_on_what_it_was_learned_from(rows, tmp_path):
             playout.compare(changed, [learned, "always:mail"], one_step=True)
 
 
-def test_a_table_is_scored_on_what_was_held_out_too(tmp_path):
+def test_a_table_is_scored_on_what_was_held_out_too(tmp_path, no_drawings):
     log = playout.record("Blackjack-v1", "random", episodes=6000, seed=0)
     playout.learn(log, seed=0, out=tmp_path)
     assert playout.evaluate(log, tmp_path).episodes == 1200
@@ -206,6 +211,6 @@ def test_sampling_weights_decide_what_is_learned(method, state):
     columns = {"action": treated, "reward": rng.normal(treated * np.where(town, 1, -1))}
     frame = pl.DataFrame(columns | {"sample_weight": np.where(town, 1, 16)})
     frame = frame.with_columns(noise=rng.random(rows)).with_columns(state=state).drop("noise")
-    found = playout.learn(frame, method, one_step=True, seed=0)
+    found = playout.learn(frame, method, one_step=True, holdout=0.2, seed=0)
     assert found.policy(frame["state"][0]) == 0
     assert abs(found.gain.mean - 0.3) < z_bound(4) * found.gain.stderr

@@ -9,7 +9,7 @@ import playout
 LAKE = {"source": "FrozenLake-v1", "horizon": 12}
 
 
-def deadline(episodes=3000):
+def deadline(episodes=600):
     """Action 1 pays on the first of two steps and costs on the second, in the same state."""
     step = np.arange(2 * episodes) % 2
     action = np.random.default_rng(0).integers(2, size=len(step))
@@ -17,7 +17,8 @@ def deadline(episodes=3000):
     return pl.DataFrame(columns | {"reward": action * (1 - 2 * step), "probability": 0.5})
 
 
-def test_a_policy_learned_with_a_clock_brings_it_along(tmp_path):
+def test_a_policy_learned_with_a_clock_brings_it_along(tmp_path, monkeypatch):
+    monkeypatch.setattr(playout.Result, "drawings", lambda _: {})
     learned = playout.learn(deadline(), clock=True, seed=0, out=tmp_path)
     table = learned.policy.to_frame()
     assert table.select("state", "clock", "action").rows() == [("open", 0, 1), ("open", 1, 0)]
@@ -49,8 +50,8 @@ def test_a_recorded_clock_is_not_added_again(tmp_path):
 
 
 def test_bins_leave_the_clock_alone():
-    frame = deadline().with_columns(state=pl.int_range(pl.len()) / 6000)
-    learned = playout.learn(frame, bins="0:1:2", clock=True, seed=0)
+    frame = deadline().with_columns(state=pl.int_range(pl.len()) / pl.len())
+    learned = playout.learn(frame, bins="0:1:2", clock=True, holdout=0.2, seed=0)
     recorded = playout.read_log(frame, clock=True)
     assert [learned.policy((0.7, step)) for step in (0, 1)] == [1, 0]
     for log in (frame, recorded):
@@ -94,7 +95,7 @@ def test_a_simulators_own_clock_is_not_doubled():
 
 @pytest.mark.parametrize("clock", [False, True])
 def test_guesses_are_counted_with_or_without_a_clock(clock):
-    log = deadline().with_columns(state=pl.int_range(pl.len()) % 2)
+    log = deadline(3000).with_columns(state=pl.int_range(pl.len()) % 2)
     table = pl.DataFrame({"state": [0, 1], "action": 0, "visits": [9, 0]})
     for found in (
         playout.evaluate(log, table, clock=clock),

@@ -24,9 +24,13 @@ def test_the_log_is_what_was_played():
         ]
 
 
+@pytest.fixture(scope="module")
+def expected():
+    return playout.record(**TASK, episodes=40_000, workers=1).to_frame()
+
+
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.jsonl", "a.jsonl.gz", "deep/a.parquet"])
-def test_every_format_holds_the_same_episodes(tmp_path, name):
-    expected = playout.record(**TASK, episodes=40_000, workers=1).to_frame()
+def test_every_format_holds_the_same_episodes(expected, tmp_path, name):
     assert playout.record(**TASK, episodes=40_000, out=tmp_path / name).to_frame().equals(expected)
     assert expected.columns[-3:] == ["probability", "terminated", "truncated"]
     assert expected["step"].max() == 4

@@ -4,6 +4,7 @@ import pytest
 from toys import z_bound
 
 import playout
+from playout.offpolicy.weighing import Weigher
 
 RUN = {"one_step": True, "workers": 1}
 
@@ -62,6 +63,14 @@ def test_levels_have_their_own_answers_and_differ_only_if_they_do(north, tmp_pat
     )
     assert found.diagnostics["levels_differ"] == (north != 0.5)
     assert playout.load(tmp_path).by == found.by
+
+
+def test_the_log_is_weighed_once_for_all_levels(monkeypatch):
+    calls, weigh_all = [], Weigher.weigh_all
+    monkeypatch.setattr(Weigher, "weigh_all", lambda *given: calls.append(1) or weigh_all(*given))
+    log = customers(600) | {"Region": np.arange(600) % 6}
+    assert len(playout.evaluate(log, "always:call", by="region", **RUN).by) == 6
+    assert len(calls) == 2  # The other is for the answer on the whole log.
 
 
 @pytest.mark.parametrize(

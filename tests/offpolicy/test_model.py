@@ -37,7 +37,7 @@ def test_the_model_works_backwards_over_the_logs_horizon(lake, horizon, expected
 
 def test_cuts_at_differing_lengths_are_reported(lake):
     best, log = lake
-    frame = log.to_frame().filter(pl.col("step") < 60 + pl.col("episode") % 7)
+    frame = log.part(slice(1000)).to_frame().filter(pl.col("step") < 60 + pl.col("episode") % 7)
     found = playout.evaluate(frame, best)
     assert (found.horizon, found.verdict) == (None, "weak")
     assert "the steps that the log shows (--horizon 66)" in said(found)

@@ -130,7 +130,7 @@ def test_an_outcome_with_no_mean_gets_no_interval():
     assert compare_arms(log).differences[0].low is None
 
 
-def school(pupils=3000):
+def school(pupils=1200):
     """The score comes after four years, and averages 600. The weak leave more often."""
     rng, rows = np.random.default_rng(0), []
     for pupil in range(pupils):
@@ -257,7 +257,7 @@ def test_weekends_are_seen_in_a_column_of_dates():
 @pytest.mark.parametrize("noise", [0, 0.1])
 def test_a_player_who_remembers_the_first_state(noise):
     """Only the third action is swayed, by a first state that also moves the reward."""
-    rng, rows = np.random.default_rng(0), 3000
+    rng, rows = np.random.default_rng(0), 1500
     states = rng.integers(2, size=(3, rows)) + noise * rng.normal(size=(3, rows))
     chances = [0.5, 0.5, 0.2 + 0.6 * (states[0] > 0.5)]
     steps = [

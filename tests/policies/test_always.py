@@ -33,7 +33,8 @@ def test_recording_and_reading_it_back():
 
 
 @pytest.mark.parametrize("word", ["always:Mail,2", "always:(mail, 2)"])
-def test_an_action_of_several_parts(tmp_path, word):
+def test_an_action_of_several_parts(tmp_path, monkeypatch, word):
+    monkeypatch.setattr(playout.Result, "drawings", lambda _: {})
     log = pl.DataFrame(
         {"channel": ["mail", "mail", "call"], "size": [1, 2, 2], "reward": [1, 5, 9]}
     )

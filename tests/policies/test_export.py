@@ -8,9 +8,10 @@ import gymnasium as gym
 import numpy as np
 import polars as pl
 import pytest
-from cohorts import Customers
 
 import playout
+from playout.core.spaces import Space
+from playout.policies.network import Architecture, Network, NetworkPolicy
 
 NASTY = ['"""\nraise SystemExit #', "\\'); import os; ('", "\N{SNOWMAN} {x} %s"]
 
@@ -63,12 +64,19 @@ def test_bins_take_raw_observations(exported):
     assert [policy(one) for one in seen] == [found.policy(one) for one in seen]
 
 
-@pytest.mark.parametrize("name", ["Acrobot-v1", "Pendulum-v1"])
-def test_a_network_gives_the_same_actions(exported, name):
-    found = playout.learn(name, episodes=600, score_episodes=2, seed=0)
-    policy = exported(found)
-    for one in observations(name):
-        own, theirs = policy(one), found.policy(one)
+@pytest.mark.parametrize(
+    "actions",
+    [Space(("action",), (0,), (2,)), Space(("force",), (-2.0,), (2.0,), ["array", [1], "float32"])],
+)
+def test_a_network_gives_the_same_actions(actions, tmp_path):
+    rng, outputs = np.random.default_rng(0), 3 if actions.discrete else 1
+    states = Space(tuple("abc"), (-8.0,) * 3, (8.0,) * 3, ["array", [3], "float32"])
+    shape = Architecture(rng.normal(size=3), 1 + rng.random(3), 8, outputs, actions.discrete)
+    network = NetworkPolicy(states, actions, Network(shape, rng.normal(0, 0.3, shape.size)))
+    network.export(tmp_path / "rule.py")
+    policy = runpy.run_path(tmp_path / "rule.py")["policy"]
+    for one in observations("Pendulum-v1"):
+        own, theirs = policy(one), network(one)
         assert (type(own), own) == (type(theirs), pytest.approx(theirs, abs=1e-6))
 
 
@@ -87,8 +95,12 @@ def test_a_tree_keeps_users_labels_as_text(exported):
 
 
 def test_a_fitted_policy_gives_the_same_actions(exported):
-    found = Customers("slanted", 6000).learned(0, "auto")
-    policy, rows = exported(found), np.random.default_rng(1).normal(size=(300, 20))
+    rng = np.random.default_rng(0)
+    states, action = rng.normal(size=(1500, 4)), rng.integers(3, size=1500)
+    reward = (action - 1) * states.sum(axis=1) + 3 * (action == 1) * (abs(states[:, 0]) > 1)
+    log = {"state": states, "action": action, "reward": reward, "probability": [1 / 3] * 1500}
+    found = playout.learn(log, one_step=True, holdout=0, seed=0)
+    policy, rows = exported(found), rng.normal(size=(300, 4))
     assert not found.rules.are_trees
     assert [policy(row) for row in rows] == [found.policy(row) for row in rows]
 

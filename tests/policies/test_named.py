@@ -5,7 +5,8 @@ import playout
 RULE = "BONUS = 0\ndef rule(state, limit):\n    return int(state[0] < limit + BONUS)\n"
 
 
-def test_a_tuned_rule_is_refused_once_it_has_been_edited(tmp_path):
+def test_a_tuned_rule_is_refused_once_it_has_been_edited(tmp_path, monkeypatch):
+    monkeypatch.setattr(playout.Result, "drawings", lambda _: {})
     file, folder = tmp_path / "rules.py", tmp_path / "tuned"
     file.write_text(RULE)
     playout.tune("Blackjack-v1", f"{file}:rule", {"limit": [17, 21]}, episodes=2000, out=folder)
