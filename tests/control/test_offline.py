@@ -177,3 +177,20 @@ def test_sampling_weights_enter_the_planned_table():
     weights = 1 + 9 * (pl.col("state") == 2).any().over("episode")
     assert playout.learn(frame, holdout=0).policy(0) == "go"
     assert playout.learn(frame.with_columns(sample_weight=weights), holdout=0).policy(0) == "stop"
+
+
+def test_a_state_that_a_log_settles_has_the_best_action():
+    best = playout.solve("Blackjack-v1").policy
+    log = playout.record("Blackjack-v1", "random", episodes=60_000, seed=0)
+    table = playout.learn(log, seed=0).policy
+    marks = zip(table.labels, table.table.argmax(axis=1), table.settled, strict=True)
+    right = [action == best(hand) for hand, action, settled in marks if settled]
+    assert 50 < len(right) < len(table)
+    assert np.mean(right) > 0.95  # Two standard errors let through about one in forty at most.
+
+
+def test_evaluate_gives_the_gain_over_the_player():
+    log = playout.record("Blackjack-v1", "random", episodes=20_000, seed=0)
+    own, player = (playout.solve("Blackjack-v1", one).value.mean for one in ("stick:17", "random"))
+    gain = playout.evaluate(log, "stick:17", confidence=0.999).gain
+    assert 0 < gain.low < own - player < gain.high

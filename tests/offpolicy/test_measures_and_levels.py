@@ -70,7 +70,7 @@ def test_the_log_is_weighed_once_for_all_levels(monkeypatch):
     monkeypatch.setattr(Weigher, "weigh_all", lambda *given: calls.append(1) or weigh_all(*given))
     log = customers(600) | {"Region": np.arange(600) % 6}
     assert len(playout.evaluate(log, "always:call", by="region", **RUN).by) == 6
-    assert len(calls) == 2  # The other is for the answer on the whole log.
+    assert len(calls) == 3  # The others are for the policy and the player on the whole log.
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,7 @@ def test_the_files(tmp_path):
     names = {"result.json", "values.csv", "action_values.csv", "policy.csv", "values.png"}
     assert set(contents(tmp_path)) == names | {
         "report.html",
+        "policy.png",
         "convergence.png",
         "distribution.csv",
         "distribution.png",

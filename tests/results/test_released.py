@@ -33,7 +33,9 @@ def holds(new, old):
 def test_a_folder_opens_whole(folder):
     loaded, stored = playout.load(folder), {one.name: one.read_bytes() for one in folder.iterdir()}
     written, record = to_files(loaded), json.loads(stored.pop("result.json"))
-    if b"action_name" not in stored["policy.csv"]:
+    if "network" in record["policy"]:  # Its table was only a header, and is no longer written.
+        assert stored.pop("policy.csv").count(b"\n") == 1
+    elif b"action_name" not in stored["policy.csv"]:
         policy = written["policy.csv"]
         written["policy.csv"] = re.sub(rb",(action_name|stick|hit)\n", b"\n", policy)
     assert {name: written[name] for name in stored} == stored

@@ -189,10 +189,11 @@ def _record(options: RecordOptions, stdout: TextIO) -> None:
         if options.out is None:
             for frame in recorded_frames(options, attempt, final=True):
                 print(*episode_lines(frame), sep="\n", file=stdout)
-            print(f"Recorded with seed {attempt.seed}")
         else:
             write_recording(options, attempt, options.out)
-            print(f"Recorded in {options.out} with seed {attempt.seed}")
+        where = "" if options.out is None else f" in {options.out}"
+        timed = f" and --time {attempt.timer}" if attempt.timer else ""
+        print(f"Recorded{where} with seed {attempt.seed}{timed}")
 
     with_fallback(work, Attempt.first(options), options.engine)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from playout.core.arrays import Bools, Floats
 from playout.evaluation.distributions import from_sketch
-from playout.evaluation.estimates import Intervals
+from playout.evaluation.estimates import Intervals, difference
 from playout.logs.log import Log
 from playout.notes import logs as notes
 from playout.notes.base import Note
@@ -78,6 +78,17 @@ class LogEvaluator:
         evidence = self._evidence(targets, chosen)
         value = evidence.choose().value
         return value, None if value.low is None else evidence.scores
+
+    def lead(
+        self, value: Estimate, scores: Scores | None, others: Targets, chosen: Bools | None
+    ) -> tuple[Estimate, Estimate]:
+        """Give another target's value, and the lead over it of a value that has these scores."""
+        other, theirs = self.value(others, chosen)
+        if scores and theirs:
+            return other, (scores - theirs).estimate(self.intervals.confidence)
+        # Both come from the same episodes and so move together. To take them as independent
+        # only makes the interval wider than it need be.
+        return other, difference(value, other, independent=True)
 
     def score(self, targets: Targets, chosen: Bools | None = None) -> Scored:
         """Score a target, or else the behavior policy, on all the episodes or the chosen ones.

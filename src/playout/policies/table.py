@@ -39,7 +39,7 @@ class PolicyTable(Policy):
     elsewhere: Literal["random", "nearest", "rules"] | None = None
     """What it does in unlisted states, in place of an error. Only old results have "nearest"."""
     settled: Bools | None = None
-    """After `auto`: the states in which no action is better by more than the tolerance."""
+    """After `auto`: the states in which the data rule out a better action."""
     rules: Rules | None = None
     """After `learn` on a log: what it follows elsewhere. Unless they guess, they fill the table."""
 

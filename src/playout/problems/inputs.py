@@ -8,7 +8,7 @@ from typing import Any
 
 from playout.core.errors import InputError
 from playout.options.shared import TaskOptions
-from playout.results.formats import RECORD, TABLES
+from playout.results.formats import OPTIONAL, RECORD, TABLES
 
 
 def check_inputs(options: TaskOptions, outputs: Iterable[Path]) -> None:
@@ -38,7 +38,7 @@ def _files(given: Any) -> Iterator[Path]:
         return
     name = os.path.expanduser(given)
     if os.path.isdir(name) or os.path.basename(name) == RECORD:
-        yield from (Path(name.removesuffix(RECORD), file) for file in (RECORD, *TABLES))
+        yield from (Path(name.removesuffix(RECORD), file) for file in (RECORD, *TABLES, *OPTIONAL))
     elif os.path.exists(name):
         yield Path(name)
     elif "\0" not in name:

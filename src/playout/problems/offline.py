@@ -81,12 +81,13 @@ class OfflineProblem:
         )
         target = evaluator.coded(self._targets[0]) if self._targets else None
         targets = evaluator.targets(target) if target else []
-        answer, span, _ = evaluator.score(targets)
+        answer, span, scores = evaluator.score(targets)
         answer = self._measures.report(answer, [targets])
         answer = self._by_level(answer, lambda own, chosen: own.score(targets, chosen).answer)
         if target is None:  # The question is about whoever played.
             answer = replace(answer, distribution=evaluator.own_distribution(span))
             return setup.findings(answer, self._table(evaluator.weigher.behavior.table))
+        answer = replace(answer, gain=evaluator.lead(answer.value, scores, [], None)[1])
         answer = with_guesses(answer, {target.name: evaluator.guessing(target)})
         return setup.findings(answer, self._kept(target))
 

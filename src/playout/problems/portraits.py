@@ -14,7 +14,7 @@ import numpy as np
 from playout.core.arrays import Floats, Ints
 from playout.core.episodes import ENDED, SEAT, Episodes, Limit
 from playout.core.errors import InputError
-from playout.core.spaces import Space
+from playout.core.spaces import FEW_ACTIONS, Space
 from playout.envs.names import with_input_names
 from playout.policies.acting import Wave, is_listed
 from playout.policies.base import Policy
@@ -130,7 +130,7 @@ def _stacked(batches: Sequence[Episodes], column: str) -> Floats:
 
 def _is_choice(actions: Space) -> bool:
     """Say whether actions are kinds, to be counted. Otherwise they are amounts, to be averaged."""
-    return is_listed(actions) and (bool(actions.names) or actions.size <= 10)
+    return is_listed(actions) and (bool(actions.names) or actions.size <= FEW_ACTIONS)
 
 
 def _codes(actions: Space, numbers: Floats) -> Ints:

@@ -33,7 +33,7 @@ class Estimates:
     action_values: Values
     _: KW_ONLY
     gain: Estimate | None = None
-    """After `learn` on a log: the policy's value less the logged player's."""
+    """On a log: the policy's value less the logged player's."""
     baselines: dict[str, Estimate] = field(default_factory=dict)
     """The value less another's. After `learn`, that of `random` play and of any `start`;
     on a log, that of the `player` and of the best `constant` action."""

@@ -157,7 +157,8 @@ def _lead(findings: Findings, lead: Estimate, other: str, own: float | None) -> 
     assert findings.value.mean is not None
     precision = wording.precision_of(lead) or abs(lead.mean) / 100
     own = findings.value.mean - lead.mean if own is None else own
-    return f"Against {number(own, precision)} for {other}, it gains {_stated(lead, findings)}."
+    how, gap = ("loses", lead.negated()) if (lead.high or 0) < 0 else ("gains", lead)
+    return f"Against {number(own, precision)} for {other}, it {how} {_stated(gap, findings)}."
 
 
 def _counts(findings: Findings) -> str:

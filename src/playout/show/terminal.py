@@ -39,9 +39,9 @@ def summary(findings: Findings, verbose: bool = False) -> RenderableType:
     said = Summary.of(findings)
     verdict = Text.assemble("Verdict: ", (findings.verdict, _VERDICT_STYLES[findings.verdict]))
     verdict.append(f" ({said.counts})" if said.counts else "", "dim")
-    parts: list[RenderableType] = [as_written(said.answer, "bold")]
-    parts += [as_written(said.against)] if said.against else []
-    parts += [verdict, *map(as_written, filter(None, [said.cause, said.next_step, *said.remarks]))]
+    above = [as_written(said.answer, "bold"), *map(as_written, filter(None, [said.against]))]
+    below = map(as_written, filter(None, [said.cause, said.next_step, *said.remarks]))
+    parts = Constrain(Group(*above), LINE_WIDTH), verdict, Constrain(Group(*below), LINE_WIDTH)
     tables = main_tables(findings)
     tables |= close_settings(findings, MOST_ROWS if verbose else _ROWS_IN_BRIEF)
     tables |= sample_table(findings) | detail_tables(findings) if verbose else {}
@@ -52,9 +52,7 @@ def summary(findings: Findings, verbose: bool = False) -> RenderableType:
         for detail in said.details:
             notes.add_row("-", as_written(detail))
         shown.append(Constrain(Group(Text("Details", "bold"), notes), LINE_WIDTH))
-    return Group(
-        Constrain(Group(*parts), LINE_WIDTH), *(one for part in shown for one in (Text(), part))
-    )
+    return Group(*parts, *(one for part in shown for one in (Text(), part)))
 
 
 def as_text(shown: RenderableType) -> str:

@@ -50,7 +50,7 @@ class Learned(NamedTuple):
     """A score for always taking each action."""
     action_values: Values | None = None
     changed: int | None = None
-    """For a table: the states in which it leaves the player's choice."""
+    """For a table: the states in which its likeliest action is not the player's."""
     usable: float = 1.0
     """The share of the steps that it could learn from."""
 
@@ -154,10 +154,13 @@ class OfflineLearner:
             found = by_weighted_tails(training, logs, baseline, self.weigher.discount)
         else:
             found = self._planned(training, baseline)
-        moved = np.abs(pairs.at(found.policy) - pairs.at(baseline)) > 1e-9
+        usual, taken = (pairs.best(pairs.at(table)) for table in (baseline, found.policy))
+        moved = pairs.at(baseline)[taken] < pairs.at(baseline)[usual]
         del baseline
         guesses = replace(rules_for(log, [_copy_of(training, found.policy)]), guesses=True)
         policy = self._listed(found.policy, pairs.by_state(found.visits), guesses)
+        if (settled := found.settled(training)) is not None:
+            policy = replace(policy, settled=settled[found.policy.any(axis=1)])
         if behavior.given is not None:
             policy = _filled_in(policy, behavior.given)
         figures = [found.values, *np.full((3, len(pairs)), np.nan)]
@@ -211,6 +214,7 @@ def _filled_in(learned: PolicyTable, given: Policy) -> PolicyTable:
     assert learned.visits is not None
     return replace(
         learned,
+        settled=None if learned.settled is None else np.pad(learned.settled, (0, known.sum())),
         labels=[*learned.labels, *compress(unseen, known)],
         table=np.vstack([learned.table, rows[known]]),
         visits=np.append(learned.visits, np.zeros(known.sum(), np.int64)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from playout.control.offline.budgets import Budgeting
 from playout.control.offline.choosing import Learned, OfflineLearner
 from playout.core.arrays import Bools, Floats
 from playout.core.catalog import masks_of
-from playout.evaluation.estimates import difference
+from playout.core.spaces import FEW_ACTIONS
 from playout.evaluation.requirements import judged
 from playout.logs.log import Log
 from playout.logs.provenance import held_out
@@ -27,7 +28,7 @@ from playout.policies.coded import CodedPolicy
 from playout.policies.fitted import best_of
 from playout.results.answer import Answer
 from playout.results.as_json import jsonable
-from playout.results.values import Estimate
+from playout.results.values import Estimate, figures_of
 from playout.stats.intervals import FEWEST_RETURNS
 
 _MOST_EPISODES, _MOST_STEPS, _MOST_PAIRS = 5000, 20_000, 1_000_000
@@ -109,8 +110,7 @@ def _scored(
     evaluator: LogEvaluator, measures: LogMeasures, learned: list[Learned], held: Bools | None
 ) -> Answer:
     """Give the value, and how far it is above the player's and the best constant action's."""
-    log, confidence = evaluator.log, evaluator.intervals.confidence
-    targets = _targets(log, learned)
+    log, targets = evaluator.log, _targets(evaluator.log, learned)
     found = evaluator.score(targets, held)
     answer = measures.report(found.answer, [targets], held)
     said: list[Note] = []
@@ -123,22 +123,22 @@ def _scored(
         value = Estimate(model.mean)
         said.append(notes.ModelValue())
 
-    def lead_over(others: Targets) -> Estimate:
-        other, scores = evaluator.value(others, held)
-        if found.scores and scores:
-            return (found.scores - scores).estimate(confidence)
-        # Both come from the same episodes and so move together. To take them as independent
-        # only makes the interval wider than it need be.
-        return difference(value, other, independent=True)
+    def against(others: Targets) -> tuple[Estimate, Estimate]:
+        if all(np.array_equal(own, other) for own, other in zip(targets, cycle(others))):
+            return value, Estimate(0.0, 0.0, 0.0, 0.0)
+        return evaluator.lead(value, found.scores, others, held)
 
-    baselines = {"player": lead_over([])}
-    constants = [_always(log, one.constant) for one in learned]
-    if all(map(np.array_equal, targets, constants)):
-        baselines["constant"] = Estimate(0.0, 0.0, 0.0, 0.0)
-    else:
-        del targets
-        baselines["constant"] = lead_over(constants)
-    return replace(answer, value=value, gain=baselines["player"], baselines=baselines, notes=said)
+    gain, space, singles = evaluator.lead(value, found.scores, [], held)[1], log.action_space, {}
+    if log.longest == 1 and space.size <= FEW_ACTIONS and masks_of(log.labels) is None:
+        for code, scores in enumerate(np.eye(space.size)):
+            own, lead = map(figures_of, against([_always(log, scores)]))
+            singles[space.word(code)] = {"value": own, "gain": lead}
+    baselines = {
+        "player": gain,
+        "constant": against([_always(log, n.constant) for n in learned])[1],
+    }
+    answer = replace(answer, value=value, gain=gain, baselines=baselines, notes=said)
+    return answer.adding([], {"single_actions": singles} if singles else {})
 
 
 def _always(log: Log, scores: Floats) -> Floats:

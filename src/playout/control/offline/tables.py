@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from playout.control.off_policy import importance_weights
-from playout.core.arrays import Floats
+from playout.core.arrays import Bools, Floats
+from playout.core.catalog import legal_actions
 from playout.core.episodes import LONG_EPISODE
 from playout.core.table import END
 from playout.logs.log import Log
@@ -28,6 +29,22 @@ class Improvement:
     """For each of the log's pairs; NaN where nothing was learned."""
     visits: Floats
     """The steps that each value rests on."""
+    variances: Floats | None = None
+    """Of the values, if they are known."""
+
+    def settled(self, log: Log) -> Bools | None:
+        """Mark the states whose likeliest action leads each other by two standard errors."""
+        if self.variances is None or log.groups is not None:  # The variances ignore groups.
+            return None
+        pairs = log.pairs
+        chosen = pairs.best(pairs.at(self.policy))
+        leads = self.values[chosen] - self.values
+        beaten = pairs.by_state(
+            1.0 * (leads > 2 * np.sqrt(self.variances + self.variances[chosen]))
+        )
+        return np.asarray(
+            beaten == legal_actions(log.labels, log.action_space.size).sum(axis=1) - 1
+        )
 
 
 def by_weighted_tails(
@@ -103,4 +120,5 @@ def by_safe_planning(
         earlier.add(hash(best.tobytes()))
         policy = kept + movable * pairs.shares(1.0 * best)
     policy[np.isclose(policy, 1, rtol=0, atol=1e-12)] = 1
-    return Improvement(pairs.table(policy, copy * ~decided[:, None]), action_values, tries)
+    table = pairs.table(policy, copy * ~decided[:, None])
+    return Improvement(table, action_values, tries, variances)
