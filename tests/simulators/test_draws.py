@@ -120,7 +120,7 @@ def test_a_poisson_count_of_zero_comes_as_seldom_as_in_numpy():
     def counts(rng, mean):
         return rng.poisson(mean, 200_000)
 
-    for mean in (10.0, 3000.5):
+    for mean in (0.0, 0.3, 9.9, 10.0, 3000.5):
         assert (when_compiled(counts, mean) == counts(RandomStream().rng, mean)).all()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 from numba.extending import register_jitable
 from numba.np.numpy_support import carray
 
@@ -19,7 +20,7 @@ from playout.policies.functions import DrawingPolicy, FunctionPolicy
 from playout.policies.lineup import Lineup
 from playout.policies.network import Deep, NetworkPolicy
 from playout.policies.network_kernel import FIRST_INPUT, INPUTS, OUTPUTS, SCORES, forward
-from playout.simulators.arithmetic import plain
+from playout.simulators.arithmetic import generic, plain
 from playout.simulators.checks import is_random
 from playout.simulators.cloning import Cloner, refresh_jitted
 from playout.simulators.compiling import Compiled, Native, compiled, remembered
@@ -164,10 +165,10 @@ def _rule(
 def _parameter(glue: Glue, kind: bool | list[Any], number: str) -> str:
     if isinstance(kind, bool):
         return f"int({number})" if kind else number
-    types = set(map(type, kind))
-    if types not in ({bool}, {int}, {float}, {int, float}, {str}):
+    classes = set(map(type, kind))
+    if classes not in ({bool}, {int}, {float}, {int, float}, {str}):
         raise TypeError("a parameter's choices are not all numbers or all text")
-    return f"{glue.constant(tuple(kind) if str in types else np.array(kind))}[int({number})]"
+    return f"{glue.constant(tuple(kind) if str in classes else np.array(kind))}[int({number})]"
 
 
 def _random(structs: Structs, _: None, forms: Forms, count: int) -> Native:
@@ -234,12 +235,20 @@ def _as_function(policy: Policy) -> tuple[Callable[..., Any], bool] | None:
 # These follow `action_from` in `policies/acting.py`. An empty mask allows every action.
 
 
+@generic
+def _chosen(answer: Any, ends: Any, count: Any, mask: Any, rng: Any) -> Any:
+    def from_row(answer: Any, ends: Any, count: Any, mask: Any, rng: Any) -> Any:
+        row = cells(answer)
+        return _drawn(row, mask, rng) if len(row) == count > 1 else _allowed(row, ends, mask)
+
+    if isinstance(answer, types.Number | types.Boolean):  # This spares compiling `_drawn`.
+        return lambda answer, ends, count, mask, rng: _allowed((answer,), ends, mask)
+    return from_row
+
+
 @register_jitable(forceinline=True)
-def _chosen(answer: Any, ends: Any, count: int, mask: Any, rng: Any) -> int:
-    row = cells(answer)
-    if len(row) == count > 1:
-        return _drawn(row, mask, rng)
-    code = _code(row, ends) if len(row) == ends.shape[1] else NO_ACTION
+def _allowed(parts: Any, ends: Any, mask: Any) -> int:
+    code = _code(parts, ends) if len(parts) == ends.shape[1] else NO_ACTION
     return code if code == NO_ACTION or not len(mask) or mask[code] else NO_ACTION
 
 

@@ -220,12 +220,15 @@ def _unsigned(number: Any) -> bool:
 
 @register_jitable
 def _one_poisson(rng: Any, mean: float) -> int:
-    """From a mean of 10, Hörmann's rejection method, as in NumPy.
+    """As in NumPy: Knuth's product of draws, or from a mean of 10, Hörmann's rejection method.
 
     Numba's rounds towards zero where it should round down, and so draws 0 too often.
     """
     if mean < 10:
-        return int(_numbas(rng).poisson(mean))
+        count, product, least = 0, 1.0, math.exp(-mean)
+        while mean and (product := product * rng.random()) > least:
+            count += 1
+        return count
     b = 0.931 + 2.53 * math.sqrt(mean)
     a, inverse_alpha = -0.059 + 0.02483 * b, 1.1239 + 1.1328 / (b - 3.4)
     while True:
