@@ -171,3 +171,19 @@ def test_a_petting_zoo_environment_is_a_game():
     assert_near(found.seats, [374 / 1260, -374 / 1260])
     with pytest.raises(playout.InputError, match="Simulator or Game"):
         playout.evaluate(tictactoe.env(), "mcts:10")
+
+
+def test_a_petting_zoo_game_may_end_before_the_players_first_turn():
+    from pettingzoo.classic.tictactoe import tictactoe
+
+    class Sudden(tictactoe.raw_env):
+        """The first move wins."""
+
+        def step(self, action):
+            super().step(action)
+            if action is not None:
+                self.rewards = dict(zip(self.agents, (1, -1), strict=True))
+                self.terminations = dict.fromkeys(self.agents, True)
+
+    found = playout.evaluate(Sudden(), "random", opponent="random", episodes=20, **QUICK)
+    assert [one.mean for one in found.seats] == [1, -1]

@@ -3,7 +3,8 @@
 import copy
 import sys
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from gymnasium import spaces
 from playout.core.arrays import Bools
 from playout.core.errors import InputError
 from playout.simulators.game import Game
+from playout.simulators.layout import as_state
 from playout.sources.gym.masks import KEY
 from playout.user_code.seeding import seed_global_generators
 
@@ -26,50 +28,57 @@ def is_petting_zoo(thing: Any) -> bool:
     return module is not None and isinstance(thing, module.AECEnv)
 
 
-class _Table:
+class _Episode:
     """One episode's environment. It is stepped in place, and never copied."""
 
     def __init__(self, env: Any) -> None:
         self.env = env
+        self.look()
 
-    def __deepcopy__(self, memo: Any) -> "_Table":
+    def look(self) -> None:
+        """Note who acts and what they see, which a game that is over can no longer tell."""
+        env, agent = self.env, self.env.agent_selection
+        seen, info = env.observe(agent), env.infos[agent]
+        if KEY in info and not _has_mask(seen):
+            seen = {"observation": seen, KEY: info[KEY]}
+        self.seat, self.seen = env.possible_agents.index(agent), as_state(seen)
+
+    def __deepcopy__(self, memo: Any) -> "_Episode":
         return self
 
     def __repr__(self) -> str:
         return "the environment"
 
 
-class _Rules:
+class _Dealer:
+    """Starts each episode on a copy of the environment, which a later episode uses again."""
+
     def __init__(self, original: Any) -> None:
         self._original, self._free = original, list[Any]()
 
     def __reduce__(self) -> Any:
-        return _Rules, (self._original,)
+        return _Dealer, (self._original,)
 
-    def start(self, rng: np.random.Generator) -> _Table:
+    def start(self, rng: np.random.Generator) -> _Episode:
         env = self._free.pop() if self._free else copy.deepcopy(self._original)
         seed_global_generators(*rng.integers(2**32, size=2).tolist())
         env.reset(seed=int(rng.integers(2**31)))
-        weakref.finalize(table := _Table(env), self._free.append, env)
-        return table
+        weakref.finalize(episode := _Episode(env), self._free.append, env)
+        return episode
 
-    def step(self, table: _Table, action: Any, rng: np.random.Generator) -> Any:
-        env, rewards = table.env, dict.fromkeys(table.env.possible_agents, 0.0)
-        while True:  # An agent that is out takes one more step, with no action.
-            env.step(action)
-            for agent, reward in env.rewards.items():
-                rewards[agent] += reward
-            action, agent = None, env.agent_selection
-            if not env.agents or not (env.terminations[agent] or env.truncations[agent]):
-                return table, list(rewards.values()), not env.agents
 
-    def turn(self, table: _Table) -> Any:
-        return table.env.possible_agents.index(table.env.agent_selection)
-
-    def observe(self, table: _Table) -> Any:
-        env = table.env
-        seen, info = env.observe(env.agent_selection), env.infos[env.agent_selection]
-        return {"observation": seen, KEY: info[KEY]} if KEY in info and not _mask(seen) else seen
+def _step(episode: _Episode, action: Any, rng: np.random.Generator) -> Any:
+    env, rewards = episode.env, dict.fromkeys(episode.env.possible_agents, 0.0)
+    while True:  # An agent that is out takes one more step, with no action.
+        env.step(action)
+        for agent, reward in env.rewards.items():
+            rewards[agent] += reward
+        if not env.agents:
+            return episode, list(rewards.values()), True
+        action, agent = None, env.agent_selection
+        if not (env.terminations[agent] or env.truncations[agent]):
+            episode.look()
+            return episode, list(rewards.values()), False
 
 
 class PettingZooGame(Game):
@@ -84,14 +93,13 @@ def as_game(env: Any) -> Game:
     first, *others = map(env.action_space, env.possible_agents)
     if not isinstance(first, spaces.Discrete) or first.start or any(a != first for a in others):
         raise InputError("A game needs the same Discrete actions, from 0, for all its agents.")
-    rules = _Rules(env)
-    is_masked = _mask(rules.observe(rules.start(np.random.default_rng(0))))
-    legal: Callable[..., Any] | None = _is_legal if is_masked else None
-    seats = int(first.n), 1 + len(others), rules.turn
-    return PettingZooGame(rules.start, rules.step, *seats, legal=legal, observe=rules.observe)
+    start, turn, observe = _Dealer(env).start, attrgetter("seat"), attrgetter("seen")
+    legal = _is_legal if _has_mask(start(np.random.default_rng(0)).seen) else None
+    players = 1 + len(others)
+    return PettingZooGame(start, _step, int(first.n), players, turn, legal=legal, observe=observe)
 
 
-def _mask(observation: Any) -> bool:
+def _has_mask(observation: Any) -> bool:
     return isinstance(observation, Mapping) and KEY in observation
 
 
