@@ -47,7 +47,8 @@ def _opened(found: Made, options: PlayOptions, needs_table: bool) -> Iterator[Op
     elif isinstance(found.thing, Model):
         yield open_model(found.thing, found.name, options, needs_table)
     else:
-        with OwnGenerators(found.thing).kept(envs_too=True), statistics_frozen(found.thing):
+        own = OwnGenerators(found.thing)
+        with own.kept(envs_too=True), statistics_frozen(own.envs):
             if isinstance(found.thing, gym.vector.VectorEnv):
                 yield open_vector(found, options, needs_table)
                 return

@@ -36,11 +36,11 @@ def is_users(code: Any) -> bool:
 def is_own_code(code: Any) -> bool:
     """Say whether code is the user's, and not from an installed package."""
     home = home_of(code)
-    if home == "__main__" or not is_users(code):
+    if home == "__main__" or (top := home.partition(".")[0]) in _LIBRARIES:
         return home == "__main__"
     # A compiled module may have no file of its own, so ask its package.
-    package = sys.modules.get(home.partition(".")[0])
-    path = getattr(sys.modules.get(home), "__file__", None) or getattr(package, "__file__", None)
+    module, package = sys.modules.get(home), sys.modules.get(top)
+    path = getattr(module, "__file__", None) or getattr(package, "__file__", None)
     return not (path and _is_installed(path))
 
 

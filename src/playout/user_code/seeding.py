@@ -147,7 +147,8 @@ class OwnGenerators:
             return [thing for thing in things.values() if issubclass(type(thing), kinds)]
 
         self._spaces = of_kind(gym.Space)
-        self._envs = of_kind(gym.Env, gym.vector.VectorEnv)
+        self.envs = of_kind(gym.Env, gym.vector.VectorEnv)
+        """All that the user refers to, wrappers too."""
         for space in self._spaces:
             things.pop(id(getattr(space, "_np_random", None)), None)
         wanted = _has_state if seeded_too else _is_unseeded
@@ -185,7 +186,7 @@ class OwnGenerators:
         """Leave them all as they were found, and if asked each environment's `np_random`."""
         # Seeding a space or an environment gives it another generator, and leaves the old one.
         held = [(one, "_np_random") for one in self._spaces]
-        for env in self._envs if envs_too else ():
+        for env in self.envs if envs_too else ():
             held += [(env.unwrapped, "_np_random"), (env.unwrapped, "_np_random_seed")]
         values = [getattr(holder, name, None) for holder, name in held]
         states = list(map(_state, self._generators))

@@ -112,6 +112,8 @@ class _Reader:
         return home in self._homes or home.partition(".")[0] in self._homes or is_own_code(code)
 
     def library(self, thing: Any) -> str:
+        if type(thing) in _CONTAINERS:  # Most things are, and they need no looking up.
+            return "builtins"
         code = thing if issubclass(type(thing), _CODE) else type(thing)
         return "" if self.follows(code) else home_of(code).partition(".")[0]
 

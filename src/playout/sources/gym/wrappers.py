@@ -9,7 +9,6 @@ import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
 
 from playout.envs.alterations import PLAYING_METHODS
-from playout.user_code.walk import things_in
 
 Env = gym.Env[Any, Any]
 
@@ -131,10 +130,10 @@ def lifted(limits: Sequence[TimeLimit[Any, Any]]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def statistics_frozen(env: Any) -> Iterator[None]:
+def statistics_frozen(envs: Sequence[Any]) -> Iterator[None]:
     """Keep a run from moving the statistics that a `NormalizeObservation` has already learned."""
     kinds = gym.wrappers.NormalizeObservation, gym.wrappers.vector.NormalizeObservation
-    found = (thing for thing in things_in(env) if issubclass(type(thing), kinds))
+    found = (env for env in envs if issubclass(type(env), kinds))
     learning = [one for one in found if one.update_running_mean and one.obs_rms.count >= 1]
     try:
         for one in learning:
