@@ -70,7 +70,10 @@ class ProcessPool:
 
     def close(self) -> None:
         if self._executor:
+            feeder = getattr(getattr(self._executor, "_call_queue", None), "_thread", None)
             self._executor.shutdown(kill_workers=True)
+            if feeder:  # loky leaves it running, and warns of a leak if the program ends first.
+                feeder.join(timeout=0.1)  # It may be stuck on a request that nobody will read.
 
 
 def _launch(count: int) -> Any:
