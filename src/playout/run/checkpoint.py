@@ -12,7 +12,6 @@ import contextlib
 import json
 import time
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -60,15 +59,7 @@ def read_checkpoint(folder: Path) -> Saved | None:
         version = record.pop("format")
         if version <= FORMAT:
             return Saved(**upgraded(record, version))
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        LookupError,
-        TypeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except Exception as error:  # A damaged archive raises many kinds.
         raise _unusable(path, f"is damaged ({describe(error)})") from error
     raise InputError(
         f"{path} is in format {version}, and this version of Playout reads format {FORMAT}. "
