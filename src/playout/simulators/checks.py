@@ -72,10 +72,8 @@ def _check_names(simulator: Simulator) -> None:
         return
     steps = list(dis.get_instructions(code))
     for first, second, third in zip(steps, steps[1:], steps[2:], strict=False):
-        if first.argval == code.co_varnames[1 + taken] and third.opname in (
-            "COMPARE_OP",
-            "CONTAINS_OP",
-        ):
+        compares = third.opname in ("COMPARE_OP", "CONTAINS_OP")
+        if compares and first.argval == code.co_varnames[1 + taken]:
             many = isinstance(second.argval, tuple | frozenset)
             for name in second.argval if many else [second.argval]:
                 if second.opname == "LOAD_CONST" and name in names:

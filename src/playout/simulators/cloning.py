@@ -124,9 +124,8 @@ class Cloner:
             return None if isinstance(value, int) else {MEMBER[0]: unwrapped(value)}
         if type(value) is dict:
             return value if 0 < len(value) <= _MOST_KEYS else None
-        if is_dataclass(value) and any(
-            type(value) is a.container for a in self._classes.structs.nodes
-        ):
+        in_state = any(type(value) is node.container for node in self._classes.structs.nodes)
+        if is_dataclass(value) and in_state:
             return {field.name: getattr(value, field.name) for field in fields(value)}
         return None
 

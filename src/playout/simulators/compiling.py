@@ -68,11 +68,8 @@ _pointed_into: list[Any] = []
 
 def identify(simulator: Simulator) -> str:
     names = ("start", "step", "observe", "legal", "actions", "ranges", "horizon", "columns")
-    box = (
-        ()
-        if simulator.action_space.form[0] == "int"
-        else (str(simulator.action_space), simulator.action_space.form)
-    )
+    space = simulator.action_space
+    box = () if space.form[0] == "int" else (str(space), space.form)
     game = (simulator.players, simulator.turn) if simulator.turn else ()
     return fingerprint(*(getattr(simulator, name) for name in names), *box, *game)
 

@@ -230,7 +230,11 @@ class Layout:
         return record({f"leaf{place}": leaf for place, leaf in enumerate(self.leaves)})
 
     def build(self, numbers: Iterator[Any]) -> Any:
-        return self.nest(self._leaves_from(numbers))
+        leaves = [
+            nested(["array", leaf.shape, leaf.base], numbers) if leaf.shape else next(numbers)
+            for leaf in self.leaves
+        ]
+        return self.nest(leaves)
 
     def read(self, records: Any) -> list[Any]:
         """Give the value that each of some records holds."""
@@ -264,12 +268,6 @@ class Layout:
     def unpack_loosely(self, words: Ints) -> Any:
         formats = "".join(list(_FORMATS.values())[kind] for kind in words[::2])
         return self.build(iter(struct.unpack(formats, words[1::2].tobytes())))
-
-    def _leaves_from(self, numbers: Iterator[Any]) -> list[Any]:
-        return [
-            nested(["array", leaf.shape, leaf.base], numbers) if leaf.shape else next(numbers)
-            for leaf in self.leaves
-        ]
 
 
 OPAQUE = Layout(None, ())

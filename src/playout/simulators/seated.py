@@ -104,13 +104,12 @@ class Seated(Simulator):
         return Position(super().state_in(slot, forms), *counts, owed)
 
     def forms(self, trial: Sequence[tuple[Any, Any, Any]]) -> Forms:
-        own = [(position.state, *rest) for position, *rest in trial]
-        forms = self.game.forms(own)
-        return replace(
-            forms, measures=tuple(dict.fromkeys((*forms.measures, EARLY))), is_seated=True
-        )
+        forms = self.game.forms([(position.state, *rest) for position, *rest in trial])
+        measures = tuple(dict.fromkeys((*forms.measures, EARLY)))
+        return replace(forms, measures=measures, is_seated=True)
 
     def around(self, code: Compiled) -> Compiled:
+        """Join the game's code, under other names, with the opponent's and with the waiting."""
         assert self.opponent
         forms = code.forms
         acting = compiled_policy(self.opponent, replace(forms, policy_stream="rng"))
@@ -137,20 +136,25 @@ def _replayed_by_seed() -> Iterator[None]:
 
 
 def _compile(structs: Structs, _: None, forms: Forms, horizon: int | None) -> Native:
+    """Write `Seated.begin` and `advance` for a slot. `moving` and `awaiting` follow their helpers.
+
+    The measures begin with a reward for each seat. One that nobody has given is NaN.
+    """
     calls = {name: linked_call(name) for name in ("deal", "move", "allowed", "opponent")}
-    glue, names = Glue(forms, structs, **calls), range(len(forms.measures))
+    glue, places = Glue(forms, structs, **calls), range(len(forms.measures))
     seat, early = map(forms.measures.index, (SEAT, EARLY))
-    clearing = [*(f"slot.owed[{n}] = math.nan" for n in names), f"slot.owed[{seat}] = slot.seat"]
+    clearing = [*(f"slot.owed[{n}] = math.nan" for n in places), f"slot.owed[{seat}] = slot.seat"]
     moving = ["found = move(slot, 0)", "key = key if slot.done else found", "slot.turns += 1"]
     moving.append(f"slot.over = 1 if slot.done or slot.turns == {horizon or 0} else 0")
-    for n in (n for n in names if n != seat):
+    for n in (n for n in places if n != seat):
         moving += [
             f"old, new = slot.owed[{n}], slot.measures[{n}]",
             f"slot.owed[{n}] = new if old != old else old if new != new else old + new",
         ]
+    least_key = 0 if forms.shape else OUTSIDE
     awaiting = [
         f"since = slot.turns + {_LONGEST_WAIT}",
-        f"while not slot.over and slot.turn != slot.seat and key >= {OUTSIDE * (not forms.shape)}:",
+        f"while not slot.over and slot.turn != slot.seat and key >= {least_key}:",
         *([f"    if not allowed(slot, 0): return {UNSOUND}"] if forms.mask_size else []),
         "    slot.move = opponent(slot, slot.opponent)",
         f"    if slot.move == {NO_ACTION} or slot.turns == since: raise ValueError('no move')",
@@ -174,7 +178,7 @@ def _compile(structs: Structs, _: None, forms: Forms, horizon: int | None) -> Na
         "if not slot.over:",
         *(f"    {line}" for line in moving),
         *awaiting,
-        *(f"slot.measures[{n}] = slot.owed[{n}]" for n in names),
+        *(f"slot.measures[{n}] = slot.owed[{n}]" for n in places),
         *(f"if slot.seat == {n}: slot.reward = slot.owed[{n}]" for n in range(forms.players)),
         *clearing,
         "slot.done = slot.over",

@@ -47,13 +47,8 @@ class Rows:
 
     def drop_unfinished_step(self) -> None:
         end = len(self.owners)
-        for column in (
-            self.pairs,
-            self.full_states,
-            self.observations,
-            self.masks,
-            self.probabilities,
-        ):
+        seen = self.full_states, self.observations, self.masks
+        for column in (*seen, self.pairs, self.probabilities):
             del column[end:]
         self.raw_actions.pop(end, None)
         while self.measures and next(reversed(self.measures)) >= end:

@@ -61,9 +61,8 @@ class CompiledWaves(SimulatorWaves):
         self._samplers.clear()
 
     def play(self, policy: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
-        if not (how.probabilities or how.clipped or how.epsilon) and (
-            sampler := self._sampler(policy)
-        ):
+        needs_python = how.probabilities or how.clipped or how.epsilon
+        if not needs_python and (sampler := self._sampler(policy)):
             return sampler.play(policy, how, first, count)
         batched = policy.origin is not None and policy.origin.batched
         self._copies = CompiledCopies(self._program, self._stream, how.limit.steps, first, batched)
@@ -74,9 +73,8 @@ class CompiledWaves(SimulatorWaves):
     ) -> Iterator[Episodes]:
         self._widest = super()._width(policy, how)
         if how.limit.horizon:
-            self._widest = min(
-                self._widest, MOST_WAVE_STEPS // (how.limit.steps + how.limit.run_on)
-            )
+            longest = how.limit.steps + how.limit.run_on
+            self._widest = min(self._widest, MOST_WAVE_STEPS // longest)
         while count:
             try:
                 for batch in super().play(policy, how, first, count):

@@ -185,11 +185,10 @@ class CompiledSampler:
         seen = [kept["seen"][name].reshape(count, -1) for name in kept["seen"].dtype.names or ()]
         if policy.origin is not None and policy.origin.state_space.clock:
             seen.append(batch.times[:, None])
-        taken = (
-            kept["box"].copy()
-            if forms.box is not None
-            else np.array(forms.actions.members)[batch.actions]
-        )
+        if forms.box is None:
+            taken: Any = np.array(forms.actions.members)[batch.actions]
+        else:
+            taken = kept["box"].copy()
         masks = kept["mask"].copy() if forms.mask_size else None
         codes = batch.actions if self.coder else np.zeros_like(batch.actions)
         rows = np.hstack(seen, dtype=float)

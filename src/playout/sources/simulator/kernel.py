@@ -320,10 +320,8 @@ def _play(lookups: Lookups, vectors: Floats, each: int, spec: Spec, out: Buffers
         end = first + spec.window + spec.run_on
         if spec.horizon:
             end = min(end, row + spec.horizon - slot[TIME])
-        given, stop = (
-            origins.actions[episode] if restarts else NO_ACTION,
-            min(end, len(out.rewards)),
-        )
+        given = origins.actions[episode] if restarts else NO_ACTION
+        stop = min(end, len(out.rewards))
         while row < stop and slot[KEY] >= least_key():
             key, code, at = slot[KEY], 0, uint64(row)
             action = given if row == first else NO_ACTION

@@ -113,11 +113,8 @@ def _choices(policy: Ints, exploring: int, shown: Ints, halt: int) -> tuple[Ints
             other = halt if alias < 0 else state * width + alias
             mine = state * width + own if threshold else other
             other, at = mine if threshold == CERTAIN else other, state * width + slot
-            choices[at, 0], choices[at, 1], choices[at, 2] = (
-                mine,
-                other,
-                min(threshold, CERTAIN - 1),
-            )
+            choices[at, 0], choices[at, 1] = mine, other
+            choices[at, 2] = min(threshold, CERTAIN - 1)
             is_fixed &= mine == other == choices[state * width, 0]
     return choices, is_fixed
 

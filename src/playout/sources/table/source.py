@@ -61,12 +61,10 @@ class TableSource:
         self.state_space = state_space
         self.action_space = action_space
         # A chunk's tallies have a cell for each pair, so a large table needs larger chunks.
-        steps = min(
-            max(self.engine.least_chunk_steps, 4 * len(table.labels) * table.actions), 1 << 21
-        )
-        self.engine = replace(
-            self.engine, chunk_steps=max(steps, self.engine.chunk_steps), least_chunk_steps=steps
-        )
+        pairs = len(table.labels) * table.actions
+        least = min(max(self.engine.least_chunk_steps, 4 * pairs), 1 << 21)
+        most = max(least, self.engine.chunk_steps)
+        self.engine = replace(self.engine, least_chunk_steps=least, chunk_steps=most)
         keep_pages()
         self._sound_rewards = not unusable(table.rewards).any()
         self._weighed: Starts | None = None
@@ -91,10 +89,8 @@ class TableSource:
     def _has_cycles(self) -> bool:
         """Whether an episode can come to a state twice."""
         table, on = self.table, self.table.following != END
-        left, reached = (
-            table.shown[table.pairs[on] // table.actions],
-            table.shown[table.following[on]],
-        )
+        left = table.shown[table.pairs[on] // table.actions]
+        reached = table.shown[table.following[on]]
         return has_cycles(left.astype(np.int64), reached.astype(np.int64), len(self.labels))
 
     @cached_property
@@ -127,11 +123,8 @@ class TableSource:
     def play(self, coded: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
         transitions = self._transitions(how)
         if how.epsilon and masks_of(self.labels) is not None:  # The kernel explores any action.
-            coded = (
-                CodedPolicy.of(coded.exploring(slice(None), how.epsilon), self.labels)
-                if coded.probabilities.any(axis=1).all()
-                else coded
-            )
+            if coded.probabilities.any(axis=1).all():
+                coded = CodedPolicy.of(coded.exploring(slice(None), how.epsilon), self.labels)
             how = replace(how, epsilon=0.0)
         policy, width, limit = coded.slots, self.table.actions, how.limit
         exploring, longest = round(how.epsilon * 2**30), limit.steps + limit.run_on
