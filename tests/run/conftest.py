@@ -24,3 +24,10 @@ def eager(monkeypatch):
     monkeypatch.setattr(processes.ProcessPool, "ready", waiting)
     monkeypatch.setattr(processes.ProcessPool, "result", noting)
     return responses
+
+
+@pytest.fixture
+def one_worker(monkeypatch):
+    """One process stands in for all the workers, since each takes a second to start."""
+    launch = processes._launch
+    monkeypatch.setattr(processes, "_launch", lambda _: launch(1))

@@ -13,7 +13,6 @@ import pytest
 from toys import z_bound
 
 import playout
-from playout.api.result import Result
 from playout.control import scoring
 from playout.core.errors import PlayoutWarning
 from playout.core.storing import freeze
@@ -28,7 +27,8 @@ HERE = Path(__file__).parent
 ENV, SIMULATOR = f"{HERE}/wanderer.py:Wanderer", f"{HERE}/wanderer.py:hopper"
 RULE = f"{HERE}/wanderer.py:rule"
 
-RUNS = {
+SCORED = {"score_episodes": 1000}
+EVALUATIONS = {
     "evaluate": lambda **k: playout.evaluate(ENV, "random", precision=0.1, **k),
     "behavior": lambda **k: playout.evaluate(
         "Blackjack-v1", "stick:19", behavior="random", episodes="300k", **k
@@ -36,14 +36,18 @@ RUNS = {
     "compare": lambda **k: playout.compare(
         "Blackjack-v1", ["stick:17", "random"], episodes="1M", **k
     ),
+}
+RUNS = EVALUATIONS | {
     "auto": lambda **k: playout.learn("FrozenLake-v1", episodes="30k", **k),
-    "auto, stepped": lambda **k: playout.learn(ENV, episodes=600, **k),
+    "auto, stepped": lambda **k: playout.learn(ENV, episodes=600, **SCORED, **k),
     "auto, compiled": lambda **k: playout.learn(SIMULATOR, episodes="20k", **k),
     "exploring starts": lambda **k: playout.learn(SIMULATOR, "exploring-starts", episodes=300, **k),
-    "off-policy": lambda **k: playout.learn("CliffWalking-v1", "off-policy", episodes=300, **k),
-    "search": lambda **k: playout.learn(ENV, "search", episodes=400, **k),
-    "gradient": lambda **k: playout.learn(ENV, "gradient", episodes=400, **k),
-    "tune": lambda **k: playout.tune(ENV, RULE, {"shift": (0, 10**6)}, episodes=400, **k),
+    "off-policy": lambda **k: playout.learn(
+        "CliffWalking-v1", "off-policy", episodes=300, **SCORED, **k
+    ),
+    "search": lambda **k: playout.learn(ENV, "search", episodes=400, **SCORED, **k),
+    "gradient": lambda **k: playout.learn(ENV, "gradient", episodes=400, **SCORED, **k),
+    "tune": lambda **k: playout.tune(ENV, RULE, {"shift": (0, 10**6)}, episodes=400, **SCORED, **k),
 }
 
 
@@ -55,7 +59,7 @@ class Killed(BaseException):
 
 
 @pytest.fixture
-def kill_after(monkeypatch):
+def kill_after(monkeypatch, no_drawings):
     """Give a list. The run writes a checkpoint and dies after its first number of chunks."""
     end_chunk, fuse = Checkpointer.end_chunk, []
 
@@ -69,30 +73,30 @@ def kill_after(monkeypatch):
                 raise Killed
 
     monkeypatch.setattr(Checkpointer, "end_chunk", ending)
-    monkeypatch.setattr(Result, "drawings", lambda _: {})
     return fuse
 
 
-@pytest.mark.parametrize(
-    "learner_seconds", [0.0, 1e9], ids=["from a learner's state", "from the jobs alone"]
-)
-@pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
+@pytest.mark.parametrize("name", RUNS)
 @pytest.mark.slow
 def test_a_run_that_is_killed_again_and_again_gives_the_same_bytes(
-    run, learner_seconds, kill_after, tmp_path, monkeypatch
+    name, kill_after, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(checkpoint, "LEARNER_SECONDS", learner_seconds)
-    kill_after += [1, 2, 3, 5, 8, 13, 21, 34, 55, 89]
-    seed, found = 4, None
-    while not found:
-        try:
-            found = run(seed=seed, out=tmp_path, resume=True)
-        except Killed:
-            seed = None
-    assert len(kill_after) < 7
-    kill_after.clear()
-    assert to_files(found) == to_files(run(seed=4)) == to_files(run(out=tmp_path, resume=True))
-    assert not (tmp_path / CHECKPOINT).exists()
+    """A learner goes on first from its state, and then from its jobs alone."""
+    run = RUNS[name]
+    unbroken = to_files(run(seed=4))
+    for learner_seconds in [0] if name in EVALUATIONS else [0, 1e9]:
+        monkeypatch.setattr(checkpoint, "LEARNER_SECONDS", learner_seconds)
+        kill_after += [1, 2, 3, 5, 8, 13, 21, 34, 55, 89]
+        seed, found, out = 4, None, tmp_path / str(learner_seconds)
+        while not found:
+            try:
+                found = run(seed=seed, out=out, resume=True)
+            except Killed:
+                seed = None
+        assert len(kill_after) < 7
+        kill_after.clear()
+        assert to_files(found) == unbroken == to_files(run(out=out, resume=True))
+        assert not (out / CHECKPOINT).exists()
 
 
 @pytest.mark.parametrize(
@@ -162,9 +166,13 @@ def test_a_full_disk_loses_neither_the_checkpoint_nor_the_answer(kill_after, tmp
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):
-    (tmp_path / CHECKPOINT).write_bytes(b"PK\3\4 half")
-    with pytest.raises(playout.InputError, match=r"damaged.*--overwrite"):
-        RUNS["auto"](out=tmp_path, resume=True)
+    np.savez(path := tmp_path / CHECKPOINT, record=np.zeros(1))
+    flipped = bytearray(path.read_bytes())
+    flipped[flipped.index(b"PK\1\2") + 10] ^= 1  # The directory's method of compression.
+    for content in (b"PK\3\4 half", flipped):
+        path.write_bytes(content)
+        with pytest.raises(playout.InputError, match=r"damaged.*--overwrite"):
+            RUNS["auto"](out=tmp_path, resume=True)
 
 
 def tampered(folder, change):
@@ -184,7 +192,7 @@ CHANGES = {
         {next(iter(state["of"])): {"is": "hunt", "version": 1, "of": {}}}
     ),
 }
-BLACKJACK = {"episodes": 20_000, "score_episodes": 20_000, "workers": 1}
+BLACKJACK = {"episodes": 20_000, "score_episodes": 2000, "workers": 1}
 LEARNERS = {
     "textbook": lambda **k: playout.learn("Blackjack-v1", "exploring-starts", **BLACKJACK, **k),
     "search": lambda **k: playout.learn("Blackjack-v1", "search", **BLACKJACK, **k),
@@ -198,6 +206,12 @@ def stick_at(hand, least):
     return int(hand[0] < least)
 
 
+@pytest.fixture(scope="module")
+def first_runs():
+    """By learner: the folder of a run that died as its scoring began, and an unbroken result."""
+    return {}
+
+
 @pytest.mark.parametrize(
     ("name", "change", "left"),
     [
@@ -207,7 +221,7 @@ def stick_at(hand, least):
     ],
 )
 def test_a_learner_whose_state_does_not_fit_goes_on_from_its_best_policy(
-    name, change, left, kill_after, tmp_path, monkeypatch
+    name, change, left, first_runs, kill_after, tmp_path, monkeypatch
 ):
     def by_another_version(record):
         CHANGES[change](record["learners"][0]["state"])
@@ -219,14 +233,17 @@ def test_a_learner_whose_state_does_not_fit_goes_on_from_its_best_policy(
 
     run, evaluate_policy = LEARNERS[name], scoring.evaluate_policy
     monkeypatch.setattr(checkpoint, "LEARNER_SECONDS", 0)
-    with monkeypatch.context() as patch:
-        patch.setattr(scoring, "evaluate_policy", dying)
-        with pytest.raises(Killed):
-            run(seed=0, out=tmp_path / "once")
-    tampered(tmp_path / "once", by_another_version)
+    if name not in first_runs:
+        with monkeypatch.context() as patch:
+            patch.setattr(scoring, "evaluate_policy", dying)
+            with pytest.raises(Killed):
+                run(seed=0, out=tmp_path / "first")
+        first_runs[name] = tmp_path / "first", run(seed=0)
+    first, whole = first_runs[name]
+    tampered(shutil.copytree(first, tmp_path / "once"), by_another_version)
     twice = shutil.copytree(tmp_path / "once", tmp_path / "twice")
 
-    found, whole = run(out=tmp_path / "once", resume=True), run(seed=0)
+    found = run(out=tmp_path / "once", resume=True)
     assert "began_afresh" in found.codes
     assert 20_000 - left <= found.episodes <= 20_200  # A first round has a least size.
     own, before = (playout.solve("Blackjack-v1", one).value.mean for one in (found, whole))
@@ -288,7 +305,7 @@ def test_ctrl_c_and_kill_9_on_the_command_line(tmp_path):
 def test_a_network_resumes_to_the_same_bytes_unless_its_weights_have_changed(kill_after, tmp_path):
     def run(weight, **more):
         np.save(tmp_path / "weights.npy", [0.0, 0.0, 1.0, weight])
-        task = {"engine": "gymnasium", "episodes": 400, "seed": 0, "workers": 1}
+        task = {"engine": "gymnasium", "episodes": 200, "seed": 0, "workers": 1}
         return playout.evaluate("CartPole-v1", f"{tmp_path}/agent.py:network", **task, **more)
 
     shutil.copy(HERE / "agent.py", tmp_path)

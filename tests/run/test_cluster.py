@@ -43,12 +43,13 @@ class Machine(gym.Env):
         return broken, float(action - broken), False, False, {"broken": broken}
 
 
+SCORED = {"score_episodes": 1000}
 RUNS = {
     "table": lambda **k: playout.evaluate("Blackjack-v1", "stick:19", episodes="1M", **k),
     "compiled": lambda **k: playout.learn(
         f"{FILE}:hopper", "exploring-starts", episodes="150k", round="50k", **k
     ),
-    "gymnasium": lambda **k: playout.learn(f"{FILE}:Wanderer", episodes=300, **k),
+    "gymnasium": lambda **k: playout.learn(f"{FILE}:Wanderer", episodes=300, **SCORED, **k),
     "predict": lambda **k: playout.evaluate(
         "CartPole-v1", f"{AGENT}:network", engine="gymnasium", episodes=400, **k
     ),
@@ -56,9 +57,11 @@ RUNS = {
         Machine, "random", average=True, metrics=["broken"], horizon=400, **k
     ),
     "search": lambda **k: playout.learn(f"{FILE}:hopper", "search", episodes=600, **k),
-    "gradient": lambda **k: playout.learn(f"{FILE}:Wanderer", "gradient", episodes=300, **k),
+    "gradient": lambda **k: playout.learn(
+        f"{FILE}:Wanderer", "gradient", episodes=300, **SCORED, **k
+    ),
     "tune": lambda **k: playout.tune(
-        f"{FILE}:Wanderer", f"{FILE}:rule", {"shift": (0, 2)}, episodes=300, **k
+        f"{FILE}:Wanderer", f"{FILE}:rule", {"shift": (0, 2)}, episodes=300, **SCORED, **k
     ),
     "rollouts": lambda **k: playout.evaluate(f"{FILE}:hopper", "rollout:8", episodes=60, **k),
     "model": lambda **k: playout.evaluate(

@@ -16,7 +16,7 @@ from playout.run import processes, worker
 
 
 @pytest.fixture
-def shop(monkeypatch):
+def shop(monkeypatch, one_worker):
     monkeypatch.syspath_prepend(Path(__file__).parent)
     yield importlib.import_module("shop")
     del sys.modules["shop"]

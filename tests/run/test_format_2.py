@@ -7,7 +7,6 @@ import pytest
 from toys import z_bound
 
 import playout
-from playout.api.result import Result
 from playout.run.checkpoint import CHECKPOINT
 from playout.run.progress import ProgressBar
 
@@ -24,10 +23,9 @@ RANDOM_TENDING, BEST_TENDING = (5 * 3 + 1) / 12, 5 * 3 / 6
 
 
 @pytest.fixture
-def resume(tmp_path, monkeypatch):
+def resume(tmp_path, monkeypatch, no_drawings):
     """Give a function that resumes a fixture. Its `stages` are those of the progress bar."""
     monkeypatch.chdir(FIXTURES)
-    monkeypatch.setattr(Result, "drawings", lambda _: {})
 
     def run(name, verb, *arguments, **keywords):
         shutil.copy(FIXTURES / f"{name}.npz", tmp_path / CHECKPOINT)

@@ -8,7 +8,6 @@ import pytest
 from toys import assert_agrees, z_bound
 
 import playout
-from playout.api.result import Result
 from playout.run.checkpoint import CHECKPOINT
 from playout.run.progress import ProgressBar
 from playout.run.runner import Runner
@@ -26,10 +25,9 @@ RANDOM_SEASON = sum(0.875**day * 0.125 * (2.5 - day) for day in range(6))
 
 
 @pytest.fixture
-def resume(tmp_path, monkeypatch):
+def resume(tmp_path, monkeypatch, no_drawings):
     """Give a function that resumes a fixture, and says how many episodes that played."""
     monkeypatch.chdir(FIXTURES)
-    monkeypatch.setattr(Result, "drawings", lambda _: {})
     played = []
 
     def run(name, verb, *arguments, **keywords):

@@ -24,7 +24,9 @@ RUNS = {
         ENV, lambda s: s % 3, behavior="random", episodes=900, **k
     ),
     "compare": lambda **k: playout.compare(ENV, ["random", lambda s: 0], episodes=600, **k),
-    "off-policy": lambda **k: playout.learn(ENV, "off-policy", episodes=900, round=300, **k),
+    "off-policy": lambda **k: playout.learn(
+        ENV, "off-policy", episodes=900, round=300, score_episodes=1000, **k
+    ),
     "predict": lambda **k: playout.evaluate(
         "CartPole-v1", f"{AGENT}:network", engine="gymnasium", episodes=700, **k
     ),
@@ -32,13 +34,25 @@ RUNS = {
         "CartPole-v1", f"{AGENT}:noisy", engine="gymnasium", episodes=700, **k
     ),
     "vector": lambda **k: playout.evaluate(f"{AGENT}:poles", f"{AGENT}:network", episodes=300, **k),
-    "auto": lambda **k: playout.learn(SIMULATOR, engine="interpreted", episodes=9000, **k),
+    "auto": lambda **k: playout.learn(
+        SIMULATOR, engine="interpreted", episodes=9000, score_episodes=1000, **k
+    ),
 }
+
+
+@pytest.fixture(scope="module")
+def two_workers():
+    """They serve one run after another, since each takes a second to start."""
+    executor = processes._launch(2)
+    yield executor
+    executor.shutdown(kill_workers=True)
 
 
 @pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
 @pytest.mark.slow
-def test_workers_give_the_same_bytes(run, eager):
+def test_workers_give_the_same_bytes(run, eager, two_workers, monkeypatch):
+    monkeypatch.setattr(processes, "_launch", lambda _: two_workers)
+    monkeypatch.setattr(processes.ProcessPool, "close", lambda _: None)
     assert to_files(run(seed=3, workers=2)) == to_files(run(seed=3, workers=1))
     assert len(eager) > 3
 
@@ -71,7 +85,7 @@ def faulty(fault, folder, workers=2):
     return playout.evaluate(ENV, "random", set=options, episodes=2000, seed=0, workers=workers)
 
 
-def test_an_error_in_a_worker_brings_its_traceback(eager, tmp_path):
+def test_an_error_in_a_worker_brings_its_traceback(eager, one_worker, tmp_path):
     with pytest.raises(playout.InputError, match="RuntimeError: the wheel came off") as caught:
         faulty("raise", tmp_path)
     assert "in fail" in str(caught.value)
@@ -86,7 +100,7 @@ def test_a_worker_that_dies_is_replaced_but_not_for_ever(eager, tmp_path):
         faulty("die", tmp_path)
 
 
-def test_copies_that_would_repeat_one_another_are_not_used(eager):
+def test_copies_that_would_repeat_one_another_are_not_used(eager, one_worker):
     class Stubborn(Script):
         def step(self, action):
             self.own = getattr(self, "own", None) or np.random.default_rng(0)

@@ -15,7 +15,9 @@ RUNS = {
     "step size": lambda **k: playout.evaluate(
         "Taxi-v4", "random", episodes=3000, step_size=0.01, **k
     ),
-    "gymnasium": lambda **k: playout.learn("FrozenLake-v1", engine="gymnasium", episodes=300, **k),
+    "gymnasium": lambda **k: playout.learn(
+        "FrozenLake-v1", engine="gymnasium", episodes=300, score_episodes=600, **k
+    ),
     "default rounds": lambda **k: playout.learn("Taxi-v4", episodes="20k", **k),
     **{
         method: lambda method=method, **k: playout.learn(

@@ -51,6 +51,8 @@ def clock(monkeypatch):
 
 @pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
 def test_a_run_ends_in_time_and_repeats_at_any_pace(run, clock):
+    if run is RUNS["a network"]:  # Its steps cost far more than the others'.
+        clock.pace = 3000
     found = run(time="2m", seed=0, workers=1)
     assert found.value.low is not None
     assert 0.9 * 120 < clock.seconds < 1.1 * 120

@@ -196,7 +196,8 @@ def test_a_dict_of_measures_may_have_two_names():
         same["second"] = 2.0
         return state, 0.0, True, measures
 
-    found = playout.evaluate(Simulator(lambda rng: 0.5, step, 1), "random", engine="compiled")
+    game = Simulator(lambda rng: 0.5, step, 1)
+    found = playout.evaluate(game, "random", episodes=9, engine="compiled")
     assert {name: one.mean for name, one in found.metrics.items()} == {"first": 1, "second": 2}
 
 
@@ -228,7 +229,7 @@ def test_the_value_is_the_exact_one_and_bins_only_summarise():
 
 
 @pytest.mark.parametrize("policy", [steer, network])
-def test_workers_a_cluster_and_resuming_give_the_same(policy, tmp_path, monkeypatch):
+def test_workers_a_cluster_and_resuming_give_the_same(policy, tmp_path, monkeypatch, no_drawings):
     def run(**where):
         found = playout.evaluate(boat, policy, episodes=10_000, seed=0, **where)
         return found.value, found.steps
@@ -270,7 +271,7 @@ ladder = Simulator(lambda rng: Rung(0), climb, 2, horizon=9)
 @pytest.mark.parametrize("engine", ["compiled", "interpreted"])
 def test_a_few_whole_numbers_get_a_table_with_no_shape(engine):
     task = {"engine": engine, "seed": 0, "workers": 1, "episodes": 2000}
-    learned = playout.learn(ladder, **task)
+    learned = playout.learn(ladder, score_episodes=200, **task)
     assert [learned.policy((height,)) for height in range(4)] == [1] * 4
     found = playout.evaluate(ladder, lambda state: int(state.height >= 0), **task)
     drawing = playout.evaluate(ladder, lambda state, rng: 1, **task)
@@ -313,8 +314,8 @@ def test_an_array_in_a_state_with_a_shape_is_restarted_from():
 
     game = Simulator(lambda rng: EMPTY, step, 2, (4, 1))
     for engine in ("compiled", "interpreted"):
-        found = playout.learn(game, "exploring-starts", episodes=500, seed=0, engine=engine)
-        assert found.value.mean == 1
+        task = {"episodes": 500, "score_episodes": 20, "seed": 0, "engine": engine}
+        assert playout.learn(game, "exploring-starts", **task).value.mean == 1
 
 
 def odd(number):

@@ -153,7 +153,7 @@ def test_what_numba_would_misread_is_not_compiled():
 
 
 def in_order(state, action, rng):
-    return 0, np.argsort(np.arange(40) % 2)[5], True
+    return 0, np.argsort(np.arange(40) % 2.0)[5], True
 
 
 def by_key(state, action, rng):

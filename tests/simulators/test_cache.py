@@ -32,22 +32,23 @@ def step(shop, grade, rng):
 shop = playout.Simulator(lambda rng: Shop(), step, Grade)
 """
 PRICING = "A, B, C = 10, 10, 20\ndef price(): return A + B + 3 * C"
-EDITS = [
-    ('"LOW HIGH"', '"HIGH LOW"', -100),
-    ("2.0]", "3.0]", 1),
-    ("0.5}", "1.5}", 1),
-    ("int = 4", "int = 5", 1000),
-    ("return 1000", "return 1001", 4),
-    ("less(a, b): return a - b", "less(b, a): return b - a", -4),  # The bytecode is the same.
-    ("return 7", "return 8", 1),
-    ("10, 10, 20", "10, 20, 20", 10),  # In an installed package.
-]
+EDITS = {
+    '"LOW HIGH"': '"HIGH LOW"',
+    "2.0]": "3.0]",
+    "0.5}": "1.5}",
+    "int = 4": "int = 5",
+    "return 1000": "return 1001",
+    "less(a, b): return a - b": "less(b, a): return b - a",  # The bytecode is the same.
+    "return 7": "return 8",
+    "10, 10, 20": "10, 20, 20",  # In an installed package.
+}
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """Gives the cache's folder, and keeps the loop's own code, which is slow to compile."""
-    playout.evaluate(playout.Simulator(lambda r: 0, lambda s, a, r: (0, 0, True), 1), "random")
+    game = playout.Simulator(lambda r: 0, lambda s, a, r: (0, 0, True), 1)
+    playout.evaluate(game, "random", episodes=2)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(sys, "path", [str(tmp_path / "site-packages"), *sys.path])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -56,11 +57,13 @@ def folder(tmp_path, monkeypatch):
     sys.modules.pop("pricing", None)
 
 
-def value_in_a_new_process(folder, old="", new=""):
+def value_in_a_new_process(folder, *edits):
     """Nothing that is kept in memory may answer."""
     home = folder.parents[2]
-    (home / "shop.py").write_text(TEXT.replace(old, new))
-    (home / "site-packages" / "pricing.py").write_text(PRICING.replace(old, new))
+    for name, text in (("shop.py", TEXT), ("site-packages/pricing.py", PRICING)):
+        for old in edits:
+            text = text.replace(old, EDITS[old])
+        (home / name).write_text(text)
     sys.modules.pop("pricing", None)
     compiling._made.clear()
     task = {"episodes": 2, "engine": "compiled"}
@@ -68,11 +71,15 @@ def value_in_a_new_process(folder, old="", new=""):
 
 
 def test_code_is_compiled_once_and_again_after_any_edit(folder, monkeypatch):
-    first = value_in_a_new_process(folder)
-    for old, new, change in EDITS:
-        assert value_in_a_new_process(folder, old, new) == first + change, new
-    monkeypatch.setattr(compiling, "_revised", None)
-    assert value_in_a_new_process(folder) == first == 4191.5
+    def values():
+        return value_in_a_new_process(folder), value_in_a_new_process(folder, *EDITS)
+
+    assert values() == (4191.5, 5105.5)
+    monkeypatch.setattr(compiling, "_revised", None)  # From now on, compiling fails.
+    assert values() == (4191.5, 5105.5)
+    for edit in EDITS:
+        with pytest.raises(playout.InputError, match="Numba cannot compile"):
+            value_in_a_new_process(folder, edit)
 
 
 def test_a_damaged_entry_is_compiled_again(folder):

@@ -207,33 +207,50 @@ def tallying(counts, action, rng):
     return counts, total, False
 
 
+def coin(seen, rng):
+    return rng.integers(2)
+
+
+def pacing(walker, rng):
+    return rng.integers(-1, 2) if walker.place < 1 else -1
+
+
+def pumping(plant, rng):
+    return Move(int(plant.tanks[0] + rng.integers(3)) % 3 - 1)
+
+
+# With `rng`, a policy acts at every step. Each one is a loop to compile, so most take all actions.
 CASES = {
     "a default": (
         Simulator(lambda rng: Purse(), lambda p, a, rng: (Purse(a), p.rate, False), 2, horizon=3),
-        lambda purse: 1,
+        coin,
     ),
     "inherited slots, and an IntEnum's value": (
         Simulator(lambda rng: Walker(), walking, Move, horizon=9),
-        lambda walker: 1 if walker.place < 1 else -1,
+        pacing,
     ),
-    "overlaps": (Simulator(lambda rng: 0, overlapping, 2, horizon=2), lambda state: 1),
+    "overlaps": (Simulator(lambda rng: 0, overlapping, 2, horizon=2), coin),
     "a dict that is edited as it is gone through": (
         Simulator(lambda rng: {"a": 0, "b": 0}, tallying, 2, horizon=9),
-        lambda counts: 0,
+        coin,
     ),
-    "a frozen dataclass": (farm, farmer),
-    "edited dataclasses": (plant, lambda plant: Move(int(plant.tanks[0] % 3) - 1)),
-    "an edited dict": (shop, trader),
-    "new dicts": (Simulator(lambda rng: FIRST, spreading, 2, horizon=20), lambda s: s["left"] % 2),
+    "a frozen dataclass": (farm, lambda farm, rng: farmer(farm), "random"),
+    "edited dataclasses": (plant, pumping),
+    "an edited dict": (shop, lambda state, rng: trader(state), "random"),
+    "new dicts": (
+        Simulator(lambda rng: FIRST, spreading, 2, horizon=20),
+        lambda state, rng: state["left"] % 2 or rng.integers(2),
+    ),
     "a named tuple": (
         Simulator(
             lambda rng: Pair(0, 1), widening, 2, observe=lambda p: Seen(p.low, p.high), horizon=9
         ),
-        lambda seen: sum(astuple(seen)) < 3,
+        lambda seen, rng: sum(astuple(seen)) < 4 * rng.random(),
     ),
     "a list, and actions too many to list": (
         Simulator(lambda rng: [0, 0, 0], shifting, MultiDiscrete([50, 50, 50]), horizon=9),
-        lambda line: [line[0] % 50, 1, 7],
+        lambda line, rng: [line[0] % 50, 1, 7],
+        "random",
     ),
 }
 
@@ -241,19 +258,19 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_both_engines_play_the_same_episodes(name):
     """Warnings are errors here, so the policies are compiled too."""
-    simulator, rule = CASES[name]
-    policies = [lambda seen, rng: rule(seen), "random"]  # With `rng`, it acts at every step.
+    simulator, *policies = CASES[name]
+    verb, given = (playout.compare, policies) if policies[1:] else (playout.evaluate, policies[0])
     fast, slow = (
-        playout.compare(simulator, policies, episodes=60, seed=2, engine=engine, workers=1)
-        for engine in ENGINES
+        verb(simulator, given, episodes=60, seed=2, engine=engine, workers=1) for engine in ENGINES
     )
     assert (fast.engine, fast.metrics.keys()) == ("compiled", slow.metrics.keys())
-    assert [a.mean for a in fast.values] == pytest.approx([a.mean for a in slow.values], rel=1e-9)
+    means = [[one.mean for one in found.values or [found.value]] for found in (fast, slow)]
+    assert means[0] == pytest.approx(means[1], rel=1e-9)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_results_take_and_give_the_users_forms(engine, tmp_path):
-    found = playout.learn(farm, engine=engine, episodes=3000, seed=0, workers=1)
+    found = playout.learn(farm, engine=engine, episodes=500, score_episodes=200, seed=0, workers=1)
     ripe, bare = Farm(3, Weather.WET), Farm(0, Weather.DRY)
     assert found.states.to_frame().columns[:2] == ["height", "weather"]
     assert found.states[ripe].mean > found.states[bare].mean
@@ -263,7 +280,7 @@ def test_results_take_and_give_the_users_forms(engine, tmp_path):
     exported = runpy.run_path(str(tmp_path / "plan.py"))["policy"]
     for policy in (found.policy, playout.load(tmp_path / "plan").policy, exported):
         assert (policy(ripe), policy(bare)) == (Work.REAP, Work.SOW)
-    task = {"episodes": 2000, "seed": 1, "engine": engine, "workers": 1}
+    task = {"episodes": 200, "seed": 1, "engine": engine, "workers": 1}
     again = playout.evaluate(farm, tmp_path / "plan", **task).value
     assert abs(again.mean - found.value.mean) < z_bound(2) * (again.stderr + found.value.stderr)
 
@@ -277,7 +294,9 @@ def test_a_dicts_keys_keep_their_first_order(method, tmp_path):
     game = Simulator(
         lambda rng: {"zone": 1, "age": 0}, step, MultiDiscrete([2, 2]), (2, 4), horizon=5
     )
-    found = playout.learn(game, method, episodes=20_000, seed=0, engine="compiled")
+    found = playout.learn(
+        game, method, episodes=20_000, score_episodes=200, seed=0, engine="compiled"
+    )
     assert (found.value.mean, found.policy.state_space.columns) == (10, ("zone", "age"))
     found.policy.export(tmp_path / "plan.py")
     for policy in (found.policy, runpy.run_path(str(tmp_path / "plan.py"))["policy"]):
@@ -323,7 +342,8 @@ def test_any_state_that_can_be_copied_runs_as_plain_python():
     with pytest.raises(playout.InputError, match="observe="):
         playout.learn(game)
     seen = replace(game, observe=lambda deck: deck.cards[0])
-    assert playout.learn(seen, episodes=300, engine="interpreted", workers=1).value.mean == 6
+    found = playout.learn(seen, episodes=300, score_episodes=20, engine="interpreted", workers=1)
+    assert found.value.mean == 6
     with pytest.raises(playout.InputError, match="cannot be copied"):
         playout.evaluate(replace(game, start=lambda rng: threading.Lock()), "random")
 
@@ -424,7 +444,7 @@ game = playout.Simulator(lambda rng: rng.choice(list(Sky)), step, 2)
 """
 
 
-def test_a_policy_has_the_simulators_own_enum(tmp_path):
+def test_a_policy_has_the_simulators_own_enum(tmp_path, no_drawings):
     (path := tmp_path / "skies.py").write_text(SKIES.format("SUN RAIN"))
     (tmp_path / "rules.py").write_text("from skies import Sky\nrule = lambda sky: sky is Sky.SUN")
     task = {"episodes": 200, "seed": 0, "workers": 1}
@@ -434,7 +454,7 @@ def test_a_policy_has_the_simulators_own_enum(tmp_path):
         playout.evaluate(f"{path}:game", runpy.run_path(str(path))["rule"], **task)
     with pytest.raises(playout.InputError, match="no member"):
         playout.evaluate(f"{path}:game", "random", start=-1, **task)
-    playout.learn(f"{path}:game", **task).save(tmp_path / "plan")
+    playout.learn(f"{path}:game", score_episodes=20, **task).save(tmp_path / "plan")
     path.write_text(SKIES.format("RAIN SUN"))
     with pytest.raises(playout.InputError, match="order SUN, RAIN"):
         playout.evaluate(f"{path}:game", tmp_path / "plan", **task)

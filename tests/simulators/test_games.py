@@ -67,7 +67,7 @@ def test_against_an_opponent_the_value_is_over_all_seats(tmp_path):
 
 
 def test_learning_against_an_opponent_finds_the_best_reply():
-    found = playout.learn(KUHN, opponent=bold, episodes="200k", **QUICK)
+    found = playout.learn(KUHN, opponent=bold, episodes="200k", score_episodes=1000, **QUICK)
     assert by_seat(found.policy.probabilities, bold).mean() == pytest.approx(best_reply(bold))
 
 

@@ -183,7 +183,7 @@ def test_restarts_are_replayed_as_well_as_whole_episodes(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:Starting again in plain Python")
-def test_a_run_that_changed_engine_can_be_resumed(tmp_path, monkeypatch):
+def test_a_run_that_changed_engine_can_be_resumed(tmp_path, monkeypatch, no_drawings):
     monkeypatch.setattr(checkpoint, "SECONDS", 0)
     task = {"episodes": 6000, "workers": 1, "out": tmp_path / "run", "resume": True}
     write = checkpoint.Checkpointer._write
@@ -199,7 +199,7 @@ def test_a_run_that_changed_engine_can_be_resumed(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         playout.evaluate(game, always(RARE), seed=1, horizon=20, **task)
     assert (engines[0], engines[-1]) == ("compiled", "interpreted")
-    monkeypatch.undo()
+    monkeypatch.setattr(checkpoint.Checkpointer, "_write", lambda _: None)
     resumed, again = (playout.evaluate(game, always(RARE), horizon=20, **task) for _ in range(2))
     assert abs(resumed.value.mean - 10) < z_bound(1) * resumed.value.stderr
     assert (again.value, again.seed) == (resumed.value, 1)
@@ -227,7 +227,8 @@ def test_a_state_beyond_64_bits_is_learned_in_python():
         return (state[0] + 1, state[1] * 10**7), action * (state[1] % 3), state[0] == 5
 
     growing = Simulator(lambda rng: (0, 1), step, 2, 6, observe=lambda state: state[0])
-    found = playout.learn(growing, "epsilon-greedy", episodes=500, seed=0, workers=1)
+    task = {"episodes": 500, "score_episodes": 20, "seed": 0, "workers": 1}
+    found = playout.learn(growing, "epsilon-greedy", **task)
     assert (found.engine, found.value.mean) == ("interpreted", 6)
     with pytest.raises(playout.InputError, match="beyond 64 bits"):
         playout.learn(growing, "exploring-starts", workers=1)

@@ -38,9 +38,8 @@ ladder = Simulator(origin, climb, ["stop", "Climb", "cheat"], (4,), legal=lambda
 @pytest.mark.parametrize("method", [one for one in METHODS if one != TREE])
 def test_every_method_learns_and_keeps_to_legal_actions(engine, method):
     exploring = {"epsilon": 0.6} if method in ("epsilon-greedy", "off-policy") else {}
-    found = playout.learn(
-        ladder, method, engine=engine, episodes=3000, seed=0, workers=1, **exploring
-    )
+    task = {"episodes": 3000, "score_episodes": 3000, "seed": 0, "workers": 1}
+    found = playout.learn(ladder, method, engine=engine, **task, **exploring)
     assert found.engine == engine
     assert [found.policy((level,)) for level in range(4)] == [1] * 4
     assert {action for _, action in found.action_values} == (
@@ -99,9 +98,8 @@ def test_exploring_starts_restart_from_states_that_were_reached(engine):
         return (level + 1, hidden + 7), 1.0 * (hidden == 7 * level), action == 0 or level == 29
 
     chain = Simulator(lambda rng: (0, 0), step, 2, 30, observe=lambda state: state[0])
-    found = playout.learn(
-        chain, "exploring-starts", engine=engine, episodes=6000, seed=0, workers=1
-    )
+    task = {"episodes": 6000, "score_episodes": 20, "seed": 0, "workers": 1}
+    found = playout.learn(chain, "exploring-starts", engine=engine, **task)
     assert {found.action_values[level, 0].mean for level in range(30)} == {1}
     assert found.value.mean == 30
 
@@ -269,7 +267,7 @@ def test_a_restart_under_a_clock_keeps_its_state_and_its_time(engine):
         return level + action, 1.0 * level, False
 
     stairs = Simulator(lambda rng: 0, step, 2, 5, horizon=3)
-    task = {"engine": engine, "episodes": 2000, "seed": 0, "workers": 1}
+    task = {"engine": engine, "episodes": 2000, "score_episodes": 20, "seed": 0, "workers": 1}
     values = playout.learn(stairs, "exploring-starts", clock=True, **task).action_values
     assert [values[(level, 2), 0].mean for level in range(3)] == [0, 1, 2]
     assert [values[(1, 1), action].mean for action in range(2)] == [2, 3]

@@ -39,11 +39,12 @@ def drawn_outcomes(table, source, episodes):
     batches = list(source.play(policy, Play(1, Limit("horizon", 200)), 0, episodes))
     endings = np.concatenate([batch.endings for batch in batches])
     codes = {label: code for code, label in enumerate(table.labels)}
+    showing = [int(np.argmax(table.shown == code)) for code in codes.values()]
     drawn, firsts = Counter(), Counter()
     for episode, ending in zip(episodes_of(batches), endings, strict=True):
         shown = [codes[source.labels[state]] for state, _, _ in episode]
         # A natural is the only hidden state. It can only come first, and it is listed last.
-        states = [table.entries[shown[0]], *(np.argmax(table.shown == code) for code in shown[1:])]
+        states = [table.entries[shown[0]], *(showing[code] for code in shown[1:])]
         firsts[states[0]] += 1
         following = [*states[1:], END] if ending == ENDED else states[1:]
         for state, (_, action, reward), after in zip(states, episode, following, strict=False):

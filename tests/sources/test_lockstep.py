@@ -193,7 +193,7 @@ def test_a_policy_that_draws_is_refused_where_probabilities_are_needed():
         playout.solve("FrozenLake-v1", lambda state, rng: 0)
 
 
-def test_a_result_with_no_table_says_so(tmp_path):
+def test_a_result_with_no_table_says_so(tmp_path, no_drawings):
     found = playout.evaluate(Drift, lambda x: x, episodes=5, out=tmp_path)
     for use in (
         lambda: found.policy(np.array([0.5])),
@@ -205,7 +205,7 @@ def test_a_result_with_no_table_says_so(tmp_path):
             use()
 
 
-def test_a_run_whose_states_prove_too_many_starts_again_without_them(tmp_path):
+def test_a_run_whose_states_prove_too_many_starts_again_without_them(tmp_path, no_drawings):
     class Late(gym.Env):
         """Its first steps all show one state, so that a short look finds few."""
 

@@ -122,7 +122,7 @@ def test_a_policys_own_generator_follows_the_seed():
     assert one == same != other
 
 
-def test_an_interrupted_run_resumes(tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes(tmp_path, monkeypatch, no_drawings):
     task = {"policy": positive, "episodes": 600, "seed": 0, "workers": 1}
     whole, episode = playout.evaluate(Model(haggle), **task), Model.episode
     played = []

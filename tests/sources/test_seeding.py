@@ -65,7 +65,7 @@ def test_the_users_generators_are_left_as_they_were():
     assert np.random.default_rng().random() != np.random.default_rng().random()
 
 
-def test_a_random_map_follows_the_seed_on_every_engine(tmp_path):
+def test_a_random_map_follows_the_seed_on_every_engine(tmp_path, no_drawings):
     def lake(**keywords):
         task = {"set": {"map_name": None}, "episodes": 10}
         return playout.evaluate("FrozenLake-v1", "random", **task, **keywords).scene["grid"]
