@@ -132,3 +132,11 @@ def test_epsilon_keeps_to_the_legal_actions_of_a_policy_that_acts():
     task = {"action_mask": True, "epsilon": 0.5, "episodes": 10, "horizon": 30, "seed": 0}
     log = playout.record("Taxi-v4", lambda state, rng: [1 / 6] * 6, **task)
     assert log.episodes.rewards.min() == -1
+
+
+def test_a_table_with_illegal_actions_explores_though_the_policy_omits_a_state():
+    moves = [[[0, 1, 0], [0, 1, 0], [0, 0, 1]], [[0, 1, 0], [0, 0, 0], [0, 0, 1]]]
+    task = playout.from_arrays(moves, [[0, 1], [0, 0], [0, 0]], start=0)
+    steps = playout.record(task, {0: 0, 1: 0}, epsilon=0.5, horizon=1, episodes=2000, seed=0)
+    share = steps.to_frame()["action"].mean()
+    assert abs(share - 0.25) < 4 * (0.25 * 0.75 / 2000) ** 0.5

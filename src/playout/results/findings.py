@@ -46,7 +46,7 @@ class Findings(Estimates):
     inputs: dict[str, Any] = field(default_factory=dict)
     """The source, policies and engine as they were typed. None stands for a Python object."""
     scene: dict[str, Any] = field(default_factory=dict)
-    """The map of a grid world or a racetrack, for pictures."""
+    """For reports: a known task's map, and its names for things."""
     fingerprints: dict[str, str] = field(default_factory=dict)
     """Digests of the code and data of the source and the policies."""
     versions: dict[str, str]

@@ -13,6 +13,7 @@ from playout.envs.alterations import reward_bounds
 from playout.envs.arrays import ArrayModel
 from playout.envs.known import simulator_of
 from playout.envs.maps import scene_of
+from playout.envs.names import names_of
 from playout.notes.base import Note
 from playout.notes.sources import ConstantSeed, TrustedTable
 from playout.options.shared import PlayOptions
@@ -49,7 +50,7 @@ def open_environment(
 
         simulator = replace(simulator_of(env.unwrapped), horizon=wrappers.tightest(liftable))
         opened = open_simulator(simulator, name, options, needs_table)
-        yield replace(opened, rewards=rewards, plan=plan)
+        yield replace(opened, rewards=rewards, plan=plan, scene=names_of(env))
         return
     if engine != TABLE and options.start is not None:
         raise InputError(
@@ -114,7 +115,7 @@ def open_environment(
             digest,
             start,
             notes,
-            scene={} if states.edges or options.clock else scene_of(env),
+            scene=names_of(env) | ({} if states.edges or options.clock else scene_of(env)),
             masked=masked,
             legal=None if masks is None else lambda state: masks[int(np.ravel(state)[0])],
             model=read_model if has_table else partial(wrappers.peeled, env),

@@ -123,9 +123,7 @@ class TableSource:
     def play(self, coded: CodedPolicy, how: Play, first: int, count: int) -> Iterator[Episodes]:
         transitions = self._transitions(how)
         if how.epsilon and masks_of(self.labels) is not None:  # The kernel explores any action.
-            if coded.probabilities.any(axis=1).all():
-                coded = CodedPolicy.of(coded.exploring(slice(None), how.epsilon), self.labels)
-            how = replace(how, epsilon=0.0)
+            coded, how = coded.with_exploration(how.epsilon), replace(how, epsilon=0.0)
         policy, width, limit = coded.slots, self.table.actions, how.limit
         exploring, longest = round(how.epsilon * 2**30), limit.steps + limit.run_on
         given = np.zeros((0, 2), np.int64)
