@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 from scipy import stats
-from toys import FALSE_ALARM, Tabular, log_of, loop, said, z_bound
+from toys import FALSE_ALARM, Tabular, log_of, loop, random_problem, said, z_bound
 
 import playout
 from playout.results.formats import to_files
@@ -54,9 +54,11 @@ def test_a_policy_does_not_beat_itself():
 
 
 def test_the_intervals_hold_together():
-    runs = [playout.compare(GAME, RULES, episodes=400, seed=seed) for seed in range(150)]
-    assert_mostly_hold(sum(misses(run, EXACT) for run in runs), 150)
-    two = playout.compare(GAME, RULES[:2], episodes=400, seed=0).differences[0]
+    env, rules = random_problem(0, states=2), ["always:0", "always:1", "always:2"]
+    exact, task = [playout.solve(env, rule).value.mean for rule in rules], {"engine": "table"}
+    runs = [playout.compare(env, rules, episodes=400, seed=seed, **task) for seed in range(150)]
+    assert_mostly_hold(sum(misses(run, exact) for run in runs), 150)
+    two = playout.compare(env, rules[:2], episodes=400, seed=0, **task).differences[0]
     three = runs[0].differences[0]
     assert three.mean == pytest.approx(two.mean)
     assert three.low < two.low < two.high < three.high
@@ -165,3 +167,14 @@ def test_policies_that_act_alike_are_not_sent_for_more_episodes():
     result = playout.compare("Blackjack-v1", same, episodes=1000, seed=0)
     assert (result.best, "acted alike" in result.cause) == (None, True)
     assert "episodes" not in result.next_step
+
+
+def test_a_training_run_whose_returns_are_all_equal_leaves_its_method_an_interval():
+    nearly_sure, coin = [(1 - 1e-12, 0, 1, True), (1e-12, 0, 0, True)], [(0.5, 0, 0, True)]
+    env = Tabular([[nearly_sure, [*coin, (0.5, 0, 1, True)]]])
+    steady, risky, task = [{0: 0}] * 5, [{0: 1}] * 5, {"engine": "table", "episodes": 1000}
+    found = playout.compare(env, {"steady": steady, "risky": risky}, seed=0, **task)
+    assert (found.best, found.verdict, found.runs[0][0].stderr) == ("steady", "ok", None)
+    assert found.values[0].low <= found.runs[0][0].low < 1
+    unknown = playout.compare(env, {"a": steady, "b": steady}, seed=0, **task)
+    assert ("no_intervals" in unknown.codes, "runs_overlap" in unknown.codes) == (True, False)

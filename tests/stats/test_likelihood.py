@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+from playout.core.one_thread import one_thread
 from playout.stats.likelihood import Histogram
+
+
+@pytest.fixture(autouse=True)
+def on_one_thread():
+    with one_thread():
+        yield
 
 
 def histogram(weights, returns):

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from toys import FALSE_ALARM
 
+from playout.core.one_thread import one_thread
 from playout.stats.cma import Cma
 from playout.stats.paired import RISK, is_clear_lead
 from playout.stats.racing import BLOCKS, BlockReturns, Race
@@ -18,7 +19,9 @@ def raced(returns, candidates, budget, first=16, risk=1e-3, tolerance=0.0):
         budget, race.standings().may_win(tolerance) if race.rounds else None
     ):
         rows = returns(round_.number, round_.episodes)[round_.candidates]
-        race.add(round_, BlockReturns.of(rows))
+        found = BlockReturns.blank(*rows.shape)
+        found.add(0, rows.ravel())
+        race.add(round_, found)
         budget -= rows.size
     assert budget >= 0
     return race
@@ -45,6 +48,13 @@ def test_one_round_of_single_episodes_is_the_paired_t_test():
         low = stats.ttest_rel(returns[1], returns[row]).confidence_interval().low
         unseen = np.ptp(returns[[1, row]], axis=1).max() / BLOCKS
         assert found.gaps[row] - found.margins[row] == pytest.approx(low - unseen)
+
+
+def test_a_candidates_own_error_is_that_of_its_mean():
+    returns = np.random.default_rng(0).normal([[0], [3], [1]], size=(3, BLOCKS))
+    race = raced(lambda *_: returns, 3, returns.size)
+    assert race.errors() == pytest.approx(stats.sem(returns, axis=1))
+    assert race.errors(slice(2, 3)) == race.errors()[2]
 
 
 def test_a_lead_is_clear_beyond_the_t_bound_and_one_extreme_episode():
@@ -86,9 +96,10 @@ def test_cma_finds_the_top_of_an_ellipsoid(size, generations):
     turn = np.linalg.qr(rng.normal(size=(size, size)))[0] if size < 100 else np.eye(size)
     axes = turn * np.geomspace(1, 100 if size < 100 else 3, size)
     search = Cma(np.zeros(size), np.full(size, 0.5), 5)
-    for _ in range(generations):
-        samples, draws = search.ask(rng, 8)
-        search.tell(samples, draws, -np.linalg.norm((samples - 1) @ axes, axis=1))
+    with one_thread():
+        for _ in range(generations):
+            samples, draws = search.ask(rng, 8)
+            search.tell(samples, draws, -np.linalg.norm((samples - 1) @ axes, axis=1))
     assert np.abs(search.mean - 1).mean() < 0.05
 
 

@@ -11,8 +11,7 @@ from playout.control.gradient.learner import GradientLearner
 from playout.control.learner import SETTLED, Learner, train
 from playout.control.scoring import Learned, cut_short, train_and_score
 from playout.control.search.champions import NetworkLearner
-from playout.control.search.learner import SearchLearner
-from playout.control.search.restarts import RESTART_EPISODES
+from playout.control.search.learner import RESTART_EPISODES, SearchLearner
 from playout.control.search.task import Task
 from playout.core.errors import SimulatorError
 from playout.core.labels import Label

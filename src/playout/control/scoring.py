@@ -147,14 +147,13 @@ def _in_place_of(learned: PolicyTable, policy: Policy, arena: Arena) -> PolicyTa
 
 
 def _scored(found: Outcome, arena: Arena, seed: int) -> Answer:
-    options, most_steps = arena.options, None
-    episodes = options.score_episodes
+    options, engine = arena.options, arena.runner.source.engine
+    episodes, most_steps = options.score_episodes, None
     if not episodes and found.action_values is not None:
-        episodes = fresh_episodes(found.counts)
-        most_steps = arena.runner.source.engine.evaluation_steps
+        episodes, most_steps = fresh_episodes(found.counts), engine.evaluation_steps
     elif not episodes and options.episodes and not options.average:
         episodes = max(options.episodes // 5, LEAST_BUDGET)
-    if (engine := arena.runner.source.engine).threaded and not episodes:
+    if engine.threaded and not episodes:
         most_steps = engine.evaluation_steps // found.policy.compiled_slowness
     if (least := found.least_scoring) and not options.score_episodes:
         if options.average:
@@ -185,10 +184,8 @@ def cut_short(learner: Learner, arena: Arena, seed: int, error: BaseException) -
     arena.runner.close()
     if found is None or verdict(found.notes) == "unanswerable":
         raise error if is_late else Interrupted from None
-    here, scored = (
-        replace(arena, runner=Runner(Executor(source))),
-        Answer.empty(source, NotScored()),
-    )
+    here = replace(arena, runner=Runner(Executor(source)))
+    scored = Answer.empty(source, NotScored())
     with contextlib.suppress(KeyboardInterrupt, InputError):  # The policy matters more.
         # Each scoring takes as long as all before it. It waits longer for enough for an interval.
         while time.monotonic() - began < _WAITS[scored.episodes < FEWEST_EPISODES] / 2:

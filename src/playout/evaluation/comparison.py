@@ -11,13 +11,7 @@ from playout.core.episodes import Counts
 from playout.core.storing import stored
 from playout.evaluation.collectors.base import Collector
 from playout.evaluation.collectors.returns import EpisodeReturns
-from playout.evaluation.prediction import (
-    Plan,
-    Prediction,
-    Summaries,
-    Summariser,
-    carry_out,
-)
+from playout.evaluation.prediction import Plan, Prediction, Summaries, Summariser, carry_out
 from playout.policies.coded import CodedPolicy
 from playout.run.jobs import Job, Played
 from playout.run.runner import Runner
@@ -50,9 +44,8 @@ class PairedJob(Job[Any]):
     @classmethod
     def of(cls, policies: Sequence[CodedPolicy], how: Play, discount: float) -> "PairedJob":
         """Give a job that keeps only the episodes' returns, as a learner's trial does."""
-        return cls.keeping(
-            [Summariser(one, discount, [EpisodeReturns(Averaging())]) for one in policies], how
-        )
+        summarisers = [Summariser(one, discount, [EpisodeReturns(Averaging())]) for one in policies]
+        return cls.keeping(summarisers, how)
 
     @classmethod
     def keeping(cls, summarisers: Sequence[Summariser], how: Play) -> "PairedJob":
@@ -68,11 +61,9 @@ class PairedJob(Job[Any]):
         returns = np.empty((len(samplers), len(episodes)))
         # Only the values of states need episodes to run on past the limit.
         within = replace(self.how, limit=replace(self.how.limit, run_on=0))
-        for place, summariser in enumerate(self.summarisers):
+        for place, (sampler, summariser) in enumerate(zip(samplers, self.summarisers, strict=True)):
             how, done = self.how if summariser.needs_visits else within, 0
-            for played in samplers[place].play(
-                summariser.policy, how, episodes.start, len(episodes)
-            ):
+            for played in sampler.play(summariser.policy, how, episodes.start, len(episodes)):
                 counts, batch = Counts.of(played), summariser.batch(played)
                 total += counts
                 chunk.batches[place].append((counts, summariser.summarise(batch)))
@@ -144,7 +135,7 @@ class Comparison:
             first, *others = ([summaries for _, summaries in own] for own in part.batches)
             for found, later in zip(self.predictions[1:], others, strict=True):
                 found.pair(later, first)
-            self._tally.merge(np.arange(len(self.predictions)), part.cells)
+            self._tally.add(part.cells)
         if self.extremes and part.returns is not None:
             self.extremes.add(part.returns)
 

@@ -57,14 +57,11 @@ def compare_policies(sampling: Sampling, policies: Sequence[CodedPolicy]) -> Ans
         answer = replace(
             score(source, first, paired.each[0], intervals),
             values=[own.value for own in paired.each],
-            differences=ranking.differences,
-            best=ranking.best,
-            runner_up=ranking.runner_up,
-            lead=ranking.lead,
             distributions=list(paired.distributions()),
-            notes=[*ranking.notes, *paired.notes(), *cuts],
+            notes=[*paired.notes(), *cuts],
         )
-        answer = sampling.judged(with_reports(answer, by_name, source), ranking.differences)
+        answer = with_reports(ranking.put_into(answer), by_name, source)
+        answer = sampling.judged(answer, ranking.differences)
     return counted(answer, replace(total, episodes=first.counts.episodes), limit)
 
 

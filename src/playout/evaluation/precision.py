@@ -111,10 +111,8 @@ class Sampling:
         precision, widest = self.options.precision, _widest(estimates)
         if not precision or widest <= precision or verdict(answer.notes) == "unanswerable":
             return answer
-        missed = PrecisionMissed(
-            precision, widest, bool(self.options.episodes or self.options.time)
-        )
-        return replace(answer, notes=[missed, *answer.notes])
+        is_capped = bool(self.options.episodes or self.options.time)
+        return replace(answer, notes=[PrecisionMissed(precision, widest, is_capped), *answer.notes])
 
 
 def episodes_wanted(

@@ -3,11 +3,13 @@
 import graphlib
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from playout.notes.base import Note
 from playout.notes.evaluation import Best, JointIntervals, NoClearBest, Tied
 from playout.notes.games import Circle
+from playout.results.answer import Answer
 from playout.results.values import Estimate
 
 
@@ -18,6 +20,10 @@ class Ranking(NamedTuple):
     runner_up: str | None = None
     lead: Estimate | None = None
     """The best policy's value less the runner-up's."""
+
+    def put_into(self, answer: Answer) -> Answer:
+        """Give the answer with these figures, and with these notes before its own."""
+        return replace(answer, **self._asdict() | {"notes": [*self.notes, *answer.notes]})
 
 
 def each_confidence(confidence: float, policies: int) -> float:
@@ -47,10 +53,9 @@ def rank(names: Sequence[str], difference: Callable[[int, int], Estimate]) -> Ra
         listed = [names[i] for i in (unbeaten if len(unbeaten) > 1 else places)]
         outcome = NoClearBest(listed, any(one.mean is not None for one in differences))
     notes: list[Note] = [outcome]
+    beaten_by = {j: [i for i in places if (i, j) in beats] for j in places}
     try:
-        graphlib.TopologicalSorter(
-            {j: [i for i in places if (i, j) in beats] for j in places}
-        ).prepare()
+        graphlib.TopologicalSorter(beaten_by).prepare()
     except graphlib.CycleError as error:  # Only in a game.
         circle = Circle([names[place] for place in error.args[1][:-1]], not unbeaten)
         notes = [outcome, circle] if unbeaten else [circle]

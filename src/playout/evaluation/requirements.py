@@ -1,6 +1,5 @@
 """Whether the measures of fresh episodes show that requirements are met."""
 
-import math
 from collections.abc import Sequence
 
 from playout.notes.base import Note
@@ -9,7 +8,7 @@ from playout.notes.requirements import RequirementNotMet, RequirementsMet
 from playout.options.measures import Requirement
 from playout.results.answer import Answer
 from playout.results.values import Estimate
-from playout.stats.paired import RISK
+from playout.stats.paired import missed_chance
 
 
 def is_shown(wanted: Requirement, answer: Answer, strictly: bool = False) -> bool:
@@ -20,8 +19,8 @@ def is_shown(wanted: Requirement, answer: Answer, strictly: bool = False) -> boo
     if end is None and found.mean is not None and any(wanted.measure in names for names in bare):
         # It never varied. Allow for as many events of size 1 as the sample may have missed.
         unit = "steps" if "average" in answer.diagnostics else "episodes"
-        count = answer.diagnostics["scoring"][unit]
-        end = found.mean + wanted.sign * math.log(RISK) * max(abs(found.mean), 1) / count
+        missed = missed_chance(answer.diagnostics["scoring"][unit])
+        end = found.mean - wanted.sign * float(missed) * max(abs(found.mean), 1)
     return end is not None and bool(wanted.slack(end) > 0 if strictly else wanted.slack(end) >= 0)
 
 

@@ -158,9 +158,8 @@ def play_round(
     size = max(MOST_PAIRS // max(pairs, 1), 1)
     for first in range(0, len(candidates), size):
         some = candidates[first : first + size]
-        coded = [
-            CodedPolicy.asking(p, source, acts=acts) for p in ([together] if together else some)
-        ]
+        playing = [together] if together else some
+        coded = [CodedPolicy.asking(one, source, acts=acts) for one in playing]
         job = _RoundJob(
             coded[0],
             how,

@@ -43,7 +43,7 @@ class Valuation(NamedTuple):
         cls, source: Source, policy: CodedPolicy, found: Prediction, intervals: Intervals
     ) -> "Valuation":
         returns = found[EpisodeReturns]
-        cell, span = returns.cell, intervals.episode_range(observed := returns.observed)
+        cell, span = returns.tally.cell, intervals.episode_range(observed := returns.observed)
         if returns.averaging.step_size:  # Such an average never settles.
             return cls(Estimate(float(cell[MEAN])), span, Certainty(), False)
         certain = certainty(source, policy, found.counts, returns.range)
@@ -167,7 +167,8 @@ def _convergence(found: Prediction, intervals: Intervals, exact: bool) -> list[P
     """Give the value as it stood at points in the run, allowing for the whole run's tails."""
     returns, points = found[EpisodeReturns], {}
     tails = returns.observed.tails
-    for counts, cell, observed in [*returns.history, (found.counts, returns.cell, returns.range)]:
+    last = found.counts, returns.tally.cell, returns.range
+    for counts, cell, observed in [*returns.history, last]:
         value = intervals.estimate(cell, observed.with_tails(tails), exact)
         if returns.averaging.step_size:
             value = Estimate(value.mean)

@@ -30,7 +30,6 @@ from playout.results.values import Estimate
 from playout.run.jobs import Job, Played, any_capped
 from playout.simulators.simulator import Simulator
 from playout.sources.base import Play, Sampler
-from playout.stats.extremes import Extremes
 from playout.stats.tallies import Averaging
 
 Seating = tuple[int, int, int]
@@ -49,7 +48,7 @@ def lineups(policies: Sequence[Policy], game: Simulator) -> list[Policy]:
 
 
 class _Deals(NamedTuple):
-    by_name: dict[str, tuple[Floats, Extremes]]
+    by_name: dict[str, Sums]
 
     def recoded(self, codes: Ints) -> "_Deals":
         return self
@@ -71,15 +70,15 @@ class _Job(Job[Any]):
         for (i, j, seat), lineup, sampler in zip(each, self.lineups, samplers, strict=True):
             done = 0
             for batch in sampler.play(lineup, self.how, episodes.start, len(episodes)):
-                total += (counts := Counts.of(batch))
+                counts, deals = Counts.of(batch), slice(done, done + len(batch))
+                total, done = total + counts, deals.stop
                 if self.how.limit.exceeded(counts):
                     yield total, _Deals({})
                     return
-                deals = slice(done, done := done + len(batch))
                 returns[i, j, seat, deals] = seat_returns(batch, seat)
                 if self.players == 2:
                     returns[j, i, 1 - seat, deals] = seat_returns(batch, 1 - seat)
-        found = {name: (one, Extremes.of_values(one)) for name, one in _figures(returns)}
+        found = {name: Sums.of(one) for name, one in _figures(returns)}
         yield replace(total, episodes=len(episodes)), _Deals(found)
 
 
@@ -104,8 +103,8 @@ class _Tournament:
 
     def absorb(self, counts: Counts, part: _Deals) -> None:
         self.counts += counts
-        for name, figures in part.by_name.items():
-            self.sums.setdefault(name, Sums()).add(*figures)
+        for name, later in part.by_name.items():
+            self.sums.setdefault(name, Sums()).add(later)
 
     def estimate(self, name: str, given: Intervals) -> Estimate:
         """If a figure never varied, the single games show how far off a rare one may be."""
@@ -124,11 +123,8 @@ def tournament(
     coded: Callable[[Policy], CodedPolicy],
 ) -> Answer:
     """One policy beats another if it earns more against that than that does against it."""
-    source, limit, given = (
-        sampling.runner.source,
-        sampling.limit.within_horizon(),
-        sampling.intervals,
-    )
+    source, given = sampling.runner.source, sampling.intervals
+    limit = sampling.limit.within_horizon()
     names, places = [one.name for one in policies], range(len(policies))
     jointly = replace(given, confidence=each_confidence(given.confidence, len(policies)))
     leads = [f"gap {i} over {j}" for j, i in itertools.combinations(places, 2)]
@@ -146,21 +142,17 @@ def tournament(
     if limit.exceeded(found.counts):
         unknown = [Estimate()] * len(policies)
         answer = Answer.empty(source, Endless(limit.steps, "A game"))
-        return counted(
-            replace(answer, values=unknown, differences=unknown[1:]), found.counts, limit
-        )
+        answer = replace(answer, values=unknown, differences=unknown[1:])
+        return counted(answer, found.counts, limit)
     ranking = rank(names, lambda i, j: found.estimate(f"gap {i} over {j}", jointly))
     span = given.episode_range(found.sums["game"].observed)
     games = replace(found.counts, episodes=found.counts.episodes * len(playing))
-    notes = *ranking.notes, assumed_range(span), *tail_notes(span.tails)
+    notes = assumed_range(span), *tail_notes(span.tails), *cut_notes(games, limit, by_state=False)
     answer = replace(
-        Answer.empty(source, *notes, *cut_notes(games, limit, by_state=False)),
+        ranking.put_into(Answer.empty(source, *notes)),
         value=found.estimate("value 0", given),
         values=[found.estimate(f"value {i}", given) for i in places],
         differences=[found.estimate(f"gap {i}", jointly) for i in places[1:]],
-        best=ranking.best,
-        runner_up=ranking.runner_up,
-        lead=ranking.lead,
         seats=[found.estimate(f"seat {seat}", given) for seat in range(game.players)],
         head_to_head=[
             [None if i == j else found.estimate(f"{i} against {j}", given) for j in places]

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from playout.evaluation.ranking import each_confidence, rank
-from playout.notes.base import Note
 from playout.notes.evaluation import Best, Exact, JointIntervals, NoClearBest, Tied
 from playout.notes.levels import FewRuns, OverRuns, RunsOverlap
 from playout.results.answer import Answer
@@ -21,10 +20,8 @@ Entrant = Sequence[Estimate] | Estimate
 
 def over_runs(answer: Answer, sizes: Mapping[str, int | None], confidence: float) -> Answer:
     """Turn a comparison of all the runs into one of the methods. A plain policy has no size."""
-    ends, level = (
-        np.cumsum([size or 1 for size in sizes.values()]),
-        each_confidence(confidence, len(sizes)),
-    )
+    ends = np.cumsum([size or 1 for size in sizes.values()])
+    level = each_confidence(confidence, len(sizes))
 
     def grouped(values: list[Estimate]) -> list[Entrant]:
         pairs = zip(ends.tolist(), sizes.values(), strict=True)
@@ -39,19 +36,16 @@ def over_runs(answer: Answer, sizes: Mapping[str, int | None], confidence: float
 
     ranking = rank(list(sizes), lambda i, j: difference(answer.values, i, j))
     ranked = Best, Exact, JointIntervals, NoClearBest, Tied
-    notes: list[Note] = [*ranking.notes, *(n for n in answer.notes if not isinstance(n, ranked))]
+    notes = [note for note in answer.notes if not isinstance(note, ranked)]
+    values = means(answer.values)
     if few := [name for name, size in sizes.items() if size and size < FEWEST_RUNS]:
-        notes.insert(0, FewRuns(few, FEWEST_RUNS))
-    elif isinstance(ranking.notes[0], NoClearBest):
-        notes[0] = RunsOverlap()
-    return replace(
+        ranking.notes.insert(0, FewRuns(few, FEWEST_RUNS))
+    elif isinstance(ranking.notes[0], NoClearBest) and all(v.low is not None for v in values):
+        ranking.notes[0] = RunsOverlap()
+    answer = replace(
         answer,
-        value=means(answer.values)[0],
-        values=means(answer.values),
-        differences=ranking.differences,
-        best=ranking.best,
-        runner_up=ranking.runner_up,
-        lead=ranking.lead,
+        value=values[0],
+        values=values,
         runs=[[] if isinstance(one, Estimate) else list(one) for one in grouped(answer.values)],
         metrics={name: means(own)[0] for name, own in answer.metric_values.items()},
         metric_values={name: means(own) for name, own in answer.metric_values.items()},
@@ -63,6 +57,7 @@ def over_runs(answer: Answer, sizes: Mapping[str, int | None], confidence: float
         distributions=[],
         notes=[*notes, OverRuns()],
     )
+    return ranking.put_into(answer)
 
 
 def _combined(terms: Sequence[tuple[int, Entrant]], confidence: float) -> Estimate:
@@ -73,16 +68,26 @@ def _combined(terms: Sequence[tuple[int, Entrant]], confidence: float) -> Estima
     """
     if len(terms) == 1 and isinstance(terms[0][1], Estimate):
         return terms[0][1]
-    total, errors, reaches = 0.0, [], []
+    total, errors, reaches, risk = 0.0, [], [], (1 - confidence) / 2
     for sign, runs in terms:
         own = [runs] if isinstance(runs, Estimate) else runs
-        means, stderrs = np.array([(one.mean, one.stderr) for one in own], float).T
+        means = np.array([one.mean for one in own], float)
         total += sign * means.mean()
-        errors.append(stderrs.mean())
-        reaches.append(margin(stderrs.mean(), np.inf, risk=(1 - confidence) / 2))
+        error, reach = np.mean([_own_error(one, risk) for one in own], axis=0)
+        errors.append(error)
+        reaches.append(reach)
         if not isinstance(runs, Estimate):
             errors.append(means.std(ddof=1) / np.sqrt(len(own)) if own[1:] else np.nan)
             unseen = np.ptp(means) / len(own)
-            reaches.append(margin(errors[-1], len(own), unseen, (1 - confidence) / 2))
+            reaches.append(margin(errors[-1], len(own), unseen, risk))
     error, reach = np.linalg.norm(errors), np.linalg.norm(reaches)
     return Estimate.of(np.array([total, error, total - reach, total + reach]))
+
+
+def _own_error(run: Estimate, risk: float) -> tuple[float, float]:
+    """Give a run's standard error, and how far its value may be off. Both are NaN if not known."""
+    if run.stderr is not None:
+        return run.stderr, float(margin(run.stderr, np.inf, risk=risk))
+    if run.low is None or run.high is None:
+        return np.nan, np.nan
+    return 0.0, run.high - run.low  # Its returns were all equal, and a rare one may be missing.

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from playout.core.arrays import Bools, Floats
 from playout.core.storing import stored
-from playout.stats.paired import margin
+from playout.stats.paired import margin, missed_chance
 from playout.stats.racing import KEPT, BlockReturns, Race, Round, Standings
 
 
@@ -53,12 +53,16 @@ class ConstrainedRace(Race):
         slacks, _, margins = self._figures()
         return np.asarray((slacks - margins >= self.floors).all(axis=0))
 
-    def broken(self, floors: Floats | float = 0.0) -> Bools:
+    @property
+    def broken(self) -> Bools:
+        """Mark the candidates that are shown to break some requirement."""
         slacks, _, margins = self._figures()
-        return np.asarray((slacks + margins < floors).any(axis=0))
+        return np.asarray((slacks + margins < 0).any(axis=0))
 
     def _leading(self) -> Standings:
-        (slacks, errors, _), shown, broken = self._figures(), self.shown, self.broken(self.floors)
+        slacks, errors, margins = self._figures()
+        shown = (slacks - margins >= self.floors).all(axis=0)
+        broken = (slacks + margins < self.floors).any(axis=0)
         is_level = self.blocks == len(self.sizes)
         if not (shown & is_level).any():  # The race is then for the nearest.
             near = nearness(slacks - self.floors)
@@ -74,11 +78,10 @@ class ConstrainedRace(Race):
         """Give the slacks, their errors and their margins, by requirement and candidate."""
         signs = np.sign([race.means for race in self.divisors])
         slacks = np.array([race.means for race in self.slacks]) * signs
-        errors = np.array([race.errors for race in self.slacks])
+        errors = np.array([race.errors() for race in self.slacks])
         widths = np.array([race.highs - race.lows for race in self.slacks])
         # Where a slack never varied, a rare one may be off by 1, or by as much as the others' were.
-        widths = np.where(
-            widths > 0, widths, -np.log(self.risk) * widths.max(axis=1, initial=1)[:, None]
-        )
-        margins = margin(errors, self.blocks, widths / self.episodes, self.risk)
+        rare = missed_chance(self.episodes, self.risk) * widths.max(axis=1, initial=1)[:, None]
+        unseen = np.where(widths > 0, widths / self.episodes, rare)
+        margins = margin(errors, self.blocks, unseen, self.risk)
         return slacks, errors, np.where(signs == 0, np.inf, margins)

@@ -23,7 +23,6 @@ _OCTAVES = (-30, 50)
 """Powers of two. A smaller weight counts as zero, and a larger one as the largest."""
 _BINS_PER_OCTAVE = 16
 _BINS = (_OCTAVES[1] - _OCTAVES[0]) * _BINS_PER_OCTAVE + 1
-_ROWS = np.arange(_BINS)
 
 
 class _Points(NamedTuple):
@@ -47,14 +46,14 @@ class Histogram:
         weights = np.exp2(octaves)
         bins = ((octaves - _OCTAVES[0]) * _BINS_PER_OCTAVE).astype(np.int32)
         owners = np.arange(len(bins), dtype=np.int32)
-        visits = Visits(_ROWS, bins, bins, 1, returns, owners, returns, returns)
+        visits = Visits(np.arange(_BINS), bins, bins, 1, returns, owners, returns, returns)
         return cls(episodes, weighted(visits, weights, 1))
 
     def __add__(self, other: "Histogram") -> "Histogram":
         tally = Tally(1)
-        for part in (self, other):
-            tally.merge(_ROWS, part.cells)
-        return Histogram(self.episodes + other.episodes, tally.cells(len(_ROWS)))
+        tally.add(self.cells)
+        tally.add(other.cells)
+        return Histogram(self.episodes + other.episodes, tally.cells(_BINS))
 
     @property
     def weighted_episodes(self) -> int:

@@ -5,6 +5,8 @@ extreme episode could change, since a sample may have missed a rare return. The 
 result shows for differences are those of `intervals.py`, as for any other mean.
 """
 
+import math
+
 import numpy as np
 from scipy.special import stdtrit
 
@@ -25,6 +27,11 @@ def margin(
     the returns over the number of episodes.
     """
     return np.asarray(-stdtrit(np.maximum(samples - 1, 1), risk) * error + unseen)
+
+
+def missed_chance(samples: Ints | float, risk: float = RISK) -> Floats:
+    """Give the greatest chance that an event can have, if so many samples have not shown it."""
+    return np.asarray(-math.log(risk) / samples)
 
 
 def is_clear_lead(differences: Floats, width: float) -> bool:

@@ -6,7 +6,6 @@ out comes back, and catches up, if it cannot be told from a new leader. The idea
 Moore's (1993); where the budget is short it becomes successive halving (Karnin and others, 2013).
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ import numpy as np
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.jit import njit
 from playout.core.storing import stored
-from playout.stats.paired import RISK, margin
+from playout.stats.paired import RISK, margin, missed_chance
 
 BLOCKS = 16
 """A round's returns are kept as the means of this many blocks, so memory does not grow with it."""
@@ -39,13 +38,6 @@ class BlockReturns:
         sizes = (episodes - np.arange(blocks) + blocks - 1) // blocks
         ends = np.full(candidates, np.inf), np.full(candidates, -np.inf)
         return cls(np.zeros((candidates, blocks)), sizes, *ends)
-
-    @classmethod
-    def of(cls, returns: Floats) -> "BlockReturns":
-        """Take a row of returns for each candidate."""
-        found = cls.blank(*returns.shape)
-        found.add(0, returns.ravel())
-        return found
 
     @property
     def means(self) -> Floats:
@@ -136,11 +128,9 @@ class Race:
     def means(self) -> Floats:
         return np.asarray(self.sums.sum(axis=1) / np.maximum(self.episodes, 1))
 
-    @property
-    def errors(self) -> Floats:
-        """The standard error of each candidate's own mean. It is its gap's to one that earns 0."""
-        sums, blocks = np.pad(self.sums, ((0, 1), (0, 0))), np.append(self.blocks, len(self.sizes))
-        return _paired(sums, self.sizes, blocks, np.zeros(len(blocks)), len(self.blocks))[2][:-1]
+    def errors(self, rows: slice = slice(None)) -> Floats:
+        """Give the standard errors of some candidates' own means."""
+        return _gaps(np.zeros(len(self.sizes)), self.sums[rows], self.sizes, self.blocks[rows])[1]
 
     def add(self, round_: Round, returns: BlockReturns) -> None:
         rows, width = round_.candidates, len(returns.sizes)
@@ -167,15 +157,17 @@ class Race:
         return self._latest
 
     def _leading(self) -> Standings:
-        return self._against(-1)
+        is_level = self.blocks == len(self.sizes)
+        return self._against(int(np.where(is_level, self.sums.sum(axis=1), -np.inf).argmax()))
 
     def _against(self, leader: int) -> Standings:
-        figures = self.sums, self.sizes, self.blocks, self.highs - self.lows
-        leader, gaps, errors, unseen = _paired(*figures, leader)
-        if self.reach:  # A return that far out may have had any chance that n episodes can miss.
-            episodes = np.maximum(self.episodes, 1)
-            missed = -math.log(self.risk) * np.maximum(self.reach / episodes - unseen, 0)
-            unseen = unseen + np.where(np.arange(len(gaps)) == leader, 0, missed)
+        gaps, errors = _gaps(self.sums[leader], self.sums, self.sizes, self.blocks)
+        widths, episodes = self.highs - self.lows, np.maximum(self.episodes, 1)
+        widths = np.maximum(widths, widths[leader])
+        unseen = widths / episodes
+        if self.reach:  # Returns further out than any so far may have been missed.
+            unseen += missed_chance(episodes, self.risk) * np.maximum(self.reach - widths, 0)
+        errors[leader] = unseen[leader] = 0
         return Standings(leader, gaps, errors, margin(errors, self.blocks, unseen, self.risk))
 
     def next_round(self, left: float, playing: Bools | None = None) -> Round | None:
@@ -219,25 +211,15 @@ def _deal(
 
 
 @njit(cache=True, nogil=True)
-def _paired(
-    sums: Floats, sizes: Ints, blocks: Ints, ranges: Floats, leader: int
-) -> tuple[int, Floats, Floats, Floats]:
-    """Give the leader; and each gap, its standard error, and what one more episode could change."""
-    count = len(blocks)
-    if leader < 0:
-        for row in range(count):
-            if blocks[row] == len(sizes) and (leader < 0 or sums[row].sum() > sums[leader].sum()):
-                leader = row
-    gaps, errors, unseen = np.zeros(count), np.zeros(count), np.zeros(count)
-    for row in range(count):
-        episodes, squares = sizes[: blocks[row]].sum(), 0.0
+def _gaps(ahead: Floats, sums: Floats, sizes: Ints, blocks: Ints) -> tuple[Floats, Floats]:
+    """Give how far each row of `sums` is behind `ahead` in its blocks, with standard errors."""
+    gaps, errors = np.zeros(len(blocks)), np.zeros(len(blocks))
+    for row in range(len(blocks)):
+        episodes, squares, free = sizes[: blocks[row]].sum(), 0.0, blocks[row] - 1
         for block in range(blocks[row]):
-            gaps[row] += (sums[leader, block] - sums[row, block]) / episodes
+            gaps[row] += (ahead[block] - sums[row, block]) / episodes
         for block in range(blocks[row]):
-            own = (sums[leader, block] - sums[row, block]) / sizes[block]
+            own = (ahead[block] - sums[row, block]) / sizes[block]
             squares += sizes[block] * (own - gaps[row]) ** 2
-        if row != leader:
-            free = blocks[row] - 1
-            errors[row] = np.sqrt(squares / episodes / free) if free > 0 else np.inf
-            unseen[row] = max(ranges[row], ranges[leader]) / max(episodes, 1)
-    return leader, gaps, errors, unseen
+        errors[row] = np.sqrt(squares / episodes / free) if free > 0 else np.inf
+    return gaps, errors

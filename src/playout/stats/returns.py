@@ -53,15 +53,10 @@ def local_codes(codes: Ints, states: int, actions: int) -> tuple[Ints, Ints]:
     """Give the states that a tally needs rows for, and each code's place among them."""
     if states * actions <= max(_SMALL_TALLY, len(codes)):
         return np.arange(states), codes
-    if states <= 16 * len(codes):
-        return _renumbered(codes, states)
-    rows, local = np.unique(codes, return_inverse=True)
-    return rows.astype(np.int64), local.astype(np.int32)
-
-
-def _renumbered(codes: Ints, states: int) -> tuple[Ints, Ints]:
-    """Give the codes that occur, and each step's place among them, without sorting."""
-    places = np.zeros(states, np.int32)
+    if states > 16 * len(codes):
+        rows, local = np.unique(codes, return_inverse=True)
+        return rows.astype(np.int64), local.astype(np.int32)
+    places = np.zeros(states, np.int32)  # Among so few states, marking is quicker than sorting.
     places[codes] = 1
     rows = np.flatnonzero(places)
     places[rows] = np.arange(len(rows))

@@ -120,6 +120,15 @@ class Tally:
         self._cells = with_room(self._cells, states)
         return self._cells[:states]
 
+    @property
+    def cell(self) -> Floats:
+        """View the first cell, which in a tally of whole episodes is the only one."""
+        return np.asarray(self.cells(1)[0, 0])
+
+    def add(self, cells: Floats) -> None:
+        """Take in the cells of later episodes, for the first states."""
+        self.merge(np.arange(len(cells)), cells)
+
     def merge(self, rows: Ints, cells: Floats) -> None:
         """Take in the cells of later episodes. `rows` are their states."""
         _merge(self.cells(int(rows.max(initial=-1)) + 1), rows, cells, self._keep)

@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from playout.control.candidates.evolution import FEWEST_EPISODES
 from playout.control.candidates.objective import Objective, cost
 from playout.control.learner import Budget, Learner
@@ -52,11 +50,9 @@ class CandidateLearner(Learner):
         self.objective = replace(self.objective, spending=self.spending, inherited=inherited)
 
     def add_point(self, race: Race, candidate: int) -> None:
-        counts = self.spending.counts
-        figures = {
-            "mean": float(race.means[candidate]),
-            "stderr": float(np.nan_to_num(race.errors[candidate], posinf=0)),
-        }
+        counts, mean = self.spending.counts, float(race.means[candidate])
+        (error,) = race.errors(slice(candidate, candidate + 1)).tolist()
+        figures = {"mean": mean, "stderr": error if math.isfinite(error) else 0.0}
         self.curve.append({"episodes": counts.episodes, "steps": counts.steps, **figures})
 
     def differs_from(self, value: Estimate, tolerance: float) -> bool:

@@ -96,9 +96,9 @@ class Objective:
 
     def lengthen(self, times: int, episodes: int) -> bool:
         """Make episodes so many times as long, if the task allows and the budget then has room."""
-        latest, cost = self.spending.latest, 1 if self.options.episodes else times
+        latest, price = self.spending.latest, 1 if self.options.episodes else times
         steps = times * episodes * latest.work / latest.episodes
-        if not self.can_lengthen or self.episodes_left < cost * episodes or steps > self.steps:
+        if not self.can_lengthen or self.episodes_left < price * episodes or steps > self.steps:
             return False
         self.spending.length = times * self.length
         return True
@@ -142,9 +142,8 @@ class Objective:
         if self.options.episodes:
             return counts.episodes / self.options.episodes
         share = cost(counts) / self.steps
-        if isinstance(self.options, TuneOptions) and not (
-            self.engine.threaded or self.options.time
-        ):
+        is_slow_tuning = isinstance(self.options, TuneOptions) and not self.engine.threaded
+        if is_slow_tuning and not self.options.time:
             # A model's steps are its decisions, which say little of its time.
             return max(share, counts.episodes / self.engine.learning_episodes)
         return share

@@ -4,10 +4,9 @@ The network that is being trained plays with noise. Each time that the run has g
 trial sets it, without noise, against the best so far. So a run that diverges keeps its best policy.
 """
 
-import contextlib
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -21,7 +20,7 @@ from playout.control.gradient.updates import Settings, Steps, Trainee, improve
 from playout.control.learner import BUDGET, TRIAL_GROWTH
 from playout.control.limits import LONGEST_WAIT, patience
 from playout.control.search.champions import CHAMPIONS, TRIAL_SHARE, NetworkLearner
-from playout.control.search.observations import Observed
+from playout.control.search.observations import standardisation
 from playout.control.search.task import Task
 from playout.core.arrays import Floats, Ints
 from playout.core.episodes import CUT, ENDED, LONG_EPISODE, Counts, Episodes, Limit, steps_to_fade
@@ -138,7 +137,7 @@ class GradientLearner(NetworkLearner):
         if isinstance(start, NetworkPolicy) and isinstance(start.architecture, Deep):
             policy = start.network
         else:
-            shape = shape_for(task, self.observed(task.random()), objective.engine.threaded)
+            shape = shape_for(task, self._observed(task.random()).states, objective.engine.threaded)
             policy = fresh(shape, objective.rng)
         assert isinstance(policy.architecture, Deep)
         value = fresh(value_shape(policy.architecture, self._task.horizon), objective.rng)
@@ -151,9 +150,8 @@ class GradientLearner(NetworkLearner):
     def _network(self) -> Network:
         policy, value = copy.deepcopy(self.trainees)
         value.rescale(0.0, 1.0)
-        return Valued(
-            policy.shape, policy.weights, Network(value.shape, value.weights), *self.terms
-        )
+        values = Network(value.shape, value.weights)
+        return Valued(policy.shape, policy.weights, values, *self.terms)
 
     def _trial(self) -> None:
         entrants = [self._network(), self.champions[-1], self.champions[0]]
@@ -182,24 +180,18 @@ class GradientLearner(NetworkLearner):
             self.rounds += 1
             return
         settings = settings._replace(discount=self._discount(played))
-        self.terms = [
-            settings.discount,
-            float(played.rewards.mean()) * self.objective.options.average,
-        ]
+        usual = float(played.rewards.mean()) if self.objective.options.average else 0.0
+        self.terms = [settings.discount, usual]
         actions, rng = self._task.actions, self.objective.rng
         policy, value = copy.deepcopy(self.trainees)  # An interrupt leaves the old ones whole.
-        with one_thread(), self._beside() as mapping, np.errstate(all="ignore"):
+        with one_thread(), ThreadPoolExecutor(1) as pool, np.errstate(all="ignore"):
+            mapping: Any = map if self.objective.options.workers == 1 else pool.map
             ranges = amount_ranges(actions.low, actions.high)
             improve(policy, value, self._steps(played), ranges, settings, rng, mapping)
         if np.isfinite(policy.weights).all() and np.isfinite(value.weights).all():
             self.trainees = [policy, value]
         self.rounds += 1
         self._restandardise(played)
-
-    @contextlib.contextmanager
-    def _beside(self) -> Iterator[Any]:
-        with ThreadPoolExecutor(1) as pool:
-            yield map if self.objective.options.workers == 1 else pool.map
 
     def _play(self, noise: float) -> Columns:
         objective, defaults, policy = self.objective, self._defaults, self.trainees[0]
@@ -258,7 +250,7 @@ class GradientLearner(NetworkLearner):
         if isinstance(self._start, NetworkPolicy) and self._start.family is Deep:
             return
         rows = played.observations[:: max(len(played.rewards) // 1000, 1)]
-        centre, scale = Observed(rows, rows, rows).standardisation()
+        centre, scale = standardisation(rows)
         for one in self.trainees:
             old, share = one.shape, 1 / (1 + self.rounds)
             centres, scales, own = old.centre.copy(), old.scale.copy(), slice(len(centre))

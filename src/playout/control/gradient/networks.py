@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from playout.control.gradient.updates import Trainee
-from playout.control.search.observations import Observed
+from playout.control.search.observations import standardisation
 from playout.control.search.task import Task
 from playout.core.arrays import Floats
 from playout.core.spaces import UNBOUNDED
@@ -18,12 +18,12 @@ _MOST_SCORES, _MOST_JOINT_SCORES = 256, 64
 """Actions beyond that many, or this many of several parts, are amounts unless some are illegal."""
 
 
-def shape_for(task: Task, seen: Observed, bends: bool) -> Deep:
+def shape_for(task: Task, seen: Floats, bends: bool) -> Deep:
     """Fit the inputs to some observations. Unless `bends`, only whole numbers get knots."""
-    actions, (centre, scale) = task.actions, seen.standardisation()
+    actions, (centre, scale) = task.actions, standardisation(seen)
     most = _MOST_SCORES if len(actions.low) == 1 else _MOST_JOINT_SCORES
     scores = is_listed(actions) and (task.masked or actions.size <= most)
-    columns, count = np.nan_to_num(seen.states, posinf=0, neginf=0).T, _most_knots(len(centre))
+    columns, count = np.nan_to_num(seen, posinf=0, neginf=0).T, _most_knots(len(centre))
     knots = _padded([_knots(numbers, count, bends) for numbers in columns])
     outputs = actions.size if scores else len(actions.low)
     return Deep(centre, np.where(scale, scale, 1), HIDDEN, outputs, scores, knots)

@@ -190,9 +190,7 @@ def lambda_returns(
 
 def clipped_slopes(log_ratios: Floats, gains: Floats) -> Floats:
     """Give the slope of min(ratio × gain, clipped ratio × gain) by the action's log-probability."""
-    ratios = np.exp(
-        np.minimum(log_ratios, 2)
-    )  # One step that has grown far likelier must not rule.
+    ratios = np.exp(np.minimum(log_ratios, 2))  # One step that is now far likelier must not rule.
     return np.where(np.where(gains > 0, ratios < 1 + CLIP, ratios > 1 - CLIP), ratios * gains, 0)
 
 

@@ -53,12 +53,9 @@ class NetworkLearner(CandidateLearner):
     def outcome_of(self, best: Network, source: Source) -> Outcome:
         return Outcome(self._task.playing(best))
 
-    def observed(self, policy: Policy, epsilon: float = 0.0) -> Observed:
-        runner, seed, steps = (
-            self.objective.arena.runner,
-            stream(self.objective.seed, 3),
-            PROBE_STEPS,
-        )
+    def _observed(self, policy: Policy, epsilon: float = 0.0) -> Observed:
+        runner, steps = self.objective.arena.runner, PROBE_STEPS
+        seed = stream(self.objective.seed, 3)
         if runner.timer and not runner.source.engine.threaded:
             steps = min(max(runner.timer.affordable(TRIAL_SHARE), PROBE_STEPS // 100), steps)
         return observe(runner.source, policy, seed, steps, self.objective.length, epsilon)
@@ -109,7 +106,7 @@ class NetworkLearner(CandidateLearner):
         """Measure the champion afresh, since the trial that chose it flatters it."""
         self.add_point(self._race(self.champions[-1:])[0], 0)
         if len(self._task.states.columns) == 2:
-            states = np.nan_to_num(self.observed(self._task.playing(self.champions[-1])).states)
+            states = np.nan_to_num(self._observed(self._task.playing(self.champions[-1])).states)
             self.extent = [states.min(axis=0).tolist(), states.max(axis=0).tolist()]
         self.stopped = stopped
 

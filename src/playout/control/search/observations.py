@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Floats
 from playout.core.episodes import Episodes, Limit
 from playout.policies.base import Policy
 from playout.policies.coded import CodedPolicy
@@ -16,15 +16,14 @@ class Observed(NamedTuple):
 
     states: Floats
     actions: Floats
-    episodes: Ints
 
-    def standardisation(self) -> tuple[Floats, Floats]:
-        """Give each number's centre, and its scale, which is 0 where it never changed."""
-        states = np.where(np.abs(self.states) < 1e30, self.states, 0)
-        least = np.where((states % 1).any(axis=0), 0, 0.5)  # A whole number moves by 1 or more.
-        return states.mean(axis=0), np.maximum(states.std(axis=0), least) * (
-            np.ptp(states, axis=0) > 0
-        )
+
+def standardisation(states: Floats) -> tuple[Floats, Floats]:
+    """Give each column's centre, and its scale, which is 0 where it never changed."""
+    states = np.where(np.abs(states) < 1e30, states, 0)
+    least = np.where((states % 1).any(axis=0), 0, 0.5)  # A whole number moves by 1 or more.
+    varies = np.ptp(states, axis=0) > 0
+    return states.mean(axis=0), np.maximum(states.std(axis=0), least) * varies
 
 
 def observe(
@@ -33,13 +32,8 @@ def observe(
     """Play so many steps in this process, in ten or more episodes of at most `longest`."""
     acts = not isinstance(source, Tabular)
     coded = CodedPolicy.asking(policy, source, acts=acts)
-    how = Play(
-        seed,
-        Limit("horizon", min(longest, steps // 10)),
-        epsilon,
-        observations=acts,
-        probabilities=acts and epsilon > 0,
-    )
+    limit = Limit("horizon", min(longest, steps // 10))
+    how = Play(seed, limit, epsilon, observations=acts, probabilities=acts and epsilon > 0)
     batches: list[Episodes] = []
     played = episodes = 0
     while played < steps:
@@ -47,12 +41,7 @@ def observe(
         batches += source.play(coded, how, episodes, count)
         played, episodes = sum(len(batch.rewards) for batch in batches), episodes + count
     states, actions = zip(*(_numbers(source, batch) for batch in batches), strict=True)
-    lengths = np.concatenate([np.diff(batch.bounds) for batch in batches])
-    return Observed(
-        np.concatenate(states, dtype=float),
-        np.concatenate(actions, dtype=float),
-        np.repeat(np.arange(episodes), lengths),
-    )
+    return Observed(np.concatenate(states, dtype=float), np.concatenate(actions, dtype=float))
 
 
 def _numbers(source: Source, batch: Episodes) -> tuple[Floats, Floats]:

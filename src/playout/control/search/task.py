@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from playout.control.limits import MOST_STEPS
-from playout.control.search.observations import Observed
+from playout.control.search.observations import Observed, standardisation
 from playout.core.arrays import Floats, one_hot
 from playout.core.errors import InputError
 from playout.core.labels import Label
@@ -53,10 +53,8 @@ class Task:
         if is_listed(self.actions):
             return FixedPolicy(self.states, self.actions)
         ranges = amount_ranges(self.actions.low, self.actions.high).T
-        reach = (
-            ranges[kernel.MIDDLE] - ranges[kernel.HALF],
-            ranges[kernel.MIDDLE] + ranges[kernel.HALF],
-        )
+        middle, half = ranges[kernel.MIDDLE], ranges[kernel.HALF]
+        reach = middle - half, middle + half
         kinds = list(map(type, self.actions.low))
         low, high = (
             tuple(kind(end) for kind, end in zip(kinds, ends.tolist(), strict=True))
@@ -75,7 +73,7 @@ class Task:
 
     def architectures(self, seen: Observed, spare: Floats | None = None) -> list[Architecture]:
         """Standardise by these observations. One that stood still has at most a `spare` scale."""
-        centre, scale = seen.standardisation()
+        centre, scale = standardisation(seen.states)
         unknown = np.minimum(np.maximum(np.abs(centre), 1), np.inf if spare is None else spare)
         scale = np.where(scale, scale, unknown)
         return [self._architecture(centre, scale, scores) for scores in self.heads]

@@ -136,11 +136,9 @@ class BranchingJob(Job[Any]):
         """Take some visits of each state, and no more in all than there are walks."""
         assert self.walker
         limit, known = replace(self.how.limit, run_on=0), self.groups
-        how = replace(self.how, seed=stream(self.how.seed, 0), limit=limit, starts=None)
-        counts, found = Counts(), []
-        for batch in sampler.play(
-            self.walker, replace(how, full_states=True), episodes.start, len(episodes)
-        ):
+        seed, counts, found = stream(self.how.seed, 0), Counts(), []
+        how = replace(self.how, seed=seed, limit=limit, starts=None, full_states=True)
+        for batch in sampler.play(self.walker, how, episodes.start, len(episodes)):
             assert batch.full_states is not None
             counts += Counts.of(batch)
             shares = self._by_state.take(batch.states, mode="clip")

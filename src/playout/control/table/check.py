@@ -41,9 +41,8 @@ class CheckedReturns:
         self.references = np.append(self.references, policy[len(self.references) :])
 
     def add(self, new: ComparedSum) -> None:
-        rows = np.arange(len(self.references))
-        self.returns.merge(rows, new.returns.cells(len(rows))[: len(rows)])
-        self.compared.merge(rows, new.compared.cells(len(rows))[: len(rows)])
+        self.returns.add(new.returns.cells(len(self.references)))
+        self.compared.add(new.compared.cells(len(self.references)))
         self.span = self.span.joined(new.span)
 
     def forget(self, states: Bools, policy: Ints) -> None:

@@ -46,9 +46,8 @@ def check_rivals(rounds: Rounds, found: Assessment, steps: int) -> int:
         is_open, walker = wanted.any(axis=1), None
         shares = is_open / is_open.sum()
         if rounds.source.hides:
-            walker = (1 - _EVEN_SHARE) * chosen + _EVEN_SHARE * legal / legal.sum(
-                axis=1, keepdims=True
-            )
+            even = _EVEN_SHARE * legal / legal.sum(axis=1, keepdims=True)
+            walker = (1 - _EVEN_SHARE) * chosen + even
             np.divide(shares, np.maximum(visits, shares), out=shares, where=shares > 0)
         others = wanted & (np.arange(legal.shape[1]) != evidence.references[:, None])
         groups = Groups.of(evidence.references, others, shares)

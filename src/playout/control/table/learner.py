@@ -28,7 +28,7 @@ from playout.options.verbs import LearnOptions
 from playout.results.answer import Answer
 from playout.run.runner import Runner
 from playout.run.snapshot import Snapshot
-from playout.sources.base import Restartable, first_pool
+from playout.sources.base import Restartable, Tabular, first_pool
 from playout.stats.intervals import ReturnRange
 
 _ROUND_SHARE = 0.12
@@ -59,7 +59,9 @@ class TableLearner(Learner):
         self._runner, self._options, self._limit, self._seed = runner, options, limit, seed
         self._source, actions = runner.source, runner.source.action_space.size
         self.played, self.trials = Progress(), Trials()
-        self.evidence = CheckedReturns(actions, is_paired=isinstance(runner.source, Restartable))
+        self._restartable = self._source if isinstance(self._source, Restartable) else None
+        self._is_tabular = isinstance(self._source, Tabular)
+        self.evidence = CheckedReturns(actions, is_paired=self._restartable is not None)
         self.policy: Ints = np.zeros(0, np.int64)
         self.values: Floats = np.zeros(0)
         """The plan's, by state. Each round's planning goes on from them."""
@@ -72,9 +74,9 @@ class TableLearner(Learner):
 
     @property
     def rounds(self) -> Rounds:
-        earlier = self.inherited.counts
         task = self._runner, self._options, self._limit, self._seed
-        return Rounds(*task, earlier, self.played, self._allowed)
+        spending = self.inherited.counts, self.played, self._allowed
+        return Rounds(*task, *spending, self._restartable, self._is_tabular)
 
     @property
     def budget(self) -> Budget:
@@ -141,9 +143,8 @@ class TableLearner(Learner):
         rounds, source, options = self.rounds, self._source, self._options
         legal = np.array(legal_actions(source.labels, source.action_space.size)[:states])
         steps = max(rounds.least_steps, _ROUND_SHARE * self.played.counts.work)
-        model = CountedModel(
-            self.played.transitions.rows, legal, int(_SWEPT * steps) + _LEAST_SWEPT
-        )
+        work = int(_SWEPT * steps) + _LEAST_SWEPT
+        model = CountedModel(self.played.transitions.rows, legal, work)
         self.values = with_room(self.values, states)[:states]
         self.corrections = with_room(self.corrections, states)[:states]
         self.policy = extended(self.policy, legal.argmax(axis=1))
@@ -180,8 +181,7 @@ class TableLearner(Learner):
 
     def _may_hide(self, found: Assessment) -> bool:
         """Say whether returns may depend on more than the state, such as on the time left."""
-        is_whole = isinstance(self._source, Restartable) and not self._source.hides
-        return found.runs_out or not is_whole
+        return found.runs_out or not self._restartable or self._source.hides
 
     def _hold_trial(self, found: Assessment, steps: int | None) -> None:
         span = self.trials.hold(self.rounds, self.policy, steps, found.model.reward_width)

@@ -33,12 +33,8 @@ def outcome_of(
     found: Assessment, values: Floats, rounds: Rounds, trials: Trials, stopped: str | None
 ) -> Outcome:
     """`values` are the plan's, by state."""
-    source, played, model, average = (
-        rounds.source,
-        rounds.played,
-        found.model,
-        rounds.options.average,
-    )
+    source, played, model = rounds.source, rounds.played, found.model
+    average = rounds.options.average
     doubt = trials.doubt / rounds.limit.steps if average else trials.doubt
     loss, small = found.possible_loss(rounds) + doubt, _small_loss(found, rounds, trials)
     is_settled = stopped == SETTLED and not average

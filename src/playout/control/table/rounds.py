@@ -21,7 +21,7 @@ from playout.options.verbs import LearnOptions
 from playout.policies.coded import CodedPolicy
 from playout.run.jobs import Job, stream
 from playout.run.runner import Runner
-from playout.sources.base import Play, Restartable, Source, Tabular
+from playout.sources.base import Play, Restartable, Source
 from playout.sources.starts import Pool, PoolSampler, Starts, replenished
 from playout.stats.transitions import TransitionCounts, Transitions
 
@@ -76,9 +76,8 @@ class _Counted(NamedTuple):
     def recoded(self, codes: Ints) -> "_Counted":
         pool = self.pool and self.pool.recoded(codes)
         compared = self.compared and self.compared.recoded(codes)
-        return _Counted(
-            recoded(self.transitions, codes, self.actions), self.actions, pool, compared
-        )
+        transitions = recoded(self.transitions, codes, self.actions)
+        return _Counted(transitions, self.actions, pool, compared)
 
 
 @stored("seen", 1, "counts", "transitions", "pool", "compared")
@@ -110,8 +109,11 @@ class Rounds:
     earlier: Counts
     """What was spent of the budget before `played` began."""
     played: Progress
-    allowed: int = 0
+    allowed: int
     """Under --time, the budget in steps."""
+    restartable: Restartable | None
+    is_tabular: bool
+    """What the source can do. To ask a protocol anew would take as long as a small round."""
 
     @property
     def source(self) -> Source:
@@ -120,7 +122,7 @@ class Rounds:
     @property
     def can_restart(self) -> bool:
         """Not in the long run, where restarts at the edge of a queue would grow it without end."""
-        return isinstance(self.source, Restartable) and not self.options.average
+        return self.restartable is not None and not self.options.average
 
     @property
     def budget(self) -> Budget:
@@ -180,8 +182,8 @@ class Rounds:
         """Mark the states that must be settled."""
         if self.source.hides:
             return self.played.visitation(states) > _RARE
-        if isinstance(self.source, Restartable):
-            return self.source.startable(self.played.pool)[:states]
+        if self.restartable:
+            return self.restartable.startable(self.played.pool)[:states]
         return np.ones(states, bool)
 
     def count(self, policy: Floats, steps: int, *, typical: bool = False) -> None:
@@ -221,7 +223,7 @@ class Rounds:
         """Play each group's actions from the same full states, and then follow the policy."""
         source, horizon = self.source, self.task_limit.horizon
         actions = source.action_space.size
-        pool = self.played.pool if horizon or not isinstance(source, Tabular) else None
+        pool = self.played.pool if horizon or not self.is_tabular else None
         starts = Starts(np.ones((len(policy), actions)), pool=pool, horizon=horizon)
         limit = self.return_limit if walker is None else self.limit
         job = BranchingJob(
@@ -266,7 +268,7 @@ class Rounds:
         states, discount = len(source.labels), self.options.discount
         sampler, renews = None, starts is None and bool(task.horizon)
         # A table has listed its states, and when each can first be reached.
-        if self.can_restart and (renews or not isinstance(source, Tabular)):
+        if self.can_restart and (renews or not self.is_tabular):
             sampler = PoolSampler.of(played.pool, states, task, discount, renews=renews)
         how = Play(self._next_seed(), limit, starts=starts, full_states=sampler is not None)
         coded = CodedPolicy.of(policy, source.labels)

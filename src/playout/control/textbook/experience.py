@@ -35,9 +35,8 @@ class Experience(NamedTuple):
         whole = Averaging().overall(visits.returns[batch.bounds[:-1]])
         by_length = np.bincount(np.diff(batch.bounds)[batch.endings != CUT])
         seen = np.flatnonzero(by_length)
-        return cls(
-            visits.rows, returns, lengths, whole, float(by_length[seen] @ np.log(seen)), pool
-        )
+        log_lengths = float(by_length[seen] @ np.log(seen))
+        return cls(visits.rows, returns, lengths, whole, log_lengths, pool)
 
     def recoded(self, codes: Ints) -> "Experience":
         return self._replace(rows=codes[self.rows], pool=self.pool and self.pool.recoded(codes))
@@ -65,7 +64,7 @@ def _merged(parts: Sequence[Experience], states: int, keep: float) -> Experience
     for part in parts:
         returns.merge(part.rows, part.returns)
         lengths.merge(part.rows, part.lengths)
-        whole.merge(np.zeros(1, np.int64), part.whole)
+        whole.add(part.whole)
     rows = np.flatnonzero(lengths.cells(states)[..., VISITS].any(axis=1))
     cells = returns.cells(states)[rows], lengths.cells(states)[rows], whole.cells(1)
     pools, log_lengths = [one.pool for one in parts if one.pool], [one.log_lengths for one in parts]

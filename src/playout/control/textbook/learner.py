@@ -220,10 +220,8 @@ class TextbookLearner(Learner):
             self._averaging.every_visit,
             full_states=self._options.method == EXPLORING_STARTS and self._finds_states,
         )
-        job, episodes = (
-            Job(self.policy, how, self._summariser(how)),
-            range(self.counts.episodes, end),
-        )
+        job = Job(self.policy, how, self._summariser(how))
+        episodes = range(self.counts.episodes, end)
         played = self._runner.fold(job, episodes, Round(self._averaging.keep))
         self.counts, self.rounds = self.counts + played.counts, self.rounds + 1
         for part in played.parts:
@@ -232,7 +230,7 @@ class TextbookLearner(Learner):
             if not self._none_ended:
                 self.log_lengths += part.log_lengths
                 self.table.absorb(part)
-                self.recent.merge(np.zeros(1, np.int64), part.whole)
+                self.recent.add(part.whole)
                 self._improve(part.rows)
 
     def _epsilon(self) -> float:
@@ -285,7 +283,7 @@ class TextbookLearner(Learner):
         """Add a point to the curve, and halve the weight of all returns if the policy loops."""
         before, counts = self.reviewed, self.counts
         looping = self._limit.kind == "safety" and counts.capped > before.capped
-        recent = self.recent.cells(1)[0, 0]
+        recent = self.recent.cell
         self.reviewed, self.recent = counts, Tally(1)
         if recent[VISITS]:
             self.curve.append(point(counts, recent, known=not looping))

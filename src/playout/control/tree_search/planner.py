@@ -49,9 +49,8 @@ def best(
     for count, each in rounds(len(actions), simulations):
         order = order[:count]
         for first in range(done, done + each, _AT_ONCE):
-            if not exploring(
-                tree, settings, order, first, min(done + each - first, _AT_ONCE), sums
-            ):
+            some = min(done + each - first, _AT_ONCE)
+            if not exploring(tree, settings, order, first, some, sums):
                 return None
         order, done = order[np.argsort(-sums[order], kind="stable")], done + each
     return int(order[0])

@@ -82,9 +82,9 @@ class World(ABC):
     def choose(self) -> int:
         base, wave = self._base, self._wave
         wave.masks = None if self._mask is None else [self._mask]
-        seen = (
-            with_time(self._seen, wave.time, self._form) if base.state_space.clock else self._seen
-        )
+        seen = self._seen
+        if base.state_space.clock:
+            seen = with_time(seen, wave.time, self._form)
         return base.action_space.code(base.act([seen], wave)[0])
 
     def value(self) -> float:

@@ -13,11 +13,8 @@ from playout.simulators.simulator import Simulator
 def simulator_of(table: Table) -> Simulator:
     """Give a simulator whose state is the number of the table's state."""
     offsets, probabilities, rewards = table.offsets, table.probabilities, table.rewards
-    following, width, first = (
-        table.following.astype(np.int64),
-        table.actions,
-        table.start.argmax().item(),
-    )
+    following, width = table.following.astype(np.int64), table.actions
+    first = table.start.argmax().item()
 
     def start(rng: Any) -> int:
         return first

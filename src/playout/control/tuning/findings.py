@@ -54,7 +54,7 @@ def account_of(
     notes = [raced, *_edges(settings, entered, found, allowed)]
     if isinstance(race, ConstrainedRace):
         tried |= {"allowed": allowed[rows], "measures": _measures(race, wanted, rows)}
-        doubtful = ~allowed & ~race.broken() & (-found.gaps > tolerance)
+        doubtful = ~allowed & ~race.broken & (-found.gaps > tolerance)
         if not allowed[found.leader]:
             notes.remove(raced)
         elif doubtful.any():

@@ -84,10 +84,13 @@ class TuningLearner(CandidateLearner):
         return np.asarray(self.entered[ranked[self.capped[ranked].argmin()]])
 
     @property
+    def _leader(self) -> int:
+        return self.race.standings().leader
+
+    @property
     def _meets_requirements(self) -> bool:
         """Whether there are any, and the race has shown that the leader meets them."""
-        race = self.race
-        return isinstance(race, ConstrainedRace) and bool(race.shown[race.standings().leader])
+        return isinstance(self.race, ConstrainedRace) and bool(self.race.shown[self._leader])
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.spending.counts, self.curve, self.winner if self.race.rounds else None)
@@ -233,11 +236,10 @@ class TuningLearner(CandidateLearner):
             self.race.add_measures(round_, scores.measures)
             self.given = sorted({*self.given, *scores.given})
             if self.spending.counts.steps > patience(objective.engine):
-                for one, own in zip(
-                    objective.options.requirements, self.race.divisors, strict=True
-                ):
+                wanted = objective.options.requirements
+                for one, own in zip(wanted, self.race.divisors, strict=True):
                     check_measure(one.measure, self.given, scores.keys, not own.sums.any())
-        self.add_point(self.race, self.race.standings().leader)
+        self.add_point(self.race, self._leader)
 
     def _is_rising(self) -> bool:
         """Say whether some loser is catching up with the leader within the runs."""
@@ -256,7 +258,7 @@ class TuningLearner(CandidateLearner):
 
     def reconsider(self, scored: Answer) -> bool:
         """Race on if fresh episodes show what the race had not: a rare return, a drift, no end."""
-        leader = self.race.standings().leader
+        leader = self._leader
         if self.objective.options.average:
             differs = self.differs_from(scored.value, self._tolerance)
             again = differs and self._lengthen()
@@ -284,17 +286,16 @@ class TuningLearner(CandidateLearner):
         if not self.race.rounds:
             return None
         settings, tolerance, length = self._settings, self._tolerance, self.objective.length
-        notes, diagnostics = account_of(
-            settings, self.entered, self.race, tolerance, self.objective.options.requirements
-        )
+        wanted = self.objective.options.requirements
+        notes, diagnostics = account_of(settings, self.entered, self.race, tolerance, wanted)
         if self.misled:
             notes.append(ShortRunsMisled(length))
         if cut := self.endless + int(self.capped.sum()):
             notes.append(CutEpisodes(cut, length))
-        setting = self.entered[self.race.standings().leader]
+        setting = self.entered[self._leader]
         policy, values = settings.policy(setting), values_at(settings.parameters, setting)
         account = self.spending.counts, self.curve, notes, diagnostics, values
-        played = int(self.race.episodes[self.race.standings().leader])
+        played = int(self.race.episodes[self._leader])
         least = Counts(2 * played, 2 * played * length) if self._meets_requirements else None
         return Outcome(
             policy, *account, least_scoring=least, stopped=self.stopped, tolerance=tolerance
@@ -302,7 +303,7 @@ class TuningLearner(CandidateLearner):
 
     @property
     def _tolerance(self) -> float:
-        return self._tolerance_for(float(self.race.means[self.race.standings().leader]))
+        return self._tolerance_for(float(self.race.means[self._leader]))
 
     def _tolerance_for(self, value: float) -> float:
         """The default follows a leader's value, unless the returns differ by far less."""

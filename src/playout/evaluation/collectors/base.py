@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
-import numpy as np
-
 from playout.core.arrays import Floats, Ints
 from playout.core.catalog import Labelled
 from playout.core.episodes import Counts, Episodes
@@ -16,9 +14,6 @@ from playout.stats.returns import Visits
 from playout.stats.tallies import Averaging
 
 Summary = TypeVar("Summary")
-
-ONLY_ROW = np.zeros(1, np.int64)
-"""Of a tally that has one cell."""
 
 
 class Batch(NamedTuple):

@@ -1,6 +1,6 @@
 """Further measures: each one's sum over an episode, and its difference between policies."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import NamedTuple, Self, cast
@@ -12,7 +12,7 @@ from playout.core.catalog import Labelled
 from playout.core.episodes import OUTSIDE_BOX, REWARD_OF, SEAT, Counts, Episodes
 from playout.core.errors import InputError, warn
 from playout.core.storing import stored
-from playout.evaluation.collectors.base import ONLY_ROW, Batch, Collector
+from playout.evaluation.collectors.base import Batch, Collector
 from playout.evaluation.estimates import Intervals, paired_difference
 from playout.evaluation.ranking import each_confidence, reported
 from playout.evaluation.replications import Replications
@@ -29,7 +29,7 @@ from playout.stats.extremes import Extremes
 from playout.stats.intervals import ReturnRange
 from playout.stats.returns import episode_returns
 from playout.stats.tails import KEPT, Tails
-from playout.stats.tallies import FIELDS, VISITS, WEIGHT, WEIGHT2, Averaging, Tally
+from playout.stats.tallies import VISITS, WEIGHT, WEIGHT2, Averaging, Tally
 
 OUTSIDE = "outside_action_space"
 """The diagnostic that says, for each policy, whether an action lay outside its space."""
@@ -51,23 +51,28 @@ class Sums:
     tally: Tally = field(default_factory=lambda: Tally(1))
     extremes: Extremes = field(default_factory=Extremes)
 
-    def add(self, sums: Floats, extremes: Extremes) -> None:
-        self.tally.merge(ONLY_ROW, Averaging().overall(sums))
-        self.extremes += extremes
+    @classmethod
+    def of(cls, sums: Floats, extremes: Extremes | None = None) -> "Sums":
+        made = cls(extremes=extremes or Extremes.of_values(sums))
+        made.tally.add(Averaging().overall(sums))
+        return made
+
+    def add(self, later: "Sums") -> None:
+        self.tally.add(later.tally.cells(1))
+        self.extremes += later.extremes
 
     def among(self, episodes: int) -> "Sums":
         """Give the same over all of a run's episodes."""
-        own, whole = self.tally.cells(1), Sums(extremes=self.extremes)
-        absent, zeros = episodes - int(own[0, 0, VISITS]), np.zeros((1, 1, FIELDS))
-        zeros[..., [VISITS, WEIGHT, WEIGHT2]] = absent
-        whole.tally.merge(ONLY_ROW, own)
-        whole.tally.merge(ONLY_ROW, zeros)
-        whole.extremes += Extremes.of_values(np.zeros(min(absent, KEPT)))
+        absent, whole = episodes - int(self.cell[VISITS]), Sums()
+        zeros = Sums.of(np.zeros(min(absent, KEPT)))  # No more than these can be extremes.
+        zeros.cell[[VISITS, WEIGHT, WEIGHT2]] = absent
+        whole.add(self)
+        whole.add(zeros)
         return whole
 
     @property
     def cell(self) -> Floats:
-        return np.asarray(self.tally.cells(1)[0, 0])
+        return self.tally.cell
 
     @property
     def observed(self) -> ReturnRange:
@@ -91,11 +96,8 @@ class Measures(Collector[_Summary]):
             keys = (name.removesuffix(LAST) for name in asked)
             asked = tuple(dict.fromkeys(name for key in keys for name in (key, key + LAST)))
         if program := getattr(source, "program", None):  # Compiled code shows all its names.
-            known = program.code.forms.measures
             for name in options.measures:
-                for part in () if name.removesuffix(LAST) in known else parts_of(name):
-                    if part.removesuffix(LAST) not in known:
-                        raise unknown_measure(part, known)
+                check_given(name, program.code.forms.measures)
         return cls(asked, options.confidence)
 
     def takes_tallies(self, policy: CodedPolicy) -> bool:
@@ -107,9 +109,7 @@ class Measures(Collector[_Summary]):
         for name, column in episodes.measures.items():
             if name.startswith((SEAT, REWARD_OF)):
                 continue
-            summary.sums[name] = sums = episode_returns(
-                column, episodes.bounds, episodes.window, 1.0
-            )
+            summary.sums[name] = sums = _in_all(episodes, column)
             summary.extremes[name] = Extremes.of(replace(episodes, rewards=column), 1.0, sums)
             if name + LAST in self.asked and not isinstance(episodes, Replications):
                 summary.sums[name + LAST] = last = _at_the_end(episodes, column)
@@ -123,12 +123,12 @@ class Measures(Collector[_Summary]):
         self.info_keys = self.info_keys or list(summary.info_keys)
         for name, sums in summary.sums.items():
             if name in self.asked or not name.endswith(LAST):  # An older checkpoint has none.
-                self.sums.setdefault(name, Sums()).add(sums, summary.extremes[name])
+                self.sums.setdefault(name, Sums()).add(Sums.of(sums, summary.extremes[name]))
 
     def pair(self, own: Sequence[_Summary], first: Sequence[_Summary]) -> None:
         for name in dict.fromkeys(name for one in (*own, *first) for name in one.sums):
             gaps = _joined(own, name) - _joined(first, name)
-            self.gaps.setdefault(name, Sums()).add(gaps, Extremes.of_values(gaps))
+            self.gaps.setdefault(name, Sums()).add(Sums.of(gaps))
 
     @classmethod
     def report(cls, answer: Answer, by_policy: Mapping[str, Self], source: Labelled) -> Answer:
@@ -142,11 +142,8 @@ class Measures(Collector[_Summary]):
         of_ratios = {n for name in first.asked if "/" in name for n in (name, *parts_of(name))}
         for name in first.asked:
             if name not in found and name.removesuffix(LAST) not in of_ratios:
-                raise unknown_measure(name, found.union(*(one.info_keys for one in each)))
-        names = [
-            *(name for name in first.asked if name in found),
-            *sorted(found - set(first.asked)),
-        ]
+                raise _unknown(name, found.union(*(one.info_keys for one in each)))
+        names = [name for name in first.asked if name in found] + sorted(found - set(first.asked))
         certain = [value.stderr == 0 for value in answer.values or [answer.value]]
         values = {
             name: [one._value(name, sure) for one, sure in zip(each, certain, strict=True)]
@@ -193,8 +190,10 @@ def episode_sums(episodes: Episodes, name: str) -> Floats | None:
     """Give a measure for each episode, or None if no step gave it."""
     if (column := episodes.measures.get(name.removesuffix(LAST))) is None:
         return None
-    if name.endswith(LAST):
-        return _at_the_end(episodes, column)
+    return _at_the_end(episodes, column) if name.endswith(LAST) else _in_all(episodes, column)
+
+
+def _in_all(episodes: Episodes, column: Floats) -> Floats:
     return episode_returns(column, episodes.bounds, episodes.window, 1.0)
 
 
@@ -203,7 +202,15 @@ def _at_the_end(episodes: Episodes, column: Floats) -> Floats:
     return np.asarray(column[ends - 1])
 
 
-def unknown_measure(name: str, keys: Iterable[str]) -> InputError:
+def check_given(name: str, given: Collection[str], keys: Iterable[str] = ()) -> None:
+    """Raise unless steps have given a measure, or both its parts. `keys` are other names seen."""
+    known = {one.removesuffix(LAST) for one in given}
+    for part in () if name.removesuffix(LAST) in known else parts_of(name):
+        if part.removesuffix(LAST) not in known:
+            raise _unknown(part, {*given, *keys})
+
+
+def _unknown(name: str, keys: Iterable[str]) -> InputError:
     own = sorted(key for key in keys if not key.startswith((SEAT, REWARD_OF, OUTSIDE_BOX)))
     seen = f"The keys seen are: {', '.join(own)}." if own else "No step gave any key."
     return InputError(f"No step gave {name!r}, which --metric or --require names. {seen}")

@@ -12,7 +12,7 @@ from playout.core.episodes import Counts
 from playout.core.errors import InputError
 from playout.core.storing import stored
 from playout.evaluation.collectors.base import Batch, Collector
-from playout.evaluation.collectors.measures import Sums, episode_sums, unknown_measure
+from playout.evaluation.collectors.measures import Sums, check_given, episode_sums
 from playout.evaluation.estimates import Intervals
 from playout.evaluation.ranking import each_confidence
 from playout.evaluation.ratios import ratio
@@ -22,7 +22,6 @@ from playout.options.shared import EstimateOptions
 from playout.results.answer import Answer
 from playout.results.values import Estimate
 from playout.sources.base import Engine, Source
-from playout.stats.extremes import Extremes
 from playout.stats.tails import Tails
 from playout.stats.tallies import Averaging
 
@@ -37,9 +36,7 @@ def patience(engine: Engine) -> int:
 
 def check_measure(name: str, given: Collection[str], keys: Collection[str], is_zero: bool) -> None:
     """`given` has the measures that steps gave, and `is_zero` is about the denominator."""
-    for part in () if name in given else parts_of(name):
-        if part not in given:
-            raise unknown_measure(part, {*given, *keys})
+    check_given(name, given, keys)
     if is_zero and name not in given:
         raise InputError(
             f"{name} has no value, because {parts_of(name)[-1]} has come to 0 so far. Divide by "
@@ -62,9 +59,8 @@ class Ratios(Collector[_Summary]):
     @classmethod
     def of(cls, source: Labelled, options: EstimateOptions, averaging: Averaging) -> Self | None:
         names = [name for name in options.measures if len(parts_of(name)) > 1]
-        return (
-            cls(names, options.confidence, patience(cast(Source, source).engine)) if names else None
-        )
+        steps = patience(cast(Source, source).engine)
+        return cls(names, options.confidence, steps) if names else None
 
     def summarise(self, batch: Batch) -> _Summary:
         names = (part for name in self.names for part in (name, *parts_of(name)))
@@ -86,10 +82,8 @@ class Ratios(Collector[_Summary]):
         first, *others = each = list(by_policy.values())
         for one in each:
             one._check()
-        is_exact, level = (
-            answer.value.stderr == 0,
-            each_confidence(first.confidence, max(len(each), 2)),
-        )
+        is_exact = answer.value.stderr == 0
+        level = each_confidence(first.confidence, max(len(each), 2))
         values, differences, bare = {}, {}, []
         for name in (name for name in first.names if name not in first.blocks):
             values[name] = [one._value(name, is_exact) for one in each]
@@ -125,7 +119,7 @@ class Ratios(Collector[_Summary]):
 
     def _tails(self, name: str) -> list[Tails]:
         """Give those of the two parts. A difference's own would take its two sides for tails."""
-        return [_sums(part).observed.tails for part in self._parts(name)]
+        return [Sums.of(part).observed.tails for part in self._parts(name)]
 
     def _influences(self, name: str) -> Floats:
         """Give numbers whose mean is the ratio, and varies as that does (the delta method)."""
@@ -134,13 +128,6 @@ class Ratios(Collector[_Summary]):
         return np.asarray(own + (top - own * bottom) / bottom.mean())
 
 
-def _sums(values: Floats) -> Sums:
-    (sums := Sums()).add(values, Extremes.of_values(values))
-    return sums
-
-
 def _mean(values: Floats, tails: Tails, confidence: float, is_exact: bool) -> Estimate:
-    sums = _sums(values)
-    return Intervals(confidence, None).estimate(
-        sums.cell, sums.observed.with_tails(tails), is_exact
-    )
+    sums, intervals = Sums.of(values), Intervals(confidence, None)
+    return intervals.estimate(sums.cell, sums.observed.with_tails(tails), is_exact)

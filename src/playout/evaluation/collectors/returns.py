@@ -2,13 +2,11 @@
 
 from typing import Self
 
-import numpy as np
-
 from playout.core.arrays import Floats
 from playout.core.catalog import Labelled
 from playout.core.episodes import Counts
 from playout.core.storing import stored
-from playout.evaluation.collectors.base import ONLY_ROW, Batch, Collector
+from playout.evaluation.collectors.base import Batch, Collector
 from playout.evaluation.curve import CURVE_GROWTH
 from playout.options.shared import EstimateOptions
 from playout.policies.coded import CodedPolicy
@@ -31,10 +29,6 @@ class EpisodeReturns(Collector[tuple[Floats, Extremes]]):
         return cls(averaging)
 
     @property
-    def cell(self) -> Floats:
-        return np.asarray(self.tally.cells(1)[0, 0])
-
-    @property
     def observed(self) -> ReturnRange:
         """The range of the returns, with what their tails call for."""
         return self.range.with_tails(self.extremes.of_episodes())
@@ -48,10 +42,10 @@ class EpisodeReturns(Collector[tuple[Floats, Extremes]]):
 
     def merge(self, summary: tuple[Floats, Extremes], played: Counts) -> None:
         cells, extremes = summary
-        self.tally.merge(ONLY_ROW, cells)
+        self.tally.add(cells)
         self.extremes += extremes
         of_episodes, of_visits = extremes.ranges()
         self.range = self.range.joined(of_episodes)
         self.visit_range = self.visit_range.joined(of_visits)
         if not self.history or played.episodes > CURVE_GROWTH * self.history[-1][0].episodes:
-            self.history.append((played, self.cell.copy(), self.range))
+            self.history.append((played, self.tally.cell.copy(), self.range))

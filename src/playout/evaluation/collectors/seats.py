@@ -15,12 +15,12 @@ from playout.evaluation.estimates import Intervals
 from playout.notes.games import PaidBeforeTurn
 from playout.options.shared import EstimateOptions
 from playout.results.answer import Answer
-from playout.stats.extremes import Extremes
 from playout.stats.intervals import ReturnRange
 from playout.stats.returns import episode_returns
 from playout.stats.tallies import Averaging
 
-_Summary = tuple[list[tuple[Floats, Extremes]], bool]
+_Summary = tuple[list[Sums], bool]
+"""The returns by seat, and whether a seat was paid before its first turn."""
 
 
 def seat_returns(episodes: Episodes, seat: int) -> Floats:
@@ -49,15 +49,12 @@ class Seats(Collector[_Summary]):
             each = [batch.returns[taken == seat] for seat in seats]
         else:
             each = [seat_returns(episodes, seat) for seat in seats]
-        return [
-            (returns, Extremes.of_values(returns)) for returns in each
-        ], EARLY in episodes.measures
+        return list(map(Sums.of, each)), EARLY in episodes.measures
 
     def merge(self, summary: _Summary, played: Counts) -> None:
         self.is_early |= summary[1]
-        for sums, (returns, extremes) in zip(self.sums, summary[0], strict=True):
-            if len(returns):
-                sums.add(returns, extremes)
+        for sums, later in zip(self.sums, summary[0], strict=True):
+            sums.add(later)
 
     @classmethod
     def report(cls, answer: Answer, by_policy: Mapping[str, Self], source: Labelled) -> Answer:
@@ -66,9 +63,8 @@ class Seats(Collector[_Summary]):
         first = next(iter(by_policy.values()))
         # If one seat's returns are all equal, the others' show how far off a rare one may be.
         span = functools.reduce(ReturnRange.joined, (one.observed for one in first.sums))
-        intervals = Intervals(
-            first.confidence, None, None if span.is_point else (span.low, span.high)
-        )
+        known = None if span.is_point else (span.low, span.high)
+        intervals = Intervals(first.confidence, None, known)
         is_exact = answer.value.stderr == 0 and answer.value.low == answer.value.high
         seats = [intervals.estimate(one.cell, one.observed, is_exact) for one in first.sums]
         if first.is_early:

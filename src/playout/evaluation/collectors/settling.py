@@ -1,7 +1,7 @@
 """With `--average`: whether the reward and each measure have settled into their long run."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -21,13 +21,8 @@ _REWARD, _MEASURE = "reward", "measure "
 _PLAIN = 2.0
 """A drift of this many times what chance allows is beyond doubt."""
 
-
-class _Blocks(NamedTuple):
-    by_name: dict[str, Floats]
-    """Means by replication and block."""
-
-    def of(self, name: str) -> Floats:
-        return self.by_name.get(name, np.zeros_like(self.by_name[_REWARD]))
+_Blocks = dict[str, Floats]
+"""For the reward and each measure: its means by replication and block."""
 
 
 @stored("settling", 1, "moments", "gaps")
@@ -47,16 +42,15 @@ class Settling(Collector[_Blocks]):
         assert isinstance(played, Replications)
         measures = {_MEASURE + name: blocks for name, blocks in played.measure_blocks.items()}
         measures.pop(_MEASURE + OUTSIDE_BOX, None)
-        return _Blocks({_REWARD: played.reward_blocks} | measures)
+        return {_REWARD: played.reward_blocks} | measures
 
     def merge(self, summary: _Blocks, played: Counts) -> None:
-        for name, blocks in summary.by_name.items():
+        for name, blocks in summary.items():
             _add(self.moments, name, blocks)
 
     def pair(self, own: Sequence[_Blocks], first: Sequence[_Blocks]) -> None:
-        for name in dict.fromkeys(name for one in (*own, *first) for name in one.by_name):
-            mine, theirs = (np.concatenate([one.of(name) for one in side]) for side in (own, first))
-            _add(self.gaps, name, mine - theirs)
+        for name in dict.fromkeys(name for one in (*own, *first) for name in one):
+            _add(self.gaps, name, _joined(own, name) - _joined(first, name))
 
     @classmethod
     def report(cls, answer: Answer, by_policy: Mapping[str, Self], source: Labelled) -> Answer:
@@ -82,6 +76,10 @@ class Settling(Collector[_Blocks]):
                 if any(notes):
                     yield from filter(None, notes)
                     break
+
+
+def _joined(summaries: Sequence[_Blocks], name: str) -> Floats:
+    return np.concatenate([one.get(name, np.zeros_like(one[_REWARD])) for one in summaries])
 
 
 def _add(moments: dict[str, BlockMoments], name: str, blocks: Floats) -> None:
