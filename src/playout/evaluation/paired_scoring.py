@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from playout.core.episodes import Counts
-from playout.evaluation.collectors.returns import EpisodeReturns
 from playout.evaluation.collectors.states import StateReturns
 from playout.evaluation.comparison import Comparison, compare
 from playout.evaluation.distributions import distribution_of
@@ -92,7 +91,7 @@ class _Paired:
 
     def distributions(self) -> Iterator[Distribution]:
         for found, own in zip(self._found.predictions, self.each, strict=True):
-            span = self._given.episode_range(found[EpisodeReturns].observed)
+            span = self._given.episode_range(own.observed)
             if made := distribution_of(found, span, self._given.confidence, own.certain.start):
                 yield made
 

@@ -23,7 +23,8 @@ class Ranking(NamedTuple):
 
     def put_into(self, answer: Answer) -> Answer:
         """Give the answer with these figures, and with these notes before its own."""
-        return replace(answer, **self._asdict() | {"notes": [*self.notes, *answer.notes]})
+        answer = replace(answer, best=self.best, runner_up=self.runner_up, lead=self.lead)
+        return replace(answer, differences=self.differences, notes=[*self.notes, *answer.notes])
 
 
 def each_confidence(confidence: float, policies: int) -> float:

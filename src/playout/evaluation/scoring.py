@@ -33,8 +33,9 @@ class Valuation(NamedTuple):
     """What a policy's episodes say of its value."""
 
     value: Estimate
+    observed: ReturnRange
     span: ReturnRange
-    """The returns that its interval allows for."""
+    """The returns that were seen, with their tails; and those that its interval allows for."""
     certain: Certainty
     steady: bool
 
@@ -43,12 +44,13 @@ class Valuation(NamedTuple):
         cls, source: Source, policy: CodedPolicy, found: Prediction, intervals: Intervals
     ) -> "Valuation":
         returns = found[EpisodeReturns]
-        cell, span = returns.tally.cell, intervals.episode_range(observed := returns.observed)
+        observed = returns.range.with_tails(returns.extremes.of_episodes())
+        cell, span = returns.tally.cell, intervals.episode_range(observed)
         if returns.averaging.step_size:  # Such an average never settles.
-            return cls(Estimate(float(cell[MEAN])), span, Certainty(), False)
+            return cls(Estimate(float(cell[MEAN])), observed, span, Certainty(), False)
         certain = certainty(source, policy, found.counts, returns.range)
         value = intervals.estimate(cell, observed, certain.start)
-        return cls(value, span, certain, is_steady(cell, span))
+        return cls(value, observed, span, certain, is_steady(cell, span))
 
 
 def evaluate_policy(sampling: Sampling, policy: CodedPolicy, averaging: Averaging) -> Answer:
@@ -64,7 +66,7 @@ def evaluate_policy(sampling: Sampling, policy: CodedPolicy, averaging: Averagin
     answer = Answer.empty(source, notes.Endless(found.limit.steps))
     if not found.endless:
         own = Valuation.of(source, policy, found, intervals)
-        curve = _convergence(found, intervals, own.certain.start)
+        curve = _convergence(found, own, intervals)
         answer = replace(score(source, found, own, intervals), curve=curve)
     answer = with_reports(answer, {policy.name: found}, source)
     if StateReturns in found:
@@ -103,7 +105,7 @@ def score(source: Source, found: Prediction, own: Valuation, intervals: Interval
         if visited.tails.unbounded and not whole.tails.unbounded:
             said += map(Secondary, tail_notes(visited.tails, "states and actions"))
         shown = own.value.low is not None or np.isfinite(by_state.low).any()
-        if shown and not own.certain.start and not intervals.uses_task_range(returns.observed):
+        if shown and not own.certain.start and not intervals.uses_task_range(own.observed):
             said.append(assumed_range(whole))
     return Answer(
         own.value,
@@ -163,13 +165,12 @@ def _state_notes(figures: Figures) -> Iterator[Note]:
         yield notes.StatesWithoutInterval(visited, few, equal, FEWEST_RETURNS)
 
 
-def _convergence(found: Prediction, intervals: Intervals, exact: bool) -> list[Point]:
+def _convergence(found: Prediction, own: Valuation, intervals: Intervals) -> list[Point]:
     """Give the value as it stood at points in the run, allowing for the whole run's tails."""
     returns, points = found[EpisodeReturns], {}
-    tails = returns.observed.tails
     last = found.counts, returns.tally.cell, returns.range
     for counts, cell, observed in [*returns.history, last]:
-        value = intervals.estimate(cell, observed.with_tails(tails), exact)
+        value = intervals.estimate(cell, observed.with_tails(own.observed.tails), own.certain.start)
         if returns.averaging.step_size:
             value = Estimate(value.mean)
         figures = figures_of(value)

@@ -108,7 +108,7 @@ class _Tournament:
 
     def estimate(self, name: str, given: Intervals) -> Estimate:
         """If a figure never varied, the single games show how far off a rare one may be."""
-        games, own = given.episode_range(self.sums["game"].observed), self.sums[name]
+        games, own = given.episode_range(self.sums["game"].extremes.ranges()[0]), self.sums[name]
         width = games.high - games.low
         ends = (-width, width) if name.startswith("gap") else (games.low, games.high)
         known = None if games.is_point else ends

@@ -1,5 +1,6 @@
 """Further measures: each one's sum over an episode, and its difference between policies."""
 
+import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -145,22 +146,13 @@ class Measures(Collector[_Summary]):
                 raise _unknown(name, found.union(*(one.info_keys for one in each)))
         names = [name for name in first.asked if name in found] + sorted(found - set(first.asked))
         certain = [value.stderr == 0 for value in answer.values or [answer.value]]
-        values = {
-            name: [one._value(name, sure) for one, sure in zip(each, certain, strict=True)]
-            for name in names
-        }
+        figures = {name: _figures(name, each, certain) for name in names}
+        values = {name: one.values for name, one in figures.items()}
         answer = replace(answer, metrics={name: own[0] for name, own in values.items()})
         if len(each) > 1:
-            level = each_confidence(first.confidence, len(each))
-            differences = {
-                name: [
-                    one._difference(name, first, level, sure and certain[0])
-                    for one, sure in zip(each[1:], certain[1:], strict=True)
-                ]
-                for name in names
-            }
+            differences = {name: one.differences for name, one in figures.items()}
             answer = replace(answer, metric_values=values, metric_differences=differences)
-        return answer.adding(_notes(each, values))
+        return answer.adding(_notes(figures))
 
     def _warn_of_misspelling(self, first: _Summary) -> None:
         """A key may be given only now and then, so it is an error only once the run is over."""
@@ -170,20 +162,36 @@ class Measures(Collector[_Summary]):
             if is_missing and (near := get_close_matches(name, others, 1, 0.75)):
                 warn(f"No step has given {name!r} so far. If you meant {near[0]!r}, start again.")
 
-    def _own(self, name: str) -> Sums:
-        return self.sums.get(name, Sums()).among(self.episodes)
 
-    def _value(self, name: str, certain: bool) -> Estimate:
-        own = self._own(name)
-        return Intervals(self.confidence, None).estimate(own.cell, own.observed, certain)
+class _Figures(NamedTuple):
+    """Of one measure."""
 
-    def _difference(self, name: str, first: Self, level: float, certain: bool) -> Estimate:
-        gaps = self.gaps.get(name, Sums()).among(self.episodes)
-        if certain and gaps.observed.is_point:
-            return Intervals(level, None).estimate(gaps.cell, gaps.observed, certain)
-        own, other = self._own(name).observed, first._own(name).observed
-        both, tails = own.joined(other).with_tails(Tails()), (own.tails, other.tails)
-        return reported(paired_difference(gaps.cell, gaps.extremes.episodes, both, tails, level))
+    values: list[Estimate]
+    differences: list[Estimate]
+    tails: Tails
+
+
+def _figures(name: str, each: Sequence[Measures], certain: Sequence[bool]) -> _Figures:
+    """`certain` marks the policies under which nothing is random."""
+    confidence, values, differences, seen = each[0].confidence, [], [], list[ReturnRange]()
+    for one, is_certain in zip(each, certain, strict=True):
+        sums = one.sums.get(name, Sums()).among(one.episodes)
+        seen.append(sums.observed)
+        values.append(Intervals(confidence, None).estimate(sums.cell, seen[-1], is_certain))
+        if one is not each[0]:
+            gaps = one.gaps.get(name, Sums()).among(one.episodes)
+            level, is_exact = each_confidence(confidence, len(each)), is_certain and certain[0]
+            differences.append(_difference(gaps, seen[-1], seen[0], level, is_exact))
+    return _Figures(values, differences, functools.reduce(ReturnRange.joined, seen).tails)
+
+
+def _difference(
+    gaps: Sums, own: ReturnRange, first: ReturnRange, level: float, certain: bool
+) -> Estimate:
+    if certain and gaps.observed.is_point:
+        return Intervals(level, None).estimate(gaps.cell, gaps.observed, certain)
+    both, tails = own.joined(first).with_tails(Tails()), (own.tails, first.tails)
+    return reported(paired_difference(gaps.cell, gaps.extremes.episodes, both, tails, level))
 
 
 def episode_sums(episodes: Episodes, name: str) -> Floats | None:
@@ -220,10 +228,9 @@ def _joined(summaries: Sequence[_Summary], name: str) -> Floats:
     return np.concatenate([one.sums.get(name, np.zeros(one.episodes)) for one in summaries])
 
 
-def _notes(each: Sequence[Measures], values: Mapping[str, Sequence[Estimate]]) -> list[Note]:
+def _notes(figures: Mapping[str, _Figures]) -> list[Note]:
     notes, bare = list[Note](), []
-    for name, estimates in values.items():
-        tails = Tails(*np.max([one._own(name).observed.tails for one in each], axis=0).tolist())
+    for name, (estimates, _, tails) in figures.items():
         if max(tails) > 1:
             notes.append(HeavyMeasure(name, tails.unbounded))
         if not tails.unbounded and any(one.low is None for one in estimates):

@@ -12,7 +12,7 @@ from playout.core.episodes import Counts
 from playout.core.errors import InputError
 from playout.core.storing import stored
 from playout.evaluation.collectors.base import Batch, Collector
-from playout.evaluation.collectors.measures import Sums, check_given, episode_sums
+from playout.evaluation.collectors.measures import check_given, episode_sums
 from playout.evaluation.estimates import Intervals
 from playout.evaluation.ranking import each_confidence
 from playout.evaluation.ratios import ratio
@@ -22,6 +22,8 @@ from playout.options.shared import EstimateOptions
 from playout.results.answer import Answer
 from playout.results.values import Estimate
 from playout.sources.base import Engine, Source
+from playout.stats.extremes import Extremes
+from playout.stats.intervals import ReturnRange
 from playout.stats.tails import Tails
 from playout.stats.tallies import Averaging
 
@@ -86,9 +88,11 @@ class Ratios(Collector[_Summary]):
         level = each_confidence(first.confidence, max(len(each), 2))
         values, differences, bare = {}, {}, []
         for name in (name for name in first.names if name not in first.blocks):
-            values[name] = [one._value(name, is_exact) for one in each]
+            fitted = [one._tails(name) for one in each]
+            pairs = zip(each, fitted, strict=True)
+            values[name] = [one._value(name, tails, is_exact) for one, tails in pairs]
             own, *theirs = (one._influences(name) for one in each)
-            heaviest = float(np.max([one._tails(name) for one in each]))
+            heaviest = float(np.max(fitted))
             tails = Tails(heaviest, heaviest)
             differences[name] = [_mean(other - own, tails, level, is_exact) for other in theirs]
             if not (is_exact or np.ptp(own)):
@@ -107,9 +111,9 @@ class Ratios(Collector[_Summary]):
     def _parts(self, name: str) -> list[Floats]:
         return [self.blocks[part][: self.episodes] for part in parts_of(name)]
 
-    def _value(self, name: str, is_exact: bool) -> Estimate:
+    def _value(self, name: str, fitted: list[Tails], is_exact: bool) -> Estimate:
         (top, bottom), how = self._parts(name), (self.confidence, is_exact)
-        above, below = self._tails(name)
+        above, below = fitted
 
         def residual(guess: float) -> Estimate:
             tails = above.joined(Tails(*below[:: -1 if guess > 0 else 1]))
@@ -119,7 +123,7 @@ class Ratios(Collector[_Summary]):
 
     def _tails(self, name: str) -> list[Tails]:
         """Give those of the two parts. A difference's own would take its two sides for tails."""
-        return [Sums.of(part).observed.tails for part in self._parts(name)]
+        return [Extremes.of_values(part).of_episodes() for part in self._parts(name)]
 
     def _influences(self, name: str) -> Floats:
         """Give numbers whose mean is the ratio, and varies as that does (the delta method)."""
@@ -129,5 +133,5 @@ class Ratios(Collector[_Summary]):
 
 
 def _mean(values: Floats, tails: Tails, confidence: float, is_exact: bool) -> Estimate:
-    sums, intervals = Sums.of(values), Intervals(confidence, None)
-    return intervals.estimate(sums.cell, sums.observed.with_tails(tails), is_exact)
+    cell, observed = Averaging().overall(values)[0, 0], ReturnRange.of(values).with_tails(tails)
+    return Intervals(confidence, None).estimate(cell, observed, is_exact)

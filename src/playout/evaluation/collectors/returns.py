@@ -28,11 +28,6 @@ class EpisodeReturns(Collector[tuple[Floats, Extremes]]):
     def of(cls, source: Labelled, options: EstimateOptions, averaging: Averaging) -> Self:
         return cls(averaging)
 
-    @property
-    def observed(self) -> ReturnRange:
-        """The range of the returns, with what their tails call for."""
-        return self.range.with_tails(self.extremes.of_episodes())
-
     def takes_tallies(self, policy: CodedPolicy) -> bool:
         return True
 

@@ -62,11 +62,12 @@ class Seats(Collector[_Summary]):
             return answer
         first = next(iter(by_policy.values()))
         # If one seat's returns are all equal, the others' show how far off a rare one may be.
-        span = functools.reduce(ReturnRange.joined, (one.observed for one in first.sums))
+        each = [(one.cell, one.observed) for one in first.sums]
+        span = functools.reduce(ReturnRange.joined, (observed for _, observed in each))
         known = None if span.is_point else (span.low, span.high)
         intervals = Intervals(first.confidence, None, known)
         is_exact = answer.value.stderr == 0 and answer.value.low == answer.value.high
-        seats = [intervals.estimate(one.cell, one.observed, is_exact) for one in first.sums]
+        seats = [intervals.estimate(cell, observed, is_exact) for cell, observed in each]
         if first.is_early:
             none = Answer.empty(source)
             answer = replace(answer, states=none.states, action_values=none.action_values)
