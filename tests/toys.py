@@ -123,6 +123,17 @@ def log_of(*episodes, **columns):
     return frame.with_columns(pl.Series(name, cells) for name, cells in columns.items())
 
 
+def draw_nothing(monkeypatch):
+    """Save results without their pictures and report, which take longer than most runs."""
+    monkeypatch.setattr("playout.Result.drawings", lambda _: {})
+
+
+def skip_baselines(monkeypatch):
+    """Let a learned policy be the result, without the play that sets it against simple ones."""
+    monkeypatch.setattr("playout.problems.learning.best_constant", lambda *_: None)
+    monkeypatch.setattr("playout.control.baselines.Contest.duels", lambda _: {})
+
+
 def said(result):
     """Give the summary and its details on one line."""
     return " ".join(result.summary(verbose=True).split())

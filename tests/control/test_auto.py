@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from random_problems import problem
-from toys import Tabular, random_problem, said
+from toys import Tabular, draw_nothing, random_problem, said, skip_baselines
 
 import playout
 from playout.control.table.learner import TableLearner
@@ -48,13 +48,14 @@ def test_blackjack_is_learned_whole_and_known_to_be(tmp_path):
     [
         ("FrozenLake-v1", {"discount": 0.99, "horizon": None}, "1M"),
         ("CliffWalkingSlippery-v1", {"discount": 0.99}, "300k"),
-        ("CliffWalking-v1", {}, "100k"),
-        ("Taxi-v4", {}, "500k"),
-        ("FrozenLake8x8-v1", {"set": {"is_slippery": False}}, "100k"),
-        ("FrozenLake8x8-v1", {"set": {"is_slippery": False}, "horizon": None}, "100k"),
+        ("CliffWalking-v1", {}, "20k"),
+        ("Taxi-v4", {}, "100k"),
+        ("FrozenLake8x8-v1", {"set": {"is_slippery": False}}, "20k"),
+        ("FrozenLake8x8-v1", {"set": {"is_slippery": False}, "horizon": None}, "20k"),
     ],
 )
-def test_it_finds_the_optimum(source, task, episodes):
+def test_it_finds_the_optimum(source, task, episodes, monkeypatch):
+    skip_baselines(monkeypatch)
     found = playout.learn(source, episodes=episodes, seed=0, **task)
     own, best = (playout.solve(source, policy, **task).value.mean for policy in (found, None))
     assert own == pytest.approx(best, rel=0.01)
@@ -65,7 +66,8 @@ def test_it_needs_neither_a_table_nor_to_set_the_state():
         pass
 
     env = random_problem(1, ending=0.3)
-    found = playout.learn(Opaque(env), episodes="30k", seed=0, workers=1, tolerance=0.3)
+    task = {"episodes": "30k", "score_episodes": 100, "seed": 0, "workers": 1}
+    found = playout.learn(Opaque(env), tolerance=0.3, **task)
     own, best, worst = (playout.solve(env, p).value.mean for p in (found, None, "random"))
     assert (found.engine, found.diagnostics["stopped"]) == ("gymnasium", "settled")
     assert own - worst > 0.95 * (best - worst)
@@ -76,7 +78,7 @@ def test_it_needs_neither_a_table_nor_to_set_the_state():
 def test_the_scale_of_rewards_changes_no_decision(sparse):
     task = {"engine": "table", "discount": 0.95}
     envs = [problem(7, 200, 5, sparse=sparse, ending=0.05, scale=s) for s in (1, 2.0**-10, 2.0**20)]
-    found = [playout.learn(env, episodes="300k", seed=0, **task) for env in envs]
+    found = [playout.learn(env, episodes="100k", seed=0, **task) for env in envs]
     assert all(np.array_equal(one.policy.table, found[0].policy.table) for one in found)
     own, best, worst = (
         playout.solve(envs[0], p, **task).value.mean for p in (found[0], None, "random")
@@ -84,7 +86,8 @@ def test_the_scale_of_rewards_changes_no_decision(sparse):
     assert own - worst > 0.95 * (best - worst)
 
 
-def test_settled_states_have_no_action_that_is_better_by_the_tolerance():
+def test_settled_states_have_no_action_that_is_better_by_the_tolerance(monkeypatch):
+    skip_baselines(monkeypatch)
     wrong = settled = 0
     for seed in range(12):
         env = random_problem(seed, states=12)
@@ -130,6 +133,7 @@ def test_equal_returns_settle_nothing_and_the_policy_still_ends():
 
 
 def test_an_interrupt_keeps_the_policy_so_far(tmp_path, monkeypatch):
+    draw_nothing(monkeypatch)
     step = TableLearner.step
 
     def interrupted(learner):

@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from continuing import admission, holds, machine
-from toys import FALSE_ALARM, Tabular, random_problem, said
+from toys import FALSE_ALARM, Tabular, draw_nothing, random_problem, said
 
 import playout
 from playout.control.table.learner import TableLearner
@@ -71,12 +71,13 @@ class Tiring(gym.Env):
 
 
 def test_a_state_that_hides_something_gives_the_better_policy_or_a_warning():
-    task = TASK | {"horizon": 400, "episodes": 50, "workers": 1}
+    task = TASK | {"horizon": 400, "episodes": 10, "score_episodes": 20, "workers": 1}
     result = playout.learn(Tiring, **task)
     assert result.policy(0) == 0 or result.verdict == "weak"
 
 
 def test_an_interrupted_run_keeps_its_policy_and_resumes_to_the_same_end(tmp_path, monkeypatch):
+    draw_nothing(monkeypatch)
     whole = playout.learn(admission(), workers=1, **TABLE)
     step = TableLearner.step
 
@@ -112,7 +113,7 @@ def test_what_it_cannot_learn_is_refused(given, words):
 def test_a_rare_accident_does_not_swell_the_tolerance():
     moves, rewards = np.zeros((2, 3, 3)), np.array([[1, 2], [3, 1], [-1e5, -1e5]])
     moves[:, :2], moves[:, 2, 0] = [0.5, 0.4999, 1e-4], 1
-    result = playout.learn(playout.from_arrays(moves, rewards), average=True, episodes=500, seed=0)
+    result = playout.learn(playout.from_arrays(moves, rewards), episodes=500, **TASK)
     assert result.diagnostics["tolerance"] < 0.05
 
 

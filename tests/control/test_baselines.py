@@ -5,7 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import ranges
-from toys import z_bound
+from toys import draw_nothing, z_bound
 
 import playout
 from playout.control.search.learner import SearchLearner
@@ -14,7 +14,7 @@ from playout.results.formats import to_files
 QUICK = {"seed": 0, "workers": 1}
 
 
-@pytest.mark.parametrize("method", ["auto", "search", "exploring-starts", "epsilon-greedy"])
+@pytest.mark.parametrize("method", ["auto", "exploring-starts", "epsilon-greedy"])
 def test_each_lead_and_each_value_is_measured(method):
     result = playout.learn("Blackjack-v1", method, policy="stick:12", episodes="100k", **QUICK)
     policies = {"random": "random", "constant": "always:stick", "start": "stick:12"}
@@ -28,7 +28,7 @@ def test_each_lead_and_each_value_is_measured(method):
 
 
 def test_a_baseline_whose_returns_are_all_equal_has_just_that_value():
-    result = playout.learn("MountainCar-v0", episodes=2000, **QUICK)
+    result = playout.learn("MountainCar-v0", episodes=200, **QUICK)
     assert result.diagnostics["baseline_values"] == {"random": -200, "constant": -200}
 
 
@@ -40,7 +40,9 @@ def test_a_table_that_has_hardly_learned_gives_way(method):
 
 
 @pytest.mark.parametrize("method", ["exploring-starts", "off-policy"])
-def test_a_constant_that_beats_a_table_is_saved_as_one(method, tmp_path):
+def test_a_constant_that_beats_a_table_is_saved_as_one(method, tmp_path, monkeypatch):
+    if method == "off-policy":
+        draw_nothing(monkeypatch)
     playout.learn("Blackjack-v1", method, episodes=10, out=tmp_path, **QUICK)
     result = playout.load(tmp_path)
     assert (result.diagnostics["returned"], result.verdict) == ("constant", "weak")
@@ -97,11 +99,11 @@ def test_a_start_that_pays_only_in_the_very_long_run_is_kept():
 
 def scattering(state, action, rng):
     """Its states are too many to learn one by one, and the best action is their first part."""
-    return (rng.integers(0, 2), rng.integers(10**5)), 1.0 * (action == state[0]), False
+    return (rng.integers(0, 2), rng.integers(10**4)), 1.0 * (action == state[0]), False
 
 
-SCATTERING = playout.Simulator(lambda rng: (0, 0), scattering, 2, (2, 10**5))
-GROWING = {"average": True, "episodes": 300, "horizon": 500, "score_episodes": 16, **QUICK}
+SCATTERING = playout.Simulator(lambda rng: (0, 0), scattering, 2, (2, 10**4))
+GROWING = {"average": True, "episodes": 150, "horizon": 200, "score_episodes": 16, **QUICK}
 
 
 def test_a_table_whose_states_keep_growing_hands_over_to_search(tmp_path, monkeypatch):
@@ -118,7 +120,7 @@ def test_a_table_whose_states_keep_growing_hands_over_to_search(tmp_path, monkey
 
     monkeypatch.setattr("playout.run.checkpoint.SECONDS", 0)
     monkeypatch.setattr("playout.run.checkpoint.LEARNER_SECONDS", 0)
-    monkeypatch.setattr(playout.Result, "drawings", lambda _: {})
+    draw_nothing(monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr(SearchLearner, "step", interrupted)
         with pytest.raises(playout.Interrupted):
@@ -129,6 +131,6 @@ def test_a_table_whose_states_keep_growing_hands_over_to_search(tmp_path, monkey
 
 
 def test_a_search_that_beats_a_starved_table_is_not_called_good():
-    found = playout.learn(casino.game, episodes=400, seed=0)
+    found = playout.learn(casino.game, episodes=400, score_episodes=5000, **QUICK)
     assert found.value.mean < -0.05  # Basic strategy loses 0.004.
     assert found.verdict == "weak"

@@ -9,7 +9,7 @@ import pytest
 from gymnasium.spaces import Box, MultiDiscrete
 from scipy.special import log_softmax
 from scipy.stats import norm
-from toys import z_bound
+from toys import skip_baselines, z_bound
 
 import playout
 from playout.control.gradient import learner, updates
@@ -191,13 +191,14 @@ SAVING = playout.Simulator(lambda rng: 0.0, saving, 2)
             {"horizon": 10},
             -1,
         ),
-        (SAVING, {"horizon": 3, "clock": True}, 4 - 1e-9),
-        (SAVING, {"discount": 0.25}, 4 / 3 - 1e-3),
+        (SAVING, {"horizon": 3, "clock": True, "episodes": 3000}, 4 - 1e-9),
+        (SAVING, {"discount": 0.25, "episodes": 2000}, 4 / 3 - 1e-3),
         (SAVING, {"average": True, "episodes": 200, "horizon": 320}, 1.5 - 1e-2),
     ],
     ids=["continuous", "several parts", "a clock", "a discount", "the long run"],
 )
-def test_it_nears_the_optimum(source, options, least):
+def test_it_nears_the_optimum(source, options, least, monkeypatch):
+    skip_baselines(monkeypatch)
     task = {"episodes": 10_000, "score_episodes": 100, **options, **QUICK}
     assert playout.learn(source, "gradient", **task).value.mean > least
 
@@ -221,13 +222,14 @@ class Signs(gym.Env):
 
 
 @pytest.mark.parametrize("source", [Signs, lambda: gym.vector.SyncVectorEnv([Signs] * 4)])
-def test_it_learns_a_product_on_stepped_environments(source):
-    task = {"episodes": 12_000, "action_mask": True, **QUICK}
+def test_it_learns_a_product_on_stepped_environments(source, monkeypatch):
+    skip_baselines(monkeypatch)
+    task = {"episodes": 12_000, "score_episodes": 500, "action_mask": True, **QUICK}
     assert 0.9 < playout.learn(source, "gradient", **task).value.mean <= 1
 
 
 def test_any_workers_give_the_same_bytes():
-    one, two = (playout.learn(PEAKS, "gradient", episodes="50k", seed=3, workers=n) for n in (1, 2))
+    one, two = (playout.learn(PEAKS, "gradient", episodes="20k", seed=3, workers=n) for n in (1, 2))
     assert to_files(one) == to_files(two)
 
 

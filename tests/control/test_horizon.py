@@ -2,7 +2,7 @@
 
 import gymnasium as gym
 import pytest
-from toys import Tabular, z_bound
+from toys import Tabular, skip_baselines, z_bound
 
 import playout
 
@@ -36,7 +36,7 @@ def assert_near(estimate, exact):
 
 @pytest.mark.parametrize("method", ["auto", "exploring-starts", "epsilon-greedy", "off-policy"])
 def test_a_machine_is_bought_only_while_it_can_pay_for_itself(method):
-    found = playout.learn(SHOP, method, episodes="300k", seed=0)
+    found = playout.learn(SHOP, method, episodes="100k", seed=0)
     assert [found.policy((day, 0, 1)) for day in range(DAYS)] == [1, 1, 1, 0, 0, 0, 0, 0]
     assert_near(found.value, buying_until(2))
     assert found.states[DAYS - 1, 1, 0].mean == 1
@@ -52,7 +52,8 @@ def test_step_is_never_called_past_the_horizon(method, discount):
         return trade(state, action, rng)
 
     shop = playout.Simulator(open_shop, noting, 2, (1000, 2, 2))
-    task = {"horizon": DAYS, "discount": discount, "episodes": 2000, "seed": 0, "workers": 1}
+    task = {"horizon": DAYS, "discount": discount, "episodes": 200, "score_episodes": 50}
+    task |= {"seed": 0, "workers": 1}
     playout.learn(shop, method, engine="interpreted", **task)
     if method != "exploring-starts":
         playout.learn(shop.to_env(), method, **task)
@@ -68,14 +69,19 @@ def test_where_the_day_is_hidden_the_better_of_two_stable_policies_is_found():
 
 
 @pytest.mark.parametrize("engine", ["compiled", "interpreted", "gymnasium"])
-def test_a_clock_tells_the_day(engine):
+def test_a_clock_tells_the_day(engine, monkeypatch):
+    skip_baselines(monkeypatch)
     source = UNDATED.to_env() if engine == "gymnasium" else UNDATED
     source = gym.wrappers.TimeLimit(source, DAYS) if engine == "gymnasium" else source
-    found = playout.learn(source, clock=True, engine=engine, episodes="30k", seed=0, workers=1)
+    task = {"episodes": 3000, "score_episodes": 50, "seed": 0, "workers": 1}
+    found = playout.learn(source, clock=True, engine=engine, **task)
     assert [found.policy((0, 1, day)) for day in range(6)] == [1, 1, 1, 0, 0, 0]
     assert found.policy.state_space.columns[-1] == "clock"
-    again = playout.evaluate(UNDATED, lambda s: int(s[-1] < 3), clock=True, seed=0)
-    assert_near(again.value, buying_until(2))
+
+
+def test_a_function_is_shown_the_clock():
+    found = playout.evaluate(UNDATED, lambda s: int(s[-1] < 3), clock=True, seed=0)
+    assert_near(found.value, buying_until(2))
 
 
 @pytest.mark.parametrize("engine", ["table", "gymnasium"])
@@ -83,6 +89,6 @@ def test_a_clock_tells_the_day(engine):
 def test_a_repair_is_learned_only_if_there_is_time_to_gain_by_it(engine, horizon, repairs):
     good = [[(0.8, 0, 3.0, False), (0.2, 1, 3.0, False)], [(1.0, 0, -1.0, False)]]
     env = Tabular([good, [[(1.0, 1, 0.0, False)], [(1.0, 0, -5.0, False)]]], [1.0, 0.0])
-    task = {"engine": engine, "episodes": 200_000 // horizon, "seed": 0, "workers": 1}
-    found = playout.learn(env, horizon=horizon, **task)
+    task = {"engine": engine, "episodes": 20_000 // horizon, "seed": 0, "workers": 1}
+    found = playout.learn(env, horizon=horizon, score_episodes=50, **task)
     assert found.policy(1) == playout.solve(env, horizon=horizon).policy(1) == repairs

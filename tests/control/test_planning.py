@@ -112,7 +112,8 @@ def same_twice(state, action, rng):
 def test_paired_returns_settle_a_tie_that_noise_would_hide(engine, observe):
     """Apart, the two would need about 10 * 2 * 0.25 / 0.005**2 = 200,000 episodes each."""
     game = playout.Simulator(lambda rng: 0, same_twice, 3, 4, observe=observe)
-    found = playout.learn(game, engine=engine, episodes="150k", tolerance=0.005, seed=0, workers=1)
+    task = {"episodes": "150k", "score_episodes": 100, "tolerance": 0.005, "seed": 0, "workers": 1}
+    found = playout.learn(game, engine=engine, **task)
     assert found.diagnostics["stopped"] == "settled"
     assert all(found.policy(state) < 2 for state in found.policy.labels)
 
@@ -122,13 +123,14 @@ def test_frozen_lakes_tie_is_settled():
     assert (found.diagnostics["stopped"], found.steps < 80_000_000) == ("settled", True)
 
 
-@pytest.mark.parametrize(("episodes", "verdict"), [("3k", "weak"), ("2M", "ok")])
-def test_the_verdict_follows_what_may_still_be_lost(episodes, verdict):
+def test_the_verdict_follows_what_may_still_be_lost():
     env = ward(0, states=60, actions=10)
-    found = playout.learn(env, engine="table", episodes=episodes, seed=0)
-    own, best = (playout.solve(env, p, engine="table").value.mean for p in (found, None))
-    assert (found.verdict, found.diagnostics["stopped"]) == (verdict, "budget")
-    assert best - own <= found.diagnostics["possible_loss"]
+    best = playout.solve(env, engine="table").value.mean
+    for episodes, verdict in (("3k", "weak"), ("2M", "ok")):
+        found = playout.learn(env, engine="table", episodes=episodes, seed=0)
+        own = playout.solve(env, found, engine="table").value.mean
+        assert (found.verdict, found.diagnostics["stopped"]) == (verdict, "budget")
+        assert best - own <= found.diagnostics["possible_loss"]
 
 
 def test_a_distant_goal_on_slippery_ice_is_reached():

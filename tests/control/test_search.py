@@ -85,7 +85,7 @@ def test_a_network_for_another_task_or_a_damaged_one_is_refused(learned, tmp_pat
 
 
 def test_threads_give_the_same_bytes():
-    one, two = (playout.learn(OFFERS, episodes="200k", seed=1, workers=n) for n in (1, 2))
+    one, two = (playout.learn(OFFERS, episodes="30k", seed=1, workers=n) for n in (1, 2))
     assert to_files(one) == to_files(two)
 
 
@@ -93,7 +93,7 @@ def test_a_start_is_kept_unless_it_is_clearly_beaten(tmp_path):
     kept = playout.learn(OFFERS, policy=best_rule, episodes=2000, **QUICK)
     assert kept.diagnostics["returned"] == "start"
     assert [kept.policy((value, 2)) for value in (0.62, 0.63)] == [0, 1]
-    better = playout.learn(OFFERS, policy=hasty, episodes="300k", **QUICK)
+    better = playout.learn(OFFERS, "search", policy=hasty, episodes="10k", **QUICK)
     assert better.baselines["start"].low > 0
 
 
@@ -138,17 +138,20 @@ class Aim(gym.Env):
 
 
 def test_a_stepped_environment_with_nested_spaces():
-    result = playout.learn(Aim, episodes=20_000, **QUICK)
+    result = playout.learn(Aim, episodes=20_000, score_episodes=1000, **QUICK)
     assert result.value.mean > 0  # Random play has -1.7, and the best 0.25.
     assert Aim.action_space.contains(result.policy({"wind": 0.5}))
 
 
 def test_a_table_can_be_searched_and_the_network_solved():
-    result = playout.learn("Blackjack-v1", "search", episodes="60k", **QUICK)
+    result = playout.learn("Blackjack-v1", "search", episodes="20k", **QUICK)
     exact = playout.solve("Blackjack-v1", result).value.mean
     assert result.engine == "table"
     assert exact > -0.1
     assert abs(result.value.mean - exact) < z_bound() * result.value.stderr
+    for name, policy in {"random": "random", "constant": "always:stick"}.items():
+        lead, other = result.baselines[name], playout.solve("Blackjack-v1", policy).value.mean
+        assert abs(lead.mean - (exact - other)) < z_bound(2) * lead.stderr
 
 
 class Scatter(gym.Env):

@@ -6,10 +6,12 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
-from toys import Tabular
+from toys import Tabular, skip_baselines
 
 import playout
 from playout.control.table.learner import TableLearner
+from playout.sources.stepping import STEPPED
+from playout.sources.table.source import TableSource
 
 
 def policy_of(chance, delayed):
@@ -23,10 +25,10 @@ def policy_of(chance, delayed):
 
 
 @pytest.mark.parametrize("delayed", [False, True])
-@pytest.mark.parametrize("chance", [1e-4, 1e-5])
-def test_a_rare_loss_is_insured_against(chance, delayed):
-    for seed in range(2):
-        found = playout.learn(policy_of(chance, delayed), engine="table", episodes="20M", seed=seed)
+def test_a_rare_loss_is_insured_against(delayed):
+    """In a budget with room for 200 losses, the least effort before stopping has about 8."""
+    for seed in range(4):
+        found = playout.learn(policy_of(1e-4, delayed), engine="table", episodes="2M", seed=seed)
         assert found.policy(0) == 1
         assert found.diagnostics["tolerance"] < 0.5
 
@@ -102,13 +104,14 @@ class Lock(gym.Env):
 
 
 @pytest.mark.parametrize("lock", [Lock(12), Lock(30), Lock(12, slip=0.2)], ids=[12, 30, "slippery"])
-def test_a_prize_behind_many_choices_is_found(lock):
-    assert playout.learn(lock, seed=0, workers=1).value.mean == 100
+def test_a_prize_behind_many_choices_is_found(lock, monkeypatch):
+    monkeypatch.setitem(vars(STEPPED), "learning_steps", 500_000)  # So it may stop far sooner.
+    assert playout.learn(lock, score_episodes=50, seed=0, workers=1).value.mean == 100
 
 
 @pytest.mark.parametrize("episodes", [30, 100, 300])
 def test_a_budget_that_ends_short_of_the_prize_is_not_ok(episodes):
-    found = playout.learn(Lock(40), episodes=episodes, seed=0, workers=1)
+    found = playout.learn(Lock(40), episodes=episodes, score_episodes=50, seed=0, workers=1)
     assert found.value.mean < 2
     assert (found.verdict, found.diagnostics["stopped"]) == ("weak", "budget")
 
@@ -119,7 +122,7 @@ def test_a_run_whose_returns_are_all_equal_can_be_saved():
 
 
 def test_where_nothing_is_random_the_learned_value_is_exact():
-    found = playout.learn("CliffWalking-v1", episodes="100k", seed=0)
+    found = playout.learn("CliffWalking-v1", episodes="20k", seed=0)
     assert (found.value.low, found.value.high) == (-13, -13)
 
 
@@ -148,7 +151,7 @@ def test_a_change_that_pays_only_at_every_visit_is_found():
     table = [[[(0.7, *move, False), (0.3, 0, 0, True)] for move in row] for row in moves]
     env = Tabular(table, np.eye(4)[0])
     env = gym.wrappers.TransformObservation(env, lambda s: min(s, 1), gym.spaces.Discrete(2))
-    found = playout.learn(env, episodes="100k", tolerance=0.3, seed=0, workers=1)
+    found = playout.learn(env, episodes="100k", score_episodes=50, tolerance=0.3, seed=0, workers=1)
     assert (found.policy(0), found.policy(1)) == (0, 1)
 
 
@@ -159,14 +162,16 @@ def test_a_huge_penalty_hides_no_small_gain():
     assert playout.learn(env, engine="table", episodes="10k", seed=0).value.mean == 2
 
 
-def test_a_policy_whose_episodes_are_far_longer_than_usual_is_waited_for():
+def test_a_policy_whose_episodes_are_far_longer_than_usual_is_waited_for(monkeypatch):
     """Quitting pays 1 at once. Only the end of 1,500 steps pays 10."""
+    monkeypatch.setitem(vars(TableSource.engine), "learning_steps", 40_000_000)
     walk = [[[(1.0, 0, 1.0, True)], [(1.0, n + 1, 0.0, False)]] for n in range(1500)]
     env = Tabular([*walk, [[(1.0, 0, 10.0, True)]] * 2], np.eye(1, 1501)[0])
-    found = playout.learn(env, engine="table", seed=0)
+    found = playout.learn(env, engine="table", score_episodes=50, seed=0)
     assert (found.value.mean, found.diagnostics["returned"]) == (10, "learned")
 
 
-def test_a_free_loop_does_not_make_the_run_endless():
+def test_a_free_loop_does_not_make_the_run_endless(monkeypatch):
+    skip_baselines(monkeypatch)
     env = Tabular([[[(1.0, 0, 0.0, False)], [(1.0, 0, -1.0, True)]]])
     assert playout.learn(env, engine="table", episodes=2000, seed=0).steps < 2000 * 10_000

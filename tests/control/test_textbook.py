@@ -1,7 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from toys import Recorder, Script, Tabular, loop, random_problem, z_bound
+from toys import Recorder, Script, Tabular, loop, random_problem, skip_baselines, z_bound
 from twins import OffPolicyBook, OnPolicyBook, batch_of, episodes_of, epsilon_greedy
 
 import playout
@@ -12,6 +12,11 @@ from playout.sources.table.source import TableSource
 from playout.stats.returns import Visits
 
 METHODS = (EXPLORING_STARTS, EPSILON_GREEDY, OFF_POLICY)
+
+
+@pytest.fixture(autouse=True)
+def the_books_methods_alone(monkeypatch):
+    skip_baselines(monkeypatch)
 
 
 @pytest.fixture
@@ -34,9 +39,6 @@ def rounds(monkeypatch):
 
     for kind in (TableSource, GymSource):
         monkeypatch.setattr(kind, "play", spy(kind.play))
-    # The baselines are no part of the book's methods.
-    monkeypatch.setattr("playout.problems.learning.best_constant", lambda *_: None)
-    monkeypatch.setattr("playout.control.baselines.Contest.duels", lambda _: {})
     return noted
 
 
@@ -61,7 +63,7 @@ def assert_same_values(found, book):
 def test_rounds_of_one_are_the_book_step_for_step(rounds, method, engine, epsilon, discount):
     found = playout.learn(
         random_problem(3), method, engine=engine, epsilon=epsilon, discount=discount,
-        episodes=400, round=1, seed=0,
+        episodes=400, score_episodes=2, round=1, seed=0,
     )  # fmt: skip
     book = (OffPolicyBook if method == "off-policy" else OnPolicyBook)(3, discount)
     for policy, how, (episode,) in rounds[:400]:
@@ -142,7 +144,7 @@ def test_the_score_of_an_overfitted_policy_is_honest():
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("seed", range(3))
 def test_learning_gets_past_policies_that_never_end(method, seed):
-    found = playout.learn("CliffWalking-v1", method, episodes="20k", seed=seed)
+    found = playout.learn("CliffWalking-v1", method, episodes=5000, seed=seed)
     assert found.value.mean == playout.solve("CliffWalking-v1", found).value.mean
     assert found.value.mean > -30  # Any route that ends without a fall, and without wandering.
     assert found.truncated == 0
@@ -150,7 +152,8 @@ def test_learning_gets_past_policies_that_never_end(method, seed):
 
 @pytest.mark.parametrize(("engine", "round"), [("gymnasium", None), ("table", 1), ("table", 500)])
 def test_it_gets_past_them_with_any_engine_or_round(engine, round):
-    found = playout.learn("CliffWalking-v1", engine=engine, round=round, episodes=2000, seed=0)
+    task = {"episodes": 500, "score_episodes": 10, "seed": 0, "workers": 1}
+    found = playout.learn("CliffWalking-v1", engine=engine, round=round, **task)
     assert found.verdict != "unanswerable"
     assert found.value.mean == playout.solve("CliffWalking-v1", found).value.mean
 
@@ -200,11 +203,15 @@ def test_an_episode_that_is_merely_long_is_followed_to_its_end():
 
 
 @pytest.mark.parametrize("method", ["auto", "exploring-starts"])
-def test_a_task_that_never_ends(tmp_path, method):
+def test_a_task_that_never_ends(tmp_path, method, monkeypatch):
+    monkeypatch.setitem(vars(TableSource.engine), "safety_cap", 100_000)
     found = playout.learn(loop(), method, engine="table", out=tmp_path)
     assert (found.verdict, found.value.mean) == ("unanswerable", None)
     assert "--horizon" in found.reasons[0]
     assert playout.load(tmp_path).reasons == found.reasons
+
+
+def test_a_discount_gives_it_a_value():
     faded = playout.learn(loop(), "epsilon-greedy", engine="table", discount=0.9, episodes=50)
     assert (faded.value.mean, faded.action_values[0, 0].mean) == pytest.approx((10, 10))
 
@@ -212,7 +219,7 @@ def test_a_task_that_never_ends(tmp_path, method):
 def test_a_learned_policy_acts_in_states_that_learning_never_saw(tmp_path):
     env = gym.make("Taxi-v4")
     task = {"engine": "gymnasium", "episodes": 2, "score_episodes": 20, "seed": 0, "horizon": 5}
-    found = playout.learn(env, tolerance=1000, out=tmp_path, **task)  # No baseline is that good.
+    found = playout.learn(env, out=tmp_path, **task)
     unseen = next(state for state in range(500) if state not in found.policy)
     assert env.action_space.contains(found.policy(unseen))
     assert found.diagnostics["guessed_share"] > 0.5
@@ -224,7 +231,7 @@ def test_a_learned_policy_acts_in_states_that_learning_never_saw(tmp_path):
 
 def test_the_options_of_a_textbook_method_choose_it():
     methods = [
-        playout.learn("FrozenLake-v1", episodes=20, **keywords).method
+        playout.learn("FrozenLake-v1", episodes=20, score_episodes=2, **keywords).method
         for keywords in (
             {},
             {"round": 5},

@@ -42,17 +42,19 @@ def best(own, raised):
     return max(stop, best(own, raised + 1), swap)
 
 
+OPTIMUM = np.mean([best(card, 0) for card in range(5)])
+
+
 @pytest.mark.parametrize("planner", ["rollout:300", "mcts:300"])
 def test_it_nears_the_optimum_of_a_game_with_a_hidden_card_and_cannot_beat_it(planner):
-    optimum = np.mean([best(card, 0) for card in range(5)])
     found = playout.evaluate(HIDDEN, planner, episodes=2500, **QUICK).value
-    seeing = playout.evaluate(OPEN, planner, episodes=1500, **QUICK).value
-    assert (
-        optimum - 0.15 - z_bound(2) * found.stderr
-        < found.mean
-        < optimum + z_bound(2) * found.stderr
-    )
-    assert seeing.mean - z_bound(2) * seeing.stderr > optimum  # So the test would catch a look.
+    noise = z_bound(2) * found.stderr
+    assert OPTIMUM - 0.15 - noise < found.mean < OPTIMUM + noise
+
+
+def test_a_look_at_that_card_would_beat_it():
+    seeing = playout.evaluate(OPEN, "mcts:300", episodes=1500, **QUICK).value
+    assert seeing.mean - z_bound(2) * seeing.stderr > OPTIMUM
 
 
 def test_it_does_not_see_the_episodes_own_draws():
@@ -60,7 +62,7 @@ def test_it_does_not_see_the_episodes_own_draws():
         np.tile([[0, 0.5, 0.5, 0], *[[0, 0, 0, 1]] * 3], (2, 1, 1)),
         np.array([[[0, 1, -1, 0], *[[0] * 4] * 3], [[0, -1, 1, 0], *[[0] * 4] * 3]]),
     )
-    found = playout.evaluate(coin, "rollout:2", episodes=1000, **QUICK).value
+    found = playout.evaluate(coin, "rollout:2", episodes=200, **QUICK).value
     assert abs(found.mean) < z_bound() * found.stderr
 
 
@@ -225,7 +227,7 @@ class Forgetful(Coin):
 
 
 def test_copies_of_an_environment_draw_anew():
-    found = playout.evaluate(Coin, "mcts:2", episodes=400, **QUICK).value
+    found = playout.evaluate(Coin, "mcts:2", episodes=100, **QUICK).value
     assert abs(found.mean - 0.5) < z_bound() * found.stderr
 
 

@@ -5,7 +5,7 @@ import pytest
 import ranges
 import reorder
 from scipy import stats
-from toys import Tabular, z_bound
+from toys import Tabular, draw_nothing, z_bound
 from typer.testing import CliRunner
 
 import playout
@@ -90,7 +90,7 @@ def test_a_winner_at_the_edge_is_weak(desk):
 
 
 def test_a_folder_finds_its_rule_again_or_says_why_not(desk, tmp_path, monkeypatch):
-    monkeypatch.setattr(playout.Result, "drawings", lambda _: {})
+    draw_nothing(monkeypatch)
     task = {"params": {"amount": [3]}, "score_episodes": 20, **QUICK}
     playout.tune(*desk, out="named", **task)
     result = playout.tune(desk[0], lambda seen, amount: (amount, "a"), out="nameless", **task)
@@ -198,7 +198,7 @@ def test_a_setting_that_never_ends_does_not_win():
 @pytest.mark.parametrize("ends", [(0, 100_000), (-1e5, 1e5)])
 def test_ranges_that_are_far_too_wide_lose_nothing(ends):
     stocks, params = ranges.one_shot(ranges.stock_cost, 3), dict.fromkeys("abc", ends)
-    result = playout.tune(stocks, ranges.three, params, **QUICK)
+    result = playout.tune(stocks, ranges.three, params, episodes="2M", **QUICK)
     least = ranges.exact_stock_cost(stats.poisson.ppf(6 / 7, [7, 21, 63]))
     assert result.verdict == "ok"
     assert ranges.exact_stock_cost(list(result.parameters.values())) < 1.01 * least

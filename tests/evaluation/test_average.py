@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from continuing import cycle, holds, machine, queue
-from toys import FALSE_ALARM, Tabular, said
+from toys import FALSE_ALARM, Tabular, draw_nothing, said
 
 import playout
 from playout.run.runner import Runner
@@ -99,6 +99,7 @@ def test_measures_are_rates_for_policies_that_act():
 
 
 def test_a_precision_is_reached_alike_on_any_workers_and_after_an_interrupt(tmp_path, monkeypatch):
+    draw_nothing(monkeypatch)
     task = TABLE | {"precision": 0.002, "episodes": 3000}
     whole = playout.evaluate(machine(), REPAIR, workers=1, **task)
     assert whole.value.high - whole.value.low <= 0.004

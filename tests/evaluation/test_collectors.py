@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from toys import draw_nothing
 
 import playout
 from playout.evaluation import prediction
@@ -22,7 +23,8 @@ def listed(monkeypatch):
 LAKE = {"set": {"is_slippery": False}, "horizon": None, "seed": 0}
 
 
-def test_it_reports_in_evaluate_and_its_result_is_saved(tmp_path):
+def test_it_reports_in_evaluate_and_its_result_is_saved(tmp_path, monkeypatch):
+    draw_nothing(monkeypatch)
     playout.evaluate("FrozenLake-v1", "always:1", episodes=50, out=tmp_path, **LAKE)
     assert playout.load(tmp_path).diagnostics["longest"] == {"always:1": 3}
 

@@ -21,7 +21,7 @@ def misses(found, exact):
     return any(d.low is not None and not d.low <= value - exact[0] <= d.high for d, value in gaps)
 
 
-@pytest.mark.parametrize(("engine", "episodes"), [("table", 300_000), ("gymnasium", 4000)])
+@pytest.mark.parametrize(("engine", "episodes"), [("table", 300_000), ("gymnasium", 2000)])
 def test_common_random_numbers_cut_the_variance(engine, episodes):
     found = playout.compare(GAME, RULES[:2], engine=engine, episodes=episodes, seed=0, workers=1)
     (gap,) = found.differences
@@ -172,7 +172,8 @@ def test_policies_that_act_alike_are_not_sent_for_more_episodes():
 def test_a_training_run_whose_returns_are_all_equal_leaves_its_method_an_interval():
     nearly_sure, coin = [(1 - 1e-12, 0, 1, True), (1e-12, 0, 0, True)], [(0.5, 0, 0, True)]
     env = Tabular([[nearly_sure, [*coin, (0.5, 0, 1, True)]]])
-    steady, risky, task = [{0: 0}] * 5, [{0: 1}] * 5, {"engine": "table", "episodes": 1000}
+    steady, risky = [lambda state: 0] * 5, [lambda state: 1] * 5
+    task = {"engine": "table", "episodes": 1000}
     found = playout.compare(env, {"steady": steady, "risky": risky}, seed=0, **task)
     assert (found.best, found.verdict, found.runs[0][0].stderr) == ("steady", "ok", None)
     assert found.values[0].low <= found.runs[0][0].low < 1

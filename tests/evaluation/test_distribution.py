@@ -6,10 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
-from toys import Tabular, log_of, loop, said, z_bound
+from toys import Tabular, draw_nothing, log_of, loop, said, z_bound
 
 import playout
-from playout.api.result import Result
 from playout.results.formats import to_files
 
 BETS = Tabular(
@@ -27,7 +26,7 @@ DRAWS = playout.Simulator(lambda rng: 0, step, 2, shape=1)
 
 @pytest.fixture
 def no_drawings(monkeypatch):
-    monkeypatch.setattr(Result, "drawings", lambda _: {})
+    draw_nothing(monkeypatch)
 
 
 def assert_near(estimate, exact):

@@ -17,6 +17,7 @@ from toys import (
 from twins import returns_by_key
 
 import playout
+from playout.sources.stepping import STEPPED
 
 ENGINES = ["table", "gymnasium"]
 
@@ -82,7 +83,7 @@ def test_blackjack_agrees_with_solve_where_a_natural_is_hidden_too(policy):
     ("make", "episodes"),
     [
         (lambda: gym.make("FrozenLake-v1"), 200_000),
-        (lambda: gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), float), 3000),
+        (lambda: gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), float), 1000),
     ],
 )
 def test_a_states_value_does_not_depend_on_when_it_was_visited(make, episodes):
@@ -122,7 +123,8 @@ def test_an_episode_that_ends_at_the_limit_has_ended(engine, horizon, cut):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_policy_that_never_ends(engine):
+def test_a_policy_that_never_ends(engine, monkeypatch):
+    monkeypatch.setitem(vars(STEPPED), "safety_cap", 20_000)
     found = playout.evaluate("CliffWalking-v1", lambda _: 0, engine=engine)
     assert (found.verdict, found.value.mean, found.episodes) == ("unanswerable", None, 1)
     assert "--horizon" in found.reasons[0]
@@ -141,7 +143,7 @@ def test_a_steep_discount_does_not_hide_late_states():
 def test_no_success_is_never_the_interval_zero_to_zero():
     task = {"source": "FrozenLake8x8-v1", "policy": "random", "episodes": 100}
     task["engine"] = "gymnasium"  # The table would supply the range.
-    runs = [playout.evaluate(**task, seed=seed) for seed in range(10)]
+    runs = (playout.evaluate(**task, seed=seed) for seed in range(10))
     found = next(run for run in runs if run.value.mean == 0)
     assert (found.value.low, found.value.high, found.verdict) == (None, None, "weak")
     assert "--return-range" in found.reasons[0]

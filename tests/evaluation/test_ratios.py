@@ -29,6 +29,7 @@ def test_a_ratio_is_of_the_expected_sums(more):
 
 def test_a_ratios_interval_holds_on_few_episodes():
     run, runs = {"metrics": ["sold/demand"], "episodes": 20, "workers": 1}, 100
+    run["engine"] = "interpreted"  # For so few steps, it is the quicker.
     each = (playout.evaluate(SHOP, "always:1", seed=seed, **run) for seed in range(runs))
     misses = sum(not (e := one.metrics["sold/demand"]).low <= 0.5 <= e.high for one in each)
     assert misses <= stats.binom.isf(FALSE_ALARM, runs, 0.05)

@@ -93,7 +93,8 @@ def test_a_large_table_with_a_clock_agrees_with_backward_induction():
     assert found.value.mean == pytest.approx(slow_value(env, 40, 1), rel=1e-12)
 
 
-def test_a_clock_on_an_endless_table_needs_a_horizon():
+def test_a_clock_on_an_endless_table_needs_a_horizon(monkeypatch):
+    monkeypatch.setattr("playout.core.table.MOST_CLOCKED_OUTCOMES", 100_000)
     with pytest.raises(playout.InputError, match="shorter --horizon"):
         playout.solve(MACHINE, discount=0.9, clock=True)
 

@@ -53,19 +53,28 @@ moves = st.tuples(st.integers(0, 2), st.integers(-2, 0), st.integers(0, 3).map(l
 actions = st.lists(moves, min_size=1, max_size=2).map(lambda m: [(1 / len(m), *move) for move in m])
 
 
+def value_from_0(P, policy, discount):
+    """Give None if at discount 1 the episode may never end."""
+    onward, rewards = np.zeros((3, 3)), np.zeros(3)
+    for state, action in enumerate(policy):
+        for chance, following, reward, ends in P[state][action]:
+            onward[state, following] += discount * chance * (not ends)
+            rewards[state] += chance * reward
+    met = np.linalg.matrix_power(np.eye(3) + onward, 2)[0] > 0
+    system = (np.eye(3) - onward)[met][:, met]
+    return np.linalg.solve(system, rewards[met])[0] if np.linalg.det(system) > 1e-9 else None
+
+
 @given(
     st.lists(st.lists(actions, min_size=2, max_size=2), min_size=3, max_size=3),
     st.sampled_from([0.9, 1]),
 )
 def test_the_best_policy_is_the_best_of_all_that_have_a_value(P, discount):
-    def value(policy):
-        return playout.solve(
-            Tabular(P, [1, 0, 0]), policy, discount=discount, engine="table"
-        ).value.mean
-
-    values = [value(list(policy)) for policy in itertools.product(range(2), repeat=3)]
+    env, task = Tabular(P, [1, 0, 0]), {"discount": discount, "engine": "table"}
+    values = [value_from_0(P, policy, discount) for policy in itertools.product(range(2), repeat=3)]
     best = max((found for found in values if found is not None), default=None)
-    assert value(None) == pytest.approx(best)
+    assert playout.solve(env, **task).value.mean == pytest.approx(best)
+    assert playout.solve(env, [0, 0, 0], **task).value.mean == pytest.approx(values[0])
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1e9])
