@@ -26,7 +26,6 @@ def policy_of(chance, delayed):
 
 @pytest.mark.parametrize("delayed", [False, True])
 def test_a_rare_loss_is_insured_against(delayed):
-    """In a budget with room for 200 losses, the least effort before stopping has about 8."""
     for seed in range(4):
         found = playout.learn(policy_of(1e-4, delayed), engine="table", episodes="2M", seed=seed)
         assert found.policy(0) == 1
