@@ -14,6 +14,7 @@ if "PLAYOUT_TEST_CACHE" not in os.environ:  # Workers inherit the folder, and sh
     atexit.register(shutil.rmtree, os.environ["PLAYOUT_TEST_CACHE"], ignore_errors=True)
 os.environ["NUMBA_CACHE_DIR"] = os.environ["XDG_CACHE_HOME"] = os.environ["PLAYOUT_TEST_CACHE"]
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Idle threads would spin on the other worker's core.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
