@@ -277,7 +277,7 @@ def test_a_game_is_told_in_games_with_a_sample_of_one(visit):
     expect(page.locator("h1")).to_contain_text("per game")
     moves = captioned(page, "A sample game")
     assert all((row[-1] == "hold") == (int(row[4]) >= 20) for row in moves)
-    assert len(moves) == 20
+    assert len(moves) == 15
 
 
 def test_a_page_from_a_log_says_what_was_held_out(visit):

@@ -128,7 +128,7 @@ def test_no_cost_is_vouched_for_where_the_policy_takes_an_action_that_the_log_la
     log = pl.DataFrame(mailing(2000)).with_columns((pl.col("state") * 20).floor())
     log = log.filter((pl.col("state") < 19) | (pl.col("action") == "none"))
     found = playout.learn(log, require=["share:mail>=0.99", "cost<=100"], **RUN)
-    assert found.policy(19) == "mail"
+    assert found.policy.probabilities(19)[0] > 0.5  # It draws lots, and mostly mails.
     assert (found.verdict, found.metrics["cost"].low) == ("weak", None)
     assert found.metrics["share:mail"].low is not None
 

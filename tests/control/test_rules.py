@@ -68,7 +68,7 @@ def test_depth_limits_the_questions():
 def test_a_constant_is_preferred_where_it_is_as_good():
     log = offers(effect=0).with_columns(pl.col("reward") + (pl.col("action") == "mail"))
     found = playout.learn(log, **OFFERS)
-    assert rule_lines(found) == ["always mail"]
+    assert rule_lines(found) == ["always mail  (no split did clearly better)"]
     assert found.baselines["constant"] == playout.Estimate(0, 0, 0, 0)
 
 

@@ -78,7 +78,7 @@ def test_real_and_listed_parameters_of_a_model_and_the_folder_as_a_policy(desk):
     assert shlex.split(command(result)[0]) == ["playout", *words.split()]
     assert "kind=b" in done.stdout
     assert result.policy("morning") == tuple(result.parameters.values())
-    assert result.plot().axes[1].get_xlabel() == "kind"
+    assert result.plot().axes[0].get_ylabel() == "kind"
     again = playout.evaluate(desk[0], "best", episodes=1000, **QUICK).value
     assert abs(again.mean - 1 + (result.parameters["amount"] - 3.3) ** 2) < z_bound() * again.stderr
 

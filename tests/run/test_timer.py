@@ -2,10 +2,10 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import playout
-from playout.results.formats import to_files
 from playout.run import timer
 
 
@@ -59,7 +59,7 @@ def test_a_run_ends_in_time_and_repeats_at_any_pace(run, clock):
     clock.pace *= 7
     again = run(time=found.diagnostics["time"], seed=0, workers=2)
     assert (again.value, again.steps, again.curve) == (found.value, found.steps, found.curve)
-    assert to_files(again)["policy.csv"] == to_files(found)["policy.csv"]
+    np.testing.assert_equal(again.policy.content, found.policy.content)
 
 
 def test_a_log_is_recorded_for_so_long(clock):

@@ -14,7 +14,8 @@ from playout.core.labels import ArrayLabels, Label, read_part
 Categories = tuple[tuple[Any, ...], ...]
 """For each column, the names that it holds; none for a column of numbers."""
 
-_AT_ONCE = 10_000
+LABELS_AT_ONCE = 10_000
+"""So many are made into Python objects at a time, to bound the memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +80,8 @@ class LabelRows(ArrayLabels):
         return tuple(map(_part, self.values[index].tolist(), self.categories))
 
     def __iter__(self) -> Iterator[Label]:
-        for first in range(0, len(self), _AT_ONCE):
-            block = self.values[first : first + _AT_ONCE]
+        for first in range(0, len(self), LABELS_AT_ONCE):
+            block = self.values[first : first + LABELS_AT_ONCE]
             yield from zip(*map(_parts, block.T, self.categories), strict=True)
 
 
@@ -101,13 +102,13 @@ class WholeLabels(ArrayLabels):
         return WholeLabels(rows) if isinstance(index, slice) else tuple(rows.tolist())
 
     def __iter__(self) -> Iterator[Label]:
-        for first in range(0, len(self), _AT_ONCE):
-            yield from zip(*self.rows[first : first + _AT_ONCE].T.tolist(), strict=True)
+        for first in range(0, len(self), LABELS_AT_ONCE):
+            yield from zip(*self.rows[first : first + LABELS_AT_ONCE].T.tolist(), strict=True)
 
 
 def labels_at(labels: Sequence[Label], codes: Ints) -> Sequence[Label]:
     """Give a list, unless they are many and can stay in an array."""
-    many = len(codes) > _AT_ONCE and isinstance(labels, ArrayLabels)
+    many = len(codes) > LABELS_AT_ONCE and isinstance(labels, ArrayLabels)
     if many and (rows := cast(ArrayLabels, labels).whole_numbers()) is not None:
         return WholeLabels(rows[codes])
     if isinstance(labels, LabelRows):

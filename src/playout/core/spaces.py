@@ -18,8 +18,6 @@ from playout.core.errors import InputError
 from playout.core.labels import Label, as_label, key_name, plain_name, spell, unwrapped
 
 MOST_ACTIONS = 10_000
-FEW_ACTIONS = 10
-"""A report speaks of so many actions one by one."""
 UNBOUNDED = 1e30
 """A bound of this size stands for none, as the largest float32 does in Gymnasium."""
 CLOCK = "clock"

@@ -10,7 +10,11 @@ from playout.show.pictures.charts import action_keys, draw_letters, draw_surface
 from playout.show.pictures.style import key_below, new_figure, titled
 
 GAME = "Blackjack-v1"
-BOOK_STATES = list(itertools.product(range(12, 22), range(1, 11), (0, 1)))
+BOOK_STATES = [
+    (total, dealer, *panel.fixed.values())
+    for panel in BLACKJACK.surfaces
+    for total, dealer in itertools.product(panel.rows.values, panel.columns.values)
+]
 
 
 def blackjack_values(seed: int, sizes: tuple[int, int] = (10_000, 500_000)) -> Demo:

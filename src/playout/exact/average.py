@@ -14,9 +14,8 @@ from playout.core.arrays import Bools, Floats, Ints, one_hot
 from playout.core.errors import InputError
 from playout.core.table import Table
 from playout.exact.chains import Chain
+from playout.exact.optimal import ROUNDING
 from playout.exact.values import Exact
-
-_ROUNDING = 1e-11
 
 
 def average_values(table: Table, probabilities: Floats) -> Exact:
@@ -83,11 +82,11 @@ def _iterate(model: Chain, width: int) -> Ints:
         seen.add(mark)
         gain, bias = _gain_and_bias(model.under(one_hot(actions, width)))
         scores = (model.transitions @ gain).reshape(-1, width)
-        best = scores >= scores.max(axis=1, keepdims=True) - _ROUNDING * np.abs(gain).max()
+        best = scores >= scores.max(axis=1, keepdims=True) - ROUNDING * np.abs(gain).max()
         if best[states, actions].all():
             scores = np.where(best, model.backup(bias, 1).reshape(-1, width), -np.inf)
             sizes = (np.abs(model.rewards) + model.transitions @ np.abs(bias)).reshape(-1, width)
-            best = scores >= (scores.max(axis=1) - _ROUNDING * sizes[states, actions])[:, None]
+            best = scores >= (scores.max(axis=1) - ROUNDING * sizes[states, actions])[:, None]
         actions = np.where(best[states, actions], actions, scores.argmax(axis=1))
     return actions
 

@@ -11,6 +11,8 @@ from scipy.sparse.linalg import bicgstab, spsolve, spsolve_triangular
 from playout.core.arrays import Bools, Floats
 from playout.core.table import END, Table
 
+MOST_WORK = 300_000_000
+"""Transitions that can be looked at in about a second."""
 ALWAYS_DIRECT = 2000
 _MOST_TERMS = 10_000
 

@@ -12,12 +12,10 @@ import numpy as np
 from playout.core.arrays import Bools, Floats, Ints, one_hot
 from playout.core.jit import njit
 from playout.core.table import Table
-from playout.exact.chains import Chain
+from playout.exact.chains import MOST_WORK, Chain
 from playout.exact.optimal import ROUNDING, best_policy
 from playout.exact.sweeps import Edges
 
-_MOST_WORK = 300_000_000
-"""Transitions that the search may look at, which takes about a second."""
 _WORK_PER_CALL = 30_000
 _MOST_KEPT_VALUES = 5_000_000
 
@@ -83,7 +81,7 @@ class _Search:
     def branch_and_bound(self) -> bool:
         """Fix one state's action after another. Say whether the search was completed."""
         pending = [self.usable]
-        while pending and self._work < _MOST_WORK:
+        while pending and self._work < MOST_WORK:
             allowed = pending.pop()
             plan, undecided = self.plan(allowed), allowed.sum(axis=1) > 1
             if self.is_beaten_by(plan):

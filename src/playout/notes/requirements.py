@@ -12,7 +12,8 @@ class RequirementsMet(Note):
     is_prominent = is_root = True
 
     def __str__(self) -> str:
-        return f"It meets {' and '.join(self.requirements)} on episodes that had no part in choosing it."
+        wanted = " and ".join(self.requirements)
+        return f"It meets {wanted} on episodes that had no part in choosing it."
 
 
 class RequirementNotMet(Weak):

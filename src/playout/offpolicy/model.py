@@ -13,7 +13,7 @@ from scipy import sparse
 
 from playout.core.arrays import Bools, Floats, Ints
 from playout.core.table import END
-from playout.exact.chains import Chain
+from playout.exact.chains import MOST_WORK, Chain
 from playout.logs.log import Log
 from playout.logs.pairs import Pairs
 from playout.stats.transitions import OUT_OF_TIME, TransitionCounts, Transitions
@@ -21,7 +21,7 @@ from playout.stats.transitions import OUT_OF_TIME, TransitionCounts, Transitions
 UNSEEN = OUT_OF_TIME - 1
 """What follows a cut episode's last step, where play went on."""
 
-_MOST_SWEEPS, _MOST_SWEEP_WORK = 20_000, 300_000_000
+_MOST_SWEEPS = 20_000
 
 
 def next_states(log: Log, horizon: int | None) -> Ints:
@@ -148,7 +148,7 @@ class Model:
             known = ~chain.may_never_end() if discount == 1 else np.ones(len(self.starts), bool)
             return [chain.values(discount, known)] if known[self.starts > 0].all() else None
         work = len(self.rows.counts) + 6 * len(self.starts)
-        if horizon > min(_MOST_SWEEPS, _MOST_SWEEP_WORK / work):
+        if horizon > min(_MOST_SWEEPS, MOST_WORK / work):
             return None
         return list(chain.sweeps(discount, horizon))
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from playout.core.arrays import Floats
+from playout.core.brevity import MOST_LISTED, MOST_NAMED
 from playout.core.catalog import Labelled
 from playout.core.labels import spell
 from playout.notes.base import Note
@@ -17,7 +18,6 @@ from playout.stats.intervals import ReturnRange, estimate
 from playout.stats.tallies import CROSS, MEAN, SQUARES, WEIGHT, WEIGHT2
 from playout.stats.weights import ScaledCells, unscaled
 
-_NAMED_PAIRS, _LISTED_PAIRS = 3, 1000
 _DRAWN_STATES, _DRAWN_ACTIONS = 20, 12
 
 
@@ -89,9 +89,9 @@ def untried_actions(
 
     pairs = [
         (source.labels[states[place]], source.action_space.members[action])
-        for place, action in np.argwhere(untried[states[:_LISTED_PAIRS]])[:_LISTED_PAIRS]
+        for place, action in np.argwhere(untried[states[:MOST_LISTED]])[:MOST_LISTED]
     ]
-    named = [(spell(state), spell(action)) for state, action in pairs[:_NAMED_PAIRS]]
+    named = [(spell(state), spell(action)) for state, action in pairs[:MOST_NAMED]]
     states, count = states[:_DRAWN_STATES], int(untried.sum())
     actions = np.sort(np.argsort(-needs[states].sum(axis=0), kind="stable")[:_DRAWN_ACTIONS])
     drawn = {

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.core.errors import InputError
-from playout.core.label_rows import labels_at
+from playout.core.label_rows import LABELS_AT_ONCE, labels_at
 from playout.core.labels import Label, as_label, distinct_labels, plain_name
 from playout.core.spaces import CLOCK, MOST_ACTIONS, Space
 from playout.envs import stick
@@ -39,7 +39,6 @@ from playout.problems.policies import (
 )
 
 _MOST_PAIRS, _MOST_PROBABILITIES = 20_000_000, 40_000_000
-_ASKED_AT_ONCE = 20_000
 _SUFFIXES = r"\.(csv|tsv|txt|gz|parquet|pq|jsonl|ndjson|json|xls[xm]?|ods)$"
 
 
@@ -150,7 +149,7 @@ def _by_bin(policy: Policy, log: Log) -> Policy | None:
     if log.unbinned is None or not policy.reads_observations:
         return policy
     raw = replace(policy, state_space=replace(log.state_space, edges=()))
-    codes, block = log.episodes.states, max(1, _ASKED_AT_ONCE // log.action_space.size)
+    codes, block = log.episodes.states, max(1, LABELS_AT_ONCE // log.action_space.size)
     seen, firsts = np.unique(codes, return_index=True)
     examples = log.raw_states(firsts)
     table = raw.answer(examples)

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from playout.core.arrays import Floats, Ints
+from playout.core.brevity import FEW_ACTIONS, MOST_LISTED, MOST_PARTS
 from playout.core.episodes import ENDED, SEAT, Episodes, Limit
 from playout.core.errors import InputError
-from playout.core.spaces import FEW_ACTIONS, Space
+from playout.core.spaces import Space
 from playout.envs.names import with_input_names
 from playout.policies.acting import Wave, is_listed
 from playout.policies.base import Policy
@@ -24,7 +25,7 @@ from playout.results.as_json import jsonable
 from playout.results.values import Values
 from playout.sources.base import OpenedSource, Play, Source
 
-_MOST_STATES, _MOST_STEPS, _MOST_QUESTIONS, _MOST_PARTS = 1000, 500, 4000, 6
+_MOST_STEPS, _MOST_QUESTIONS = 500, 4000
 
 
 def choices_of(policies: Sequence[Policy], visited: Values) -> dict[str, Any]:
@@ -32,9 +33,9 @@ def choices_of(policies: Sequence[Policy], visited: Values) -> dict[str, Any]:
     tables = [one for one in policies if isinstance(one, PolicyTable) and len(one)]
     if len(tables) < len(policies):
         return {}
-    states = list(map(tuple, visited.states[visited.most_visited(_MOST_STATES)].tolist()))
-    states += [state for table in tables for state in table.labels[:_MOST_STATES]]
-    states = list(dict.fromkeys(states))[:_MOST_STATES]
+    states = list(map(tuple, visited.states[visited.most_visited(MOST_LISTED)].tolist()))
+    states += [state for table in tables for state in table.labels[:MOST_LISTED]]
+    states = list(dict.fromkeys(states))[:MOST_LISTED]
     rows = [table.answer(states) for table in tables]
     choices = {
         "states": list(zip(*states, strict=True)),
@@ -63,13 +64,13 @@ def sample_of(
     if episode.observations is None or episode.raw_actions is None:
         return {}
     found: dict[str, Any] = {}
-    amounts = opened.scene.get("amounts", _part_names(actions))[:_MOST_PARTS]
+    amounts = opened.scene.get("amounts", _part_names(actions))[:MOST_PARTS]
     if with_effects:
         # The user's policy may well refuse an observation that was never met.
         with contextlib.suppress(Exception):
             found["effects"] = _effects(policy, batches, names, amounts)
     ranked = [names.index(one["input"]) for one in found.get("effects", {}).get("inputs", [])]
-    shown = sorted(list(dict.fromkeys([*ranked, *range(len(names))]))[:_MOST_PARTS])
+    shown = sorted(list(dict.fromkeys([*ranked, *range(len(names))]))[:MOST_PARTS])
     rows = slice(episode.bounds[1])
     seen, taken = episode.observations[rows].reshape(rows.stop, -1), episode.raw_actions[rows]
     sample = {
@@ -101,7 +102,7 @@ def _effects(
     def averaged(numbers: Floats) -> Floats:
         if _is_choice(actions):
             return np.bincount(_codes(actions, numbers), minlength=actions.size) / len(numbers)
-        return np.asarray(numbers.mean(axis=0)[:_MOST_PARTS])
+        return np.asarray(numbers.mean(axis=0)[:MOST_PARTS])
 
     def response(part: int, value: float) -> Floats:
         changed = seen[rows]
@@ -120,7 +121,7 @@ def _effects(
     inputs.sort(key=lambda one: -np.ptp(one["responses"], axis=1).sum())
     words = list(map(actions.word, range(actions.size))) if _is_choice(actions) else []
     usual = dict(zip(words or amounts, averaged(taken), strict=True))
-    return {"shares" if words else "means": usual, "inputs": inputs[:_MOST_PARTS]}
+    return {"shares" if words else "means": usual, "inputs": inputs[:MOST_PARTS]}
 
 
 def _stacked(batches: Sequence[Episodes], column: str) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from playout.core.arrays import one_hot
+from playout.core.brevity import MOST_NAMED
 from playout.envs.maps import GridMap, map_of
 from playout.notes.numbers import counted, listed, percent
 from playout.policies.table import PolicyTable
@@ -15,8 +16,6 @@ from playout.results.answer import Answer
 from playout.results.findings import Findings
 from playout.show.names import Names
 from playout.show.rules import rule_lines
-
-_MOST_NAMED = 3
 
 
 def each_policy(findings: Findings) -> list[Findings]:
@@ -36,7 +35,9 @@ def each_policy(findings: Findings) -> list[Findings]:
         table = np.repeat((1 - likeliest) / size, size, axis=1)
         np.put_along_axis(table, np.array(codes)[rows, None], likeliest, axis=1)
         policy = PolicyTable(*spaces, [labels[row] for row in rows], table)
-        has_values = not views and findings.best in (None, *findings.settings["policy"][:1])
+        has_values = not views and (
+            not findings.best or findings.best == findings.settings["policy"][0]
+        )
         states = findings.states if has_values else Answer.empty(policy).states
         views.append(replace(findings, policy=policy, states=states))
     if findings.verb != "compare":
@@ -91,8 +92,8 @@ def _of_table(findings: Findings) -> str:
 def _shares(totals: Mapping[str, float], whole: str) -> str:
     ranked = [(word, n / sum(totals.values())) for word, n in Counter(totals).most_common() if n]
     parts = [f"{quoted(word)} in {percent(round(share, 2) or share)}" for word, share in ranked]
-    if len(parts) > _MOST_NAMED + 1:
-        parts[_MOST_NAMED:] = [f"{len(parts) - _MOST_NAMED:,} other actions in the rest"]
+    if len(parts) > MOST_NAMED + 1:
+        parts[MOST_NAMED:] = [f"{len(parts) - MOST_NAMED:,} other actions in the rest"]
     return listed([f"{parts[0]} of {whole}", *parts[1:]])
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from playout.core.brevity import MOST_PARTS
 from playout.core.labels import spell
 from playout.envs.layouts import action_names
-from playout.show.names import MOST_PARTS
 
 
 def episode_lines(steps: pl.DataFrame) -> Iterator[str]:

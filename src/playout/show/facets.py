@@ -5,12 +5,13 @@ from collections import Counter
 
 import numpy as np
 
+from playout.core.brevity import MOST_PARTS
 from playout.core.labels import Label, distinct_labels, label_array
 from playout.envs.layouts import Action, Layout, Panel, layout_of
 from playout.envs.maps import map_of
 from playout.results.findings import Findings
 from playout.show import cells
-from playout.show.names import MOST_PARTS, Names
+from playout.show.names import Names
 from playout.show.wording import MOST_ROWS
 
 _MOST_PANELS = 12

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from playout.core.bins import spell_bin
+from playout.core.brevity import MOST_PARTS
 from playout.core.labels import Label, spell
 from playout.core.spaces import Space
 from playout.envs.layouts import Layout, layout_of
@@ -17,8 +18,6 @@ from playout.envs.names import with_input_names
 from playout.results.findings import Findings
 from playout.show.wording import LINE_WIDTH
 
-MOST_PARTS = 6
-"""A state of more parts is written as a whole, and not with a name or a column for each."""
 _DIRECTIONS = {"←": "left", "→": "right", "↑": "up", "↓": "down"}
 
 

@@ -11,11 +11,12 @@ import numpy as np
 
 from playout.core.arrays import Floats
 from playout.core.bins import spell_bin
+from playout.core.brevity import MOST_PARTS
 from playout.core.labels import Label, label_order, spell
 from playout.results.findings import Findings
 from playout.show import wording
 from playout.show.conduct import each_policy
-from playout.show.names import MOST_PARTS, Names, printable, shortened
+from playout.show.names import Names, printable, shortened
 from playout.show.vocabulary import in_own_words
 from playout.show.wording import LINE_WIDTH
 

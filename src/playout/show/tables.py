@@ -15,12 +15,12 @@ from playout.results.values import Estimate
 from playout.show import wording
 from playout.show.names import shortened
 from playout.show.vocabulary import in_own_words
+from playout.show.wording import FEW_ROWS
 
 Rows = list[list[str]]
 """A header, and then the rows."""
 
 _WORST, _MEDIAN = "mean of the worst 5%", "median"
-_FEW_ROWS = 20
 
 
 def main_tables(findings: Findings) -> dict[str, Rows]:
@@ -81,7 +81,7 @@ def close_settings(findings: Findings, most: int) -> dict[str, Rows]:
     tried, stands = findings.diagnostics["tried"], standings(findings)
     close = [n for kind in (WINNER, AS_GOOD, MAY_BE) for n, one in enumerate(stands) if one == kind]
     rows = []
-    most = min(most, max(1 + stands.count(AS_GOOD), _FEW_ROWS))
+    most = min(most, max(1 + stands.count(AS_GOOD), FEW_ROWS))
     for row in close[:most]:
         values = (cells[row] for cells in tried["parameters"].values())
         behind, margin = tried["behind"][row], tried["margin"][row]
@@ -102,7 +102,7 @@ def setting_value(value: object) -> str:
 
 def is_told_by_table(sample: Mapping[str, Any]) -> bool:
     """Say whether a sample episode is a game, or too short to make curves."""
-    return "seats" in sample or len(sample["rewards"]) <= _FEW_ROWS // 2
+    return "seats" in sample or len(sample["rewards"]) <= FEW_ROWS
 
 
 def sample_table(findings: Findings) -> dict[str, Rows]:
@@ -115,10 +115,10 @@ def sample_table(findings: Findings) -> dict[str, Rows]:
     )
     columns |= sample["inputs"] | sample.get("amounts", {"action": sample.get("actions")})
     columns |= {} if "seats" in sample else {"reward": sample["rewards"]}
-    written = [[name, *map(setting_value, cells[:_FEW_ROWS])] for name, cells in columns.items()]
+    written = [[name, *map(setting_value, cells[:FEW_ROWS])] for name, cells in columns.items()]
     title = "A sample episode"
-    if steps > _FEW_ROWS:
-        title += f": the first {_FEW_ROWS} of {steps} steps"
+    if steps > FEW_ROWS:
+        title += f": the first {FEW_ROWS} of {steps} steps"
     return _with_rows({title: list(map(list, zip(*written, strict=True)))}, findings)
 
 

@@ -11,6 +11,7 @@ from rich.constrain import Constrain
 from rich.table import Column, Table
 from rich.text import Text
 
+from playout.core.brevity import MOST_PARTS
 from playout.core.label_rows import labels_at
 from playout.core.labels import label_order
 from playout.envs.layouts import Layout, Panel
@@ -22,14 +23,13 @@ from playout.results.values import Estimate
 from playout.show import cells, wording
 from playout.show.conduct import conduct, each_policy
 from playout.show.facets import chart_layout
-from playout.show.names import MOST_PARTS, Names, printable
+from playout.show.names import Names, printable
 from playout.show.rules import rule_lines
 from playout.show.summary import Summary
 from playout.show.tables import close_settings, detail_tables, main_tables, sample_table
 from playout.show.vocabulary import in_own_words
-from playout.show.wording import LINE_WIDTH, MOST_ROWS
+from playout.show.wording import FEW_ROWS, LINE_WIDTH, MOST_ROWS
 
-_ROWS_IN_BRIEF = 15
 _VERDICT_STYLES = {"ok": "green", "weak": "yellow", "unanswerable": "red"}
 _ACTION_STYLES = ("bold dark_orange", "dodger_blue1", "green", "magenta", "yellow")
 
@@ -43,7 +43,7 @@ def summary(findings: Findings, verbose: bool = False) -> RenderableType:
     below = map(as_written, filter(None, [said.cause, said.next_step, *said.remarks]))
     parts = Constrain(Group(*above), LINE_WIDTH), verdict, Constrain(Group(*below), LINE_WIDTH)
     tables = main_tables(findings)
-    tables |= close_settings(findings, MOST_ROWS if verbose else _ROWS_IN_BRIEF)
+    tables |= close_settings(findings, MOST_ROWS if verbose else FEW_ROWS)
     tables |= sample_table(findings) | detail_tables(findings) if verbose else {}
     shown = [*_states(findings, verbose)]
     shown += [table(title, rows[0], rows[1:]) for title, rows in tables.items()]
@@ -78,7 +78,7 @@ def _states(findings: Findings, verbose: bool) -> Iterable[RenderableType]:
     if layout and layout.surfaces:
         return [Group(*_value_chart(findings, layout))] if len(findings.states) else []
     lacks_values = findings.verb == "learn" and (findings.engine == "log" or findings.per_step)
-    most = MOST_ROWS if verbose else _ROWS_IN_BRIEF
+    most = MOST_ROWS if verbose else FEW_ROWS
     if lacks_values and findings.policy is findings.table:
         return [_policy_table(findings, most)]
     if len(findings.states) <= (not findings.found_policy):  # A lone state is the answer again.

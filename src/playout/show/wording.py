@@ -8,6 +8,8 @@ from playout.show.vocabulary import in_own_words
 
 LINE_WIDTH, MOST_ROWS = 80, 64
 """What a reader can take in at once: characters across, and rows of a table or a chart."""
+FEW_ROWS = 15
+"""Of a table in brief."""
 
 _NAMELESS = ("<lambda>", "dict", "list", "tuple", "ndarray", "DataFrame", "partial")
 """What the settings call a policy that has no name of its own."""

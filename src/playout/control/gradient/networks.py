@@ -6,7 +6,7 @@ import numpy as np
 
 from playout.control.gradient.updates import Trainee
 from playout.control.search.observations import standardisation
-from playout.control.search.task import Task
+from playout.control.search.task import MOST_SCORES, Task
 from playout.core.arrays import Floats
 from playout.core.spaces import UNBOUNDED
 from playout.policies.acting import is_listed
@@ -14,14 +14,14 @@ from playout.policies.network import Deep, Network
 
 HIDDEN = 128
 _MOST_KNOTS, _MOST_EACH = 256, 32
-_MOST_SCORES, _MOST_JOINT_SCORES = 256, 64
-"""Actions beyond that many, or this many of several parts, are amounts unless some are illegal."""
+_MOST_PLAIN_SCORES = 256
+"""More actions, or over `MOST_SCORES` of several parts, are amounts unless some are illegal."""
 
 
 def shape_for(task: Task, seen: Floats, bends: bool) -> Deep:
     """Fit the inputs to some observations. Unless `bends`, only whole numbers get knots."""
     actions, (centre, scale) = task.actions, standardisation(seen)
-    most = _MOST_SCORES if len(actions.low) == 1 else _MOST_JOINT_SCORES
+    most = _MOST_PLAIN_SCORES if len(actions.low) == 1 else MOST_SCORES
     scores = is_listed(actions) and (task.masked or actions.size <= most)
     columns, count = np.nan_to_num(seen, posinf=0, neginf=0).T, _most_knots(len(centre))
     knots = _padded([_knots(numbers, count, bends) for numbers in columns])

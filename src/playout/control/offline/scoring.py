@@ -9,8 +9,8 @@ import numpy as np
 from playout.control.offline.budgets import Budgeting
 from playout.control.offline.choosing import Learned, OfflineLearner
 from playout.core.arrays import Bools, Floats
+from playout.core.brevity import FEW_ACTIONS
 from playout.core.catalog import masks_of
-from playout.core.spaces import FEW_ACTIONS
 from playout.evaluation.requirements import judged
 from playout.logs.log import Log
 from playout.logs.provenance import held_out

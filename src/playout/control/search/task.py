@@ -18,7 +18,7 @@ from playout.policies.network import Architecture, Network, NetworkPolicy, amoun
 
 MOST_INPUTS, MOST_WEIGHTS = 1000, 50_000
 HIDDEN = 8
-_MOST_SCORES = 64
+MOST_SCORES = 64
 """With more actions than this, a score for each is tried only if nothing else keeps them legal."""
 _USUAL_WEIGHTS = 36
 _RIDGE = 1e-3
@@ -69,7 +69,7 @@ class Task:
             return [False]
         if self.masked and len(self.actions.low) > 1:
             return [True]
-        return [True, False] if 2 < self.actions.size <= _MOST_SCORES else [False]
+        return [True, False] if 2 < self.actions.size <= MOST_SCORES else [False]
 
     def architectures(self, seen: Observed, spare: Floats | None = None) -> list[Architecture]:
         """Standardise by these observations. One that stood still has at most a `spare` scale."""

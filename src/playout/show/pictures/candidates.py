@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from playout.core.arrays import Bools, Floats, Ints
+from playout.core.brevity import MOST_PARTS
 from playout.options.measures import Requirement
 from playout.results.findings import Findings
 from playout.results.settings import AS_GOOD, BARRED, MAY_BE, WINNER, WORSE, standings
@@ -15,7 +16,6 @@ from playout.show import wording
 from playout.show.pictures.charts import ticked
 from playout.show.pictures.style import BLUE, GREEN, ORANGE, RED, key_below, label, new_figure
 
-_MOST_PANELS = 6
 _MARKS = {
     BARRED: ("x", "0.7"),
     WORSE: ("o", BLUE),
@@ -30,7 +30,7 @@ _FAR, _MOST_IN_VIEW = 0.75, 50
 def settings(findings: Findings) -> Figure:
     """Draw two parameters as a map. Otherwise give each a panel of the settings' values."""
     tried, stands = findings.diagnostics["tried"], np.array(standings(findings))
-    names, top = list(tried["parameters"])[:_MOST_PANELS], findings.value.mean
+    names, top = list(tried["parameters"])[:MOST_PARTS], findings.value.mean
     values = (top or 0) - np.array(tried["behind"])
     shown, is_map = _in_view(values), len(names) == 2
     figure = new_figure(5.4 if is_map else 2.2 + 2.0 * len(names))
@@ -61,7 +61,7 @@ def _at(cells: list[Any], rows: Ints) -> list[Any]:
 
 def trade_off(findings: Findings) -> Figure:
     """Give each requirement a panel, with each setting's value against its measure."""
-    tried, wanted = findings.diagnostics["tried"], findings.settings["require"][:_MOST_PANELS]
+    tried, wanted = findings.diagnostics["tried"], findings.settings["require"][:MOST_PARTS]
     values = (findings.value.mean or 0) - np.array(tried["behind"])
     allowed, shown = np.array(tried["allowed"]), _in_view(values)
     figure = new_figure(1.6 + 2.8 * len(wanted))

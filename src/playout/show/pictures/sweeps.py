@@ -7,19 +7,18 @@ from itertools import cycle
 import numpy as np
 from matplotlib.figure import Figure
 
+from playout.core.brevity import MOST_PARTS
 from playout.results.findings import Findings
 from playout.show import wording
 from playout.show.pictures.candidates import places_on
 from playout.show.pictures.style import CYCLE, key_below, label, new_figure, titled
 from playout.show.sweeps import estimates
 
-_MOST_PARAMETERS = 5
-
 
 def picture(keys: Sequence[str], results: Sequence[Findings]) -> Figure:
     """Draw a line for each value of any second key, and for each policy that is compared."""
     first, lines = results[0], defaultdict(list)
-    names = list(first.parameters)[:_MOST_PARAMETERS]
+    names = list(first.parameters)[:MOST_PARTS]
     for run, one in enumerate(results):
         for policy, value in estimates(one).items():
             words = [policy, *(f"{key}={one.options[key]}" for key in keys[1:])]
