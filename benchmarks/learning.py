@@ -1,6 +1,6 @@
 """How good `auto` is, scored exactly. All the sections take about twenty minutes.
 
-Run it alone: python bootstrap.py benchmark learning [toy_text hard casino stepped unseen race]
+Run it alone: python bootstrap.py benchmark learning [SECTION ...]
 """
 
 import json
@@ -80,10 +80,13 @@ def columns(within):
     heading("Problem", *names)
 
 
-def toy_text():
+def blackjack():
     playout.learn("Blackjack-v1", episodes="1M")
     columns("Optimal in every state")
     study("Blackjack-v1", "Blackjack-v1", {}, range(1000, 1020), 1e-9)
+
+
+def toy_text():
     columns("Within 1%")
     for source in SOURCES:
         study(f"{source}, 0.99", source, OPEN, SEEDS, 0.01)
@@ -138,7 +141,7 @@ def unseen():
     heading(
         "States × actions",
         "Rewards",
-        "Moves",
+        "Transitions",
         "Ending",
         "Discount",
         "Gap closed",
@@ -236,4 +239,4 @@ def race():
 
 
 if __name__ == "__main__":
-    run_sections(toy_text, hard, casino, stepped, unseen, race)
+    run_sections(blackjack, toy_text, hard, casino, stepped, unseen, race)

@@ -1,6 +1,8 @@
 """Time and memory of `evaluate` on large logs, beside a process that only reads the file.
 
-Run it alone, on Linux or macOS: python bootstrap.py benchmark log_speed
+Run it alone, on Linux or macOS: python bootstrap.py benchmark log_speed [WORDS ...]
+
+With words, it runs only the logs whose names contain one of them.
 """
 
 import sys
@@ -48,6 +50,8 @@ LOGS = [
 if __name__ == "__main__":
     heading("Log", "Polars reads it", "`evaluate`", "Ratio", "Peak memory")
     for name, policy, make in LOGS:
+        if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
+            continue
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "log.csv")
             make(path)
