@@ -77,7 +77,7 @@ def pages(tmp_path_factory):
 def visit(browser, pages):
     page, trouble = browser.new_page(), []
     page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", trouble.append)
+    page.on("pageerror", lambda error: trouble.append(error))
     page.on(
         "request",
         lambda r: r.is_navigation_request() or r.url.startswith("data:") or trouble.append(r.url),
@@ -176,15 +176,8 @@ def test_advice_is_a_command_that_is_copied_by_keyboard(visit):
     page.keyboard.press("Enter")
     expect(page.locator(".copy").first).not_to_have_text("Copy the command")
     words = shlex.split(page.evaluate("getSelection().toString()"))
-    assert words[:7] == [
-        "playout",
-        "evaluate",
-        "CliffWalking-v1",
-        "--policy",
-        "always:up",
-        "--horizon",
-        "1000",
-    ]
+    assert words[:5] == ["playout", "evaluate", "CliffWalking-v1", "--policy", "always:up"]
+    assert words[-2:] == ["--horizon", "1000"]
 
 
 def test_learning_and_scoring_are_counted_apart(visit):

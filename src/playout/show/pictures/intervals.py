@@ -24,11 +24,11 @@ def states(findings: Findings) -> Figure:
     figure = new_figure(2.2 + 0.17 * len(rows))
     axes, labels = figure.subplots(), list(map(tuple, values.states[rows].tolist()))
     words = Names(findings)
-    names = [label(words.known_state(one) or words.parts(one), 60) for one in labels]
+    names = [words.known_state(one) or label(words.parts(one), 24) for one in labels]
     title = "State"
     if len(findings.table):
         title += " → action"
-        actions = (label(one, 20) for one in words.choices(labels))
+        actions = (label(one, 16) for one in words.choices(labels))
         names = [f"{name} → {action}" for name, action in zip(names, actions, strict=True)]
     draw(axes, names, values.figures[rows], size=8)
     exact = findings.verb == "solve"
