@@ -1,4 +1,4 @@
-"""The demos at small sizes. benchmarks/demos.py runs them at the book's."""
+"""The demos at small sizes. benchmarks/showing.py runs them at the book's."""
 
 import pytest
 from toys import z_bound
