@@ -25,7 +25,12 @@ def browser(request):
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     with sync_playwright() as playwright:
         if name == "FIREFOX":  # This channel drives an ordinary Firefox, by WebDriver BiDi.
-            yield playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+            reloads = {
+                "browser.sessionhistory.max_total_viewers": 0
+            }  # The driver needs it for Back.
+            yield playwright.firefox.launch(
+                channel="moz-firefox", executable_path=path, firefox_user_prefs=reloads
+            )
         else:
             yield playwright.chromium.launch(executable_path=path, args=quiet)
 
@@ -203,7 +208,7 @@ def test_the_rows_follow_the_filters_after_going_back(visit, pages):
     page = visit("learned")
     filtered(page, hand="soft")
     page.goto((pages / "unanswerable" / "report.html").as_uri())
-    page.evaluate("history.back()")
+    page.go_back()
     expect(page.locator("#count")).to_contain_text("shown")
     chosen = page.get_by_label("Filter by hand").input_value()
     assert {row[0] for row in rows(page)} == ({chosen} if chosen else {"hard", "soft"})

@@ -75,9 +75,9 @@ def test_a_function_is_given_each_raw_observation():
 def test_behavior_never_has_a_function_asked_about_a_bin():
     task = {"source": "CartPole-v1", "bins": CART_BINS, "episodes": 5}
     for target, behavior in ((lambda _: 0, "random"), ("random", lambda _: [0.5, 0.5])):
-        with pytest.raises(playout.InputError, match="Leave --behavior out"):
+        with pytest.raises(playout.InputError, match="do without --behavior"):
             playout.evaluate(policy=target, behavior=behavior, **task)
-    with pytest.raises(playout.InputError, match="Leave --behavior out"):
+    with pytest.raises(playout.InputError, match="do without --behavior"):
         playout.learn(method="off-policy", behavior=lambda _: [0.5, 0.5], **task)
 
 

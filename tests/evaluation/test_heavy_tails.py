@@ -29,7 +29,7 @@ def is_withheld(found):
         found.verdict == "weak"
         and all(one.low is None and one.high is None for one in estimates)
         and all(one.low is None for one in found.estimates.values())
-        and any("heavy tail at the low end" in reason for reason in found.reasons)
+        and any("far out at the low end" in reason for reason in found.reasons)
     )
 
 

@@ -35,6 +35,7 @@ def test_a_folder_opens_whole(folder):
     written, record = to_files(loaded), json.loads(stored.pop("result.json"))
     if "network" in record["policy"]:  # Its table was only a header, and is no longer written.
         assert stored.pop("policy.csv").count(b"\n") == 1
+        del record["digests"]["policy.csv"]
     elif b"action_name" not in stored["policy.csv"]:
         policy = written["policy.csv"]
         written["policy.csv"] = re.sub(rb",(action_name|stick|hit)\n", b"\n", policy)

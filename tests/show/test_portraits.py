@@ -1,5 +1,6 @@
 """What a result keeps and says of its policy's conduct, and the commands that its page advises."""
 
+import enum
 import shlex
 
 import gymnasium as gym
@@ -17,6 +18,11 @@ from playout.show.names import Names
 from playout.show.vocabulary import in_own_words
 
 
+class Sky(enum.Enum):
+    SUN = 1
+    RAIN = 2
+
+
 def follow_the_spin(observations):
     return (observations[:, 3] > 0).astype(int)
 
@@ -24,7 +30,7 @@ def follow_the_spin(observations):
 def test_only_the_input_that_a_policy_reads_has_an_effect():
     policy = playout.batched(follow_the_spin)
     found = playout.evaluate("CartPole-v1", policy, episodes=20, seed=0, engine="gymnasium")
-    spin, *others = found.diagnostics["effects"]["inputs"]
+    spin, *others = found.diagnostics["effects"]
     assert spin["input"] == "pole spin"
     assert spin["responses"][1] == [float(value > 0) for value in spin["values"]]
     assert not np.any([np.ptp(one["responses"], axis=1) for one in others])
@@ -135,3 +141,43 @@ def test_names_stay_as_they_are_when_episodes_become_customers():
         'A customer of episodes.csv, "episode" (--episodes) or past practice: 40 customers.'
     )
     assert "per customer" in str(found)
+
+
+def test_a_small_table_is_told_state_by_state_with_its_enums_names():
+    def step(sky, action, rng):
+        return sky, 1.0 * (action == (sky is Sky.RAIN)), True
+
+    def start(rng):
+        return Sky.RAIN if rng.random() < 0.1 else Sky.SUN
+
+    task = playout.Simulator(start, step, ["walk", "ride"], shape=2)
+    found = playout.learn(task, episodes=2000, seed=0, engine="interpreted")
+    assert conduct(found) == 'It chooses "walk" at state SUN and "ride" at state RAIN.'
+
+
+def test_shares_on_a_log_are_the_populations():
+    rng = np.random.default_rng(0)
+    age, action = rng.random(3000), rng.integers(2, size=3000)
+    log = pl.DataFrame({"state": age, "action": action, "reward": action * np.sign(age - 0.5)})
+    log = log.with_columns(sample_weight=np.where(age > 0.5, 1, 9))
+    tree = playout.learn(log, "tree", one_step=True, seed=0).rules.rules[0]
+    assert [leaf.share for leaf in tree.leaves()] == pytest.approx([0.9, 0.1], abs=0.03)
+
+
+def test_a_fitted_model_says_which_columns_it_goes_by():
+    rng = np.random.default_rng(0)
+    x, y, unused = rng.normal(size=(3, 4000))
+    action, kind = rng.choice(["none", "water"], 4000), rng.choice(["clay", "$and^$"], 4000)
+    log = pl.DataFrame({"x": x, "y": y, "unused": unused, "kind": kind, "action": action})
+    log = log.with_columns(reward=(action == "water") * (x + 0.7 * y))
+    found = playout.learn(
+        log, one_step=True, columns={"state": log.columns[:4]}, holdout=0.2, seed=0
+    )
+    assert 'by x and y. The higher x is, the likelier it is to choose "water".' in conduct(found)
+    assert "inputs.png" in found.drawings()
+
+
+def test_a_bound_on_the_loss_is_only_for_policies_on_the_same_bins():
+    found = playout.learn("CartPole-v1", bins=[1, 1, 2, 2], horizon=30, episodes=600, seed=0)
+    assert "hidden_state" in found.codes
+    assert not any("A better policy could" in reason for reason in found.reasons)

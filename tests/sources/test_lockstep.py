@@ -78,7 +78,7 @@ def test_a_network_is_given_many_observations_at_once():
     network = Network()
     found = playout.evaluate(Drift(), network, episodes=640, seed=0, workers=1)
     assert max(network.sizes) == 64
-    assert sum(network.sizes) == found.steps
+    assert found.steps in np.cumsum(network.sizes)  # The rest are for the report's sample.
 
 
 def test_a_function_sees_one_episode_from_end_to_end():

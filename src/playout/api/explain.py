@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from playout.api.verb import verb
 from playout.core.labels import label_array, spell
@@ -58,8 +58,9 @@ class Explanation:
             steps = list(group)
             rows = [["step", "state", *(_NAMES.get(n, n.replace("_", " ")) for n in self._figures)]]
             for step in steps:
+                state = tuple(self.states.shown(*part) for part in enumerate(step.state))
                 cells = (_written(getattr(step, name)) for name in self._figures)
-                rows.append([str(step.step), printable(spell(step.state)), *map(printable, cells)])
+                rows.append([str(step.step), *map(printable, [spell(state), *cells])])
             widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
             cut = " was cut short, so its returns cover only these steps" if steps[0].cut else ""
             lines += ["", f"Episode {episode}{cut}"]
@@ -101,7 +102,7 @@ def explain(options: ExplainOptions) -> Explanation:
     """
     on_log = is_log(options.source)
     options.refuse_others(LOG if on_log else SIMULATOR)
-    given = vars(options) | {"episodes": None, "progress": False}
+    given: dict[str, Any] = vars(options) | {"episodes": None, "progress": False}
     given["policy"] = "random" if options.policy is None and not on_log else options.policy
     asked = EvaluateOptions(**given)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from playout.core.bins import Edges, bin_numbers
+from playout.core.bins import Edges, bin_numbers, spell_bin
 from playout.core.episodes import LONGEST_EPISODE
 from playout.core.errors import InputError
 from playout.core.labels import Label, as_label, key_name, plain_name, spell, unwrapped
@@ -190,6 +190,18 @@ class Space:
         """The members that have words, by the word in small letters."""
         return {name.strip().lower(): self.members[code] for code, name in enumerate(self.names)}
 
+    @cached_property
+    def part_words(self) -> list[Sequence[str]]:
+        """For each part, the names of its values if it is an Enum."""
+        words = _part_words(self.form)
+        return words if len(words) == len(self.columns) else [()] * len(self.columns)
+
+    def shown(self, part: int, value: Any) -> Any:
+        """Give a part's value for people to read: a bin's range, an Enum's name, or itself."""
+        if self.edges and self.edges[part]:
+            return spell_bin(self.edges[part], value)
+        return self.part_words[part][value] if self.part_words[part] else value
+
     def word(self, code: int) -> str:
         """Write a member for people to read."""
         return self.names[code] if self.names else spell(self.members[code])
@@ -282,6 +294,18 @@ UNCODED_STATES, UNCODED_ACTIONS = Space.open(["state"]), Space.listing([(0,)])
 
 ANYTHING = Space(("state",), (-math.inf,), (math.inf,), ["any"])
 """A model's observations and actions, of which nothing is known. They pass as they are."""
+
+
+def _part_words(form: Sequence[Any]) -> list[Sequence[str]]:
+    match form:
+        case ["array", shape, _]:
+            return [()] * math.prod(shape)
+        case ["tuple", forms]:
+            return [words for inner in forms for words in _part_words(inner)]
+        case ["dict", items]:
+            return [words for _, inner in items for words in _part_words(inner)]
+        case _:
+            return [form[1] if form[0] == "enum" else ()]
 
 
 def _then_time(nest: Callable[[Iterator[Any]], Any], parts: Iterator[Any]) -> tuple[Any, Any]:

@@ -92,6 +92,8 @@ class PossibleLoss(Note):
     tolerance: float
     settled: bool
     per_step: bool
+    coarse: bool
+    """Whether the states are bins, or hide something. Only policies that see no more are meant."""
 
     advice = LEARN_LONGER
     is_prominent = True
@@ -110,9 +112,12 @@ class PossibleLoss(Note):
         if math.isinf(self.loss):
             return "Learning saw too little to tell how much a better policy could gain."
         gain = two_digits(max(self.loss, self.tolerance))
+        better = (
+            "A better policy that sees no more than this one" if self.coarse else "A better policy"
+        )
         if self.per_step:
-            return f"A better policy could still earn up to about {gain} more per step."
-        return f"A better policy could still gain up to about {gain}."
+            return f"{better} could still earn up to about {gain} more per step."
+        return f"{better} could still gain up to about {gain}."
 
 
 class CloseCall(TypedDict):

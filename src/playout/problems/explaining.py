@@ -70,11 +70,10 @@ def worked(played: Played, discount: float, every_visit: bool) -> Iterator[Step]
                 if weight:
                     old = before or 0.0
                     values[state] = old + weight / totals[state] * (following - old)
-            yield Step(
-                *(episode, number, played.source.labels[state]),
-                *(played.source.action_space.word(action), reward, following, state not in seen),
-                *(counts[state], ratio, weight, totals[state], before, values.get(state), cut),
-            )
+            place = episode, number, played.source.labels[state]
+            outcome = played.source.action_space.word(action), reward, following
+            counting = state not in seen, counts[state], ratio, weight, totals[state]
+            yield Step._make((*place, *outcome, *counting, before, values.get(state), cut))
             seen.add(state)
 
 

@@ -42,7 +42,7 @@ from playout.policies.table import PolicyTable
 from playout.problems.explaining import Played
 from playout.problems.log_policies import log_with_policies
 from playout.problems.policies import with_policy_bins
-from playout.problems.portraits import choices_of
+from playout.problems.portraits import choices_of, effects_on_log
 from playout.problems.setup import Setup
 from playout.results.answer import Answer
 from playout.results.findings import Findings
@@ -114,6 +114,8 @@ class OfflineProblem:
         answer, policy = learn_from_log(
             self._evaluator, learner, holdout, self._measures, options.requirements
         )
+        if (rules := getattr(policy, "rules", None)) and not (rules.are_trees or rules.guesses):
+            answer = answer.adding([], effects_on_log(policy, self._log))
         how = method, learner.depth, options.discount
         ranks = self._evaluator.weigher.behavior.covariates.ranks
         origin = provenance_of(self._read, stream(self._seed, 0), ranks, holdout, how)
@@ -125,8 +127,8 @@ class OfflineProblem:
         first, evaluator, ratios = self._log.part(slice(episodes)), self._evaluator, None
         if first.weights is not None:
             raise InputError(
-                "`explain` cannot show sampling weights or counts. Leave that column out with "
-                "--column weight= or --column count=."
+                "`explain` cannot show sampling weights. To go without them, pass --column weight= "
+                "with no name, in place of any --column weight=NAME."
             )
         if self._targets:
             logs = evaluator.weigher.log_ratios([evaluator.coded(self._targets[0]).probabilities])

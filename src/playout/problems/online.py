@@ -149,7 +149,8 @@ class OnlineProblem:
         opened, ((target,), behavior) = self._opened, self._given()
         if not opened.spaces[0].discrete:
             raise InputError(
-                "`explain` needs states that repeat. Cut these with --bins, as in --bins 4."
+                "`explain` needs states of whole numbers. For a Gymnasium environment, pass "
+                "--bins, as in --bins 4. For a Simulator, round the numbers in `observe`."
             )
         source, player = opened.for_tables(), target if behavior is None else behavior
         _refuse_raw_readers([target, player], "`explain`")

@@ -108,7 +108,8 @@ class OnlineRun:
         source = source if self.acts else acting_source(opened, [shown], False)
         how = Play(stream(self.attempt.seed, 13), self.limit)
         is_network = shown.batched or isinstance(shown, NetworkPolicy)
-        return sample_of(opened, source, shown, how, with_effects=learns or is_network)
+        episodes = answer.episodes // 10 + 1  # They add little to the time of a slow policy.
+        return sample_of(opened, source, shown, how, episodes, learns or is_network)
 
     def _setup(self, method: str) -> Setup:
         options, opened, attempt, policies = self.options, self.opened, self.attempt, self.policies

@@ -6,12 +6,14 @@ of Friedman (2001), which sets one input to the same value in many observations 
 """
 
 import contextlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.core.arrays import Floats, Ints
+from playout.core.arrays import Bools, Floats, Ints
 from playout.core.brevity import FEW_ACTIONS, MOST_LISTED, MOST_PARTS
 from playout.core.episodes import ENDED, SEAT, Episodes, Limit
 from playout.core.errors import InputError
@@ -24,6 +26,10 @@ from playout.policies.table import PolicyTable
 from playout.results.as_json import jsonable
 from playout.results.values import Values
 from playout.sources.base import OpenedSource, Play, Source
+from playout.sources.stepping import COPIES
+
+if TYPE_CHECKING:
+    from playout.logs.log import Log
 
 _MOST_STEPS, _MOST_QUESTIONS = 500, 4000
 
@@ -46,82 +52,113 @@ def choices_of(policies: Sequence[Policy], visited: Values) -> dict[str, Any]:
 
 
 def sample_of(
-    opened: OpenedSource, source: Source, policy: Policy, how: Play, with_effects: bool
+    opened: OpenedSource,
+    source: Source,
+    policy: Policy,
+    how: Play,
+    most_episodes: int,
+    with_effects: bool,
 ) -> dict[str, Any]:
-    """Play a sample episode, and give the diagnostics `sample` and `effects`."""
+    """Play a few episodes, and give the diagnostics `sample` and `effects`."""
     states, actions = opened.spaces
-    if states.columns == ("state",) and states.form[0] != "int":
+    if states.columns == ("state",) and states.form[0] not in ("int", "enum"):
         return {}  # Its observations are pictures, or a model's own objects.
     how = Play(how.seed, Limit("horizon", min(how.limit.steps, _MOST_STEPS)), observations=True)
     coded = CodedPolicy.asking(policy, source, acts=True)
+    batches, played, steps = list[Episodes](), 0, 0
     try:
-        batches = list(source.play(coded, how, 0, 1))
-        if with_effects and (more := _MOST_STEPS // len(batches[0].rewards)):
-            batches += source.play(coded, how, 1, min(more, _MOST_STEPS // 10))
+        while played < most_episodes and steps < _MOST_STEPS:
+            count = min(played or 1, most_episodes - played)
+            batches += source.play(coded, how, played, count)
+            played, steps = played + count, sum(len(batch.rewards) for batch in batches)
     except InputError:  # A rare fault here must not cost the user the answer.
         return {}
     episode, names = batches[0], with_input_names(states, opened.scene).columns
     if episode.observations is None or episode.raw_actions is None:
         return {}
-    found: dict[str, Any] = {}
-    amounts = opened.scene.get("amounts", _part_names(actions))[:MOST_PARTS]
+    seen, taken = (_stacked(batches, name) for name in ("observations", "raw_actions"))
+    words = opened.scene.get("amounts", _part_names(actions))[:MOST_PARTS]
+    words = list(map(actions.word, range(actions.size))) if _is_choice(actions) else words
+    effects: list[dict[str, Any]] = []
     if with_effects:
+        masks = None if episode.masks is None else _stacked(batches, "masks") > 0
         # The user's policy may well refuse an observation that was never met.
         with contextlib.suppress(Exception):
-            found["effects"] = _effects(policy, batches, names, amounts)
-    ranked = [names.index(one["input"]) for one in found.get("effects", {}).get("inputs", [])]
+            effects = _effects(seen, names, partial(_acted, policy, masks))
+    ranked = [names.index(one["input"]) for one in effects]
     shown = sorted(list(dict.fromkeys([*ranked, *range(len(names))]))[:MOST_PARTS])
-    rows = slice(episode.bounds[1])
-    seen, taken = episode.observations[rows].reshape(rows.stop, -1), episode.raw_actions[rows]
-    sample = {
-        "inputs": {names[part]: seen[:, part] for part in shown},
-        "rewards": episode.rewards[rows],
-        "ended": episode.endings[0] == ENDED,
-    }
+    rows = slice(len(episode.rewards))
+    sample: dict[str, Any] = {"inputs": {names[part]: seen[rows, part] for part in shown}}
+    sample |= {"rewards": episode.rewards, "ended": episode.endings[0] == ENDED}
+    usual: dict[str, Any] = {"steps": steps}
     if _is_choice(actions):
-        sample["actions"] = list(map(actions.word, _codes(actions, taken)))
+        sample["actions"] = list(map(actions.word, _codes(actions, taken[rows])))
+        usual["shares"] = dict(zip(words, _averaged(actions, taken), strict=True))
     else:
-        sample["amounts"] = dict(zip(amounts, taken.T, strict=False))
+        sample["amounts"] = dict(zip(words, taken[rows].T, strict=False))
+        ends = zip(taken.min(axis=0), taken.max(axis=0), strict=True)
+        usual["ranges"] = dict(zip(words, ends, strict=False))
     if opened.game and SEAT in episode.measures:
-        sample["seats"] = episode.measures[SEAT][rows].astype(int)
-    return dict(jsonable(found | {"sample": sample}))
+        sample["seats"] = episode.measures[SEAT].astype(int)
+    found = {"sample": sample, "usual": usual} | ({"effects": effects} if effects else {})
+    return dict(jsonable(found))
+
+
+def effects_on_log(policy: Policy, log: "Log") -> dict[str, Any]:
+    """Give `usual` and `effects` for a fitted model, from a sample of the log's steps."""
+    if log.longest > 1 or log.action_space.size > FEW_ACTIONS or log.unbinned is not None:
+        return {}
+    chances = None if log.weights is None else log.weights / log.weights.sum()
+    steps = np.random.default_rng(0).choice(len(log), _MOST_QUESTIONS, p=chances)
+    states, columns = log.raw_states(steps), log.state_space.columns
+
+    def answered(rows: Ints, values: Floats) -> Floats:
+        changed = replace(states.take(rows), values=values)
+        return np.asarray(policy.answer_among(changed, changed.masks).mean(axis=0))
+
+    effects = _effects(states.values, columns, answered)
+    for one in effects:
+        if names := states.categories[columns.index(one["input"])]:
+            one["values"] = [str(names[int(place)]) for place in one["values"]]
+    words = map(policy.action_space.word, range(policy.action_space.size))
+    shares = dict(zip(words, answered(np.arange(len(steps)), states.values), strict=True))
+    return dict(jsonable({"usual": {"steps": len(steps), "shares": shares}, "effects": effects}))
 
 
 def _effects(
-    policy: Policy, batches: Sequence[Episodes], names: Sequence[str], amounts: Sequence[str]
-) -> dict[str, Any]:
-    """Give each action's share, or each amount's mean, as each input runs through its range."""
-    states, actions = policy.state_space, policy.action_space
-    seen, taken = (_stacked(batches, name) for name in ("observations", "raw_actions"))
-    levels = np.linspace(0.02, 0.98, 9)
-    count = max(_MOST_QUESTIONS // (len(levels) * len(names)), 2)
+    seen: Floats, names: Sequence[str], respond: Callable[[Ints, Floats], Floats]
+) -> list[dict[str, Any]]:
+    """Give each action's share, or each amount's mean, as each input runs through its range.
+
+    `respond` gives those for some rows of `seen`, when they hold other numbers.
+    """
+    levels, inputs = np.linspace(0, 1, 9), list[dict[str, Any]]()
+    count = np.clip(_MOST_QUESTIONS // (len(levels) * len(names)), 2, COPIES)
     rows = np.random.default_rng(0).permutation(len(seen))[:count]
-    masks = None if batches[0].masks is None else list(_stacked(batches, "masks")[rows] > 0)
-    is_whole = [isinstance(end, int) and not states.edges for end in states.low]
-
-    def averaged(numbers: Floats) -> Floats:
-        if _is_choice(actions):
-            return np.bincount(_codes(actions, numbers), minlength=actions.size) / len(numbers)
-        return np.asarray(numbers.mean(axis=0)[:MOST_PARTS])
-
-    def response(part: int, value: float) -> Floats:
-        changed = seen[rows]
-        changed[:, part] = value
-        labels = np.where(is_whole, changed.astype(int).astype(object), changed).tolist()
-        wave = Wave(0, range(len(rows)), list(range(len(rows))), masks)
-        answers = policy.act([states.rebuild(tuple(one)) for one in labels], wave)
-        return averaged(np.array(list(map(actions.numbers, answers)), float))
-
-    inputs: list[dict[str, Any]] = []
     for part, name in enumerate(names):
-        values = np.unique(np.quantile(seen[:, part], levels, method="nearest"))
+        known = seen[np.isfinite(seen[:, part]), part]
+        values = np.unique(np.quantile(known, levels, method="nearest")) if len(known) else known
         if len(values) > 1:
-            responses = np.transpose([response(part, value) for value in values])
-            inputs.append({"input": name, "values": values, "responses": responses})
-    inputs.sort(key=lambda one: -np.ptp(one["responses"], axis=1).sum())
-    words = list(map(actions.word, range(actions.size))) if _is_choice(actions) else []
-    usual = dict(zip(words or amounts, averaged(taken), strict=True))
-    return {"shares" if words else "means": usual, "inputs": inputs[:MOST_PARTS]}
+            is_changed = np.arange(len(names)) == part
+            responses = [respond(rows, np.where(is_changed, x, seen[rows])) for x in values]
+            inputs.append({"input": name, "values": values, "responses": np.transpose(responses)})
+    return sorted(inputs, key=lambda one: -np.ptp(one["responses"], axis=1).sum())[:MOST_PARTS]
+
+
+def _acted(policy: Policy, masks: Bools | None, rows: Ints, numbers: Floats) -> Floats:
+    states, actions = policy.state_space, policy.action_space
+    is_whole = [isinstance(end, int) and not states.edges for end in states.low]
+    labels = np.where(is_whole, numbers.astype(int).astype(object), numbers).tolist()
+    legal = None if masks is None else list(masks[rows])
+    wave = Wave(0, range(len(rows)), list(range(len(rows))), legal)
+    answers = policy.act([states.rebuild(tuple(one)) for one in labels], wave)
+    return _averaged(actions, np.array(list(map(actions.numbers, answers)), float))
+
+
+def _averaged(actions: Space, numbers: Floats) -> Floats:
+    if _is_choice(actions):
+        return np.bincount(_codes(actions, numbers), minlength=actions.size) / len(numbers)
+    return np.asarray(numbers.mean(axis=0)[:MOST_PARTS])
 
 
 def _stacked(batches: Sequence[Episodes], column: str) -> Floats:

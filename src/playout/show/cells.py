@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playout.core.arrays import Bools, Floats
-from playout.core.bins import spell_bin
 from playout.core.labels import distinct_labels, label_array
 from playout.core.spaces import Space
 from playout.envs.layouts import Action, Axis, Panel
@@ -25,14 +24,14 @@ def plane(space: Space, states: NDArray[Any], parts: tuple[int, int] | None = No
         return None
     axes = []
     for part in parts or (0, 1):
-        seen, cuts = set(states[:, part].tolist()), space.edges[part] if space.edges else ()
+        seen = set(states[:, part].tolist())
         if len(seen) > _LONGEST_AXIS:
             return None
         values = [value for (value,) in distinct_labels((value,) for value in seen)]
         whole = all(type(value) is int for value in values)
         if whole and values[-1] - values[0] < min(4 * len(values) + 50, _LONGEST_AXIS):
             values = list(range(values[0], values[-1] + 1))  # The gaps keep their place.
-        ticks = [spell_bin(cuts, value) if cuts else str(value) for value in values]
+        ticks = [str(space.shown(part, value)) for value in values]
         axes.append(Axis(part, space.columns[part], values, ticks))
     return Panel(rows=axes[0], columns=axes[1])
 

@@ -1,13 +1,12 @@
 """What a result's policy does, in a sentence or two."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from playout.core.arrays import one_hot
 from playout.core.brevity import MOST_NAMED
 from playout.envs.maps import GridMap, map_of
 from playout.notes.numbers import counted, listed, percent
@@ -56,42 +55,41 @@ def conduct(findings: Findings) -> str:
     who = "It"
     if findings.verb == "compare":
         who = f'"{findings.best or findings.settings["policy"][0]}"'
-    if "effects" in found:
-        return f"{who} {_usual(found['effects'])}. {_drivers(found['effects'])}"
-    if "sample" in found:
-        return f"{who} {_did(found['sample'])}."
+    if "usual" in found:
+        return f"{_usual(who, found['usual'])} {_drivers(found)}".strip()
     if others:
         chosen = (Names(view).choices(first.table.labels) for view in (first, *others))
         differ = sum(len(set(row)) > 1 for row in zip(*chosen, strict=True))
         return (
-            f"{who} chooses {_of_table(first)}. The policies choose differently in {differ:,} of "
-            f"the {counted(len(first.table), 'state')} that are listed below."
+            f"{who} {_of_table(first)}. The policies choose differently in {differ:,} of "
+            f"the {counted(len(first.table), 'state')} in the table below."
         )
     if rule_lines(findings) or not len(first.table) or findings.verb == "compare":
         return ""
-    world, said = map_of(findings.scene), f"It chooses {_of_table(first)}."
+    world, said = map_of(findings.scene), f"It {_of_table(first)}."
     if isinstance(world, GridMap) and world.slips:
         said += " Moves may slip sideways, so an arrow may aim at a wall to stay safe."
     return said
 
 
 def _of_table(findings: Findings) -> str:
-    """Weigh each state by its visits, where they are known."""
-    policy, states = findings.table, findings.states
-    rows = policy.rows_of(list(map(tuple, states.states.tolist())))
-    if states.visits is not None and (rows >= 0).any() and "choices" not in findings.diagnostics:
-        totals, whole = states.visits[rows >= 0] @ policy.table[rows[rows >= 0]], "its decisions"
-    elif policy.table.max() * policy.action_space.size < 1 + 1e-9 < policy.action_space.size:
-        return "at random"
-    else:
-        usual = one_hot(policy.table.argmax(axis=1), policy.action_space.size)
-        totals, whole = usual.sum(axis=0), "the states"
-    return _shares(dict(zip(Names(findings).actions, totals, strict=True)), whole)
+    """Say what a table chooses most in each state. That is not how often an action is taken."""
+    policy, names = findings.table, Names(findings)
+    if policy.table.max() * policy.action_space.size < 1 + 1e-9 < policy.action_space.size:
+        return "chooses at random"
+    verb = "chooses" if policy.deterministic else "mostly chooses"
+    usual = [quoted(names.actions[code]) for code in policy.table.argmax(axis=1).tolist()]
+    if len(counts := Counter(usual)) == 1:
+        return f"{verb} {usual[0]} in every state"
+    if len(policy) <= MOST_NAMED:
+        states = (names.state(label) for label in policy.labels)
+        return f"{verb} {listed(list(map('{} at {}'.format, usual, states)))}"
+    parts = [(word, f"{count:,}") for word, count in counts.most_common()]
+    return f"{verb} {_spread(parts, f'the {len(policy):,} states')}"
 
 
-def _shares(totals: Mapping[str, float], whole: str) -> str:
-    ranked = [(word, n / sum(totals.values())) for word, n in Counter(totals).most_common() if n]
-    parts = [f"{quoted(word)} in {percent(round(share, 2) or share)}" for word, share in ranked]
+def _spread(shares: Sequence[tuple[str, str]], whole: str) -> str:
+    parts = [f"{word} in {share}" for word, share in shares]
     if len(parts) > MOST_NAMED + 1:
         parts[MOST_NAMED:] = [f"{len(parts) - MOST_NAMED:,} other actions in the rest"]
     return listed([f"{parts[0]} of {whole}", *parts[1:]])
@@ -101,38 +99,34 @@ def quoted(action: str) -> str:
     return f'"{action}"' if any(map(str.isalpha, action)) else f"action {action}"
 
 
-def _usual(effects: Mapping[str, Any]) -> str:
-    if "shares" in effects:
-        return f"chooses {_shares(effects['shares'], 'its decisions')}"
-    if len(means := effects["means"]) > 1:
-        return f"sets {listed(list(means))}"
-    ((name, mean),) = means.items()
-    return f"sets {name} to {mean:.3g} on average"
+def _usual(who: str, usual: Mapping[str, Any]) -> str:
+    sample = counted(usual["steps"], "sample decision")
+    if "shares" in usual:
+        ranked = Counter(usual["shares"]).most_common()
+        parts = [(quoted(word), percent(round(n, 2) or n)) for word, n in ranked if n]
+        return f"{who} chose {_spread(parts, sample)}."
+    if len(ranges := usual["ranges"]) > 1:
+        return f"{who} sets {listed(list(ranges))}."
+    ((name, (least, most)),) = ranges.items()
+    amount = f"was always {least:.4g}" if least == most else f"ran from {least:.3g} to {most:.3g}"
+    return f"In {sample}, the {name}{'' if who == 'It' else f' of {who}'} {amount}."
 
 
-def _drivers(effects: Mapping[str, Any]) -> str:
+def _drivers(found: Mapping[str, Any]) -> str:
     """Name the inputs that move the action most, and say which way where that is plain."""
-    inputs = [one for one in effects["inputs"] if np.ptp(one["responses"], axis=1).any()]
+    inputs = [one for one in found.get("effects", ()) if np.ptp(one["responses"], axis=1).any()]
     if not inputs:
-        return "No single input changes that, in the range that it meets."
+        return ""
     said = f"It goes most by {listed([one['input'] for one in inputs[:2]])}."
-    responses, words = np.array(inputs[0]["responses"]), [*effects.get("shares", ())]
+    responses, words = np.array(inputs[0]["responses"]), [*found["usual"].get("shares", ())]
     rises = responses[:, -1] - responses[:, 0]
     most = int(rises.argmax() if words else np.abs(rises).argmax())
-    if 2 * abs(rises[most]) <= np.abs(np.diff(responses[most])).sum():  # It goes up and down.
+    is_steady = 2 * abs(rises[most]) > np.abs(np.diff(responses[most])).sum()
+    if not is_steady or isinstance(inputs[0]["values"][0], str):
         return said
     if words:
         change = f"the likelier it is to choose {quoted(words[most])}"
     else:
-        change = (
-            f"the {'higher' if rises[most] > 0 else 'lower'} it sets {[*effects['means']][most]}"
-        )
+        name = [*found["usual"]["ranges"]][most]
+        change = f"the {'higher' if rises[most] > 0 else 'lower'} it sets the {name}"
     return f"{said} The higher {inputs[0]['input']} is, {change}."
-
-
-def _did(sample: Mapping[str, Any]) -> str:
-    steps = f"the {counted(len(sample['rewards']), 'step')} of a sample episode"
-    if "actions" in sample:
-        return f"chose {_shares(Counter(sample['actions']), steps)}"
-    name, amounts = next(iter(sample["amounts"].items()))
-    return f"set {name} from {min(amounts):.3g} to {max(amounts):.3g} over {steps}"

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from playout.core.bins import spell_bin
 from playout.core.brevity import MOST_PARTS
 from playout.core.labels import Label, spell
 from playout.core.spaces import Space
@@ -87,8 +86,7 @@ class Names:
 
     def parts(self, label: Label) -> str:
         """Write a state's parts, with bins as their ranges, and only the ends of a wide one."""
-        edges = self.space.edges or [()] * len(label)
-        parts = [spell_bin(cuts, x) if cuts else x for cuts, x in zip(edges, label, strict=True)]
+        parts = list(map(self.space.shown, range(len(label)), label))
         if len(parts) > MOST_PARTS:
             parts[MOST_PARTS - 2 : -1] = ["…"]
         return shortened(spell(tuple(parts)), LINE_WIDTH)
@@ -103,9 +101,7 @@ class Names:
         return ", ".join(map(self.part, range(len(label)), label))
 
     def part(self, place: int, value: Any) -> str:
-        space = self.space
-        cuts = space.edges[place] if space.edges else ()
-        return f"{space.columns[place]} {spell_bin(cuts, value) if cuts else value}"
+        return f"{self.space.columns[place]} {self.space.shown(place, value)}"
 
     def choices(self, labels: Sequence[Label]) -> list[str]:
         """Say what the policy's table does in each state."""

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.core.arrays import Floats
-from playout.core.bins import spell_bin
 from playout.core.brevity import MOST_PARTS
 from playout.core.labels import Label, label_order, spell
 from playout.results.findings import Findings
@@ -126,6 +125,8 @@ def _notes(runs: Sequence[Findings]) -> list[str]:
     run, notes = runs[0], []
     if any(len(one.states) for one in runs):
         notes.append("A state's value is the average of all that is earned from there on.")
+    if notes and run.horizon and run.engine != "log" and not run.states.state_space.clock:
+        notes.append(f"Unless the state tells the time, it covers a full {run.horizon:,} steps.")
     if len(runs) == 1 and len(run.states) and run.verb != "solve":
         notes.append(f"Low and high are the ends of its {wording.level(run)}.")
     if len(runs) == 1 and len(run.states) and run.verb == "learn":
@@ -147,11 +148,19 @@ def _state_columns(words: Names, labels: Sequence[Label]) -> list[tuple[str, Cel
     if len(space.columns) > MOST_PARTS:
         written = map(words.parts if space.edges else spell, labels)
         return [("state", list(map(_cell, written)))]
-    edges = space.edges or [()] * len(space.columns)
-    return [
-        (name, [f"{n}: {spell_bin(cuts, n)}" for n in parts] if cuts else list(map(_cell, parts)))
-        for name, cuts, parts in zip(space.columns, edges, zip(*labels, strict=True), strict=True)
-    ]
+    columns = []
+    for part, (name, cells) in enumerate(
+        zip(space.columns, zip(*labels, strict=True), strict=True)
+    ):
+        shown = (
+            [space.shown(part, n) for n in cells]
+            if space.edges or space.part_words[part]
+            else cells
+        )
+        if space.edges and space.edges[part]:  # The files have only the bin's number.
+            shown = list(map("{}: {}".format, cells, shown))
+        columns.append((name, list(map(_cell, shown))))
+    return columns
 
 
 def _cell(part: Any) -> Any:

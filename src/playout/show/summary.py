@@ -77,9 +77,9 @@ def _outcome(findings: Findings) -> str:
     """Name what is averaged, if the user has named its column."""
     columns = findings.settings.get("columns") or {}
     reward, cost = columns.get("reward"), columns.get("cost")
-    if not isinstance(reward, str):
-        return ""
-    return f"{reward} less {cost}" if reward and cost else reward
+    if not cost:
+        return reward if isinstance(reward, str) else ""
+    return f"{reward} less {cost}" if reward else f"the negative of {cost}"
 
 
 def _answer(findings: Findings) -> str:
@@ -136,7 +136,7 @@ def _against(findings: Findings) -> str:
         lead = baselines.get(name, Estimate())
         if lead.mean is not None and findings.diagnostics.get("returned") != name:
             own = findings.diagnostics.get("baseline_values", {}).get(name)
-            return _lead(findings, lead, other, own)
+            return _lead(findings, lead, other, own, " in a separate match")
     if player is not None and findings.settings["policy"] is not None:
         precision = wording.precision_of(findings.value) or abs(player) / 100
         return f"The logged player averaged {number(player, precision)}."
@@ -151,14 +151,18 @@ def _by_model(findings: Findings) -> str:
     return f"If the state holds all that matters, the value is {_stated(model, findings)}."
 
 
-def _lead(findings: Findings, lead: Estimate, other: str, own: float | None) -> str:
+def _lead(
+    findings: Findings, lead: Estimate, other: str, own: float | None, where: str = ""
+) -> str:
     """`own` is the other's value, which results from before 0.4.0 do not keep."""
     assert lead.mean is not None
     assert findings.value.mean is not None
     precision = wording.precision_of(lead) or abs(lead.mean) / 100
     own = findings.value.mean - lead.mean if own is None else own
     how, gap = ("loses", lead.negated()) if (lead.high or 0) < 0 else ("gains", lead)
-    return f"Against {number(own, precision)} for {other}, it {how} {_stated(gap, findings)}."
+    return (
+        f"Against {number(own, precision)} for {other}, it {how} {_stated(gap, findings, where)}."
+    )
 
 
 def _counts(findings: Findings) -> str:

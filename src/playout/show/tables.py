@@ -88,8 +88,9 @@ def close_settings(findings: Findings, most: int) -> dict[str, Rows]:
         ends = (number(behind + side * margin, margin) for side in (-1, 1))
         gap = [number(behind, margin), " to ".join(ends)] if margin < 1e300 else ["not known", ""]
         rows.append([*map(setting_value, values), stands[row], *(gap if row else ["", ""])])
-    tolerance = two_digits(findings.diagnostics["tolerance"])
-    title = f"Settings that are, or may be, within {tolerance} of the winner"
+    title = "Settings that are, or may be, as good as the winner"
+    if tolerance := findings.diagnostics["tolerance"]:
+        title += f", to within {two_digits(tolerance)}"
     if len(close) > most:
         title += f": {most} of {len(close):,}; settings.csv has all"
     header = [*tried["parameters"], "standing", "behind by", "interval"]

@@ -68,6 +68,7 @@ def _states(findings: Findings, verbose: bool) -> Iterable[RenderableType]:
     if findings.verb == "compare":
         return []
     if lines := rule_lines(findings):
+        lines += filter(None, [conduct(findings)])
         return [Group(Text("Policy", "bold"), *map(as_written, lines))]
     if "effects" in findings.diagnostics and not len(findings.states):
         words = as_written(in_own_words(conduct(findings), findings))
@@ -197,7 +198,11 @@ def _state_table(findings: Findings, most: int) -> Table:
     rows = []
     for place, state, choice in zip(shown, states, names.choices(states), strict=True):
         estimate = Estimate.of(values.figures[place])
-        row = list(map(str, state)) if in_parts else [names.parts(state)]
+        row = (
+            [str(space.shown(*one)) for one in enumerate(state)]
+            if in_parts
+            else [names.parts(state)]
+        )
         row += map(str, names.known_parts(state).values())
         if findings.found_policy:
             row.append(choice + ("?" if state in unsettled else ""))

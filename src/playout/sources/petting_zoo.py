@@ -50,14 +50,14 @@ class _Episode:
         return "the environment"
 
 
-class _Dealer:
+class _Starter:
     """Starts each episode on a copy of the environment, which a later episode uses again."""
 
     def __init__(self, original: Any) -> None:
         self._original, self._free = original, list[Any]()
 
     def __reduce__(self) -> Any:
-        return _Dealer, (self._original,)
+        return _Starter, (self._original,)
 
     def start(self, rng: np.random.Generator) -> _Episode:
         env = self._free.pop() if self._free else copy.deepcopy(self._original)
@@ -93,7 +93,7 @@ def as_game(env: Any) -> Game:
     first, *others = map(env.action_space, env.possible_agents)
     if not isinstance(first, spaces.Discrete) or first.start or any(a != first for a in others):
         raise InputError("A game needs the same Discrete actions, from 0, for all its agents.")
-    start, turn, observe = _Dealer(env).start, attrgetter("seat"), attrgetter("seen")
+    start, turn, observe = _Starter(env).start, attrgetter("seat"), attrgetter("seen")
     legal = _is_legal if _has_mask(start(np.random.default_rng(0)).seen) else None
     players = 1 + len(others)
     return PettingZooGame(start, _step, int(first.n), players, turn, legal=legal, observe=observe)

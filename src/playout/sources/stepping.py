@@ -230,7 +230,8 @@ class SteppedSource(ABC):
                     wave.masks = self._masks(wave)
                 if how.observations:  # Before the policy can edit them.
                     rows.observations += map(self.spaces[0].numbers, observations)
-                    rows.masks += () if wave.masks is None else map(bytes, wave.masks)
+                    offered = () if wave.masks is None else wave.masks  # Each may be None.
+                    rows.masks += (bytes(mask) for mask in offered if mask is not None)
                 if how.full_states:
                     rows.full_states += self._full_states(wave)
             if (actions := act(observations, wave)) is None:

@@ -160,8 +160,9 @@ class Budgeting:
     def _tree(self, angles: Floats, depth: int) -> Rules:
         rows, states = self._rows, self._states
         scores = np.tensordot(self._prices(angles) / self._units[0], self._fitted[:, rows], 1)
-        scores *= self._covariates.sampling[rows, None]
-        return rules_for(self._log, [best_tree(states.values[rows], states.is_text, scores, depth)])
+        weights = self._covariates.sampling[rows]
+        tree = best_tree(states.values[rows], states.is_text, scores, weights, depth)
+        return rules_for(self._log, [tree])
 
     def _gain(self, rules: Rules) -> float:
         """Give the fitted reward, less that of the policy that cares only for the requirements."""

@@ -80,7 +80,7 @@ def learn_rules(training: Training, depth: int, only_trees: bool, errors: float)
 
     def tree(targets: Floats, most: int) -> Fit:
         def fit(rows: Ints, _: Bools) -> Rule:
-            return best_tree(values[rows], states.is_text, targets[rows] * sampling[rows], most)
+            return best_tree(values[rows], states.is_text, targets[rows], sampling[rows, 0], most)
 
         return fit
 

@@ -39,12 +39,9 @@ class Improvement:
         pairs = log.pairs
         chosen = pairs.best(pairs.at(self.policy))
         leads = self.values[chosen] - self.values
-        beaten = pairs.by_state(
-            1.0 * (leads > 2 * np.sqrt(self.variances + self.variances[chosen]))
-        )
-        return np.asarray(
-            beaten == legal_actions(log.labels, log.action_space.size).sum(axis=1) - 1
-        )
+        is_clear = leads > 2 * np.sqrt(self.variances + self.variances[chosen])
+        rivals = legal_actions(log.labels, log.action_space.size).sum(axis=1) - 1
+        return np.asarray(pairs.by_state(is_clear.astype(float)) == rivals)
 
 
 def by_weighted_tails(

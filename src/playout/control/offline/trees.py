@@ -32,14 +32,17 @@ class _Ordering:
     """Makes a question from its place. Of the many that are weighed, only one is asked."""
 
 
-def best_tree(values: Floats, is_text: Bools, scores: Floats, depth: int) -> Tree:
+def best_tree(values: Floats, is_text: Bools, scores: Floats, weights: Floats, depth: int) -> Tree:
+    """`weights` are the rows' sampling weights."""
+    scores = scores * weights[:, None]
+
     def asked(question: Question, rows: Ints, depth: int) -> Branch:
         yes = question(values[rows])
         return Branch(question, grown(rows[yes], depth - 1), grown(rows[~yes], depth - 1))
 
     def grown(rows: Ints, depth: int) -> Tree:
         own = scores[rows]
-        leaf = Leaf(own.mean(axis=0).tolist(), len(rows) / len(scores))
+        leaf = Leaf(own.mean(axis=0).tolist(), float(weights[rows].sum() / weights.sum()))
         if not depth or len(rows) < 2 * FEWEST_RETURNS:
             return leaf
         advantages = own - own.mean(axis=1, keepdims=True)

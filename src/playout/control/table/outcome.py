@@ -29,6 +29,10 @@ def endless_outcome(rounds: Rounds, trials: Trials) -> Outcome:
     return Outcome(blank, rounds.played.counts, trials.curve, [note], stopped=ENDLESS)
 
 
+def _is_coarse(source: Source) -> bool:
+    return source.hides or bool(source.state_space.edges)
+
+
 def outcome_of(
     found: Assessment, values: Floats, rounds: Rounds, trials: Trials, stopped: str | None
 ) -> Outcome:
@@ -39,7 +43,8 @@ def outcome_of(
     loss, small = found.possible_loss(rounds) + doubt, _small_loss(found, rounds, trials)
     is_settled = stopped == SETTLED and not average
     told = loss if loss < found.width else np.inf  # A larger figure would tell nothing.
-    notes: list[Note] = [learning.PossibleLoss(told, small, found.tolerance, is_settled, average)]
+    how = found.tolerance, is_settled, average, _is_coarse(source)
+    notes: list[Note] = [learning.PossibleLoss(told, small, *how)]
     shown = loss if np.isfinite(loss) else None
     diagnostics: dict[str, Any] = {"could_gain": shown}
     if not average:
@@ -88,7 +93,7 @@ def _remarks(found: Assessment, rounds: Rounds, stopped: str | None) -> list[Not
             confidence=options.confidence,
         )
     ]
-    if rounds.source.hides or (found.corrections.any() and not found.runs_out):
+    if _is_coarse(rounds.source) or (found.corrections.any() and not found.runs_out):
         notes.append(learning.HiddenState())
     if found.runs_out:
         notes.append(learning.HiddenTime())

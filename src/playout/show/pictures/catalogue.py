@@ -105,7 +105,7 @@ def _of_acting(findings: Findings) -> dict[str, Kind]:
     if found.get("extent") and isinstance(findings.policy, NetworkPolicy):
         legal = ", where it is legal" if findings.policy.masked else ""
         kinds["policy"] = Kind(networks.action_map, f"The action at each observation{legal}.")
-    if found.get("effects", {}).get("inputs"):
+    if found.get("effects"):
         caption = "What each input does to the action, if it alone is changed."
         kinds["inputs"] = Kind(networks.effects, caption)
     if "sample" in found and not is_told_by_table(found["sample"]):

@@ -28,6 +28,7 @@ def grid_map(findings: Findings, world: GridMap, by_visits: bool = False) -> Fig
     grid = cells.GridCells.of(world, findings.states, findings.table)
     if by_visits:
         figure, axes = _map_figure(grid.kinds, grid.visits, "Share of episodes that come here")
+        axes.images[0].set_clim(0, 1)
     else:
         figure, axes = _map_figure(grid.kinds, grid.values, "Value")
     for side, count in zip((axes.yaxis, axes.xaxis), grid.kinds.shape, strict=True):

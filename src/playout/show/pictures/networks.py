@@ -12,6 +12,7 @@ from playout.envs.names import with_input_names
 from playout.policies.acting import Wave, is_listed
 from playout.results.findings import Findings
 from playout.show.pictures import style
+from playout.show.pictures.candidates import places_on
 from playout.show.pictures.charts import UPRIGHT, draw_actions
 from playout.show.pictures.style import BLUE, CYCLE, ORANGE, key_below, label, new_figure
 
@@ -46,8 +47,8 @@ def action_map(findings: Findings) -> Figure:
 
 def effects(findings: Findings) -> Figure:
     """Give each input a panel, the strongest first, with a line for each action."""
-    found = findings.diagnostics["effects"]
-    inputs, words = found["inputs"], list(found.get("shares") or found["means"])
+    inputs, found = findings.diagnostics["effects"], findings.diagnostics["usual"]
+    words = list(found.get("shares") or found["ranges"])
     sizes = np.max([np.abs(one["responses"]).max(axis=1) for one in inputs], axis=0)
     shown = np.sort(np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), len(CYCLE))])
     across = min(len(inputs), 2)
@@ -55,13 +56,18 @@ def effects(findings: Findings) -> Figure:
     panels = figure.subplots(math.ceil(len(inputs) / across), across, sharey=True, squeeze=False)
     keys: list[Any] = []
     for axes, one in zip(panels.flat, inputs, strict=False):
+        is_text, values = isinstance(one["values"][0], str), one["values"]
+        places, line = places_on(axes.xaxis, values), "o" if is_text else ".-"
         keys = [
-            axes.plot(one["values"], one["responses"][n], ".-", color=colour, label=name)[0]
+            axes.plot(places, one["responses"][n], line, color=colour, label=name)[0]
             for n, colour in zip(shown, CYCLE, strict=False)
             for name in [label(words[n] if words[n][:1].isalpha() else f"action {words[n]}", 20)]
         ]
         axes.set_xlabel(label(one["input"]), parse_math=False)
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=not np.any(np.mod(one["values"], 1))))
+        if is_text:
+            axes.tick_params(axis="x", labelrotation=35, labelsize=8)
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=not np.any(np.mod(values, 1))))
         axes.grid(alpha=0.25)
     for axes in panels.flat[len(inputs) :]:
         axes.set_axis_off()

@@ -33,7 +33,7 @@ class SimulatorSource:
     def is_deterministic(self, only_action: OnlyAction, steps: int) -> bool:
         """It is if nothing is drawn from `rng`, which is a simulator's only randomness."""
         simulator, rng = self.simulator, RandomStream().rng
-        before = str(rng.bit_generator.state)
+        before, met = str(rng.bit_generator.state), set()
         try:
             state = simulator.begin(rng)
             for time in range(steps):
@@ -41,6 +41,9 @@ class SimulatorSource:
                 action = only_action((*label, time) if self.state_space.clock else label)
                 if action is None or str(rng.bit_generator.state) != before:
                     return False
+                if label in met and not (self.hides or self.state_space.clock):
+                    break  # From here it goes round the same loop.
+                met.add(label)
                 state, _, done, _ = simulator.advance(state, action, rng)
                 if done:
                     break
