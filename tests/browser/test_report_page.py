@@ -223,7 +223,7 @@ def test_runs_side_by_side_share_an_axis_only_within_a_task(visit):
     headers = page.locator("#states th").all_text_contents()
     assert [one.split(": ")[-1] for one in headers[3:8]] == [*["action"] * 4, "actions differ"]
     differing = filtered(page, actions_differ="yes")
-    assert all(len(set(row[3:7])) > 1 for row in differing)
+    assert all(len({cell.split()[0] for cell in row[3:7]}) > 1 for row in differing)
     expect(page.locator("tr.differs")).to_have_count(len(differing))
 
 

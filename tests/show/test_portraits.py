@@ -72,6 +72,8 @@ def test_a_comparison_keeps_each_policys_choices_and_shows_the_winners():
     winner, loser = each_policy(found)
     assert all(winner.policy(hand) == (hand[0] < 17) for hand in winner.table.labels)
     assert (len(winner.table), len(loser.states)) == (280, 0)
+    assert "The policies choose differently in 180 of the 280 states" in conduct(found)
+    assert conduct(playout.solve("Blackjack-v1", "random")) == "It chooses at random."
     assert set(Names(loser).choices(loser.table.labels)) == {"stick (50%)"}
 
 

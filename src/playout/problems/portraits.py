@@ -148,7 +148,9 @@ def _effects(
 def _acted(policy: Policy, masks: Bools | None, rows: Ints, numbers: Floats) -> Floats:
     states, actions = policy.state_space, policy.action_space
     is_whole = [isinstance(end, int) and not states.edges for end in states.low]
-    labels = np.where(is_whole, numbers.astype(int).astype(object), numbers).tolist()
+    labels = [
+        [int(x) if w else x for w, x in zip(is_whole, row, strict=True)] for row in numbers.tolist()
+    ]
     legal = None if masks is None else list(masks[rows])
     wave = Wave(0, range(len(rows)), list(range(len(rows))), legal)
     answers = policy.act([states.rebuild(tuple(one)) for one in labels], wave)

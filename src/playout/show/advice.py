@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from playout.core.episodes import LONG_EPISODE
 from playout.notes.numbers import sentences
+from playout.options.declaring import LOG, SIMULATOR
 from playout.options.verbs import VERBS
 from playout.results.findings import Findings
 from playout.show.command import command, options_of
@@ -37,10 +38,8 @@ def advice(text: str, findings: Findings, folder: str) -> list[Advice]:
         wanted = [one for one in wanted if one == wanted[0] or one[0] == "--column"]
         sentence = _IN_BRACKETS.sub("", sentence)
         if passed := _PASSED.search(sentence):
-            wanted, sentence = (
-                [(passed[1], passed[2], "")],
-                f"{sentence[: passed.start()]}run this:",
-            )
+            wanted = [(passed[1], passed[2], "")]
+            sentence = f"{sentence[: passed.start()]}run this:"
         each = list(filter(None, (_changes(findings, *one, folder) for one in wanted)))
         if parts and not parts[-1].commands:
             sentence = f"{parts.pop().text} {sentence}"
@@ -53,7 +52,8 @@ def _changes(
     findings: Findings, flag: str, value: str | None, how: str | None, folder: str
 ) -> dict[str, Any]:
     """Give the options that differ from the run's own."""
-    names = {option.flag: name for name, option in VERBS[findings.verb].declared().items()}
+    kind, declared = LOG if findings.engine == "log" else SIMULATOR, VERBS[findings.verb].declared()
+    names = {one.flag: name for name, one in declared.items() if one.only in (None, kind)}
     if flag not in names:
         return {}
     name, old = names[flag], options_of(findings)

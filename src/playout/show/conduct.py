@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from playout.core.brevity import MOST_NAMED
+from playout.core.labels import Label
 from playout.envs.maps import GridMap, map_of
 from playout.notes.numbers import counted, listed, percent
 from playout.policies.table import PolicyTable
@@ -49,6 +50,15 @@ def each_policy(findings: Findings) -> list[Findings]:
     return sorted(views, key=lambda view: view.settings["policy"] != findings.best)
 
 
+def differing(runs: Sequence[Findings], labels: Sequence[Label]) -> list[bool]:
+    """Mark the states in which the runs' tables do not all have the same likeliest action."""
+    each = []
+    for run in (run for run in runs if len(run.table)):
+        words, likeliest = Names(run).actions, run.table.table.argmax(axis=1)
+        each.append([words[likeliest[n]] if n >= 0 else None for n in run.table.rows_of(labels)])
+    return [len(set(row) - {None}) > 1 for row in zip(*each, strict=True)]
+
+
 def conduct(findings: Findings) -> str:
     """It is empty for rules from a log, which are written out whole."""
     found, (first, *others) = findings.diagnostics, each_policy(findings)
@@ -58,8 +68,7 @@ def conduct(findings: Findings) -> str:
     if "usual" in found:
         return f"{_usual(who, found['usual'])} {_drivers(found)}".strip()
     if others:
-        chosen = (Names(view).choices(first.table.labels) for view in (first, *others))
-        differ = sum(len(set(row)) > 1 for row in zip(*chosen, strict=True))
+        differ = sum(differing([first, *others], first.table.labels))
         return (
             f"{who} {_of_table(first)}. The policies choose differently in {differ:,} of "
             f"the {counted(len(first.table), 'state')} in the table below."
@@ -75,12 +84,14 @@ def conduct(findings: Findings) -> str:
 def _of_table(findings: Findings) -> str:
     """Say what a table chooses most in each state. That is not how often an action is taken."""
     policy, names = findings.table, Names(findings)
-    if policy.table.max() * policy.action_space.size < 1 + 1e-9 < policy.action_space.size:
+    likeliest = policy.table.max(axis=1)
+    is_even = np.allclose(likeliest * np.count_nonzero(policy.table, axis=1), 1)
+    if is_even and likeliest.mean() <= 1 / 2:
         return "chooses at random"
-    verb = "chooses" if policy.deterministic else "mostly chooses"
+    verb = "chooses" if policy.deterministic else "most often chooses"
     usual = [quoted(names.actions[code]) for code in policy.table.argmax(axis=1).tolist()]
     if len(counts := Counter(usual)) == 1:
-        return f"{verb} {usual[0]} in every state"
+        return f"{verb} {usual[0]} in every state that is listed"
     if len(policy) <= MOST_NAMED:
         states = (names.state(label) for label in policy.labels)
         return f"{verb} {listed(list(map('{} at {}'.format, usual, states)))}"

@@ -111,6 +111,6 @@ class Names:
         words = ["a guess" if policy.elsewhere else ""] * len(labels)
         for place in np.flatnonzero(rows >= 0).tolist():
             word, probability = self.actions[likeliest[rows[place]]], probabilities[rows[place]]
-            word += "" if probability == 1 else f" ({probability:.0%})"
+            word += "" if round(probability, 2) == 1 else f" ({probability:.0%})"
             words[place] = f"{word} (a guess)" if guessed is not None and guessed[place] else word
         return words

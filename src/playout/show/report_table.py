@@ -14,7 +14,7 @@ from playout.core.brevity import MOST_PARTS
 from playout.core.labels import Label, label_order, spell
 from playout.results.findings import Findings
 from playout.show import wording
-from playout.show.conduct import each_policy
+from playout.show.conduct import differing, each_policy
 from playout.show.names import Names, printable, shortened
 from playout.show.vocabulary import in_own_words
 from playout.show.wording import LINE_WIDTH
@@ -115,8 +115,8 @@ def _joined(named: Sequence[tuple[str, Findings]], labels: Sequence[Label]) -> l
         for kind in ("action", "value")
     )
     if len(actions) > 1:
-        rows = zip(*(cells for _, cells, _ in actions), strict=True)
-        actions.append((_DIFFER, ["yes" if len(set(r) - {None}) > 1 else "no" for r in rows], []))
+        marks = differing([run for _, run in named], labels)
+        actions.append((_DIFFER, ["yes" if mark else "no" for mark in marks], []))
     return [*actions, *values]
 
 
