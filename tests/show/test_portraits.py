@@ -1,6 +1,7 @@
 """What a result keeps and says of its policy's conduct, and the commands that its page advises."""
 
 import enum
+import random
 import shlex
 
 import gymnasium as gym
@@ -183,3 +184,13 @@ def test_a_bound_on_the_loss_is_only_for_policies_on_the_same_bins():
     found = playout.learn("CartPole-v1", bins=[1, 1, 2, 2], horizon=30, episodes=600, seed=0)
     assert "hidden_state" in found.codes
     assert not any("A better policy could" in reason for reason in found.reasons)
+
+
+def test_a_policy_that_draws_has_the_same_effects_each_time_and_spares_the_users_generator():
+    def noisy(observations):
+        return follow_the_spin(observations + random.gauss(0, 0.3))
+
+    before, policy = random.getstate(), playout.batched(noisy)
+    one, other = (playout.evaluate("CartPole-v1", policy, episodes=20, seed=0) for _ in range(2))
+    assert one.diagnostics["effects"] == other.diagnostics["effects"]
+    assert random.getstate() == before

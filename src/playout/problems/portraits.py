@@ -26,7 +26,9 @@ from playout.policies.table import PolicyTable
 from playout.results.as_json import jsonable
 from playout.results.values import Values
 from playout.sources.base import OpenedSource, Play, Source
+from playout.sources.policy_draws import draws_seeded
 from playout.sources.stepping import COPIES
+from playout.user_code.seeding import Entropy, seeded
 
 if TYPE_CHECKING:
     from playout.logs.log import Log
@@ -82,8 +84,9 @@ def sample_of(
     effects: list[dict[str, Any]] = []
     if with_effects:
         masks = None if episode.masks is None else _stacked(batches, "masks") > 0
+        seeding = draws_seeded(policy, Entropy((how.seed, "effects")), how.seed, 0)
         # The user's policy may well refuse an observation that was never met.
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception), seeded(how.seed, "effects"), seeding:
             effects = _effects(seen, names, partial(_acted, policy, masks))
     ranked = [names.index(one["input"]) for one in effects]
     shown = sorted(list(dict.fromkeys([*ranked, *range(len(names))]))[:MOST_PARTS])
