@@ -125,8 +125,15 @@ def test_a_changed_deck_is_played_here(dask, monkeypatch):
     assert (found.value.mean, len(found.states)) == (0, 1)
 
 
-def test_a_killed_worker_changes_nothing_and_none_left_is_an_error(dask, monkeypatch):
-    (address, workers), result, waits = dask, cluster.ClusterPool.result, []
+@pytest.fixture
+def doomed():
+    """A cluster of its own, since any test that came later would find no worker."""
+    with local_cluster() as running:
+        yield running
+
+
+def test_a_killed_worker_changes_nothing_and_none_left_is_an_error(doomed, monkeypatch):
+    (address, workers), result, waits = doomed, cluster.ClusterPool.result, []
 
     def killing(self, future):
         waits.append(1)
