@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 import playout
 from playout.cli.commands import app
+from playout.notes.evaluation import CouldNotRunOn
 from playout.results.formats import to_files
 from playout.show import report_table
 from playout.show.command import command
@@ -127,6 +128,13 @@ def test_a_table_too_large_for_the_page_keeps_the_most_visited(monkeypatch):
     visits = columns_of(f'data-packed="{table.packed}"')[-1]
     assert (len(table.packed) <= 1500, table.of) == (True, len(found.states))
     assert sorted(visits) == sorted(found.states.visits)[-table.rows :]
+
+
+def test_values_are_said_to_cover_the_horizon_only_if_episodes_ran_on():
+    found = playout.evaluate("FrozenLake-v1", "random", horizon=5, episodes=200, seed=0)
+    stopped = replace(found, codes=[CouldNotRunOn(1, 200).code])
+    notes = (" ".join(report_table.table_of([one], [""]).notes) for one in (found, stopped))
+    assert ["a full 5 steps" in text for text in notes] == [True, False]
 
 
 def test_a_grid_world_is_a_map_with_arrows():

@@ -33,7 +33,10 @@ from playout.user_code.seeding import Entropy, seeded
 if TYPE_CHECKING:
     from playout.logs.log import Log
 
-_MOST_STEPS, _MOST_QUESTIONS = 500, 4000
+_MOST_STEPS = 500
+"""A sample episode is cut here, and no more are played once they have so many steps in all."""
+_MOST_QUESTIONS = 4000
+"""About so many changed observations are put to a policy, to find its inputs' effects."""
 
 
 def choices_of(policies: Sequence[Policy], visited: Values) -> dict[str, Any]:
@@ -61,7 +64,7 @@ def sample_of(
     most_episodes: int,
     with_effects: bool,
 ) -> dict[str, Any]:
-    """Play a few episodes, and give the diagnostics `sample` and `effects`."""
+    """Play a few episodes, and give the diagnostics `sample`, `usual` and `effects`."""
     states, actions = opened.spaces
     if states.columns == ("state",) and states.form[0] not in ("int", "enum"):
         return {}  # Its observations are pictures, or a model's own objects.

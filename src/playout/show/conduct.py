@@ -60,7 +60,7 @@ def differing(runs: Sequence[Findings], labels: Sequence[Label]) -> list[bool]:
 
 
 def conduct(findings: Findings) -> str:
-    """It is empty for rules from a log, which are written out whole."""
+    """Say what the policy does. A tree gets no sentence, since `rule_lines` writes it out whole."""
     found, (first, *others) = findings.diagnostics, each_policy(findings)
     who = "It"
     if findings.verb == "compare":

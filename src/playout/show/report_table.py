@@ -125,7 +125,8 @@ def _notes(runs: Sequence[Findings]) -> list[str]:
     run, notes = runs[0], []
     if any(len(one.states) for one in runs):
         notes.append("A state's value is the average of all that is earned from there on.")
-    if notes and run.horizon and run.engine != "log" and not run.states.state_space.clock:
+    runs_on = run.engine != "log" and "could_not_run_on" not in run.codes
+    if notes and run.horizon and runs_on and not run.states.state_space.clock:
         notes.append(f"Unless the state tells the time, it covers a full {run.horizon:,} steps.")
     if len(runs) == 1 and len(run.states) and run.verb != "solve":
         notes.append(f"Low and high are the ends of its {wording.level(run)}.")
@@ -149,14 +150,9 @@ def _state_columns(words: Names, labels: Sequence[Label]) -> list[tuple[str, Cel
         written = map(words.parts if space.edges else spell, labels)
         return [("state", list(map(_cell, written)))]
     columns = []
-    for part, (name, cells) in enumerate(
-        zip(space.columns, zip(*labels, strict=True), strict=True)
-    ):
-        shown = (
-            [space.shown(part, n) for n in cells]
-            if space.edges or space.part_words[part]
-            else cells
-        )
+    for part, name in enumerate(space.columns):
+        cells = [label[part] for label in labels]
+        shown = [space.shown(part, cell) for cell in cells]
         if space.edges and space.edges[part]:  # The files have only the bin's number.
             shown = list(map("{}: {}".format, cells, shown))
         columns.append((name, list(map(_cell, shown))))

@@ -33,7 +33,7 @@ def main_tables(findings: Findings) -> dict[str, Rows]:
         tables |= _levels(findings) | _single_actions(findings)
         return _with_rows(tables | {"Measures": [["measure", mean, level], *rows]}, findings)
     names = findings.settings["policy"]
-    gap = [level, _less_first(findings), level]
+    gap = [level, _difference_header(findings), level]
     policies = [["policy", f"value{wording.per_step(findings)}", *gap]]
     policies += _compared(wording.policy_names(findings), findings.values, findings.differences)
     measures = [["measure", "policy", mean, *gap]]
@@ -50,7 +50,7 @@ def main_tables(findings: Findings) -> dict[str, Rows]:
     return _with_rows(tables | {"Measures": measures} | _losses(findings), findings)
 
 
-def _less_first(findings: Findings) -> str:
+def _difference_header(findings: Findings) -> str:
     return f'gain over "{shortened(findings.settings["policy"][0], 20)}"'
 
 
@@ -101,14 +101,14 @@ def setting_value(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def is_told_by_table(sample: Mapping[str, Any]) -> bool:
+def is_shown_as_table(sample: Mapping[str, Any]) -> bool:
     """Say whether a sample episode is a game, or too short to make curves."""
     return "seats" in sample or len(sample["rewards"]) <= FEW_ROWS
 
 
 def sample_table(findings: Findings) -> dict[str, Rows]:
     sample = findings.diagnostics.get("sample")
-    if not (sample and is_told_by_table(sample)):
+    if not (sample and is_shown_as_table(sample)):
         return {}
     steps = len(sample["rewards"])
     columns: dict[str, Any] = {"step": range(steps)} | (
@@ -129,7 +129,7 @@ def _levels(findings: Findings) -> dict[str, Rows]:
     for name, own in findings.by.items():
         cells = [wording.cells(own.value)]
         if own.values:
-            header = ["policy", "value", level, _less_first(findings), level]
+            header = ["policy", "value", level, _difference_header(findings), level]
             cells = _compared(findings.settings["policy"], own.values, own.differences)
         rows += [[name, f"{own.episodes:,}", *row] for row in cells]
     return {

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import cycle
 
 import numpy as np
@@ -123,20 +124,26 @@ def _scored(
         value = Estimate(model.mean)
         said.append(notes.ModelValue())
 
-    def against(others: Targets) -> tuple[Estimate, Estimate]:
-        if all(np.array_equal(own, other) for own, other in zip(targets, cycle(others))):
+    @cache
+    def against_always(*rankings: tuple[float, ...]) -> tuple[Estimate, Estimate]:
+        """Give a constant action's value, and the lead over it. Each fold may have its own."""
+        others = [_always(log, np.array(ranking)) for ranking in rankings]
+        if all(map(np.array_equal, targets, cycle(others))):
             return value, Estimate(0.0, 0.0, 0.0, 0.0)
         return evaluator.lead(value, found.scores, others, held)
 
-    gain, space, singles = evaluator.lead(value, found.scores, [], held)[1], log.action_space, {}
+    space, singles = log.action_space, {}
+    constants = [tuple(one.constant) for one in learned]
     if log.longest == 1 and space.size <= FEW_ACTIONS and masks_of(log.labels) is None:
-        for code, scores in enumerate(np.eye(space.size)):
-            own, lead = map(figures_of, against([_always(log, scores)]))
+        rankings = list(map(tuple, np.eye(space.size)))
+        for code, ranking in enumerate(rankings):
+            own, lead = map(figures_of, against_always(ranking))
             singles[space.word(code)] = {"value": own, "gain": lead}
-    baselines = {
-        "player": gain,
-        "constant": against([_always(log, n.constant) for n in learned])[1],
-    }
+        first = _always(log, learned[0].constant)[0]
+        if len(learned) == 1 and tuple(first) in rankings:  # It has just been scored.
+            constants = [tuple(first)]
+    _, gain = evaluator.lead(value, found.scores, [], held)
+    baselines = {"player": gain, "constant": against_always(*constants)[1]}
     answer = replace(answer, value=value, gain=gain, baselines=baselines, notes=said)
     return answer.adding([], {"single_actions": singles} if singles else {})
 

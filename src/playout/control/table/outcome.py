@@ -30,6 +30,7 @@ def endless_outcome(rounds: Rounds, trials: Trials) -> Outcome:
 
 
 def _is_coarse(source: Source) -> bool:
+    """Say whether the learner sees less than the whole state, through `observe` or bins."""
     return source.hides or bool(source.state_space.edges)
 
 

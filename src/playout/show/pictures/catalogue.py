@@ -28,7 +28,7 @@ from playout.show.pictures import (
 )
 from playout.show.pictures.style import titled
 from playout.show.rules import Words
-from playout.show.tables import is_told_by_table
+from playout.show.tables import is_shown_as_table
 from playout.show.vocabulary import in_own_words
 
 
@@ -108,7 +108,7 @@ def _of_acting(findings: Findings) -> dict[str, Kind]:
     if found.get("effects"):
         caption = "What each input does to the action, if it alone is changed."
         kinds["inputs"] = Kind(networks.effects, caption)
-    if "sample" in found and not is_told_by_table(found["sample"]):
+    if "sample" in found and not is_shown_as_table(found["sample"]):
         kinds["episode"] = Kind(networks.episode, "A sample episode.")
     return kinds
 
